@@ -1,0 +1,17 @@
+"""The entry point. Subcommands import their heavy libraries late, so that each pays only for its own."""
+
+import typer
+
+from fairtrial.errors import exit_on_user_error
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback()
+def _about() -> None:
+    """Controlled trials for medical-imaging methods."""
+
+
+def main() -> None:
+    with exit_on_user_error():
+        app()

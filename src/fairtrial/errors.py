@@ -1,0 +1,19 @@
+"""Errors that a user can fix, and how a command reports them."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class UserError(Exception):
+    """Bad input or a missing resource. The message names the cause and, where there is one, the fix."""
+
+
+@contextmanager
+def exit_on_user_error() -> Iterator[None]:
+    """Turn a user's mistake, or a file system's refusal, into a message and exit status 2."""
+    try:
+        yield
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None

@@ -1,0 +1,46 @@
+"""The base class of all typed settings, and their validation messages."""
+
+import difflib
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, StringConstraints, TypeAdapter, ValidationError, model_validator
+
+from fairtrial.errors import UserError
+
+T = TypeVar("T")
+
+# Names become folders, DVC stage names and parts of dotted params keys.
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+
+
+def suggest(word: object, known: Any) -> str:
+    """The closest known name, or else all of them, as the end of a message."""
+    names = [str(name) for name in known]
+    close = difflib.get_close_matches(str(word), names, n=1)
+    return f"did you mean '{close[0]}'?" if close else f"known: {', '.join(names) or 'none'}"
+
+
+class Settings(BaseModel):
+    """Immutable settings that reject unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict) and (unknown := [key for key in values if key not in cls.model_fields]):
+            raise ValueError("; ".join(f"unknown key '{key}' ({suggest(key, cls.model_fields)})" for key in unknown))
+        return values
+
+
+def parse(kind: type[T], values: Any, where: str) -> T:
+    """Validate `values`, which stand at the dotted key `where`, listing every problem with its own key."""
+    try:
+        return TypeAdapter(kind).validate_python(values)
+    except ValidationError as error:
+        lines = []
+        for problem in error.errors():
+            key = ".".join([where, *map(str, problem["loc"])])
+            given = "" if isinstance(problem["input"], dict) else f" (got {problem['input']!r})"
+            lines.append(f"{key}: {problem['msg'].removeprefix('Value error, ')}{given}")
+        raise UserError("\n".join(lines)) from None
