@@ -1,0 +1,1 @@
+"""From a predictions table to estimates, comparisons and verdicts. Nothing here imports torch."""

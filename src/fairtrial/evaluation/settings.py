@@ -1,0 +1,156 @@
+"""What to measure and what to claim. Every stage loads this module, so it imports no numerical library."""
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from fairtrial.errors import UserError
+from fairtrial.settings import Settings, suggest
+
+GROUP_METRICS = ("auc", "accuracy", "balanced_accuracy", "macro_f1", "tpr", "fpr", "positive_rate", "brier", "ece")
+GAPS = ("dpd", "eod", "tpr_gap", "fpr_gap", "eopp0", "eopp1", "eodd", "eodd_halved", "eodd_abs")
+ATTRIBUTE_METRICS = ("worst_auc", "es_auc", *GAPS)
+METRICS = (*GROUP_METRICS, *ATTRIBUTE_METRICS)
+
+
+def parts(attribute: str) -> list[str]:
+    """The columns of an attribute: one, or several for an intersection such as `sex x age`."""
+    return re.split(r"\s+x\s+", attribute.strip())
+
+
+def _known_metric(name: str) -> str:
+    if name not in METRICS:
+        raise ValueError(f"unknown metric '{name}' ({suggest(name, METRICS)})")
+    return name
+
+
+def _pair(text: str) -> str:
+    arm, _, control = text.partition(":")
+    if not arm or not control or ":" in control or arm == control:
+        raise ValueError("expected ARM:CONTROL, with two different arms")
+    return text
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Metric = Annotated[str, AfterValidator(_known_metric)]
+Margin = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Comparison(Settings):
+    """An arm against a control, on one metric.
+
+    Without `attribute`, a per-group metric is taken overall and a per-attribute metric on every attribute. With it, a
+    per-group metric is taken in `group` (a group, or a signed contrast `A - B`), or else in every group.
+    """
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    arm: str
+    control: str
+    metric: Metric
+    attribute: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    group: str | None = None
+    condition: str | None = None
+    margin: Margin | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.arm == self.control:
+            raise ValueError(f"'{self.arm}' is both the arm and the control")
+        if self.group is not None and self.metric in ATTRIBUTE_METRICS:
+            raise ValueError(f"{self.metric} spans all groups of an attribute, so it takes no group")
+        if self.group is not None and len(self.attribute) != 1:
+            raise ValueError("a group needs exactly one attribute")
+        return self
+
+
+class Claim(Settings):
+    """A statement that holds only if all its comparisons do."""
+
+    statement: str
+    comparisons: tuple[Comparison, ...] = Field(min_length=1)
+
+
+class JudgeSettings(Settings):
+    """The `judge` section of a trial.
+
+    Cut points 40 and 60 give the groups `<40`, `40 to <60` and `>=60`. An arm in `posthoc` gains the arms `ARM+tuned`,
+    `ARM+by_ATTRIBUTE` and, for each METHOD compared with it, `ARM+at_METHOD`; claims may name them.
+    """
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    attributes: tuple[str, ...] | None = None
+    bins: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    contrasts: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    compare: tuple[Annotated[str, AfterValidator(_pair)], ...] = ()
+    metrics: tuple[Metric, ...] = ("auc",)
+    margin: Margin | None = None  # of the exploratory comparisons
+    posthoc: tuple[str, ...] = ()
+    resamples: int = Field(default=2000, ge=100, le=20_000)
+    claims: dict[str, Claim] = Field(default_factory=dict)
+
+    @field_validator("bins")
+    @classmethod
+    def _rising(cls, bins: dict[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
+        for name, cuts in bins.items():
+            if not cuts or any(low >= high for low, high in pairwise(cuts)):
+                raise ValueError(f"the cut points of {name} must be one or more rising numbers")
+        return bins
+
+    @field_validator("contrasts")
+    @classmethod
+    def _two_groups(cls, contrasts: dict[str, tuple[str, str]]) -> dict[str, tuple[str, str]]:
+        for name, (first, second) in contrasts.items():
+            if first.casefold() == second.casefold():
+                raise ValueError(f"the contrast of {name} needs two different groups")
+        return contrasts
+
+    def claimed(self) -> Iterator[tuple[str, Comparison]]:
+        """Every declared comparison, with the name of its claim."""
+        for name, claim in self.claims.items():
+            for comparison in claim.comparisons:
+                yield name, comparison
+
+    def pairs(self) -> list[tuple[str, str]]:
+        """Every (arm, control) that is compared, the claimed ones first."""
+        claimed = [(comparison.arm, comparison.control) for _, comparison in self.claimed()]
+        further = [(arm, control) for arm, control in (pair.split(":") for pair in self.compare)]
+        return list(dict.fromkeys(claimed + further))
+
+    def named_attributes(self) -> list[str]:
+        """The attributes that are listed, contrasted or claimed, intersections included."""
+        claimed = [name for _, comparison in self.claimed() for name in comparison.attribute]
+        return list(dict.fromkeys([*(self.attributes or ()), *self.contrasts, *claimed]))
+
+    def columns(self) -> set[str]:
+        """The attribute columns that these settings name."""
+        return {column for name in self.named_attributes() for column in parts(name)} | set(self.bins)
+
+    def check(self, arms: Collection[str], conditions: Collection[str]) -> None:
+        """Refuse a name that is none of the trial's arms, post-hoc baselines or conditions."""
+        for arm in self.posthoc:
+            if arm not in arms:
+                raise UserError(f"posthoc names the unknown arm '{arm}' ({suggest(arm, arms)})")
+        known = list(arms)
+        for base in self.posthoc:
+            known += [f"{base}+tuned", *(f"{base}+by_{column}" for column in sorted(self.columns()))]
+            known += [f"{base}+at_{arm}" for arm in arms if arm != base]
+        for pair in self.pairs():
+            for arm in pair:
+                # With no list of attributes, only the predictions can tell which per-group baselines exist.
+                open_ended = self.attributes is None and arm.partition("+by_")[0] in self.posthoc
+                if arm not in known and not open_ended:
+                    raise UserError(
+                        f"the comparison {':'.join(pair)} names the unknown arm '{arm}' ({suggest(arm, known)})"
+                    )
+        for name, comparison in self.claimed():
+            if comparison.condition is not None and comparison.condition not in conditions:
+                hint = suggest(comparison.condition, filter(None, conditions))
+                raise UserError(f"the claim '{name}' names the unknown condition '{comparison.condition}' ({hint})")

@@ -1,0 +1,1 @@
+"""Figures, tables and HTML. Nothing here imports torch."""
