@@ -103,7 +103,9 @@ def bad_cells(path: str | Path, cells: pd.Series, wrong: np.ndarray, problem: st
         for row, value in cells.iloc[where[:5]].items()
     ]
     more = f" and {len(where) - 5:,} more" if len(where) > 5 else ""
-    return UserError(f"{path}: column '{cells.name}' {problem}: row{'s' * (len(where) > 1)} {', '.join(shown)}{more}")
+    return UserError(
+        f"{path}: column '{cells.name}' {problem}: row{'s' if len(where) > 1 else ''} {', '.join(shown)}{more}"
+    )
 
 
 def _check_size(path: Path, rows: int, columns: int) -> None:
@@ -233,7 +235,7 @@ def _holds(row: Row, wanted: list[str]) -> bool:
     return set(wanted) <= set(map(column_name, row))
 
 
-def _header_place(head: list[Row], wanted: list[str]) -> int:
+def _header_place(head: Sequence[Row], wanted: list[str]) -> int:
     """The fullest row with the wanted names; or else the first that is not a title, a comment or empty."""
     filled = [_filled(row) for row in head]
     if wanted and (places := [place for place, row in enumerate(head) if _holds(row, wanted)]):

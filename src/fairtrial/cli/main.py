@@ -2,6 +2,7 @@
 
 import typer
 
+from fairtrial.cli.audit import audit
 from fairtrial.errors import exit_on_user_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -10,6 +11,9 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def _about() -> None:
     """Controlled trials for medical-imaging methods."""
+
+
+app.command()(audit)
 
 
 def main() -> None:

@@ -1,0 +1,94 @@
+"""`fairtrial audit`: judge anyone's predictions."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fairtrial.errors import UserError
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+def _column(role: str, text: str) -> Any:
+    return _option("COL", f"The column of {text}, if it is not called '{role}'.", f"--{role}")
+
+
+def audit(
+    table: Annotated[Path, typer.Argument(help="Predictions, one row per case and run: CSV, TSV, xlsx or Parquet.")],
+    out: Annotated[Path, _option("DIR", "Where to write the tables and report.html.")],
+    group: Annotated[
+        list[str] | None, _option("COL", "An attribute, or 'sex x age'. Default: all other columns.")
+    ] = None,
+    compare: Annotated[list[str] | None, _option("ARM:CONTROL", "Two arms to compare.")] = None,
+    metric: Annotated[
+        list[str] | None, _option("NAME", "A claimed metric, as NAME[:ATTRIBUTE[:GROUP]]. Default: auc.")
+    ] = None,
+    margin: Annotated[float | None, _option("X", "A difference smaller than this counts as equivalent.")] = None,
+    bins: Annotated[list[str] | None, _option("COL:CUTS", "Cut points of a numeric attribute, as age:40,60.")] = None,
+    contrast: Annotated[list[str] | None, _option("COL:A:B", "Two groups whose signed difference is reported.")] = None,
+    posthoc: Annotated[list[str] | None, _option("ARM", "Add this arm under thresholds fitted on val rows.")] = None,
+    resamples: Annotated[int, _option("N", "Resamples of the subjects. Default: 2000.")] = 2000,
+    positive: Annotated[str | None, _option("CLASS", "The class that 'score' is the probability of.")] = None,
+    label: Annotated[str | None, _column("label", "true classes")] = None,
+    score: Annotated[str | None, _column("score", "the positive class's probability")] = None,
+    prediction: Annotated[str | None, _column("prediction", "predicted classes")] = None,
+    case: Annotated[str | None, _column("case", "image ids")] = None,
+    subject: Annotated[str | None, _column("subject", "patient ids")] = None,
+    arm: Annotated[str | None, _column("arm", "method names")] = None,
+    seed: Annotated[str | None, _column("seed", "training seeds")] = None,
+    condition: Annotated[str | None, _column("condition", "settings that all arms share")] = None,
+    split: Annotated[str | None, _column("split", "test or val")] = None,
+) -> None:
+    """Judge a table of predictions: estimates by group, comparisons with verdicts, and a report."""
+    from fairtrial.evaluation import audit as auditing
+    from fairtrial.evaluation.predictions import ROLES
+    from fairtrial.reporting.audit import audit_page
+
+    if out.exists() and not out.is_dir():
+        raise UserError(f"--out {out} is a file; name a folder")
+    if table.resolve() in [(out / f"{name}.csv").resolve() for name in ("estimates", "comparisons", "claims")]:
+        raise UserError(f"the results would overwrite {table}; choose another --out")
+    named = zip(ROLES, (label, score, prediction, case, subject, arm, seed, condition, split), strict=True)
+    result = auditing.audit(
+        table,
+        groups=group or (),
+        compare=compare or (),
+        metrics=metric or (),
+        margin=margin,
+        bins=_by_column(bins, ",", "--bins age:40,60"),
+        contrasts=_by_column(contrast, ":", "--contrast sex:female:male"),
+        posthoc=posthoc or (),
+        resamples=resamples,
+        columns={role: column for role, column in named if column is not None},
+        positive=positive,
+    )
+    report = audit_page(result, f"Audit of {table.name}")
+    result.write(out)
+    (out / "report.html").write_text(report, encoding="utf-8", errors="replace", newline="\n")
+
+    for notice in result.notices:
+        print(f"note: {notice}", file=sys.stderr)
+    warnings = "; ".join([*result.estimates.warnings.unique(), *result.claims.warnings]).split("; ")
+    for warning in filter(None, dict.fromkeys(warnings)):
+        print(f"warning: {warning}", file=sys.stderr)
+    for claim in result.claims.itertuples():
+        print(f"{claim.verdict}: {claim.statement}")
+        for row in result.comparisons[result.comparisons.claim == claim.claim].itertuples():
+            what = " ".join(filter(None, (row.condition, row.metric, row.attribute, row.group)))
+            effect = f"{row.difference:+.3f} ({row.low:+.3f} to {row.high:+.3f}), Holm p = {row.p_holm:.2g}"
+            print(f"  {what}: {row.verdict}, {row.note if row.verdict == 'undefined' else effect}")
+    print(f"Wrote {out / 'report.html'}")
+
+
+def _by_column(options: list[str] | None, separator: str, example: str) -> dict[str, Any]:
+    found: dict[str, list[str]] = {}
+    for option in options or ():
+        column, _, values = option.partition(":")
+        if not column or not values or column in found:
+            raise UserError(f"cannot read '{option}': give each column once, as in {example}")
+        found[column] = values.split(separator)
+    return found

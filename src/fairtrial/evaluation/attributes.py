@@ -1,0 +1,105 @@
+"""Attribute columns as groups: spellings, blanks, bins and intersections."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise, product
+
+import numpy as np
+
+from fairtrial.errors import UserError
+from fairtrial.evaluation.cells import Coded, Source, fold
+from fairtrial.evaluation.settings import JudgeSettings, parts
+from fairtrial.settings import suggest
+from fairtrial.tables import column_name
+
+MAX_GROUPS = 200
+UNKNOWN = "unknown"
+_MAX_UNNAMED_GROUPS = 30  # a column that nobody named and that has more is taken for ids or free text
+_MAX_LEVELS = 10  # a numeric column with more values is a measurement, not a set of codes
+_LIKE_MISSING = {"na", "n/a", "#n/a", "nan", "none", "null", "?", "-", "--", ".", "missing", "-1", "-999"}
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """The group of each row. The last group is always `unknown`, which is counted but never compared."""
+
+    groups: list[str]
+    codes: np.ndarray
+    note: str = ""
+
+    def take(self, rows: np.ndarray) -> "Attribute":
+        return replace(self, codes=self.codes[rows])
+
+
+def attribute_name(text: str) -> str:
+    return " x ".join(column_name(part) for part in parts(text))
+
+
+def read_attributes(
+    source: Source, settings: JudgeSettings, spare: list[str], sample: np.ndarray
+) -> tuple[dict[str, Attribute], list[str]]:
+    """The attributes, and notices on how they were read. `sample` holds the rows that set a default cut point."""
+    named = {column_name(column) for column in settings.columns()}
+    if missing := sorted(named - set(source.frame)):
+        raise UserError(f"{source.name}: no attribute column '{missing[0]}' ({suggest(missing[0], spare)})")
+    bins = {column_name(column): cuts for column, cuts in settings.bins.items()}
+    wanted = [*(spare if settings.attributes is None else ()), *map(attribute_name, settings.named_attributes())]
+    columns, notices = {}, []
+    for column in dict.fromkeys(part for name in wanted for part in parts(name)):
+        try:
+            limit = MAX_GROUPS if column in named else _MAX_UNNAMED_GROUPS
+            columns[column] = _read_column(source, column, bins.get(column), sample, limit)
+        except UserError as error:
+            if column in named:
+                raise
+            notices.append(f"Not used as an attribute: {str(error).removeprefix(f'{source.name}: ')}.")
+    notices += [f"Attribute '{name}': {attribute.note}." for name, attribute in columns.items() if attribute.note]
+    attributes = {}
+    for name in wanted:
+        if set(parts(name)) <= set(columns):
+            count = int(np.prod([len(columns[part].groups) - 1.0 for part in parts(name)]))
+            if count > MAX_GROUPS:
+                raise source.too_many(name, count, MAX_GROUPS)
+            attributes[name] = reduce(_cross, (columns[part] for part in parts(name)))
+    return attributes, notices
+
+
+def _read_column(
+    source: Source, column: str, cuts: tuple[float, ...] | None, sample: np.ndarray, limit: int
+) -> Attribute:
+    if cuts is not None:
+        return _binned(source.numbers(column), cuts)
+    distinct = source.frame[column].drop_duplicates()
+    head = [name for name in Source(distinct.head(1000).to_frame(), source.name).text(column).names if name]
+    numeric = [name for name in head if re.fullmatch(r"[+-]?(?!0\d)\d*[.,]?\d+([eE][+-]?\d+)?\s*%?", name)]
+    if len(set(map(fold, numeric))) > _MAX_LEVELS and len(numeric) > len(head) / 2:
+        values = source.numbers(column)
+        known = values[sample][~np.isnan(values[sample])]
+        known = known if len(known) else values[~np.isnan(values)]
+        # Above the smallest value, or a column of mostly zeros would have one group.
+        cut = max(np.median(known), known[known > known.min()].min(initial=known.max()))
+        cut = float(f"{cut:.6g}")
+        return replace(_binned(values, (cut,)), note=f"no bins were stated, so it is cut at its median, {cut:g}")
+    return _grouped(source.names(column, limit, blanks=True))
+
+
+def _binned(values: np.ndarray, cuts: tuple[float, ...]) -> Attribute:
+    groups = [f"<{cuts[0]:g}", *(f"{low:g} to <{high:g}" for low, high in pairwise(cuts)), f">={cuts[-1]:g}"]
+    codes = np.where(np.isnan(values), len(groups), np.searchsorted(cuts, values, side="right"))
+    return Attribute([*groups, UNKNOWN], codes.astype(np.int32))
+
+
+def _grouped(coded: Coded) -> Attribute:
+    groups = [name for name in coded.names if fold(name) not in ("", UNKNOWN)]
+    place = np.array([groups.index(name) if name in groups else len(groups) for name in coded.names], np.int32)
+    doubtful = ", ".join(f"'{name}'" for name in groups if fold(name) in _LIKE_MISSING)
+    note = f"{doubtful} counts as a group (leave the cells blank if it means unknown)" if doubtful else ""
+    return Attribute([*groups, UNKNOWN], place[coded.codes], note)
+
+
+def _cross(first: Attribute, second: Attribute) -> Attribute:
+    groups = [f"{a} x {b}" for a, b in product(first.groups[:-1], second.groups[:-1])]
+    known = (first.codes < len(first.groups) - 1) & (second.codes < len(second.groups) - 1)
+    codes = np.where(known, first.codes * (len(second.groups) - 1) + second.codes, len(groups))
+    return Attribute([*groups, UNKNOWN], codes, "; ".join(filter(None, (first.note, second.note))))

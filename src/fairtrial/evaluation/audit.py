@@ -1,0 +1,94 @@
+"""Judge anyone's predictions: what `fairtrial audit` does, as a function."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairtrial.errors import UserError
+from fairtrial.evaluation.judge import judge
+from fairtrial.evaluation.predictions import ROLES, Predictions, load
+from fairtrial.evaluation.results import Evaluation
+from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, METRICS, JudgeSettings
+from fairtrial.settings import parse, suggest
+from fairtrial.tables import column_name, read_table
+
+
+@dataclass(frozen=True)
+class Audit(Evaluation):
+    """An evaluation that keeps the checked predictions, from which a report draws its curves."""
+
+    predictions: Predictions | None = None
+
+
+def audit(
+    table: pd.DataFrame | str | Path,
+    *,
+    groups: Sequence[str] = (),
+    compare: Sequence[str] = (),
+    metrics: Sequence[str] = (),
+    margin: float | None = None,
+    bins: Mapping[str, Sequence[float]] | None = None,
+    contrasts: Mapping[str, Sequence[str]] | None = None,
+    posthoc: Sequence[str] = (),
+    resamples: int = 2000,
+    columns: Mapping[str, str] | None = None,
+    positive: str | None = None,
+) -> Audit:
+    """Audit a predictions table, or the file that holds one.
+
+    Each `ARM:CONTROL` in `compare` is claimed to differ on each of `metrics` (by default `auc`), given as
+    `METRIC[:ATTRIBUTE[:GROUP]]`; all other metrics are explored. `columns` maps a role, such as `label`, to its column.
+    """
+    options = {"attributes": groups or None, "bins": bins or {}, "contrasts": contrasts or {}, "compare": compare}
+    options |= {"metrics": METRICS, "margin": margin, "posthoc": posthoc, "resamples": resamples}  # type: ignore[dict-item]
+    parse(JudgeSettings, options, "audit")  # first without the claims, so that a message names the option itself
+    for metric in metrics:
+        if (name := metric.split(":")[0]) not in METRICS:
+            raise UserError(f"unknown metric '{name}' ({suggest(name, METRICS)})")
+    columns = columns or {}
+    if isinstance(table, pd.DataFrame):
+        name, frame = "predictions", table.rename(columns=column_name)
+    else:
+        name, frame = str(table), read_table(table, [columns.get("label", "label")])
+    frame = _with_roles(frame, columns, name)
+    claims = dict(_claim(pair, metric, margin) for pair in compare for metric in metrics or ["auc"])
+    settings = parse(JudgeSettings, options | {"claims": claims}, "audit")
+    predictions = load(frame, settings, name=name, positive=None if positive is None else str(positive))
+    del frame  # as text, a large table takes more memory than all that follows
+    try:
+        found = judge(predictions, settings)
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from None
+    notices = found.notices
+    if not compare and (metrics or margin):
+        notices += ("Nothing is compared, so --metric and --margin have no effect: add --compare ARM:CONTROL.",)
+    return Audit(found.estimates, found.comparisons, found.claims, found.metrics, notices, predictions)
+
+
+def _with_roles(frame: pd.DataFrame, columns: Mapping[str, str], name: str) -> pd.DataFrame:
+    """The table with the named columns under their roles' names. One column may have two roles."""
+    for role, column in columns.items():
+        if role not in ROLES:
+            raise UserError(f"unknown role '{role}' ({suggest(role, ROLES)})")
+        if column_name(column) not in frame:
+            raise UserError(f"{name}: no column '{column}' for the {role} ({suggest(column, frame.columns[:30])})")
+    moved = {role: frame[column_name(column)] for role, column in columns.items()}
+    return frame.drop(columns=list({*map(column_name, columns.values())} - set(ROLES))).assign(**moved)
+
+
+def _claim(pair: str, metric: str, margin: float | None) -> tuple[str, dict[str, Any]]:
+    arm, control = pair.split(":")
+    name, attribute, group = (*metric.split(":", 2), "", "")[:3]
+    where = (
+        f" for {attribute} {group}".rstrip()
+        if attribute
+        else (" for every attribute" if name in ATTRIBUTE_METRICS else "")
+    )
+    comparison = {"arm": arm, "control": control, "metric": name, "margin": margin, "group": group or None}
+    return f"{pair} {metric}", {
+        "statement": f"{arm} is better than {control} on {name}{where}",
+        "comparisons": [comparison | {"attribute": [attribute] if attribute else []}],
+    }

@@ -1,0 +1,103 @@
+"""Columns of a predictions table as integer codes, whatever their type and spelling."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairtrial.errors import UserError
+from fairtrial.tables import bad_cells, numbers
+
+
+def fold(text: str) -> str:
+    """The form in which `Female`, `female ` and `FEMALE`, or `1` and `1.0`, are one name."""
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", " ".join(unicodedata.normalize("NFC", text).casefold().split()))
+
+
+def natural(text: str) -> list[tuple[str, int]]:
+    """A sort key under which `site 2` precedes `site 10`."""
+    return [(word, int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", text.casefold())]
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A text column: row i reads `names[codes[i]]`."""
+
+    codes: np.ndarray
+    names: list[str]
+
+    @classmethod
+    def constant(cls, name: str, rows: int) -> "Coded":
+        return cls(np.zeros(rows, np.int32), [name])
+
+    def rename(self, new_name: Callable[[str], str], key: Callable | None = natural) -> "Coded":
+        """The column with each name replaced. Names that become equal merge, and the result is sorted."""
+        renamed = [new_name(name) for name in self.names]
+        names = sorted(sorted(set(renamed)), key=key)
+        place = {name: index for index, name in enumerate(names)}
+        return Coded(np.array([place[name] for name in renamed], np.int32)[self.codes], names)
+
+    def folded(self) -> "Coded":
+        """The column with each name in its most frequent spelling."""
+        counts = np.bincount(self.codes, minlength=len(self.names))
+        spelling = {fold(name): name for _, name in sorted(zip(counts, self.names, strict=True))}
+        return self.rename(lambda name: key if (key := fold(name)).isdigit() else spelling[key])
+
+    def where(self, test: Callable[[str], bool]) -> np.ndarray:
+        """Which rows hold a name that passes the test."""
+        return np.array([test(name) for name in self.names], bool)[self.codes]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table, with the name under which messages cite it."""
+
+    frame: pd.DataFrame
+    name: str
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.frame
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def text(self, column: str, limit: int | None = None) -> Coded:
+        """A column as stripped text, sorted so that the order of the rows changes nothing."""
+        try:
+            codes, values = pd.factorize(self.frame[column], use_na_sentinel=False)
+        except TypeError:
+            raise UserError(f"{self.name}: column '{column}' must hold one text or number in each cell") from None
+        if limit is not None and len(values) > 4 * limit:  # too many to be spellings of `limit` names
+            raise self.too_many(column, len(values), limit)
+        return Coded(codes, [_text(value) for value in values.tolist()]).rename(str.strip, key=None)
+
+    def names(self, column: str, limit: int, *, blanks: bool = False) -> Coded:
+        """A column of at most `limit` names, such as classes or arms."""
+        coded = self.text(column, limit).folded()
+        if len(coded.names) > limit:
+            raise self.too_many(column, len(coded.names), limit)
+        if not blanks:
+            self.refuse(column, coded.where(lambda name: not name), "is blank")
+        return coded
+
+    def numbers(self, column: str) -> np.ndarray:
+        return numbers(self.frame, column, self.name).to_numpy()
+
+    def refuse(self, column: str, wrong: np.ndarray, problem: str) -> None:
+        """Raise an error that cites the first rows at fault, if there are any."""
+        if wrong.any():
+            raise bad_cells(self.name, self.frame[column], wrong, problem)
+
+    def too_many(self, column: str, count: int, limit: int) -> UserError:
+        return UserError(f"{self.name}: column '{column}' has {count:,} different values; the limit is {limit:,}")
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if pd.isna(value):
+        return ""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)

@@ -1,0 +1,166 @@
+"""From predictions and declared claims to an evaluation."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairtrial.errors import UserError
+from fairtrial.evaluation.arms import Arms, Row, joined
+from fairtrial.evaluation.attributes import UNKNOWN, attribute_name
+from fairtrial.evaluation.comparisons import Finding, Request, compare
+from fairtrial.evaluation.inference import holm
+from fairtrial.evaluation.metrics import DEFINITIONS, SCORE_METRICS
+from fairtrial.evaluation.predictions import Predictions, load
+from fairtrial.evaluation.quantities import Contrast, Key
+from fairtrial.evaluation.results import FORMAT, Evaluation, typed
+from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, Comparison, JudgeSettings
+from fairtrial.settings import suggest
+
+_NO_NOTES: Mapping[str, str] = MappingProxyType({})
+_HEADLINE_ARMS = 6
+
+
+def judge(
+    predictions: pd.DataFrame | Predictions,
+    settings: JudgeSettings,
+    *,
+    pipeline: bool = False,
+    arm_notes: Mapping[str, str] = _NO_NOTES,
+    training_subjects: Collection[str] = (),
+) -> Evaluation:
+    """Estimate every metric of every arm, and test the comparisons that the settings ask for.
+
+    With `pipeline`, claims are about methods, so single runs cannot settle them. Nor can an arm in `arm_notes`.
+    `training_subjects` is checked against the test subjects of a DataFrame.
+    """
+    if isinstance(predictions, pd.DataFrame):
+        predictions = load(predictions, settings, training_subjects=training_subjects)
+    conditions = predictions.conditions
+    settings.check(
+        list(dict.fromkeys(arm for condition in conditions for arm in condition.test.runs)),
+        [condition.name for condition in conditions],
+    )
+    estimates: list[Row] = []
+    findings: list[Finding] = []
+    for condition in conditions:
+        arms = Arms(condition, settings, arm_notes)
+        estimates += arms.estimates()
+        findings += [compare(arms, request, pipeline=pipeline) for request in _requests(arms, settings)]
+    known = list(dict.fromkeys(row["arm"] for row in estimates))
+    if unknown := [arm for pair in settings.pairs() for arm in pair if arm not in known]:
+        raise UserError(f"a comparison names the unknown arm '{unknown[0]}' ({suggest(unknown[0], known)})")
+
+    order = [*settings.claims, ""]
+    findings.sort(key=lambda finding: order.index(finding.row["claim"]))
+    family = [place for place, finding in enumerate(findings) if finding.row["claim"] and finding.p is not None]
+    adjusted = dict(zip(family, holm(np.array([findings[place].p for place in family])), strict=True))
+    comparisons = typed(
+        "comparisons", (finding.conclude(adjusted.get(place)) for place, finding in enumerate(findings))
+    )
+    claims = typed(
+        "claims",
+        (
+            _claim(name, claim.statement, comparisons[comparisons.claim == name])
+            for name, claim in settings.claims.items()
+        ),
+    )
+    table = typed("estimates", estimates)
+    return Evaluation(table, comparisons, claims, _headline(table, comparisons, claims), tuple(predictions.notices))
+
+
+def _claimed_keys(arms: Arms, comparison: Comparison) -> list[Key]:
+    metric, attributes = comparison.metric, [attribute_name(name) for name in comparison.attribute]
+    if metric in ATTRIBUTE_METRICS:
+        if not (attributes := attributes or list(arms.split.attributes)):
+            raise UserError(f"{metric} compares groups, but there is no attribute")
+        return [Key(metric, name) for name in attributes]
+    if comparison.group is not None:
+        group = arms.find_group(attributes[0], comparison.group)
+        return [Key(metric, attributes[0], group.name if isinstance(group, Contrast) else group)]
+    keys = []
+    for name in attributes:
+        groups = [Key(metric, name, group) for group in arms.split.attributes[name].groups if group != UNKNOWN]
+        # An attribute with no known group must leave the claim undefined, not pass unseen.
+        keys += [key for key in groups if key in arms.quantities] or [Key(metric, name, "any group")]
+    return keys or [Key(metric)]
+
+
+def _requests(arms: Arms, settings: JudgeSettings) -> Iterator[Request]:
+    """The claimed comparisons of one condition, then the exploratory ones."""
+    claimed = dict.fromkeys(
+        Request(name, comparison.arm, comparison.control, key, comparison.margin)
+        for name, comparison in settings.claimed()
+        if comparison.condition in (None, arms.condition)
+        for key in _claimed_keys(arms, comparison)
+    )
+    yield from claimed
+    done = {(request.arm, request.control, request.key) for request in claimed}
+    pairs = [pair for pair in settings.pairs() if set(pair) <= set(arms.runs)]
+    for arm, control in dict.fromkeys([*pairs, *_baseline_pairs(arms, pairs)]):
+        # A claimed gap is read beside each group's own change.
+        behind = {
+            (metric, request.key.attribute)
+            for request in claimed
+            if (request.arm, request.control) == (arm, control) and request.key.attribute
+            for metric in DEFINITIONS[request.key.metric].built_on or (request.key.metric,)
+        }
+        for key in arms.quantities:
+            wanted = key.metric in settings.metrics or (key.metric, key.attribute) in behind
+            repeats = key.metric in SCORE_METRICS and (arm, control) not in pairs  # a threshold leaves these alone
+            if wanted and not repeats and key.group != UNKNOWN and (arm, control, key) not in done:
+                yield Request("", arm, control, key, settings.margin)
+
+
+def _baseline_pairs(arms: Arms, pairs: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Each post-hoc baseline stands in for its arm as a control, and is itself compared with that arm."""
+    for baseline, (base, *method) in arms.baselines.items():
+        rivals = [arm for arm, control in pairs if control == base and arm not in arms.baselines]
+        yield from ((arm, baseline) for arm in method or rivals)
+        if not method:
+            yield baseline, base
+
+
+def _claim(name: str, statement: str, rows: pd.DataFrame) -> Row:
+    """One `worse` refutes a claim. Otherwise it takes a verdict only if all its comparisons share it."""
+    counts = Counter(rows.verdict)
+    if decisive := [verdict for verdict in ("worse", "undefined") if verdict in counts]:
+        verdict = decisive[0]
+    else:
+        verdict = next(iter(counts)) if len(counts) == 1 else "inconclusive"
+    tally = ", ".join(f"{count} {one}" for one, count in counts.most_common())
+    reasons = [note.split("; ")[0] for note in rows.note[rows.verdict == "undefined"]]
+    return {
+        "claim": name,
+        "statement": statement,
+        "verdict": verdict,
+        "warnings": joined(rows.warnings),
+        "note": joined([f"comparisons: {tally}", *reasons]),
+    }
+
+
+def _headline(estimates: pd.DataFrame, comparisons: pd.DataFrame, claims: pd.DataFrame) -> dict[str, Any]:
+    """Each claim with the comparison that decides it, and the claimed arms' performance, averaged over conditions."""
+
+    def scalar(value: float) -> float | None:
+        return None if pd.isna(value) else float(f"{value:.4g}")
+
+    headline: dict[str, Any] = {"format": FORMAT, "claims": {}, "arms": {}}
+    for claim in claims.itertuples():
+        rows = comparisons[comparisons.claim == claim.claim]
+        rows = rows[rows.verdict == claim.verdict] if (rows.verdict == claim.verdict).any() else rows
+        weakest = rows.sort_values("p", ascending=claim.verdict == "worse", kind="stable").iloc[0]
+        numbers = {name: scalar(weakest[name]) for name in ("difference", "low", "high", "p_holm")}
+        headline["claims"][claim.claim] = {"verdict": claim.verdict, **numbers}
+    claimed = comparisons.loc[comparisons.claim != "", ["arm", "control"]].to_numpy().ravel()
+    overall = estimates[estimates.attribute == ""]
+    for arm in list(dict.fromkeys(claimed if len(claimed) else estimates.arm))[:_HEADLINE_ARMS]:
+        own = overall[overall.arm == arm]
+        headline["arms"][arm] = {
+            metric: scalar(own.value[own.metric == metric].mean(skipna=False))
+            for metric in ("auc", "balanced_accuracy")
+        }
+    return headline

@@ -1,0 +1,131 @@
+"""The label, score and prediction columns: which classes there are, and which one is positive."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairtrial.errors import UserError
+from fairtrial.evaluation.cells import Coded, Source, fold, natural
+from fairtrial.settings import suggest
+from fairtrial.tables import column_name
+
+MAX_CLASSES = 100
+_NEGATIVE = {"0", "-1", "no", "n", "false", "negative", "neg"}
+_POSITIVE = {"1", "yes", "y", "true", "positive", "pos"}
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "?", "-"}
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Per row of the table. A binary task has the classes (negative, positive) and the positive's score alone."""
+
+    classes: list[str]
+    labels: np.ndarray
+    predictions: np.ndarray
+    scores: list[np.ndarray]  # empty if the table has none
+    columns: set[str]  # the columns that these came from
+    notices: list[str]
+
+
+def read_outcomes(source: Source, positive: str | None) -> Outcomes:
+    if "label" not in source:
+        raise UserError(f"{source.name}: no column 'label' ({suggest('label', source.frame.columns[:30])})")
+    named = {column: source.names(column, MAX_CLASSES) for column in ("label", "prediction") if column in source}
+    for column, coded in named.items():
+        source.refuse(column, coded.where(lambda name: fold(name) in _MISSING), "has missing values")
+    spelling = {fold(name): name for coded in reversed(named.values()) for name in coded.names}
+    scored = _score_columns(source, list(spelling.values()))
+    if "score" not in source and not scored and "prediction" not in source:
+        raise UserError(f"{source.name}: needs a column 'score', a column 'score_<class>' per class, or 'prediction'")
+    if "score" not in source:  # a class can have scores, yet no case
+        spelling |= {fold(name): name for name in scored if fold(name) not in spelling}
+    if len(spelling) > MAX_CLASSES:
+        raise source.too_many("label", len(spelling), MAX_CLASSES)
+
+    sides = _two_sides(source, spelling, positive)
+    if sides is None:
+        classes = sorted(spelling.values(), key=natural)
+        place = {fold(name): index for index, name in enumerate(classes)}
+        scores = _class_scores(source, classes, scored, named)
+    else:
+        place = sides
+        classes = [next((spelling[key] for key in place if place[key] == side), str(side)) for side in (0, 1)]
+        scores = _positive_score(source, {place.get(fold(name)): column for name, column in scored.items()})
+    coded_classes = {
+        column: np.array([place[fold(name)] for name in coded.names], np.int16)[coded.codes]
+        for column, coded in named.items()
+    }
+    predictions = coded_classes.get("prediction")
+    if predictions is None:
+        predictions = (np.argmax(scores, axis=0) if sides is None else scores[0] >= 0.5).astype(np.int16)
+    notices = []
+    if len(scores) > 1 and np.abs(sum(scores) - 1).max() > 0.05:
+        notices.append("The class scores of some rows do not add up to 1, so brier and ece may mislead.")
+    used = {"label", "prediction", "score", *scored.values()}
+    return Outcomes(classes, coded_classes["label"], predictions, scores, used, notices)
+
+
+def _score_columns(source: Source, classes: list[str]) -> dict[str, str]:
+    """Each class's column: `score_<class>` or, if every class has one, a column named after the class alone."""
+    by_key = {column_name(name): name for name in classes}
+    if len(by_key) < len(classes):
+        raise UserError(f"{source.name}: two classes differ only by spaces and underscores: {', '.join(classes)}")
+    keys = [column.removeprefix("score_") for column in source.frame if column.startswith("score_")]
+    if set(keys) & set(by_key):
+        return {by_key.get(key, key): f"score_{key}" for key in keys}
+    if "score" not in source and len(by_key) > 1 and all(key in source for key in by_key):
+        return {name: key for key, name in by_key.items()}
+    if keys and "score" not in source:
+        raise UserError(f"{source.name}: column 'score_{keys[0]}' names none of the classes ({', '.join(classes)})")
+    return {}
+
+
+def _two_sides(source: Source, spelling: dict[str, str], positive: str | None) -> dict[str, int] | None:
+    """For a binary task, 0 or 1 for each folded class name."""
+    listed = ", ".join(spelling.values())
+    if set(spelling) <= _NEGATIVE | _POSITIVE and not {"0", "-1"} <= set(spelling):
+        sides = {key: int(key in _POSITIVE) for key in spelling}
+        if positive is None or fold(positive) in _POSITIVE:
+            return sides
+        if fold(positive) in _NEGATIVE:
+            return {key: 1 - side for key, side in sides.items()}
+    if positive is not None and fold(positive) not in spelling:
+        raise UserError(f"{source.name}: no class '{positive}' ({suggest(positive, spelling.values())})")
+    if len(spelling) > 2:
+        if positive is not None:
+            raise UserError(f"{source.name}: a positive class needs two classes, but the table has {listed}")
+        return None
+    if positive is None:
+        raise UserError(f"{source.name}: which of the classes {listed} is the positive one? Name it with --positive")
+    return {key: int(key == fold(positive)) for key in spelling}
+
+
+def _positive_score(source: Source, columns: dict[int | None, str]) -> list[np.ndarray]:
+    if "score" in source or 1 in columns:
+        return [_probabilities(source, "score" if "score" in source else columns[1])]
+    return [1 - _probabilities(source, columns[0])] if 0 in columns else []
+
+
+def _class_scores(
+    source: Source, classes: list[str], scored: dict[str, str], named: dict[str, Coded]
+) -> list[np.ndarray]:
+    if "score" not in source and not scored:
+        return []
+    if not scored:
+        # A stray value in a binary column is the likely cause, and it is the rarest.
+        column, coded = max(named.items(), key=lambda item: len(item[1].names))
+        problem = f"makes {len(classes)} classes ({', '.join(classes[:10])}), but one 'score' column serves only two"
+        source.refuse(column, coded.codes == np.bincount(coded.codes).argmin(), problem)
+    for column, coded in named.items():
+        unscored = coded.where(lambda name: fold(name) not in map(fold, scored))
+        source.refuse(column, unscored, "has a class with no column 'score_<class>'")
+    if unscored_classes := [name for name in classes if name not in scored]:
+        raise UserError(f"{source.name}: no column 'score_{column_name(unscored_classes[0])}'")
+    return [_probabilities(source, scored[name]) for name in classes]
+
+
+def _probabilities(source: Source, column: str) -> np.ndarray:
+    values = source.numbers(column)
+    source.refuse(column, np.isnan(values), "has missing scores")
+    source.refuse(column, (values < 0) | (values > 1), "has scores outside 0-1, and must hold probabilities")
+    return values

@@ -1,0 +1,238 @@
+"""Check a predictions table and arrange it as runs on one shared list of cases."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairtrial.errors import UserError
+from fairtrial.evaluation.attributes import Attribute, attribute_name, read_attributes
+from fairtrial.evaluation.cells import Coded, Source, fold
+from fairtrial.evaluation.outcomes import Outcomes, read_outcomes
+from fairtrial.evaluation.settings import JudgeSettings, parts
+from fairtrial.tables import MAX_ROWS, column_name
+
+MAX_RUNS = 5000
+ROLES = ("label", "score", "prediction", "case", "subject", "arm", "seed", "condition", "split")
+_SPLITS = {
+    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("train", "training"), "train"),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One model's output on the cases of a split."""
+
+    predictions: np.ndarray  # [case]
+    scores: np.ndarray  # [score, case]: none, the positive class's, or one per class
+
+    def equals(self, other: "Run") -> bool:
+        return np.array_equal(self.predictions, other.predictions) and np.array_equal(self.scores, other.scores)
+
+
+@dataclass(frozen=True)
+class Split:
+    """The cases of one split, and every run on them."""
+
+    classes: list[str]
+    labels: np.ndarray  # [case]
+    subjects: np.ndarray  # [case], numbered from 0
+    attributes: dict[str, Attribute]
+    runs: dict[str, dict[str, Run]]  # by arm and seed
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    test: Split
+    val: Split | None  # only where post-hoc baselines need it
+    shared_subjects: int  # test subjects that are also in another split
+
+
+@dataclass(frozen=True)
+class Predictions:
+    conditions: list[Condition]
+    notices: list[str]  # choices made in reading the table, which the user should know of
+
+
+def load(
+    frame: pd.DataFrame,
+    settings: JudgeSettings,
+    *,
+    name: str = "predictions",
+    positive: str | None = None,
+    training_subjects: Collection[str] = (),
+) -> Predictions:
+    """Read a predictions table. Messages cite `name` and the frame's index."""
+    if not 0 < len(frame) <= MAX_ROWS:
+        raise UserError(f"{name}: has {len(frame):,} rows; between 1 and {MAX_ROWS:,} are needed")
+    source = Source(frame.rename(columns=column_name), name)
+    if source.frame.columns.has_duplicates:
+        repeated = source.frame.columns[source.frame.columns.duplicated()][0]
+        raise UserError(f"{name}: has more than one column '{repeated}'")
+    table = _Table(source, read_outcomes(source, positive), settings)
+    conditions = [
+        table.condition(name, code, set(map(str, training_subjects)))
+        for code, name in enumerate(table.conditions.names)
+    ]
+    return Predictions(conditions, list(dict.fromkeys(table.notices)))
+
+
+class _Table:
+    """The coded columns of a whole table."""
+
+    def __init__(self, source: Source, outcomes: Outcomes, settings: JudgeSettings) -> None:
+        self.source, self.outcomes, self.settings = source, outcomes, settings
+        self.notices = list(outcomes.notices)
+        self.conditions = self._optional("condition", "", blanks=True)
+        self.arms = self._optional("arm", "model")
+        self.seeds = self._optional("seed", "0")
+        splits = self._optional("split", "test")
+        if "split" in source:
+            source.refuse("split", splits.where(lambda name: fold(name) not in _SPLITS), "must be test, val or train")
+        self.splits = splits.rename(lambda name: _SPLITS[fold(name)])
+        self.rows = self._rows_by_run()
+        self.cases, self.subjects = self._ids()
+        tested = [rows for (_, split, _, _), rows in self.rows.items() if split == "test"]
+        if not tested:
+            raise UserError(f"{source.name}: column 'split' has no test rows, and only those are scored")
+        spare = [
+            column
+            for column in source.frame
+            if column not in {*ROLES, *outcomes.columns} and not column.startswith(("score_", "unnamed:"))
+        ]
+        self.attributes, notices = read_attributes(source, settings, spare, tested[0])
+        self.notices += notices
+        self.named = {part for name in settings.named_attributes() for part in parts(attribute_name(name))}
+        self._point_out_unused(spare)
+
+    def _optional(self, column: str, default: str, *, blanks: bool = False) -> Coded:
+        if column in self.source:
+            return self.source.names(column, MAX_RUNS, blanks=blanks)
+        return Coded.constant(default, len(self.source))
+
+    def _rows_by_run(self) -> dict[tuple[str, ...], np.ndarray]:
+        """The rows of each (condition, split, arm, seed). Arms keep the table's order."""
+        columns = (self.conditions, self.splits, self.arms, self.seeds)
+        shape = [len(column.names) for column in columns]
+        codes, keys = pd.factorize(np.ravel_multi_index([column.codes for column in columns], shape))
+        if len(keys) > 2 * MAX_RUNS:
+            raise UserError(f"{self.source.name}: has more than {MAX_RUNS:,} runs (conditions x arms x seeds)")
+        order = np.argsort(codes.astype(np.int16), kind="stable").astype(np.int32)
+        return {
+            tuple(
+                column.names[place] for column, place in zip(columns, np.unravel_index(key, shape), strict=True)
+            ): rows
+            for key, rows in zip(keys, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True)
+        }
+
+    def _ids(self) -> tuple[Coded, Coded]:
+        if "case" in self.source:
+            cases = self.source.text("case")
+            self.source.refuse("case", cases.where(lambda name: not name), "is blank")
+        else:
+            codes, longest = np.empty(len(self.source), np.int32), max(map(len, self.rows.values()))
+            for (_, split, _, _), rows in self.rows.items():
+                codes[rows] = np.arange(len(rows)) + longest * self.splits.names.index(split)
+            cases = Coded(
+                codes, [f"{split} no. {place + 1}" for split in self.splits.names for place in range(longest)]
+            )
+        if "subject" not in self.source:
+            return cases, cases
+        subjects = self.source.text("subject")
+        if (blank := subjects.where(lambda name: not name)).any():
+            self.notices.append(f"{blank.sum():,} rows have no subject: each of their cases counts as its own subject.")
+            codes = np.where(blank, cases.codes + len(subjects.names), subjects.codes)
+            subjects = Coded(codes, subjects.names + cases.names)
+        return cases, subjects
+
+    def _point_out_unused(self, spare: list[str]) -> None:
+        """A role's column under another name would silently pool runs or patients."""
+        hints = {
+            "subject": r"patient|subject|lesion|person|participant",
+            "seed": r"seed|^run|^fold",
+            "arm": r"^(model|method|algorithm)",
+            "split": r"split|^(set|partition|subset)$",
+        }
+        for role, pattern in hints.items():
+            similar = [column for column in spare if re.search(pattern, column) and column not in self.named]
+            if role not in self.source and similar:
+                self.notices.append(
+                    f"There is no '{role}' column. If '{similar[0]}' is one, pass --{role} {similar[0]}."
+                )
+        if "subject" not in self.source:
+            self.notices.append(
+                "Each case counts as its own subject. If cases share patients, intervals are too narrow."
+            )
+
+    def condition(self, name: str, code: int, training_subjects: set[str]) -> Condition:
+        test = self._split(name, "test")
+        if test is None:
+            raise UserError(f"{self.source.name}: the condition '{name}' has no test rows")
+        here, tested = self.conditions.codes == code, self.splits.where(lambda split: split == "test")
+        inside, outside = (
+            {self.subjects.names[place] for place in np.flatnonzero(np.bincount(self.subjects.codes[here & rows]))}
+            for rows in (tested, ~tested)
+        )
+        val = self._split(name, "val") if self.settings.posthoc else None
+        return Condition(name, test, val, len(inside & (outside | training_subjects)))
+
+    def _split(self, condition: str, split: str) -> Split | None:
+        found = {
+            (arm, seed): rows[np.argsort(self.cases.codes[rows], kind="stable")]
+            for (*where, arm, seed), rows in self.rows.items()
+            if where == [condition, split]
+        }
+        if not found:
+            return None
+        (first_run, first), *_ = found.items()
+        for run, rows in found.items():
+            self._check_repeats(run, rows)
+            self._check_same_cases((first_run, first), (run, rows))
+            self._check_agreement("label", self.outcomes.labels, first, rows)
+            self._check_agreement("subject", self.subjects.codes, first, rows)
+        attributes = {}
+        for name, attribute in self.attributes.items():
+            try:
+                for rows in found.values():
+                    self._check_agreement(name, attribute.codes, first, rows)
+                attributes[name] = attribute.take(first)
+            except UserError:
+                if set(parts(name)) <= self.named:
+                    raise
+                self.notices.append(f"Not used as an attribute: column '{name}' differs between runs on one case.")
+        runs: dict[str, dict[str, Run]] = {arm: {} for arm, _ in found}
+        for arm, seed in sorted(found, key=lambda run: self.seeds.names.index(run[1])):
+            rows = found[arm, seed]
+            scores = np.array([column[rows] for column in self.outcomes.scores]).reshape(-1, len(rows))
+            runs[arm][seed] = Run(self.outcomes.predictions[rows], scores)
+        subjects = np.unique(self.subjects.codes[first], return_inverse=True)[1]
+        return Split(self.outcomes.classes, self.outcomes.labels[first], subjects, attributes, runs)
+
+    def _refuse(self, column: str, rows: np.ndarray, problem: str) -> None:
+        wrong = np.zeros(len(self.source), bool)
+        wrong[rows] = True
+        self.source.refuse(column, wrong, problem)
+
+    def _check_repeats(self, run: tuple[str, str], rows: np.ndarray) -> None:
+        if len(repeats := np.flatnonzero(np.diff(self.cases.codes[rows]) == 0)):
+            problem = f"has duplicate rows for arm '{run[0]}', seed {run[1]}"
+            self._refuse("case", rows[np.r_[repeats[:2], repeats[:2] + 1]], f"{problem} ({len(repeats):,} in all)")
+
+    def _check_same_cases(self, *both: tuple[tuple[str, str], np.ndarray]) -> None:
+        if np.array_equal(*(self.cases.codes[rows] for _, rows in both)):
+            return
+        for ((arm, seed), rows), ((other, other_seed), other_rows) in (both, both[::-1]):
+            extra = rows[~np.isin(self.cases.codes[rows], self.cases.codes[other_rows])]
+            problem = f"arm '{arm}', seed {seed} has cases that arm '{other}', seed {other_seed} lacks"
+            self._refuse("case" if "case" in self.source else "label", extra, f"differs between runs, as {problem}")
+
+    def _check_agreement(self, column: str, values: np.ndarray, first: np.ndarray, rows: np.ndarray) -> None:
+        if len(differing := np.flatnonzero(values[first] != values[rows])):
+            hint = "" if "case" in self.source else " (with no 'case' column, rows are paired by position)"
+            cited = np.r_[first[differing[:2]], rows[differing[:2]]]
+            self._refuse(parts(column)[0], cited, f"differs between runs on the same case{hint}")

@@ -1,0 +1,94 @@
+"""The result of judging, and its four files."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairtrial.errors import UserError
+
+FORMAT = 1
+
+
+def _columns(text: str, floats: str = "", counts: str = "") -> dict[str, str]:
+    return {
+        name: "float64" if name in floats.split() else "Int64" if name in counts.split() else "str"
+        for name in text.split()
+    }
+
+
+TABLES = {
+    "estimates": _columns(
+        "condition arm metric attribute group value low high cases subjects note noise_floor seeds warnings",
+        floats="value low high noise_floor",
+        counts="cases subjects seeds",
+    ),
+    "comparisons": _columns(
+        "claim condition arm control metric attribute group difference low high p p_holm margin seeds noise_floor "
+        "detectable verdict warnings note arm_value control_value arm_floor control_floor "
+        "standard_error seed_share more",
+        floats="difference low high p p_holm margin noise_floor detectable arm_value control_value arm_floor "
+        "control_floor standard_error seed_share",
+        counts="seeds",
+    ),
+    "claims": _columns("claim statement verdict warnings note"),
+}
+# A spreadsheet runs a cell that starts with one of these as a formula, unless an apostrophe comes first.
+_FORMULA = r"('*[=+\-@\t\r])"
+
+
+def typed(table: str, rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+    """Rows as one of the tables, with "" for absent text and NaN for an absent number."""
+    kinds = TABLES[table]
+    frame = pd.DataFrame(list(rows), columns=list(kinds), dtype=object)
+    return frame.fillna(dict.fromkeys(_text_columns(table), "")).astype(kinds)
+
+
+def _text_columns(table: str) -> list[str]:
+    return [name for name, kind in TABLES[table].items() if kind == "str"]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    estimates: pd.DataFrame
+    comparisons: pd.DataFrame
+    claims: pd.DataFrame
+    metrics: dict[str, Any]
+    notices: tuple[str, ...] = ()  # on how the table was read; not stored in the files
+
+    def write(self, directory: str | Path) -> None:
+        """Write estimates.csv, comparisons.csv, claims.csv and metrics.json."""
+        directory = Path(directory)
+        directory.mkdir(parents=True, exist_ok=True)
+        for name in TABLES:
+            table = _replaced(getattr(self, name), name, f"^{_FORMULA}", r"'\1")
+            table.to_csv(directory / f"{name}.csv", index=False, float_format="%.12g", lineterminator="\n")
+        text = json.dumps(self.metrics, indent=2, allow_nan=False)
+        (directory / "metrics.json").write_text(text + "\n", encoding="utf-8", newline="\n")
+
+    @classmethod
+    def read(cls, directory: str | Path) -> "Evaluation":
+        directory = Path(directory)
+        try:
+            metrics = json.loads((directory / "metrics.json").read_text(encoding="utf-8"))
+            if metrics["format"] != FORMAT:
+                raise ValueError(f"its format is {metrics['format']}, and this version reads {FORMAT}")
+            tables = {}
+            for name, kinds in TABLES.items():
+                blanks = {column: [""] for column, kind in kinds.items() if kind != "str"}
+                table = pd.read_csv(directory / f"{name}.csv", dtype=kinds, keep_default_na=False, na_values=blanks)
+                tables[name] = _replaced(table[list(kinds)], name, f"^'{_FORMULA}", r"\1")
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{directory}: holds no readable evaluation ({error}); judge the predictions again"
+            ) from None
+        return cls(tables["estimates"], tables["comparisons"], tables["claims"], metrics)
+
+
+def _replaced(frame: pd.DataFrame, table: str, pattern: str, replacement: str) -> pd.DataFrame:
+    return frame.assign(
+        **{name: frame[name].str.replace(pattern, replacement, regex=True) for name in _text_columns(table)}
+    )

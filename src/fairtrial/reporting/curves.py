@@ -1,0 +1,113 @@
+"""ROC and calibration curves by group."""
+
+from collections.abc import Iterable, Sequence
+from itertools import cycle
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from fairtrial.evaluation.attributes import Attribute
+from fairtrial.evaluation.predictions import Predictions, Run, Split, load
+from fairtrial.evaluation.quantities import MIN_SUBJECTS
+from fairtrial.evaluation.resampling import ECE_BINS, calibration_bins, confidence_and_outcome
+from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.reporting.html import PALETTE, Html, by_condition, figure, folded, fragment, join, tag
+
+_MAX_ARMS = 4
+_MAX_ATTRIBUTES = 6
+_MAX_GROUPS = 6
+_FPR = np.linspace(0, 1, 101)
+_LOOK = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+
+Curve = tuple[np.ndarray, np.ndarray]
+
+
+def curves_section(
+    predictions: pd.DataFrame | Predictions, settings: JudgeSettings, arms: Sequence[str] | None = None
+) -> str:
+    """The curves of `arms`: by default the first four, of which the compared ones come first."""
+    if isinstance(predictions, pd.DataFrame):
+        predictions = load(predictions, settings)
+    blocks = {}
+    for condition in predictions.conditions:
+        runs = condition.test.runs
+        ranked = dict.fromkeys([*(arm for pair in settings.pairs() for arm in pair), *runs] if arms is None else arms)
+        shown = [arm for arm in ranked if arm in runs and all(len(run.scores) for run in runs[arm].values())]
+        if shown:
+            blocks[condition.name] = _condition(condition.test, shown[:_MAX_ARMS] if arms is None else shown)
+    if not blocks:
+        return fragment(tag("p", "There are no scores to draw curves from."))
+    reading = (
+        f"Means over seeds, for up to {_MAX_GROUPS} of the largest groups with at least {MIN_SUBJECTS} subjects "
+        f"(counted in brackets). A calibration bin needs {MIN_SUBJECTS} cases. With more than two classes, ROC is the "
+        "one-against-rest mean and calibration is that of the top score."
+    )
+    return fragment(tag("p", reading, css="muted"), by_condition(blocks))
+
+
+def _condition(split: Split, arms: list[str]) -> Html:
+    single = [(name, attribute) for name, attribute in split.attributes.items() if " x " not in name]
+    scopes = {f"By {name}": _members(split, attribute) for name, attribute in single[:_MAX_ATTRIBUTES]}
+    scopes = {name: groups for name, groups in scopes.items() if groups}
+    blocks = []
+    for place, (title, groups) in enumerate((scopes or {"Overall": {"all": np.arange(len(split.labels))}}).items()):
+        panels = []
+        for kind, curve, axes in (
+            ("ROC", roc_curve, ("False positive rate", "True positive rate")),
+            ("Calibration", calibration_curve, ("Score", "Observed frequency")),
+        ):
+            for arm in arms:
+                curves = {name: curve(split.runs[arm].values(), split.labels, cases) for name, cases in groups.items()}
+                panels.append(_panel(curves, axes, f"{kind} of {arm}", marker="o" if kind != "ROC" else ""))
+        blocks.append(folded(title, tag("div", *panels, css="panels"), shown=place == 0))
+    return join(blocks)
+
+
+def _members(split: Split, attribute: Attribute) -> dict[str, np.ndarray]:
+    """The cases of each group that is drawn, by its legend entry."""
+    cases = [np.flatnonzero(attribute.codes == code) for code in range(len(attribute.groups) - 1)]
+    sizes = np.array([len(np.unique(split.subjects[members])) for members in cases])
+    drawn = sorted(code for code in np.argsort(-sizes, kind="stable")[:_MAX_GROUPS] if sizes[code] >= MIN_SUBJECTS)
+    return {f"{attribute.groups[code]} ({sizes[code]:,})": cases[code] for code in drawn}
+
+
+def roc_curve(runs: Iterable[Run], labels: np.ndarray, cases: np.ndarray) -> Curve:
+    """The true positive rate at fixed false positive rates, averaged over runs and classes."""
+    curves = []
+    for run in runs:
+        for target, scores in enumerate(run.scores[:, cases], start=int(len(run.scores) == 1)):
+            positive = labels[cases] == target
+            if positive.any() and not positive.all():
+                level = np.unique(-scores, return_inverse=True)[1]
+                tp, fp = (np.r_[0, np.bincount(level, side).cumsum()] for side in (positive, ~positive))
+                curves.append(np.interp(_FPR, fp / fp[-1], tp / tp[-1]))
+    return (np.r_[0, _FPR], np.r_[0, np.mean(curves, axis=0)]) if curves else (np.empty(0), np.empty(0))
+
+
+def calibration_curve(runs: Iterable[Run], labels: np.ndarray, cases: np.ndarray) -> Curve:
+    """The mean score and the observed frequency in each bin that has enough cases."""
+    sums = []
+    for run in runs:
+        confidence, outcome = (values[cases] for values in confidence_and_outcome(run, labels))
+        bins = calibration_bins(confidence)
+        sums.append([np.bincount(bins, weights, ECE_BINS) for weights in (None, confidence, outcome)])
+    count, confidence, outcome = np.mean(sums, axis=0)
+    enough = count >= MIN_SUBJECTS
+    return confidence[enough] / count[enough], outcome[enough] / count[enough]
+
+
+def _panel(curves: dict[str, Curve], labels: tuple[str, str], caption: str, marker: str) -> Html:
+    with matplotlib.rc_context(_LOOK):  # type: ignore[arg-type]
+        fig = Figure(figsize=(3.1, 2.9))
+        axes = fig.add_axes((0.17, 0.15, 0.79, 0.82), xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+        axes.set(xlabel=labels[0], ylabel=labels[1], xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
+        axes.plot((0, 1), (0, 1), color="#c5cbd3", linewidth=0.8)
+        lines = [
+            axes.plot(*curve, color=colour, linestyle=dashes, marker=marker, markersize=3)[0]
+            for curve, colour, dashes in zip(curves.values(), PALETTE, cycle(("-", "--", "-.")), strict=False)
+        ]
+        names = [name if len(name) <= 28 else f"{name[:17]}\u2026{name[-10:]}" for name in curves]
+        axes.legend(lines, names, loc="lower right", frameon=False, fontsize=8)
+        return figure(fig, caption)

@@ -1,0 +1,210 @@
+"""An evaluation as HTML: its claims, its comparisons and its estimates."""
+
+from typing import Any
+
+import pandas as pd
+
+from fairtrial.evaluation.metrics import DEFINITIONS
+from fairtrial.evaluation.results import Evaluation
+from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, GROUP_METRICS
+from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, grid, join, number, tag
+
+_SENTENCES = {
+    "better": "The claim holds: the arm is better than its control.",
+    "worse": "The claim is refuted: the arm is worse than its control.",
+    "equivalent": "The arm is neither better nor worse: any difference is smaller than the declared margin.",
+    "inconclusive": "This trial does not settle the claim. That is not evidence that the arms are alike.",
+    "undefined": "No verdict can be given.",
+}
+_READING = (
+    "Each bar is the 95% interval of arm minus control, the vertical line is no difference, and a shaded band is the "
+    "margin. Bars of one metric share a scale."
+)
+
+
+class _Footnotes:
+    """Numbers the notes of one table, so that each is spelled out once."""
+
+    def __init__(self, said: str = "") -> None:
+        self.said = set(said.split("; "))
+        self.numbers: dict[str, int] = {}
+
+    def mark(self, *texts: str) -> Html:
+        notes = [note for text in texts for note in text.split("; ") if note and note not in self.said]
+        marks = sorted({self.numbers.setdefault(note, len(self.numbers) + 1) for note in notes})
+        return tag("sup", " " + ",".join(map(str, marks)), title="; ".join(notes)) if marks else Html()
+
+    def listed(self) -> Html:
+        return tag("ol", *(tag("li", note) for note in self.numbers), css="notes") if self.numbers else Html()
+
+
+def _badge(verdict: str) -> Html:
+    return tag("span", verdict, css=f"badge {verdict}")
+
+
+def claims_section(evaluation: Evaluation) -> str:
+    """Each claim with its verdict in a sentence, the effects behind it, and its warnings."""
+    if evaluation.claims.empty:
+        return fragment(tag("p", "No claim was declared, so there is no verdict."))
+    cards = []
+    for claim in evaluation.claims.itertuples():
+        rows = evaluation.comparisons[evaluation.comparisons.claim == claim.claim]
+        counts = rows.verdict.value_counts()
+        tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _SENTENCES if verdict in counts)
+        sentences = [_SENTENCES[claim.verdict], f"Its {len(rows)} comparisons: {tally}." if len(rows) > 1 else ""]
+        if claim.verdict == "undefined":
+            reasons = dict.fromkeys(note.split("; ")[0] for note in rows.note[rows.verdict == "undefined"])
+            sentences.append(f"Why: {'; '.join(reasons)}.")
+        elif (rows.seeds == 1).any():
+            sentences.append("It compares single runs: it speaks of these models, not of the methods that made them.")
+        cards.append(
+            tag(
+                "section",
+                tag("h3", claim.statement),
+                tag("p", _badge(claim.verdict), " ", " ".join(filter(None, sentences))),
+                _forest(rows, said=claim.warnings),
+                bullets(claim.warnings.split("; "), "warnings"),
+                css=f"claim {claim.verdict}",
+            )
+        )
+    return fragment(*cards, tag("p", _READING, css="muted"))
+
+
+def comparisons_section(evaluation: Evaluation) -> str:
+    """A forest plot of every comparison, by pair of arms."""
+    if evaluation.comparisons.empty:
+        return fragment(tag("p", "No arms were compared."))
+    blocks = []
+    pairs = evaluation.comparisons.groupby(["condition", "arm", "control"], sort=False)
+    for place, ((condition, arm, control), rows) in enumerate(pairs):
+        shared = [
+            text for text in rows.warnings.iloc[0].split("; ") if rows.warnings.str.contains(text, regex=False).all()
+        ]
+        scopes = [
+            folded(
+                attribute or "overall",
+                _forest(part, "; ".join(shared), pair=False),
+                shown=not attribute or len(rows) < 25,
+            )
+            for attribute, part in rows.groupby("attribute", sort=False)
+        ]
+        title = f"{arm} against {control}" + (f", {condition}" if condition else "")
+        blocks.append(folded(title, bullets(shared, "warnings"), *scopes, shown=place == 0))
+    caution = (
+        "A row with no claim is exploratory: its p is not corrected, so up to 1 in 20 shows a difference by chance."
+    )
+    return fragment(tag("p", f"{caution} {_READING}", css="muted"), *blocks)
+
+
+def _forest(rows: pd.DataFrame, said: str, *, pair: bool = True) -> Html:
+    notes = _Footnotes(said)
+    reach = rows[["difference", "low", "high", "margin"]].abs().max(axis=1).groupby(rows.metric).max()
+    lines = []
+    for row in rows.itertuples():
+        subject = ", ".join(filter(None, (row.metric, row.attribute if pair else "", row.group)))
+        contrast = row.metric in GROUP_METRICS and " - " in row.group
+        aim = {1: "higher is better", -1: "lower is better", 0: "no direction is better"}
+        facts = [f"{row.arm} against {row.control}", row.condition] if pair else ["claimed" if row.claim else ""]
+        facts.append("closer to 0 is better" if contrast else aim[DEFINITIONS[row.metric].direction])
+        what = join([tag("b", subject), tag("small", ", ".join(filter(None, facts)))])
+        verdict = [_badge(row.verdict), notes.mark(row.note, row.warnings), tag("small", _evidence(row))]
+        lines.append([what, _bar(row, reach[row.metric]), _effect(row), join(verdict)])
+    return join(
+        [grid(["Comparison", "", "Difference (95% interval)", "Verdict"], lines, [2], "forest"), notes.listed()]
+    )
+
+
+def _effect(row: Any) -> Html:
+    if pd.isna(row.difference):
+        return Html("undefined")
+    interval = "" if pd.isna(row.low) else f" ({row.low:+z.3f} to {row.high:+z.3f})"
+    floors = "" if pd.isna(row.noise_floor) else f"noise floors {row.arm_floor:.3f} and {row.control_floor:.3f}"
+    values = f"{row.arm_value:z.3f} against {row.control_value:z.3f}"
+    return join([tag("b", f"{row.difference:+z.3f}"), interval, tag("small", values), tag("small", floors)])
+
+
+def _evidence(row: Any) -> str:
+    if pd.isna(row.p):
+        return ""
+    name, p = ("p", row.p) if pd.isna(row.p_holm) else ("Holm p", row.p_holm)
+    text = f"{name} {'< 0.001' if p < 0.001 else f'= {p:.3f}'}, {row.seeds} seed{'s' if row.seeds > 1 else ''}"
+    if row.verdict == "inconclusive" and p >= 0.05:
+        text += f". Could detect {row.detectable:.3f}; more {row.more} would help most"
+    return text
+
+
+def _bar(row: Any, reach: float) -> Html:
+    if pd.isna(row.difference):
+        return Html()
+
+    def x(value: float) -> str:
+        return f"{50 + 47 * value / (reach or 1):.1f}%"
+
+    marks = []
+    if not pd.isna(row.margin):
+        marks.append(tag("line", x1=x(-row.margin), x2=x(row.margin), y1=11, y2=11, stroke="#e3e7ec", stroke_width=22))
+    marks.append(tag("line", x1="50%", x2="50%", y1=0, y2=22, stroke="#1c2430"))
+    tone = "var(--tone, #56606e)"
+    if not pd.isna(row.low):
+        marks.append(tag("line", x1=x(row.low), x2=x(row.high), y1=11, y2=11, stroke=tone, stroke_width=3))
+    marks.append(tag("circle", cx=x(row.difference), cy=11, r=5, fill=tone))
+    return tag("svg", *marks, css=row.verdict, height=22, aria_hidden="true")
+
+
+def estimates_section(evaluation: Evaluation) -> str:
+    """Each arm overall; then, per attribute, its gaps beside their noise floors and its groups with their counts."""
+    reading = (
+        "Means over seeds, with 95% intervals over seeds and subjects. "
+        "The floor is the gap that groups of these sizes would show on average if they were truly equal."
+    )
+    blocks = {name: _estimates(rows) for name, rows in evaluation.estimates.groupby("condition", sort=False)}
+    return fragment(tag("p", reading, css="muted"), by_condition(blocks))
+
+
+def _estimates(rows: pd.DataFrame) -> Html:
+    overall = rows[rows.attribute == ""]
+    said = "; ".join(overall.warnings)
+    blocks = [_pivot(overall, ["arm"], said), bullets(said.split("; "), "warnings")]
+    for place, (attribute, part) in enumerate(rows[rows.attribute != ""].groupby("attribute", sort=False)):
+        gaps = part[part.metric.isin(ATTRIBUTE_METRICS)]
+        groups = part.drop(gaps.index)
+        few = rows.arm.nunique() <= 4
+        tables = [
+            _pivot(gaps, ["arm"], said),
+            folded("Groups and contrasts", _pivot(groups, ["arm", "group"], said), shown=few),
+        ]
+        blocks.append(folded(f"By {attribute}", *tables, shown=place == 0))
+    return join(blocks)
+
+
+def _pivot(rows: pd.DataFrame, keys: list[str], said: str) -> Html:
+    """One line per `keys` and one column per metric."""
+    notes = _Footnotes(said)
+    metrics = list(dict.fromkeys(rows.metric))
+    lines = []
+    for names, part in rows.groupby(keys, sort=False):
+        # What holds for a whole line is marked once, at its name.
+        common = [
+            note for note in part.note.iloc[0].split("; ") if all(note in other.split("; ") for other in part.note)
+        ]
+        name = join([names[-1], notes.mark(*common)])
+        cells = {row.metric: _estimate(row, notes, common) for row in part.itertuples()}
+        counts = join([number(part.subjects.iloc[0]), tag("small", f"{part.cases.iloc[0]:,} cases")])
+        lines.append([*names[:-1], name, counts, *(cells.get(metric, "") for metric in metrics)])
+    arrows = {1: " \u2191", -1: " \u2193", 0: ""}
+    header = [
+        tag("abbr", name + arrows[DEFINITIONS[name].direction], title=DEFINITIONS[name].formula) for name in metrics
+    ]
+    numeric = range(len(keys), len(keys) + 1 + len(metrics))
+    return join([grid([*keys, "subjects", *header], lines, numeric), notes.listed()])
+
+
+def _estimate(row: Any, notes: _Footnotes, common: list[str]) -> Html:
+    mark = notes.mark(*(note for note in row.note.split("; ") if note not in common))
+    if pd.isna(row.value):
+        return join([tag("span", "undefined", css="muted"), mark])
+    lines = [
+        "" if pd.isna(row.low) else f"{row.low:z.3f} to {row.high:z.3f}",
+        "" if pd.isna(row.noise_floor) else f"floor {row.noise_floor:.3f}",
+    ]
+    return join([f"{row.value:z.3f}", mark, *(tag("small", line) for line in lines if line)])
