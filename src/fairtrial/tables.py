@@ -7,7 +7,7 @@ import re
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -203,9 +203,10 @@ def _fit(sample: str, delimiter: str, wanted: list[str]) -> tuple[bool, bool, fl
     head = list(
         islice(csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True), _HEAD_ROWS)
     )
-    if not (head := [row for row in head if _filled(row)]):
+    if not any(map(_filled, head)):
         return False, False, 0, 0
     header = head[_header_place(head, wanted)]
+    head = [row for row in head if _filled(row)]
     return (
         _holds(header, wanted),
         len(header) > 1,
@@ -241,7 +242,11 @@ def _header_place(head: Sequence[Row], wanted: list[str]) -> int:
     if wanted and (places := [place for place, row in enumerate(head) if _holds(row, wanted)]):
         return max(places, key=filled.__getitem__)
     wide = [place for place, count in enumerate(filled) if count > max(filled) / 2]
-    return next((place for place in wide if not head[place][0].startswith("# ")), wide[0])
+    for place, following in pairwise(wide):
+        set_apart = following > place + 1 and len(head[place]) < filled[following]
+        if not set_apart and not head[place][0].startswith("# "):
+            return place
+    return wide[-1]
 
 
 def _assemble(path: Path, rows: Iterator[Row], wanted: list[str]) -> pd.DataFrame:

@@ -79,8 +79,8 @@ def _read_column(
         known = known if len(known) else values[~np.isnan(values)]
         # Above the smallest value, or a column of mostly zeros would have one group.
         cut = max(np.median(known), known[known > known.min()].min(initial=known.max()))
-        cut = float(f"{cut:.6g}")
-        return replace(_binned(values, (cut,)), note=f"no bins were stated, so it is cut at its median, {cut:g}")
+        cut = float(f"{cut:.4g}")
+        return replace(_binned(values, (cut,)), note=f"no bins were stated, so it is cut near its median, {cut:g}")
     return _grouped(source.names(column, limit, blanks=True))
 
 

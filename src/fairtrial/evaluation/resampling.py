@@ -5,7 +5,9 @@ and its resamples are one product with it. Shapes use G groups, K classes and D 
 is the data as observed.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -17,8 +19,11 @@ MAX_WEIGHTS = 2_000_000_000  # subjects x resamples, one byte each
 MAX_CELLS = 20_000_000  # groups x (classes + calibration bins) x resamples
 ECE_BINS = 10
 _SEED = 0
-_CHUNK = 64  # resamples multiplied at a time, so that their weights stay in the cache
 _BLOCK = 16  # score levels to a block of the running sum behind AUC
+# Products are taken in pieces that fit the processor's cache, so that time grows with the rows and no faster.
+_FEW_SUBJECTS = 4096  # the weights of so few fit it whole
+_TILE_SUBJECTS = 1024
+_TILE_BLOCKS = 8
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # of a sparse matrix: row, subject, value
 
@@ -30,11 +35,12 @@ def draw_weights(subjects: int, resamples: int) -> list[np.ndarray]:
     """
     rng = np.random.default_rng(_SEED)
     chunks = []
-    for start in range(0, resamples, _CHUNK):
-        counts = np.empty((min(_CHUNK, resamples - start), subjects), np.uint8)
+    width, kind = (128, np.float32) if subjects <= _FEW_SUBJECTS else (512, np.uint8)
+    for start in range(0, resamples, width):
+        counts = np.empty((min(width, resamples - start), subjects), np.uint8)
         for row in counts:
             row[:] = np.bincount(rng.integers(subjects, size=subjects), minlength=subjects)
-        chunks.append(np.ascontiguousarray(counts.T))
+        chunks.append(counts.T.astype(kind, order="C"))
     return chunks
 
 
@@ -83,9 +89,8 @@ class Resampler:
         self._weights = draw_weights(self.subjects, resamples)
         self._draws = 1 + resamples
         cells = (self.group * self.classes + self.label, self.subject, np.ones(len(self.case)))
-        self._actual = self._sum(self._matrix([cells], len(self.groups) * self.classes), [])[0].reshape(
-            len(self.groups), self.classes, -1
-        )
+        actual = self._sum(self._matrix([cells], len(self.groups) * self.classes))
+        self._actual = actual.reshape(len(self.groups), self.classes, -1)
 
     def _check_size(self, resamples: int) -> None:
         if self.subjects * resamples > MAX_WEIGHTS:
@@ -113,10 +118,10 @@ class Resampler:
             bins = calibration_bins(confidence)[self.case]
             entries.append((start + 2 * classes, self.subject, squares[self.case]))
             entries.append((start + 2 * classes + 1 + bins, self.subject, (outcome - confidence)[self.case]))
-        rankings = [self._ranking(scores, target) for scores, target in zip(run.scores, scored, strict=True)]
-        sums, pairs = self._sum(self._matrix(entries, groups * width), rankings)
-        sums = sums.reshape(groups, width, -1)
-        if not scored:
+        sums = self._sum(self._matrix(entries, groups * width)).reshape(groups, width, -1)
+        if scored:
+            pairs = np.stack([self._ordered_pairs(*one) for one in zip(run.scores, scored, strict=True)], axis=1)
+        else:
             sums[:, 2 * classes :] = np.nan
             pairs = np.full((groups, 1 if classes == 2 else classes, self._draws), np.nan)
         misses, false_alarms, squared_error, residuals = np.split(sums, [classes, 2 * classes, 2 * classes + 1], axis=1)
@@ -126,26 +131,35 @@ class Resampler:
         row, subject, value = (np.concatenate(part) for part in zip(*entries, strict=True))
         return sparse.coo_array((value, (row.astype(np.int32), subject)), shape=(rows, self.subjects))
 
-    def _sum(self, linear: sparse.coo_array, rankings: list["_Ranking"]) -> tuple[np.ndarray, np.ndarray]:
-        sums = np.empty((linear.shape[0], self._draws))
-        pairs = np.empty((len(self.groups), len(rankings), self._draws))
-        # The observed values are exact. Resamples only feed a variance, for which single precision is ample.
-        matrices = [linear, *(ranking.matrix for ranking in rankings)]
-        single = [
-            matrices[0].tocsc().astype(np.float32),
-            *(matrix.tocsr().astype(np.float32) for matrix in matrices[1:]),
+    def _sum(self, matrix: sparse.coo_array) -> np.ndarray:
+        """[row, D]. The observed sums are exact; resamples only feed a variance, for which float32 is ample."""
+        columns = sparse.csc_array((matrix.data.astype(np.float32), matrix.coords), matrix.shape)
+        parts = [slice(start, start + _TILE_SUBJECTS) for start in range(0, self.subjects, _TILE_SUBJECTS)]
+        tiles = [(part, columns[:, part]) for part in parts]
+        resampled = [
+            sum((tile @ weights[part].astype(np.float32, copy=False)).astype(float) for part, tile in tiles)
+            for weights in self._weights
         ]
-        start = 0
-        for chunk in (np.ones((self.subjects, 1)), *self._weights):
-            weights, (first, *others) = (chunk.astype(np.float32), single) if start else (chunk, matrices)
-            draws = slice(start, start := start + chunk.shape[1])
-            sums[:, draws] = first @ weights
-            for place, (ranking, matrix) in enumerate(zip(rankings, others, strict=True)):
-                pairs[:, place, draws] = ranking.ordered_pairs(matrix @ weights)
-        return sums, pairs
+        return np.column_stack([matrix @ np.ones(self.subjects), *resampled])
 
-    def _ranking(self, scores: np.ndarray, target: int) -> "_Ranking":
-        """Sort one class's scores within every group at once.
+    def _ordered_pairs(self, scores: np.ndarray, target: int) -> np.ndarray:
+        """[G, D]: the numerator of one class's AUC."""
+        matrix, first_blocks, height = self._ranking(scores, target)
+        observed = (matrix @ np.ones(self.subjects)).reshape(-1, height, 1)
+        rows = sparse.csr_array((matrix.data.astype(np.float32), matrix.coords), matrix.shape)
+        products: Iterable[Iterable[np.ndarray]]
+        if self.subjects <= _FEW_SUBJECTS:
+            products = ([rows @ weights] for weights in self._weights)
+        else:
+            tiles = [_compact(rows[start : start + height]) for start in range(0, rows.shape[0], height)]
+            products = (
+                (tile @ weights.take(used, axis=0).astype(np.float32) for used, tile in tiles)
+                for weights in self._weights
+            )
+        return np.hstack([_count_pairs(levels, first_blocks) for levels in chain([observed], products)])
+
+    def _ranking(self, scores: np.ndarray, target: int) -> tuple[sparse.coo_array, np.ndarray, int]:
+        """A matrix to [tile, step in a block, negatives or positives, block]; each group's first block; a tile's rows.
 
         Positives with no negative between them form one level. A negative counts towards the first level above it, or
         half towards each of a tied level and the next, so a running sum gives the negatives below each level.
@@ -166,11 +180,14 @@ class Resampler:
         levels = np.bincount(level_groups, minlength=len(self.groups))
         blocks = levels // _BLOCK + 1
         first_blocks, total = np.cumsum(blocks) - blocks, int(blocks.sum())
+        per_tile = total if self.subjects <= _FEW_SUBJECTS else _TILE_BLOCKS
+        height = 2 * _BLOCK * per_tile
         shift = first_blocks * _BLOCK - (np.cumsum(levels) - levels)
 
         def rows(level: np.ndarray, groups: np.ndarray, side: int) -> np.ndarray:
             block, step = np.divmod(level + shift[groups], _BLOCK)
-            return (2 * step + side) * total + block
+            tile, block = np.divmod(block, per_tile)
+            return tile * height + (2 * step + side) * per_tile + block
 
         below, above = (np.searchsorted(level_keys, negative_keys, side) for side in ("left", "right"))  # type: ignore[call-overload]
         tied, groups, subjects = below != above, group[~positive], subject[~positive]
@@ -179,24 +196,32 @@ class Resampler:
             (rows(above, groups, 0), subjects, np.where(tied, 0.5, 1)),
             (rows(below[tied], groups[tied], 0), subjects[tied], np.full(tied.sum(), 0.5)),
         ]
-        return _Ranking(self._matrix(entries, 2 * _BLOCK * total), first_blocks)
+        return self._matrix(entries, height * -(-total // per_tile)), first_blocks, height
 
 
-@dataclass(frozen=True)
-class _Ranking:
-    """Maps subjects' weights to [step within a block, negatives or positives, block]."""
+def _compact(tile: sparse.csr_array) -> tuple[np.ndarray, sparse.csr_array]:
+    """The columns that a matrix uses, and the matrix without the others."""
+    used, columns = np.unique(tile.indices, return_inverse=True)
+    return used, sparse.csr_array((tile.data, columns.astype(np.int32), tile.indptr), (tile.shape[0], len(used)))
 
-    matrix: sparse.coo_array
-    first_blocks: np.ndarray  # [G]
 
-    def ordered_pairs(self, weights: np.ndarray) -> np.ndarray:
-        """[G, draws]. A running sum in blocks takes a few wide additions, where `cumsum` takes one per element."""
-        steps = weights.reshape(_BLOCK, 2, -1, weights.shape[1])
-        negatives, positives = steps[:, 0], steps[:, 1]
+def _count_pairs(tiles: Iterable[np.ndarray], first_blocks: np.ndarray) -> np.ndarray:
+    """Sum over each group's levels of (positives at the level) x (negatives up to it), as [G, draws].
+
+    A running sum in blocks takes a few wide additions, where `cumsum` takes one per element.
+    """
+    pairs, positives_by_block, earlier_by_block = [], [], []
+    carried = np.zeros(1)
+    for tile in tiles:
+        negatives, positives = tile.reshape(_BLOCK, 2, -1, tile.shape[1]).swapaxes(0, 1)
         for step in range(1, _BLOCK):
             negatives[step] += negatives[step - 1]
-        within = np.einsum("sbd,sbd->bd", negatives, positives)
-        block_negatives, block_positives = negatives[-1].astype(float), positives.sum(axis=0).astype(float)
-        earlier = np.cumsum(block_negatives, axis=0) - block_negatives  # earlier groups' negatives included
-        pairs = np.add.reduceat(within + earlier * block_positives, self.first_blocks)
-        return pairs - earlier[self.first_blocks] * np.add.reduceat(block_positives, self.first_blocks)
+        running = carried + np.cumsum(negatives[-1], axis=0, dtype=float)
+        carried, earlier, block_positives = running[-1], running - negatives[-1], positives.sum(axis=0)
+        pairs.append(np.einsum("sbd,sbd->bd", negatives, positives) + earlier * block_positives)
+        positives_by_block.append(block_positives)
+        earlier_by_block.append(earlier)
+    # The running sum passed through earlier groups, whose negatives are no part of this group's pairs.
+    foreign = np.vstack(earlier_by_block)[first_blocks]
+    group_positives = np.add.reduceat(np.vstack(positives_by_block), first_blocks, dtype=float)
+    return np.add.reduceat(np.vstack(pairs), first_blocks) - foreign * group_positives

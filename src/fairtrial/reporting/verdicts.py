@@ -60,7 +60,7 @@ def claims_section(evaluation: Evaluation) -> str:
         cards.append(
             tag(
                 "section",
-                tag("h3", claim.statement),
+                tag("h3", f"Claim: {claim.statement}"),
                 tag("p", _badge(claim.verdict), " ", " ".join(filter(None, sentences))),
                 _forest(rows, said=claim.warnings),
                 bullets(claim.warnings.split("; "), "warnings"),

@@ -1,0 +1,191 @@
+"""Values against scikit-learn, fairlearn and published figures."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from evaluation.samples import estimate, judged
+from fairlearn import metrics as fair
+from sklearn import metrics as sk
+from sklearn.calibration import calibration_curve
+
+from fairtrial.evaluation import resampling
+from fairtrial.evaluation.measures import measure
+from fairtrial.evaluation.metrics import DEFINITIONS, equity_scaled
+from fairtrial.evaluation.predictions import load
+from fairtrial.evaluation.quantities import plan
+from fairtrial.evaluation.settings import METRICS, JudgeSettings
+
+
+def random_table(seed: int, classes: int, cases: int = 700) -> pd.DataFrame:
+    """Coarse scores give many ties, and a subject can have several labels."""
+    rng = np.random.default_rng(seed)
+    label = rng.integers(classes, size=cases)
+    votes = rng.integers(1, 4 + 20 * seed, (cases, classes)) + (2 + 5 * seed) * np.eye(classes)[label]
+    scores = votes / votes.sum(axis=1, keepdims=True)
+    table = pd.DataFrame(
+        {"label": label, "subject": rng.integers(cases, size=cases), "site": rng.choice(list("abc"), cases)}
+    )
+    if classes == 2:
+        return table.assign(score=scores[:, 1], prediction=(scores[:, 1] >= 0.5) * 1)
+    return table.assign(**{f"score_{k}": scores[:, k] for k in range(classes)}, prediction=scores.argmax(axis=1))
+
+
+def calibration_error(outcome: pd.Series, confidence: pd.Series) -> float:
+    observed, expected = calibration_curve(outcome, confidence, n_bins=10)
+    counts = pd.cut(confidence, np.linspace(0, 1, 11), include_lowest=True).value_counts(sort=False)
+    return np.average(np.abs(observed - expected), weights=counts[counts > 0])
+
+
+def reference_levels(part: pd.DataFrame) -> dict[str, float]:
+    label, prediction = part.label, part.prediction
+    values = {
+        "accuracy": sk.accuracy_score(label, prediction),
+        "balanced_accuracy": sk.balanced_accuracy_score(label, prediction),
+        "macro_f1": sk.f1_score(label, prediction, average="macro"),
+    }
+    if "score" in part:
+        return values | {
+            "auc": sk.roc_auc_score(label, part.score),
+            "tpr": fair.true_positive_rate(label, prediction),
+            "fpr": fair.false_positive_rate(label, prediction),
+            "positive_rate": fair.selection_rate(label, prediction),
+            "brier": sk.brier_score_loss(label, part.score),
+            "ece": calibration_error(label, part.score),
+        }
+    scores = part.filter(like="score_")
+    return values | {
+        "auc": sk.roc_auc_score(label, scores, multi_class="ovr"),
+        "tpr": sk.recall_score(label, prediction, average="macro"),
+        "fpr": np.mean([fair.false_positive_rate(label == k, prediction == k) for k in label.unique()]),
+        "brier": sum(sk.brier_score_loss(label == k, scores[f"score_{k}"]) for k in label.unique()) / 2,
+        "ece": calibration_error(label == prediction, scores.max(axis=1)),
+    }
+
+
+def reference_gaps(label: pd.Series, prediction: pd.Series, site: pd.Series) -> dict[str, float]:
+    rates = {"tpr": fair.true_positive_rate, "fpr": fair.false_positive_rate}
+    frame = fair.MetricFrame(metrics=rates, y_true=label, y_pred=prediction, sensitive_features=site)
+    ranges, pairs = frame.difference(), [a - b for a, b in combinations(frame.by_group.to_numpy(), 2)]
+    return {
+        "dpd": fair.demographic_parity_difference(label, prediction, sensitive_features=site),
+        "eod": fair.equalized_odds_difference(label, prediction, sensitive_features=site),
+        **dict.fromkeys(("tpr_gap", "eopp1"), ranges.tpr),
+        **dict.fromkeys(("fpr_gap", "eopp0"), ranges.fpr),
+        "eodd": max(abs(pair.sum()) for pair in pairs),
+        "eodd_halved": max(abs(pair.mean()) for pair in pairs),
+        "eodd_abs": max(abs(pair).sum() for pair in pairs),
+    }
+
+
+@pytest.mark.parametrize(("seed", "classes"), [(0, 2), (1, 2), (2, 2), (3, 2), (0, 3), (1, 5)])
+def test_values_equal_scikit_learn_and_fairlearn(seed, classes):
+    table = random_table(seed, classes)
+    groups = {site: reference_levels(part) for site, part in table.groupby("site")}
+    overall = reference_levels(table)
+    targets = [1] if classes == 2 else range(classes)
+    gaps = pd.DataFrame(
+        reference_gaps((table.label == k) * 1, (table.prediction == k) * 1, table.site) for k in targets
+    )
+    aucs = np.array([values["auc"] for values in groups.values()])
+    expected = {
+        ("", ""): overall,
+        ("site", ""): {
+            **gaps.mean(),
+            "worst_auc": aucs.min(),
+            "es_auc": overall["auc"] / (1 + abs(aucs - overall["auc"]).sum()),
+        },
+        ("site", "c - a"): {metric: groups["c"][metric] - groups["a"][metric] for metric in overall},
+        **{("site", site): values for site, values in groups.items()},
+    }
+    found = judged(table.drop(columns="prediction"), {"contrasts": {"site": ["c", "a"]}}).estimates.dropna(
+        subset="value"
+    )
+    assert {(row.attribute, row.group, row.metric): row.value for row in found.itertuples()} == pytest.approx(
+        {(*scope, metric): value for scope, values in expected.items() for metric, value in values.items()}, abs=1e-9
+    )
+
+
+@pytest.mark.parametrize(("classes", "cases"), [(2, 700), (4, 700), (2, 9000), (3, 9000)])
+def test_a_resample_equals_the_table_with_its_subjects_repeated(classes, cases):
+    """With 9,000 cases the products are taken in tiles."""
+    table = random_table(2, classes, cases)
+    split = load(table, JudgeSettings()).conditions[0].test
+    resampler = resampling.Resampler(split, 600)
+    series = measure(split.runs["model"].values(), resampler, plan(split, resampler, []).values()).series
+    weights = np.hstack(resampling.draw_weights(resampler.subjects, 600)).astype(int)
+    assert (weights.sum(axis=0) == table.subject.nunique()).all()
+    for draw in (0, 599):
+        repeated = table.loc[table.index.repeat(weights[split.subjects, draw])]
+        for scope, part in {("", ""): repeated, ("site", "c"): repeated[repeated.site == "c"]}.items():
+            for metric, value in reference_levels(part).items():
+                assert series[metric, *scope].draws[draw] == pytest.approx(value, abs=1e-6), metric
+
+
+# FairCLIP's README: overall AUC, then the group AUCs and ES-AUC for race, gender and ethnicity.
+PUBLISHED = [
+    (0.6902, (0.7078, 0.7242, 0.6741, 0.6464), (0.6628, 0.7253, 0.6495), (0.6940, 0.5830, 0.6212)),
+    (0.7106, (0.7306, 0.7357, 0.6973, 0.6714), (0.6786, 0.7518, 0.6621), (0.7154, 0.5583, 0.6141)),
+    (0.7222, (0.7378, 0.7728, 0.7102, 0.6698), (0.6923, 0.7591, 0.6770), (0.7260, 0.6052, 0.6443)),
+    (0.7275, (0.7624, 0.7697, 0.7126, 0.6662), (0.6955, 0.7676, 0.6786), (0.7316, 0.6156, 0.6519)),
+]
+
+
+@pytest.mark.parametrize("published", PUBLISHED)
+def test_es_auc_reproduces_published_rows(published):
+    overall, *attributes = published
+    for *groups, expected in attributes:
+        assert equity_scaled(np.array(overall), np.array(groups)) == pytest.approx(expected, abs=0.0002)
+
+
+def from_confusions(**confusions: list[list[int]]) -> pd.DataFrame:
+    rows = [
+        (tone, label, prediction)
+        for tone, confusion in confusions.items()
+        for (label, prediction), count in np.ndenumerate(confusion)
+        for _ in range(count)
+    ]
+    return pd.DataFrame(rows, columns=["tone", "label", "prediction"])
+
+
+def test_equalised_odds_variants_on_a_known_vector():
+    evaluation = judged(from_confusions(a=[[8, 1, 1], [2, 6, 2], [0, 1, 9]], b=[[6, 3, 1], [0, 9, 1], [3, 1, 6]]))
+    expected = {"eopp0": 1 / 15, "eopp1": 4 / 15, "eodd_halved": 0.15, "eodd": 0.3, "eodd_abs": 1 / 3}
+    assert {metric: estimate(evaluation, metric, "tone").value for metric in expected} == pytest.approx(expected)
+    assert estimate(evaluation, "auc").note.startswith("the table has no scores")
+
+
+def test_opposite_gaps_cancel_only_in_eodd():
+    evaluation = judged(from_confusions(a=[[9, 1], [1, 9]], b=[[7, 3], [3, 7]]))
+    found = [estimate(evaluation, metric, "tone").value for metric in ("eodd", "eodd_abs", "eod", "dpd")]
+    assert found == pytest.approx([0, 0.4, 0.2, 0])
+
+
+def test_a_rare_class_is_left_out_of_a_gap_and_listed():
+    evaluation = judged(from_confusions(a=[[8, 2, 0], [2, 8, 0], [0, 0, 10]], b=[[6, 4, 0], [2, 8, 0], [9, 0, 0]]))
+    gap = estimate(evaluation, "eopp1", "tone")
+    assert gap.value == pytest.approx(0.1)
+    assert "fewer than 10 subjects in a compared group: 2" in gap.note
+
+
+def test_a_group_with_one_class_is_undefined_and_named():
+    table = pd.DataFrame({"label": [0, 1, 0, 1, 0, 0], "score": [0.1, 0.9, 0.2, 0.8, 0.1, 0.3], "g": list("aaaabb")})
+    evaluation = judged(table)
+    for metric, group in [("auc", "b"), ("tpr", "b"), ("worst_auc", ""), ("es_auc", ""), ("eod", "")]:
+        found = estimate(evaluation, metric, "g", group)
+        assert np.isnan(found.value)
+        assert "g 'b' has no positive subjects" in found.note
+    small = estimate(evaluation, "fpr", "g", "b")
+    assert (small.value, small.subjects) == (0, 2)
+    assert np.isnan(small.low)
+
+
+def test_a_perfect_rate_still_has_an_interval():
+    found = estimate(judged(from_confusions(a=[[20, 0], [0, 20]])), "tpr")
+    assert (found.value, found.high) == (1, 1)
+    assert 0.8 < found.low < 0.85  # Wilson's for 20 of 20 is 0.839
+
+
+def test_every_metric_has_a_definition():
+    assert tuple(DEFINITIONS) == METRICS

@@ -1,0 +1,114 @@
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from fairtrial import tables
+from fairtrial.errors import UserError
+from fairtrial.tables import numbers, read_table
+
+CLEAN = "case,patient_sex,score\n007,féminin,0.25\n8,NA,\n9,None,1\n"
+SAVED = {
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ",").encode(),
+    "quoted decimal commas": CLEAN.replace("0.25", '"0,25"').encode(),
+    "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "Windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "title": ("Results, second try\n\n" + CLEAN).encode(),
+    "padded title": ("Results,,\n,,\n" + CLEAN).encode(),
+    "Excel's hint": ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n").encode(),
+    "empty columns": CLEAN.replace("\n", ",,\n").encode(),
+    "spaces": CLEAN.replace("case,patient_sex", "CASE,Patient Sex").replace(",", " , ").encode(),
+    "repeated header": CLEAN.replace("8,", "case,patient_sex,score\n8,").encode(),
+}
+
+
+def assert_clean(table: pd.DataFrame) -> None:
+    assert list(table) == ["case", "patient_sex", "score"]
+    assert table.case.tolist() == ["007", "8", "9"]
+    assert table.patient_sex.tolist() == ["féminin", "NA", "None"]
+    np.testing.assert_array_equal(numbers(table, "score", "t"), [0.25, np.nan, 1])
+
+
+@pytest.mark.parametrize("required", [(), ("Case",)])
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_reads_alike_however_it_was_saved(tmp_path, form, required):
+    (path := tmp_path / "t.csv").write_bytes(SAVED[form])
+    assert_clean(read_table(path, required))
+
+
+def test_parquet_and_the_right_sheet_of_a_workbook(tmp_path):
+    frame = pd.DataFrame(
+        {"Case": ["007", "8", "9"], "Patient Sex": ["féminin", "NA", "None"], "score": [0.25, None, 1]}
+    )
+    frame.set_axis([5, 3, 9]).to_parquet(tmp_path / "t.parquet")
+    assert_clean(read_table(tmp_path / "t.parquet"))
+    path = tmp_path / "t.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"notes": ["see the next sheet"]}).to_excel(book, sheet_name="About", index=False)
+        frame.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+    assert_clean(table := read_table(path, ["case"]))
+    assert table.index.tolist() == [4, 5, 6]
+    book = openpyxl.load_workbook(path)
+    book.copy_worksheet(book["Data"])
+    book.save(path)
+    with pytest.raises(UserError, match="the sheets Data, Data Copy could each be the table"):
+        read_table(path, ["case"])
+
+
+def test_long_quoted_cells_and_row_numbers(tmp_path):
+    report = 'Optic disc; cup "large", rim; thin;\n' * 10_000 + "End."
+    (path := tmp_path / "t.csv").write_text('case,report\n\n1,"{}"\n2,short\n'.format(report.replace('"', '""')))
+    assert read_table(path, ["report"]).report.to_dict() == {3: report, 4: "short"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"cases,score\n1,2\n", r"no column 'case' \(did you mean 'cases'"),
+        (b"case,score\n1,0,5\n", "row 2 has 3 cells, but the header has 2"),
+        (b'case,score\n1,"0.5\n2,0.1\n', "quotation mark from line 2"),
+        (b"case,Score,score\n1,2,3\n", "more than one column 'score'"),
+        ("case,sex\n1,женский\n".encode("cp1251"), "save it as UTF-8"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + b"x" * 50, "not a CSV"),
+        (b"PK\x03\x04 cut off", "not a readable xlsx"),
+        (b"PAR1 cut off", "not a readable Parquet"),
+        (b"\xd0\xcf\x11\xe0", "old .xls"),
+    ],
+)
+def test_a_bad_file_gets_a_message(tmp_path, content, message):
+    (path := tmp_path / "t.csv").write_bytes(content)
+    with pytest.raises(UserError, match=f"t.csv: .*{message}"):
+        read_table(path, ["case"])
+
+
+def test_the_row_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_ROWS", 2)
+    (path := tmp_path / "t.csv").write_text(CLEAN, encoding="utf-8")
+    with pytest.raises(UserError, match="limit of 2 rows"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [(["1e-3", ".5", "-2"], [0.001, 0.5, -2]), (["0,532", "1,000"], [0.532, 1]), (["85%", "1,5 %"], [0.85, 0.015])],
+)
+def test_numbers(cells, expected):
+    assert numbers(pd.DataFrame({"x": cells}), "x", "t.csv").tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1", "high"], "not a number"),
+        (["1", "inf"], "not a number"),
+        (["2.5", "1,234"], "thousands"),
+        (["2,5", "1.234"], "thousands"),
+    ],
+)
+def test_doubtful_numbers_are_refused(cells, message):
+    with pytest.raises(UserError, match=f"t.csv: column 'x' .*{message}.*row 3 .'{cells[1]}"):
+        numbers(pd.DataFrame({"x": cells}, index=[2, 3]), "x", "t.csv")
