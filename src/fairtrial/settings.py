@@ -32,6 +32,21 @@ class Settings(BaseModel):
             raise ValueError("; ".join(f"unknown key '{key}' ({suggest(key, cls.model_fields)})" for key in unknown))
         return values
 
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_nested_defaults(cls, values: Any) -> Any:
+        """Giving one key of a section leaves the others as that section's default has them."""
+        if not isinstance(values, dict):
+            return values
+        defaults = {
+            key: field.default for key, field in cls.model_fields.items() if isinstance(field.default, Settings)
+        }
+        return values | {
+            key: default.model_dump(exclude_unset=True) | values[key]
+            for key, default in defaults.items()
+            if isinstance(values.get(key), dict)
+        }
+
 
 def parse(kind: type[T], values: Any, where: str) -> T:
     """Validate `values`, which stand at the dotted key `where`, listing every problem with its own key."""

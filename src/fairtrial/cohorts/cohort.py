@@ -1,0 +1,45 @@
+"""The cohort format: `images.npy`, `cases.parquet` and `card.json`."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairtrial import formats
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class Cohort:
+    images: np.ndarray  # (cases, side, side, 3) uint8, memory-mapped
+    cases: pd.DataFrame  # case, subject, split, label (class index), note, image_hash, then the attributes
+    card: dict[str, Any]
+
+    @property
+    def classes(self) -> list[str]:
+        return self.card["classes"]
+
+    @property
+    def attributes(self) -> list[str]:
+        return self.card["attributes"]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Cohort":
+        card = json.loads((folder / "card.json").read_bytes())
+        formats.require("cohort", card.get("format"), folder)
+        return cls(np.load(folder / "images.npy", mmap_mode="r"), pd.read_parquet(folder / "cases.parquet"), card)
+
+
+def create_images(folder: Path, count: int, size: int) -> np.memmap:
+    folder.mkdir(parents=True, exist_ok=True)
+    return np.lib.format.open_memmap(folder / "images.npy", "w+", np.uint8, (count, size, size, 3))
+
+
+def write_cases(folder: Path, cases: pd.DataFrame, **card: Any) -> None:
+    cases.to_parquet(folder / "cases.parquet", index=False)
+    card = {"format": formats.VERSIONS["cohort"], **card}
+    (folder / "card.json").write_text(json.dumps(card, indent=2) + "\n")

@@ -1,0 +1,75 @@
+"""Columns that the params add to a cohort: groups from numbers, and what users supply in tables of their own."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from fairtrial.cohorts.cohort import SPLITS
+from fairtrial.cohorts.settings import Column, Prepared, SplitFiles
+from fairtrial.cohorts.source import Folder, refuse, unique
+from fairtrial.errors import UserError
+from fairtrial.tables import column_name, numbers, read_table
+
+DEFAULT_CUT = 41.0  # degrees between skin types 2 and 3
+
+
+def notes(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks: list[str]) -> pd.Series:
+    if settings.notes:
+        cases = cases.assign(note=_supplied(cases, settings.notes, folder, numeric=False).fillna(""))
+    if "note" not in cases:
+        return pd.Series("", cases.index)
+    if empty := int((cases["note"] == "").sum()):
+        remarks.append(f"{empty:,} of {len(cases):,} cases have an empty note.")
+    return cases["note"]
+
+
+def with_groups(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks: list[str]) -> pd.DataFrame:
+    """Replace binned numbers by their groups, and add the tone groups. An unknown value is the empty text."""
+    cases = cases.copy()
+    for name, cuts in settings.bins.items():
+        cuts = sorted(set(cuts))
+        labels = [f"under {cuts[0]:g}", *(f"{low:g} to under {high:g}" for low, high in pairwise(cuts))]
+        bins = pd.cut(cases[name], [-np.inf, *cuts, np.inf], right=False, labels=[*labels, f"{cuts[-1]:g} and over"])
+        cases[name] = bins.astype(object).fillna("").astype(str)
+    if tone := settings.tone:
+        if tone.supplied:
+            cases["ita_supplied"] = _supplied(cases, tone.supplied, folder, numeric=True)
+        for name, estimator in tone.columns().items():
+            angles = cases[f"ita_{estimator}"]
+            cut = DEFAULT_CUT if tone.degrees is None else tone.degrees
+            if tone.quantile:
+                cut = angles[cases["split"] == "train"].quantile(tone.quantile)
+            cases[name] = np.select([angles <= cut, angles > cut], ["darker", "lighter"], "")
+            remarks.append(f"{name} is apparent tone by the {estimator} estimator: darker is ITA up to {cut:.1f}°.")
+    return cases
+
+
+def with_listed_split(cases: pd.DataFrame, files: SplitFiles, folder: Folder, remarks: list[str]) -> pd.DataFrame:
+    listed: dict[str, str] = {}
+    for split in SPLITS:
+        path, key = folder.require(getattr(files, split)), column_name(files.key)
+        ids = _case_ids(read_table(path, [key])[key])
+        refuse(ids.isin(listed), ids, path, "lists cases of an earlier split")
+        listed |= dict.fromkeys(ids, split)
+    cases = cases.assign(split=cases["case"].map(listed))
+    unlisted, unknown = cases["split"].isna(), len(listed.keys() - set(cases["case"]))
+    remarks.append(
+        f"The split is supplied: {unlisted.sum():,} cases are in no split file and were left out, "
+        f"and {unknown:,} listed ids match no case."
+    )
+    return cases[~unlisted]
+
+
+def _supplied(cases: pd.DataFrame, column: Column, folder: Folder, *, numeric: bool) -> pd.Series:
+    path, key, name = folder.require(column.file), column_name(column.key), column_name(column.column)
+    table = read_table(path, [key, name])
+    table = unique(table[[key, name]].assign(**{key: _case_ids(table[key])}), key, path)
+    if not cases["case"].isin(table[key]).any():
+        raise UserError(f"{path}: column {key} names no case; case ids look like {cases['case'].iloc[0]}")
+    values = numbers(table, name, path) if numeric else table[name]
+    return cases["case"].map(values.set_axis(table[key]))
+
+
+def _case_ids(names: pd.Series) -> pd.Series:
+    return names.str.replace(r"(?i)\.(jpe?g|png|dcm|npz)$", "", regex=True)

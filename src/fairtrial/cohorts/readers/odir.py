@@ -1,0 +1,31 @@
+"""ODIR-5K as glaucoma against all other eyes. The note is the eye's diagnostic keywords."""
+
+import pandas as pd
+
+from fairtrial.cohorts.settings import Odir
+from fairtrial.cohorts.source import SEXES, Folder, Source, coded, refuse, unique
+from fairtrial.tables import column_name, numbers, read_table
+
+
+def read(folder: Folder, settings: Odir) -> Source:
+    path = folder.require("full_df.csv")
+    left, right = (column_name(f"{eye}-Diagnostic Keywords") for eye in ("Left", "Right"))
+    table = read_table(path, ["id", "patient_age", "patient_sex", left, right, "labels", "filename"])
+    table = unique(table, "filename", path)
+    parts = table["filename"].str.lower().str.extract(r"^(.+_(left|right))\.jpg$")
+    refuse(parts[0].isna(), table["filename"], path, "is not like 12_left.jpg")
+    letter = table["labels"].str.upper().str.extract(r"^\W*([NDGCAHMO])\W*$")[0]
+    refuse(letter.isna(), table["labels"], path, "is not like ['G']")
+    refuse(table["id"] == "", table["id"], path, "is empty")
+    cases = pd.DataFrame(
+        {
+            "case": parts[0],
+            "subject": table["id"],
+            "label": (letter == "G").map({False: "other", True: "glaucoma"}),
+            "note": table[left].where(parts[1] == "left", table[right]).str.replace("\uff0c", ", "),
+            "sex": coded(table, "patient_sex", SEXES, path),
+            "age": numbers(table, "patient_age", path),
+            "file": folder.locate(parts[0], ".jpg", inside="preprocessed_images"),
+        }
+    )
+    return Source(cases, ["other", "glaucoma"])

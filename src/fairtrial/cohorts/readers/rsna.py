@@ -1,0 +1,68 @@
+"""The RSNA Pneumonia Detection Challenge. Its tables have a row per box; a case is an image."""
+
+import random
+import re
+from typing import Any
+
+import pandas as pd
+
+from fairtrial.cohorts import images
+from fairtrial.cohorts.settings import Rsna
+from fairtrial.cohorts.source import SEXES, Folder, Source, coded, unique
+from fairtrial.errors import UserError
+from fairtrial.tables import read_table
+
+CLASSES = {  # for each label, the class of: normal, not normal without opacity, opacity
+    "opacity": ("no opacity", "no opacity", "opacity"),
+    "abnormal": ("normal", "abnormal", "abnormal"),
+}
+FINDINGS = ("normal", "no lung opacity / not normal", "lung opacity")
+
+
+def read(folder: Folder, settings: Rsna) -> Source:
+    path, names = folder.require("stage_2_detailed_class_info.csv"), CLASSES[settings.label]
+    table = read_table(path, ["patientid", "class"])
+    labels = coded(table, "class", dict(zip(FINDINGS, names, strict=True)), path)
+    rows = pd.DataFrame({"subject": table["patientid"], "label": labels})
+    cases, remarks = unique(rows, "subject", path), []
+    cases = cases.assign(case=cases["subject"])
+    if settings.leaky_recipe:
+        cases = leaky_split(rows)
+        test = cases[cases["split"] == "test"]
+        remarks.append(
+            f"Leaky recipe: of the table's {len(test):,} test images, {(test['case'] != test['subject']).sum():,} "
+            f"are also in training. The majority rate is {test['label'].value_counts(normalize=True).max():.2%}."
+        )
+    cases["file"] = folder.locate(cases["subject"], ".dcm")
+    cases = cases.join(pd.DataFrame([_header(file) for file in cases["file"]], cases.index))
+    return Source(
+        cases, [names[0], names[2]], decode=images.decode_dicom, remarks=remarks, keep_split=settings.leaky_recipe
+    )
+
+
+def leaky_split(rows: pd.DataFrame) -> pd.DataFrame:
+    """FedISCA's recipe: shuffle the rows, boxes and all, and test on the first tenth."""
+    order = list(range(len(rows)))
+    random.Random(1).shuffle(order)
+    tests = len(rows) // 10
+    cases = rows.iloc[order].assign(split=["test"] * tests + ["train"] * (len(rows) - tests)).drop_duplicates()
+    twice = (cases["split"] == "test") & cases["subject"].duplicated(keep=False)
+    return cases.assign(case=cases["subject"].mask(twice, cases["subject"] + "_again"))
+
+
+def _header(file: str) -> dict[str, Any]:
+    import pydicom
+
+    if not file:
+        return {"sex": "", "age": float("nan"), "view": ""}
+    try:
+        dicom = pydicom.dcmread(file, stop_before_pixels=True)
+    except pydicom.errors.InvalidDicomError:
+        raise UserError(f"{file} is not a DICOM file") from None
+    with pydicom.config.disable_value_validation():  # ages are written 43, not the standard 043Y
+        years = re.fullmatch(r"(\d+)Y?", str(dicom.get("PatientAge", "")).strip())
+    return {
+        "sex": SEXES.get(str(dicom.get("PatientSex", "")).lower(), ""),
+        "age": float(years[1]) if years and int(years[1]) <= 120 else float("nan"),  # a few are over 140
+        "view": str(dicom.get("ViewPosition", "")),
+    }

@@ -1,0 +1,178 @@
+"""Settings of cohorts: the `cohorts` and `phantoms` sections of the params."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from fairtrial.settings import Name, Settings
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+Unit = Annotated[float, Field(ge=0, le=1)]
+Estimator = Literal["masked", "bevan", "supplied"]
+
+
+class Shares(Settings):
+    """The shares of subjects held out, stratified by class."""
+
+    val: Share = 0.2
+    test: Share = 0.2
+
+    @model_validator(mode="after")
+    def _leave_training_cases(self) -> Self:
+        if self.val + self.test >= 1:
+            raise ValueError("val + test must be below 1")
+        return self
+
+
+class Merged(Settings):
+    """One class made of several of the reader's."""
+
+    name: str
+    of: Annotated[list[str], Field(min_length=1)]
+
+
+class Column(Settings):
+    """One column of a table that lies in the data set's folder and is joined by case id."""
+
+    file: str
+    key: str = "case"
+    column: str
+
+
+class SplitFiles(Settings):
+    """Three tables in the data set's folder that list case ids."""
+
+    train: str
+    val: str
+    test: str
+    key: str = "image"
+
+
+class Tone(Settings):
+    """Apparent skin tone. The first estimator gives the attribute `tone`, each other one `tone_<estimator>`."""
+
+    estimators: Annotated[list[Estimator], Field(min_length=1)] = Field(default=["masked", "bevan"])
+    degrees: float | None = None  # ITA up to this is `darker`; 41 if no quantile is given either
+    quantile: Share | None = None  # of each estimator's training values
+    supplied: Column | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.degrees is not None and self.quantile is not None:
+            raise ValueError("give the cut as degrees or as quantile, not both")
+        if ("supplied" in self.estimators) != (self.supplied is not None):
+            raise ValueError("the estimator 'supplied' and the key `supplied` go together")
+        return self
+
+    def columns(self) -> dict[str, Estimator]:
+        return {"tone": self.estimators[0]} | {f"tone_{name}": name for name in self.estimators[1:]}
+
+
+class Prepared(Settings):
+    """What the cohorts of all readers have in common."""
+
+    dataset: Name
+    size: PositiveInt = 224
+    seed: int = 0
+    split: Shares = Shares()
+    official_split: bool = False  # keep the publisher's splits; `split` then only supplies a missing one
+    split_files: SplitFiles | None = None
+    max_subjects: dict[Literal["train", "val", "test"], PositiveInt] = Field(default={})
+    missing_images: Literal["error", "skip"] = "error"
+    # With two classes the last is positive. A list, because DVC does not see a mapping's order change.
+    classes: list[Merged] = Field(default=[])
+    bins: dict[Literal["age"], Annotated[list[float], Field(min_length=1)]] = Field(default={})
+    tone: Tone | None = None
+    notes: Column | None = None
+
+    def recorded(self) -> list[str]:
+        """The attributes that the reader supplies."""
+        return []
+
+    def attributes(self) -> list[str]:
+        return [*self.recorded(), *(self.tone.columns() if self.tone else [])]
+
+    def grouped(self) -> list[str]:
+        """The attributes that have groups: age needs bins."""
+        return [name for name in self.attributes() if name != "age" or "age" in self.bins]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.official_split and self.split_files:
+            raise ValueError("official_split and split_files exclude each other")
+        if len(self.classes) == 1 or len({merged.name for merged in self.classes}) < len(self.classes):
+            raise ValueError("classes: give two or more, with different names")
+        if self.bins and "age" not in self.recorded():
+            raise ValueError("bins: this data set records no age")
+        return self
+
+
+class Medmnist(Prepared):
+    reader: Literal["medmnist"]
+    name: str  # such as bloodmnist
+    resolution: Literal[28, 64, 128, 224] = 28
+    official_split: bool = True
+    lesion_index: str | None = None  # DermaMNIST: a table of split, index and image id
+
+    def recorded(self) -> list[str]:
+        return ["sex", "age"] if self.lesion_index else []
+
+
+class Isic(Prepared):
+    reader: Literal["isic2019"]
+
+    def recorded(self) -> list[str]:
+        return ["sex", "age", "source"]
+
+
+class Odir(Prepared):
+    reader: Literal["odir5k"]
+
+    def recorded(self) -> list[str]:
+        return ["sex", "age"]
+
+
+class Fairvlmed(Prepared):
+    reader: Literal["fairvlmed"]
+    official_split: bool = True
+    text: Literal["summary", "note"] = "summary"
+    codes: Literal["npz", "csv"] = "npz"  # whose attributes count where the two disagree
+    drop_unknown: bool = False  # the official loader drops held-out cases with any unknown attribute
+
+    def recorded(self) -> list[str]:
+        return ["race", "gender", "ethnicity", "language", "age"]
+
+
+class Rsna(Prepared):
+    reader: Literal["rsna"]
+    label: Literal["opacity", "abnormal"] = "opacity"
+    leaky_recipe: bool = False  # FedISCA's split of the table's rows, which puts images in both training and test
+
+    def recorded(self) -> list[str]:
+        return ["sex", "age", "view"]
+
+
+class Retinopathy(Prepared):
+    reader: Literal["eyepacs", "aptos"]
+
+
+CohortSettings = Annotated[Medmnist | Isic | Odir | Fairvlmed | Rsna | Retinopathy, Field(discriminator="reader")]
+
+
+class Phantoms(Settings):
+    """Generated lesions on skin. `tone` carries the planted bias; `sex` never has an effect."""
+
+    subjects: Annotated[int, Field(ge=10)] = 400
+    cases_per_subject: PositiveInt = 2
+    classes: Annotated[int, Field(ge=2, le=4)] = 2
+    size: Annotated[int, Field(ge=16)] = 64
+    seed: int = 0
+    split: Shares = Shares(val=0.15, test=0.4)
+    signal: Annotated[float, Field(ge=0)] = 2.5  # distance between opposite classes, in noise SDs
+    bias: Unit = 0.6  # share of the signal that darker subjects lose; at 0 no image depends on a group
+    note_signal: Unit = 0.9  # share of notes that describe the true class; the rest describe a random one
+
+    def attributes(self) -> list[str]:
+        return ["tone", "sex"]
+
+    grouped = attributes

@@ -1,0 +1,59 @@
+"""Splits and caps that never cut a subject."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from fairtrial.cohorts.cohort import SPLITS
+from fairtrial.fingerprints import digest
+
+
+def link_identical(subjects: pd.Series, hashes: pd.Series) -> pd.Series:
+    """Merge subjects that share an identical file. The merged subject takes the first of their ids."""
+    subject, names = pd.factorize(subjects)
+    file = pd.factorize(hashes)[0] + len(names)
+    nodes = int(file.max()) + 1
+    component = connected_components(coo_array((np.ones(len(file)), (subject, file)), shape=(nodes, nodes)))[1]
+    return subjects.groupby(component[subject]).transform("min")
+
+
+def shuffled(subjects: pd.Series | pd.Index, *seed: object) -> list[str]:
+    """Distinct subjects in a seeded order, which neither row order nor added subjects disturb."""
+    return sorted(set(subjects), key=lambda subject: digest(*seed, subject))
+
+
+def hold_out(cases: pd.DataFrame, shares: dict[str, float], seed: int) -> pd.Series:
+    """A split for each case: `shares` of each class's subjects, and `train` for the rest."""
+    # A subject with several labels is stratified by its rarest.
+    rarity = cases["label"].map(cases["label"].value_counts())
+    strata = cases.assign(rarity=rarity).sort_values(["rarity", "label"]).groupby("subject")["label"].first()
+    split: dict[str, str] = {}
+    for _, members in strata.groupby(strata):
+        order = shuffled(members.index, "split", seed)
+        ends = np.rint(np.cumsum(list(shares.values())) * len(order)).astype(int)
+        for name, part in zip([*shares, "train"], np.split(np.array(order), ends), strict=True):
+            split |= dict.fromkeys(part.tolist(), name)
+    return cases["subject"].map(split)
+
+
+def cap(cases: pd.DataFrame, limits: dict[str, int], seed: int) -> pd.DataFrame:
+    """At most so many subjects in each split. A higher cap keeps all subjects of a lower one."""
+    keep = pd.Series(True, cases.index)
+    for split, limit in limits.items():
+        inside = cases["split"] == split
+        keep &= ~inside | cases["subject"].isin(shuffled(cases.loc[inside, "subject"], "cap", seed)[:limit])
+    return cases[keep]
+
+
+def leakage(cases: pd.DataFrame) -> list[str]:
+    """A sentence for each pair of splits that shares subjects."""
+    found = []
+    for first, second in combinations(SPLITS, 2):
+        later = cases.loc[cases["split"] == second, "subject"]
+        shared = int(later.isin(cases.loc[cases["split"] == first, "subject"]).sum())
+        if shared:
+            found.append(f"Leakage: {shared:,} of {len(later):,} {second} cases share a subject or file with {first}.")
+    return found

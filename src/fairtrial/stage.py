@@ -1,0 +1,23 @@
+"""What every stage script shares: its arguments, its exit status, and dying with DVC."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from fairtrial.errors import exit_on_user_error
+
+
+def run(main: Callable[..., None]) -> None:
+    if parent := os.environ.get("FAIRTRIAL_PARENT"):
+        threading.Thread(target=_die_with, args=(int(parent),), daemon=True).start()
+    with exit_on_user_error():
+        main(*sys.argv[1:])
+
+
+def _die_with(parent: int) -> None:
+    # A killed DVC leaves its stage running, which could write old results over those of the next `dvc repro`.
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)

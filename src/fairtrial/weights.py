@@ -1,0 +1,51 @@
+"""Pretrained weights: a Hugging Face model at a revision, or a local file or folder with its checksum."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fairtrial.errors import UserError
+from fairtrial.fingerprints import digest, file_digest
+from fairtrial.settings import Settings
+
+
+class Weights(Settings):
+    model: str
+    revision: str = "main"
+
+    @property
+    def local(self) -> bool:
+        return self.model.startswith((".", "/")) or Path(self.model).exists()
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Wrap a library's loading call, so that a failure names the model and the fix."""
+        if self.local:
+            self._verify()
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"cannot load {self.model} at revision {self.revision}: {error}\nCheck the name and the network. "
+                "A gated model needs its licence accepted on huggingface.co, and HF_TOKEN set."
+            ) from None
+
+    def file(self, name: str) -> Path:
+        """One file of the model, downloaded if need be."""
+        from huggingface_hub import hf_hub_download
+
+        with self.loading():
+            if not self.local:
+                return Path(hf_hub_download(self.model, name, revision=self.revision))
+            path = Path(self.model)
+            return (path / name if path.is_dir() else path).resolve(strict=True)
+
+    def _verify(self) -> None:
+        # DVC cannot see a local checkpoint change, so its checksum is a parameter.
+        path = Path(self.model)
+        if not path.exists():
+            raise UserError(f"the weights {path} do not exist")
+        files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+        checksum = "sha-" + digest([file_digest(file) for file in files if file.is_file()])[:12]
+        if self.revision != checksum:
+            raise UserError(f"local weights are versioned by their checksum: set `revision: {checksum}` for {path}")

@@ -1,0 +1,19 @@
+import pytest
+
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.phantoms import generate
+from fairtrial.cohorts.settings import Phantoms
+
+
+@pytest.fixture(autouse=True)
+def own_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAIRTRIAL_STORE", str(tmp_path / "store"))
+    monkeypatch.setenv("FAIRTRIAL_DEVICE", "cpu")
+    monkeypatch.delenv("FAIRTRIAL_ENDPOINT", raising=False)
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("phantoms")
+    generate(Phantoms(subjects=60, size=64, signal=5, split={"val": 0.25, "test": 0.25}), folder)
+    return Cohort.read(folder)

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import pandas as pd
+
+from fairtrial.settings import parse
+from fairtrial.training.data import Data
+from fairtrial.training.executor import execute
+from fairtrial.training.job import Job
+from fairtrial.training.plan import merge
+from fairtrial.training.settings import Train
+
+ROOT = Path(__file__).parents[1]
+
+
+def make_job(kind, cohort, shared, seed=0, keep=False, **changes):
+    return Job(parse(kind, merge(shared, changes), "test"), seed, Data.blind(cohort), "code", keep)
+
+
+def run_trial(study, cohort, folder, settings, arms, **train):
+    """The trial's tables by name."""
+    train = Train(**{"seeds": [0], **train}, settings=settings, arms=arms)
+    execute(study, train, cohort, folder / "runs", folder / "models")
+    return {path.stem: pd.read_parquet(path) for path in (folder / "runs").glob("*.parquet")}
+
+
+def scores_by_arm(tables):
+    return {arm: rows.filter(like="score").to_numpy() for arm, rows in tables["predictions"].groupby("arm")}
+
+
+def logged(tables, table, arm, name):
+    rows = tables[table]
+    return rows[(rows.arm == arm) & (rows.name == name)]
