@@ -88,7 +88,8 @@ def test_blank_is_unknown_and_none_is_a_group():
 def test_spare_columns_are_binned_or_skipped_with_a_notice():
     number = TABLE.case.astype(int)
     table = TABLE.assign(age=number, file="img" + TABLE.case, gpu=TABLE.seed).rename(columns={"subject": "patient_id"})
-    evaluation = audit(table, resamples=100)
+    evaluation = audit(table.assign(remarks=""), metrics=["dpd"], **OPTIONS)
+    assert "columns not used as attributes: file, patient_id, remarks, gpu" in evaluation.claims.warnings.item()
     assert set(evaluation.estimates.attribute) == {"", "sex", "age"}
     assert estimate(evaluation, "auc", "age", "<99.5", arm="new").cases == 100
     for expected in ("near its median, 99.5", "column 'file'", "column 'gpu'", "--subject patient_id"):
@@ -122,7 +123,7 @@ def test_a_contrast_can_be_claimed():
         (changed("label", ""), {}, "'label' is blank: row 3"),
         (changed("label", "maybe"), {}, "'label' makes 3 classes.*row 3 .'maybe'"),
         (changed("label", 1 - TABLE.label[3]), {}, "'label' differs between runs on the same case: rows 3 .*203"),
-        (changed("sex", "other"), {"groups": ["sex"]}, "'sex' differs between runs"),
+        (changed("sex", "other"), {}, "'sex' differs between runs"),
         (changed("subject", "x"), {}, "'subject' differs between runs"),
         (TABLE.drop(index=403), {}, "has cases that arm 'old', seed 0 lacks: row 3"),
         (TABLE.assign(split="holdout"), {}, "must be test, val or train"),

@@ -175,7 +175,7 @@ def _read_text(path: Path, start: bytes, wanted: list[str]) -> pd.DataFrame:
     encoding = next((name for bom, name in _BOMS.items() if start.startswith(bom)), "utf-8-sig")
     if encoding == "utf-8-sig" and b"\0" in start:
         if start.count(0) < len(start) / 3:
-            raise UserError(f"{path}: is not a CSV, TSV, xlsx or Parquet file")
+            raise UserError(f"{path}: holds NUL bytes, so it is not a CSV, TSV, xlsx or Parquet file")
         encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
     try:
         try:

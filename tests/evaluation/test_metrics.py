@@ -187,5 +187,13 @@ def test_a_perfect_rate_still_has_an_interval():
     assert 0.8 < found.low < 0.85  # Wilson's for 20 of 20 is 0.839
 
 
+def test_a_contrast_has_newcombes_interval():
+    """For 56 of 70 against 48 of 80 it is 0.052 to 0.334; the t quantile and the resampling widen it slightly."""
+    evaluation = judged(from_confusions(a=[[20, 0], [14, 56]], b=[[20, 0], [32, 48]]), {"resamples": 4000})
+    found = estimate(evaluation, "tpr", "tone", "a - b")
+    assert (found.low, found.high) == pytest.approx((0.052, 0.334), abs=0.01)
+    assert estimate(evaluation, "fpr", "tone", "a - b").high > 0.15  # though neither group has a false positive
+
+
 def test_every_metric_has_a_definition():
     assert tuple(DEFINITIONS) == METRICS

@@ -151,7 +151,9 @@ def test_seeds_on_which_arms_are_identical_count_as_no_difference():
 
 
 def test_arms_that_no_seed_affects_can_settle_a_claim():
-    assert judged(trial({"new": 2, "old": 1}, run_noise=0), AUC, pipeline=True).claims.verdict.item() == "better"
+    evaluation = judged(trial({"new": 2, "old": 1}, run_noise=0), AUC, pipeline=True)
+    assert evaluation.claims.verdict.item() == "better"
+    assert "old is the same on every seed" in row(evaluation.comparisons, claim="c").note
 
 
 def test_single_runs_are_fixed_models():

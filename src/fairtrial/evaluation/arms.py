@@ -8,7 +8,7 @@ import numpy as np
 from fairtrial.errors import UserError
 from fairtrial.evaluation.attributes import UNKNOWN, attribute_name
 from fairtrial.evaluation.cells import fold
-from fairtrial.evaluation.inference import Effect
+from fairtrial.evaluation.inference import Effect, contrast_interval
 from fairtrial.evaluation.measures import measure
 from fairtrial.evaluation.metrics import SCORE_METRICS
 from fairtrial.evaluation.posthoc import add_baselines
@@ -46,10 +46,13 @@ class Arms:
                 found = self.find_group(attribute_name(comparison.attribute[0]), comparison.group)
                 stated += [found] if isinstance(found, Contrast) else []
         resampler = Resampler(self.split, settings.resamples)
+        self._groups = resampler.groups
         self.quantities = plan(self.split, resampler, dict.fromkeys(stated))
         self.measures = {
             arm: measure(runs.values(), resampler, self.quantities.values()) for arm, runs in self.runs.items()
         }
+        first = {arm: next(iter(runs.values())) for arm, runs in self.runs.items()}
+        self.unseeded = {arm for arm, runs in self.runs.items() if all(map(first[arm].equals, runs.values()))}
         self.near_constant = {arm: self._near_constant(arm) for arm in self.runs}
         self.guards = {arm: joined([self.near_constant[arm], self._below_majority(arm)]) for arm in self.runs}
 
@@ -102,8 +105,11 @@ class Arms:
         if quantity.too_small:
             return row | {"note": quantity.too_small}
         effect = Effect(series, quantity.smallest)
-        if not (quantity.is_gap or quantity.is_contrast or quantity.key.metric in ("brier", "ece")):
+        is_share = not quantity.is_gap and quantity.key.metric not in ("brier", "ece")
+        if is_share and not quantity.is_contrast:
             low, high = effect.share_interval()
+        elif is_share and (sides := self._sides(arm, quantity)):
+            low, high = contrast_interval(sides[0], sides[1], effect)
         elif effect.varies:
             most = 2 if quantity.key.metric in ("eodd", "eodd_abs") else 1
             low, high = np.clip(effect.interval(), -1 if quantity.is_contrast else 0, most)
@@ -111,6 +117,13 @@ class Arms:
             return row | {"note": "no interval: the value is the same in every resample"}
         within = "within the noise floor" if quantity.key in self.measures[arm].within_noise else ""
         return row | {"low": low, "high": high, "note": joined([within, lost_draws(effect)])}
+
+    def _sides(self, arm: str, contrast: Quantity) -> list[Effect]:
+        """The two groups' own effects, unless the contrast is over fewer classes than they are."""
+        sides = [self.quantities[Key(contrast.key.metric, *self._groups[group])] for group in contrast.groups]
+        if any(side.classes != contrast.classes for side in sides):
+            return []
+        return [Effect(self.measures[arm].series[side.key], side.smallest) for side in sides]
 
     def estimates(self) -> Iterator[Row]:
         for arm, runs in self.runs.items():

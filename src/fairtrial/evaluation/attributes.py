@@ -38,14 +38,17 @@ def attribute_name(text: str) -> str:
 
 def read_attributes(
     source: Source, settings: JudgeSettings, spare: list[str], sample: np.ndarray
-) -> tuple[dict[str, Attribute], list[str]]:
-    """The attributes, and notices on how they were read. `sample` holds the rows that set a default cut point."""
+) -> tuple[dict[str, Attribute], dict[str, str]]:
+    """The attributes, and why any `spare` column is none. `sample` holds the rows that set a default cut point."""
     named = {column_name(column) for column in settings.columns()}
     if missing := sorted(named - set(source.frame)):
         raise UserError(f"{source.name}: no attribute column '{missing[0]}' ({suggest(missing[0], spare)})")
     bins = {column_name(column): cuts for column, cuts in settings.bins.items()}
-    wanted = [*(spare if settings.attributes is None else ()), *map(attribute_name, settings.named_attributes())]
-    columns, notices = {}, []
+    wanted = [
+        *(sorted(spare) if settings.attributes is None else ()),
+        *map(attribute_name, settings.named_attributes()),
+    ]
+    columns, skipped = {}, {}
     for column in dict.fromkeys(part for name in wanted for part in parts(name)):
         try:
             limit = MAX_GROUPS if column in named else _MAX_UNNAMED_GROUPS
@@ -53,8 +56,10 @@ def read_attributes(
         except UserError as error:
             if column in named:
                 raise
-            notices.append(f"Not used as an attribute: {str(error).removeprefix(f'{source.name}: ')}.")
-    notices += [f"Attribute '{name}': {attribute.note}." for name, attribute in columns.items() if attribute.note]
+            skipped[column] = str(error).removeprefix(f"{source.name}: ")
+    for column in [name for name, found in columns.items() if name not in named and len(found.groups) < 3]:
+        del columns[column]
+        skipped[column] = f"column '{column}' has fewer than two groups"
     attributes = {}
     for name in wanted:
         if set(parts(name)) <= set(columns):
@@ -62,7 +67,7 @@ def read_attributes(
             if count > MAX_GROUPS:
                 raise source.too_many(name, count, MAX_GROUPS)
             attributes[name] = reduce(_cross, (columns[part] for part in parts(name)))
-    return attributes, notices
+    return attributes, skipped
 
 
 def _read_column(

@@ -77,13 +77,15 @@ def compare(arms: Arms, request: Request, *, pipeline: bool) -> Finding:
     if seeds == 1:
         finding.warnings.append("fixed models: one run each, so this speaks of these two models and not of a method")
         finding.notes.append("fixed models")
-    elif seeds < SEEDS:
-        finding.warnings.append(f"provisional: only {seeds} seeds")
+    else:
+        finding.notes += [f"{name} is the same on every seed" for name in (arm, control) if name in arms.unseeded]
+        if seeds < SEEDS:
+            finding.warnings.append(f"provisional: only {seeds} seeds")
 
     quantity = arms.quantities.get(key)
     if quantity is None or quantity.undefined:
         reason = quantity.undefined if quantity else f"{key.attribute} '{key.group}' has no test cases"
-        finding.warnings.append(quantity.too_small if quantity and quantity.cell else "")
+        finding.warnings.append(quantity.too_small if quantity else "")
         return finding.without_verdict(reason)
     finding.notes.append(quantity.note)
     ours, theirs = arms.measures[arm].series[key], arms.measures[control].series[key]

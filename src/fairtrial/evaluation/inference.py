@@ -80,6 +80,19 @@ class Effect:
         return (self._quantile(1 - ALPHA / 2) + self._quantile(POWER)) * self.error + abs(self.bias)
 
 
+def contrast_interval(first: Effect, second: Effect, contrast: Effect) -> tuple[float, float]:
+    """Newcombe's interval for the difference of two shares, from the Wilson interval of each."""
+    correlation = 0.0
+    if first.varies and second.varies:  # a seed moves both groups
+        covariance = (first.error**2 + second.error**2 - contrast.error**2) / 2
+        correlation = min(max(covariance / (first.error * second.error), -1), 1)
+    reach = [[abs(end - side.value) for end in side.share_interval()] for side in (first, second)]
+    down, up = (
+        max(a**2 + b**2 - 2 * correlation * a * b, 0) ** 0.5 for a, b in zip(reach[0], reach[1][::-1], strict=True)
+    )
+    return contrast.value - down, contrast.value + up
+
+
 def holm(p: np.ndarray) -> np.ndarray:
     """Holm's step-down adjustment."""
     order = np.argsort(p, kind="stable")

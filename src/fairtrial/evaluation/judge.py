@@ -54,6 +54,10 @@ def judge(
     if unknown := [arm for pair in settings.pairs() for arm in pair if arm not in known]:
         raise UserError(f"a comparison names the unknown arm '{unknown[0]}' ({suggest(unknown[0], known)})")
 
+    open_ended = {name for name, one in settings.claimed() if one.metric in ATTRIBUTE_METRICS and not one.attribute}
+    for finding in findings:
+        if predictions.skipped and finding.row["claim"] in open_ended:
+            finding.warnings.append(f"columns not used as attributes: {', '.join(predictions.skipped)}")
     order = [*settings.claims, ""]
     findings.sort(key=lambda finding: order.index(finding.row["claim"]))
     family = [place for place, finding in enumerate(findings) if finding.row["claim"] and finding.p is not None]

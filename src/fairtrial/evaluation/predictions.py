@@ -15,6 +15,7 @@ from fairtrial.evaluation.settings import JudgeSettings, parts
 from fairtrial.tables import MAX_ROWS, column_name
 
 MAX_RUNS = 5000
+_SLIP = 0.05  # a column that differs between runs on no more of the cases is an attribute with mistakes
 ROLES = ("label", "score", "prediction", "case", "subject", "arm", "seed", "condition", "split")
 _SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
@@ -57,6 +58,7 @@ class Condition:
 class Predictions:
     conditions: list[Condition]
     notices: list[str]  # choices made in reading the table, which the user should know of
+    skipped: list[str]  # spare columns that could not serve as attributes
 
 
 def load(
@@ -79,7 +81,12 @@ def load(
         table.condition(name, code, set(map(str, training_subjects)))
         for code, name in enumerate(table.conditions.names)
     ]
-    return Predictions(conditions, list(dict.fromkeys(table.notices)))
+    used = {name: one for name, one in table.attributes.items() if name not in table.skipped and " x " not in name}
+    notices = [
+        *(f"Attribute '{name}': {attribute.note}." for name, attribute in used.items() if attribute.note),
+        *(f"Not used as an attribute: {reason}." for reason in table.skipped.values()),
+    ]
+    return Predictions(conditions, notices + table.notices, list(table.skipped))
 
 
 class _Table:
@@ -105,8 +112,7 @@ class _Table:
             for column in source.frame
             if column not in {*ROLES, *outcomes.columns} and not column.startswith(("score_", "unnamed:"))
         ]
-        self.attributes, notices = read_attributes(source, settings, spare, tested[0])
-        self.notices += notices
+        self.attributes, self.skipped = read_attributes(source, settings, spare, tested[0])
         self.named = {part for name in settings.named_attributes() for part in parts(attribute_name(name))}
         self._point_out_unused(spare)
 
@@ -197,14 +203,14 @@ class _Table:
             self._check_agreement("subject", self.subjects.codes, first, rows)
         attributes = {}
         for name, attribute in self.attributes.items():
-            try:
-                for rows in found.values():
-                    self._check_agreement(name, attribute.codes, first, rows)
-                attributes[name] = attribute.take(first)
-            except UserError:
-                if set(parts(name)) <= self.named:
-                    raise
-                self.notices.append(f"Not used as an attribute: column '{name}' differs between runs on one case.")
+            kept = attribute.take(first)
+            differing = max(np.mean(attribute.codes[rows] != kept.codes) for rows in found.values())
+            if differing > _SLIP and not set(parts(name)) <= self.named:
+                self.skipped[name] = f"column '{name}' describes runs, not cases"
+                continue
+            for rows in found.values():
+                self._check_agreement(name, attribute.codes, first, rows)
+            attributes[name] = kept
         runs: dict[str, dict[str, Run]] = {arm: {} for arm, _ in found}
         for arm, seed in sorted(found, key=lambda run: self.seeds.names.index(run[1])):
             rows = found[arm, seed]

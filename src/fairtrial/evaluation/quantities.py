@@ -53,7 +53,7 @@ class Quantity:
 
     @property
     def too_small(self) -> str:
-        return f"too small to judge: {self.cell} (fewer than {MIN_SUBJECTS})" if self.smallest < MIN_SUBJECTS else ""
+        return f"too small to judge: {self.cell}" if self.cell and self.smallest < MIN_SUBJECTS else ""
 
 
 def plan(split: Split, resampler: Resampler, contrasts: Iterable[Contrast]) -> dict[Key, Quantity]:
@@ -132,8 +132,8 @@ class _Census:
             enough = (np.minimum(self.positive, self.negative)[groups] >= least).all(axis=0)
             classes = np.flatnonzero(enough).tolist()
             if not classes:
-                cell = min(self._cells(("all",), groups, []))[1]
-                return replace(blank, undefined=f"too small to judge: no class has enough subjects, as {cell}")
+                cell = min(self._cells(("all",), groups, []))[1] + ", too few to measure any class against the rest"
+                return replace(blank, cell=cell, undefined=f"too small to judge: {cell}")
             blank = replace(blank, classes=tuple(classes))
             if left_out := ", ".join(name for name, kept in zip(self.classes, enough, strict=True) if not kept):
                 why = f"fewer than {MIN_SUBJECTS} subjects in a compared group" if len(groups) > 1 else "no cases"

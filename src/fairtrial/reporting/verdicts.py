@@ -32,7 +32,7 @@ class _Footnotes:
     def mark(self, *texts: str) -> Html:
         notes = [note for text in texts for note in text.split("; ") if note and note not in self.said]
         marks = sorted({self.numbers.setdefault(note, len(self.numbers) + 1) for note in notes})
-        return tag("sup", " " + ",".join(map(str, marks)), title="; ".join(notes)) if marks else Html()
+        return tag("sup", f"[{','.join(map(str, marks))}]", title="; ".join(notes)) if marks else Html()
 
     def listed(self) -> Html:
         return tag("ol", *(tag("li", note) for note in self.numbers), css="notes") if self.numbers else Html()
@@ -154,7 +154,7 @@ def _bar(row: Any, reach: float) -> Html:
 def estimates_section(evaluation: Evaluation) -> str:
     """Each arm overall; then, per attribute, its gaps beside their noise floors and its groups with their counts."""
     reading = (
-        "Means over seeds, with 95% intervals over seeds and subjects. "
+        "Means over seeds, each above its 95% interval over seeds and subjects. "
         "The floor is the gap that groups of these sizes would show on average if they were truly equal."
     )
     blocks = {name: _estimates(rows) for name, rows in evaluation.estimates.groupby("condition", sort=False)}
@@ -193,10 +193,11 @@ def _pivot(rows: pd.DataFrame, keys: list[str], said: str) -> Html:
         lines.append([*names[:-1], name, counts, *(cells.get(metric, "") for metric in metrics)])
     arrows = {1: " \u2191", -1: " \u2193", 0: ""}
     header = [
-        tag("abbr", name + arrows[DEFINITIONS[name].direction], title=DEFINITIONS[name].formula) for name in metrics
+        tag("abbr", name.replace("_", "_\u200b") + arrows[DEFINITIONS[name].direction], title=DEFINITIONS[name].formula)
+        for name in metrics
     ]
     numeric = range(len(keys), len(keys) + 1 + len(metrics))
-    return join([grid([*keys, "subjects", *header], lines, numeric), notes.listed()])
+    return join([grid([*keys, "subjects", *header], lines, numeric, "estimates"), notes.listed()])
 
 
 def _estimate(row: Any, notes: _Footnotes, common: list[str]) -> Html:
@@ -204,7 +205,7 @@ def _estimate(row: Any, notes: _Footnotes, common: list[str]) -> Html:
     if pd.isna(row.value):
         return join([tag("span", "undefined", css="muted"), mark])
     lines = [
-        "" if pd.isna(row.low) else f"{row.low:z.3f} to {row.high:z.3f}",
+        "" if pd.isna(row.low) else f"{row.low:z.3f}, {row.high:z.3f}",
         "" if pd.isna(row.noise_floor) else f"floor {row.noise_floor:.3f}",
     ]
     return join([f"{row.value:z.3f}", mark, *(tag("small", line) for line in lines if line)])
