@@ -3,7 +3,14 @@
 import difflib
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, TypeAdapter, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from fairtrial.errors import UserError
 
@@ -30,6 +37,15 @@ class Settings(BaseModel):
     def _name_unknown_keys(cls, values: Any) -> Any:
         if isinstance(values, dict) and (unknown := [key for key in values if key not in cls.model_fields]):
             raise ValueError("; ".join(f"unknown key '{key}' ({suggest(key, cls.model_fields)})" for key in unknown))
+        return values
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_stray_booleans(cls, values: Any) -> Any:
+        # pydantic would read `capacity: true` as 1.
+        for key, field in cls.model_fields.items() if isinstance(values, dict) else []:
+            if isinstance(values.get(key), bool) and field.annotation is not bool:
+                raise ValueError(f"'{key}' does not take true or false")
         return values
 
     @model_validator(mode="before")

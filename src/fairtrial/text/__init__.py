@@ -1,0 +1,1 @@
+"""Vision-LLM reports and their vectors."""

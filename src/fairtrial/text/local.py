@@ -1,0 +1,63 @@
+"""Reports from a vision LLM in this process, through transformers."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+
+from fairtrial.devices import device
+from fairtrial.errors import UserError
+from fairtrial.text.settings import Local
+
+
+def local_engine(reporter: Local, prompt: str) -> Any:
+    name, revision = reporter.weights.model, reporter.weights.revision
+    dtype = getattr(torch, reporter.dtype)
+    with reporter.weights.loading():
+        tiling = _one_tile(AutoConfig.from_pretrained(name, revision=revision), reporter.tile) if reporter.tile else {}
+        processor = AutoProcessor.from_pretrained(name, revision=revision, **tiling)
+        model = AutoModelForImageTextToText.from_pretrained(name, revision=revision, dtype=dtype)
+    processor.tokenizer.padding_side = "left"
+    return partial(_write, model.to(device()).eval(), processor, reporter, prompt)
+
+
+def _one_tile(config: Any, side: int) -> dict[str, Any]:
+    if config.model_type not in ("idefics3", "smolvlm"):
+        raise UserError(f"tile is for SmolVLM and Idefics3 models, not {config.model_type}")
+    token_side = config.vision_config.patch_size * config.scale_factor
+    if side % token_side or side > config.vision_config.image_size:
+        raise UserError(f"tile must be a multiple of {token_side}, up to {config.vision_config.image_size}")
+    edge = {"longest_edge": side}
+    return {
+        "do_image_splitting": False,
+        "size": edge,
+        "max_image_size": edge,
+        "image_seq_len": (side // token_side) ** 2,
+    }
+
+
+def _write(
+    model: Any, processor: Any, reporter: Local, prompt: str, images: Mapping[str, np.ndarray]
+) -> Iterator[dict[str, tuple[str, str]]]:
+    ends = torch.tensor(model.generation_config.eos_token_id).flatten()
+    keys = list(images)
+    # Each batch is stored whole, so a resumed job forms the same batches and writes the same text.
+    for start in range(0, len(keys), reporter.batch):
+        batch = keys[start : start + reporter.batch]
+        pictures = [{"type": "image", "image": Image.fromarray(np.array(images[key]))} for key in batch]
+        chats = [[{"role": "user", "content": [picture, {"type": "text", "text": prompt}]}] for picture in pictures]
+        inputs = processor.apply_chat_template(
+            chats, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
+        ).to(device(), dtype=model.dtype)
+        with torch.inference_mode():
+            tokens = model.generate(**inputs, do_sample=False, max_new_tokens=reporter.max_new_tokens)
+        new = tokens[:, inputs["input_ids"].shape[1] :].cpu()
+        texts, ended = processor.batch_decode(new, skip_special_tokens=True), torch.isin(new, ends).any(1)
+        yield {
+            key: (text.strip(), "stop" if done else "length")
+            for key, text, done in zip(batch, texts, ended, strict=True)
+        }

@@ -1,0 +1,1 @@
+"""The one training loop, and the executor that turns a trial into stored runs."""

@@ -1,0 +1,81 @@
+"""Scores on validation cases, by which epochs and settings are chosen. Higher is better; NaN is undefined.
+
+They are apart from `evaluation`, so that an edit to how verdicts are made retrains nothing.
+"""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from fairtrial.errors import UserError
+from fairtrial.training.data import UNKNOWN
+from fairtrial.training.settings import Criterion
+
+
+def criterion(name: Criterion, labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> float:
+    """`scores` is (cases, classes)."""
+    predicted = scores.argmax(1)
+    match name:
+        case "auc":
+            return auc(labels, scores)
+        case "accuracy":
+            return _mean(predicted == labels)
+        case "balanced_accuracy":
+            return _mean([_mean(predicted[labels == label] == label) for label in np.unique(labels)])
+        case "macro_f1":
+            return macro_f1(labels, predicted)
+        case "es_auc":
+            overall = auc(labels, scores)
+            each = [auc(labels[inside], scores[inside]) for inside in _members(groups)]
+            return overall / (1 + float(np.nansum(np.abs(overall - np.array(each)))))
+        case "fair_f1":
+            return macro_f1(labels, predicted) - gaps(labels, predicted, groups, scores.shape[1])["eod"]
+
+
+def best(values: list[float], name: str) -> int:
+    """The position of the highest value. The first wins a tie."""
+    if np.isnan(values).all():
+        raise UserError(
+            f"{name} is undefined on the validation cases: they need two classes, and groups if it uses any"
+        )
+    return int(np.nanargmax(values))
+
+
+def auc(labels: np.ndarray, scores: np.ndarray) -> float:
+    """The mean over classes of one-against-rest AUC, by ranks."""
+    areas = []
+    for label in np.unique(labels):
+        positive = labels == label
+        hits, others = positive.sum(), (~positive).sum()
+        if others:
+            areas.append((rankdata(scores[:, label])[positive].mean() - (hits + 1) / 2) / others)
+    return _mean(areas)
+
+
+def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
+    pairs = [(labels == label, predicted == label) for label in np.unique(labels)]
+    return _mean([2 * (true & said).sum() / (true.sum() + said.sum()) for true, said in pairs])
+
+
+def gaps(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray, classes: int) -> dict[str, float]:
+    """`dpd` and `eod`, as means over the classes for which two groups have a rate."""
+
+    def spread(said: np.ndarray, among: np.ndarray) -> float:
+        rates = [said[among & inside].mean() for inside in _members(groups) if (among & inside).any()]
+        return float(np.ptp(rates)) if len(rates) > 1 else float("nan")
+
+    dpd, eod = [], []
+    for label in range(1 if classes == 2 else 0, classes):
+        true, said = labels == label, predicted == label
+        dpd.append(spread(said, np.ones_like(true)))
+        eod.append(np.maximum(spread(said, true), spread(said, ~true)))
+    return {"dpd": _mean(dpd), "eod": _mean(eod)}
+
+
+def _members(groups: np.ndarray) -> list[np.ndarray]:
+    return [groups == group for group in np.unique(groups) if group != UNKNOWN]
+
+
+def _mean(values: np.ndarray | list[float]) -> float:
+    defined = np.asarray(values, float)
+    defined = defined[~np.isnan(defined)]
+    return float(defined.mean()) if defined.size else float("nan")

@@ -1,0 +1,65 @@
+"""What training may see of a cohort: every image, but no label, note or attribute of a test case."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.errors import UserError
+from fairtrial.fingerprints import digest
+from fairtrial.settings import suggest
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True)
+class Groups:
+    codes: np.ndarray  # (cases,): an index into `names`, or UNKNOWN
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class Data:
+    images: np.ndarray  # (cases, side, side, 3) uint8
+    cases: pd.DataFrame  # subject, split, label, note, image_hash and the attributes that have groups
+    classes: list[str]
+
+    @classmethod
+    def blind(cls, cohort: Cohort) -> "Data":
+        grouped = [name for name in cohort.attributes if not pd.api.types.is_numeric_dtype(cohort.cases[name])]
+        cases = cohort.cases[["subject", "split", "label", "note", "image_hash", *grouped]].copy()
+        test = cases["split"] == "test"
+        cases.loc[test, "label"] = UNKNOWN
+        cases.loc[test, ["note", *grouped]] = ""
+        return cls(cohort.images, cases, cohort.classes)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.classes, self.cases.to_dict("list"))
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.cases["label"].to_numpy(np.int64)
+
+    @cached_property
+    def train(self) -> np.ndarray:
+        return np.flatnonzero(self.cases["split"] == "train")
+
+    @cached_property
+    def val(self) -> np.ndarray:
+        return np.flatnonzero(self.cases["split"] == "val")
+
+    @cached_property
+    def scored(self) -> np.ndarray:
+        """The rows that a run scores: the validation cases, then the test cases."""
+        return np.concatenate([self.val, np.flatnonzero(self.cases["split"] == "test")])
+
+    def groups(self, attribute: str | None) -> Groups:
+        if attribute is None:
+            return Groups(np.full(len(self.cases), UNKNOWN), [])
+        if attribute not in self.cases:
+            raise UserError(f"no attribute '{attribute}' has groups ({suggest(attribute, self.cases.columns[5:])})")
+        codes, names = pd.factorize(self.cases[attribute].replace("", None), sort=True)
+        return Groups(codes, list(names))

@@ -1,0 +1,92 @@
+"""What a study gets to carry out one run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Generic
+
+import numpy as np
+import torch
+from torch import nn
+from tqdm import tqdm
+
+from fairtrial import devices
+from fairtrial.fingerprints import derive_seed, digest
+from fairtrial.store import Store
+from fairtrial.training.data import Data, Groups
+from fairtrial.training.loop import batches, trained_state
+from fairtrial.training.plan import A
+from fairtrial.training.result import Result, stored
+
+LIBRARIES = ("torch", "torchvision", "timm", "transformers", "open_clip_torch", "POT", "numpy")
+
+
+@dataclass(frozen=True)
+class Job(Generic[A]):
+    settings: A
+    seed: int
+    data: Data
+    code: str  # a digest of the study's code
+    keep: bool = False  # whether the result must hold weights
+
+    @property
+    def size(self) -> int:
+        return self.settings.size or self.data.images.shape[1]
+
+    @property
+    def groups(self) -> Groups:
+        return self.data.groups(self.settings.attribute)
+
+    def rng(self, *use: Any) -> np.random.Generator:
+        return np.random.default_rng(derive_seed(self.seed, *use))
+
+    def seed_torch(self, *use: Any) -> None:
+        torch.manual_seed(derive_seed(self.seed, *use))
+
+    def key(self, *inputs: Any) -> str:
+        return digest(self.code, self.data.digest, self.seed, self.size, *inputs)
+
+    def once(self, key: str, compute: Callable[[], Result], *, weights: bool = False) -> Result:
+        """Work that arms of one seed share. `key` comes from `self.key`, given every setting that `compute` reads."""
+        made_with = {name: version(name) for name in LIBRARIES} | {"device": devices.describe()}
+
+        def stamped() -> Result:
+            result = compute()
+            # A run that only combines stored work keeps the stamp of that work.
+            return replace(result, made_with=result.made_with or made_with)
+
+        return stored(key, stamped, weights=weights)
+
+    def activations(self, inputs: Any, count: int, compute: Callable[[np.ndarray], torch.Tensor]) -> np.ndarray:
+        """A frozen network's outputs for rows 0 to `count`, memory-mapped and shared by all arms and seeds."""
+
+        @torch.no_grad()
+        def write(draft: Path) -> None:
+            array = None
+            for rows in tqdm(batches(np.arange(count), 32), "frozen activations", unit="batch", mininterval=1):
+                values = compute(rows).cpu().numpy()
+                if array is None:
+                    array = np.lib.format.open_memmap(
+                        draft / "values.npy", "w+", values.dtype, (count, *values.shape[1:])
+                    )
+                array[rows] = values
+
+        entry = Store("activations").once(digest(self.code, self.data.digest, self.size, inputs), write)
+        return np.load(entry / "values.npy", mmap_mode="r")
+
+
+def weights_of(model: nn.Module, *, frozen_too: bool = False) -> dict[str, np.ndarray]:
+    state = model.state_dict() if frozen_too else trained_state(model)
+    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in state.items()}
+
+
+def load_weights(model: nn.Module, weights: dict[str, np.ndarray]) -> None:
+    """Restore what `weights_of` took."""
+    if missing := sorted(trained_state(model).keys() - weights.keys() | weights.keys() - model.state_dict().keys()):
+        raise ValueError(f"the weights do not fit the model: see {missing[0]}")
+    model.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()}, strict=False)
+
+
+def count_parameters(model: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())

@@ -1,0 +1,135 @@
+"""A trial's outputs. Only here, after all training, do scores meet test labels.
+
+The outputs carry each run's store key, so `read_runs` can refill a teammate's store from them.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file
+
+from fairtrial import formats
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.errors import UserError
+from fairtrial.training.data import Data
+from fairtrial.training.log import SCHEMAS, Log
+from fairtrial.training.result import Result, save_arrays
+
+
+@dataclass(frozen=True)
+class Run:
+    condition: str
+    arm: str
+    seed: int
+    key: str
+    result: Result
+
+    @property
+    def ids(self) -> dict[str, Any]:
+        return {"condition": self.condition, "arm": self.arm, "seed": self.seed}
+
+    @property
+    def model_file(self) -> str:
+        return ".".join(filter(None, [self.condition, self.arm, f"seed{self.seed}", "safetensors"]))
+
+
+def class_names(classes: list[str]) -> np.ndarray:
+    """Labels as the predictions table spells them. Two classes are 0 and 1, so that the positive one is plain."""
+    return np.array(["0", "1"] if len(classes) == 2 else classes)
+
+
+def score_columns(scores: np.ndarray, predictions: np.ndarray | None, classes: list[str]) -> dict[str, np.ndarray]:
+    if len(classes) == 2:
+        top, columns = (scores[:, 1] >= 0.5).astype(int), {"score": scores[:, 1]}
+    else:
+        top, columns = scores.argmax(1), {f"score_{name}": scores[:, index] for index, name in enumerate(classes)}
+    return {"prediction": class_names(classes)[top if predictions is None else predictions], **columns}
+
+
+def write_runs(folder: Path, runs: list[Run], cohort: Cohort, **digests: str) -> None:
+    cases = cohort.cases.iloc[Data.blind(cohort).scored].reset_index(drop=True)
+    cases = cases.assign(label=class_names(cohort.classes)[cases["label"]])
+    cases = cases[["case", "subject", "split", "label", *cohort.attributes]]
+
+    def labelled(table: pd.DataFrame, run: Run) -> pd.DataFrame:
+        return pd.concat([pd.DataFrame(run.ids, table.index), table], axis=1)
+
+    tables: dict[str, list[pd.DataFrame]] = {name: [] for name in ("predictions", "epochs", *SCHEMAS)}
+    for run in runs:
+        result = run.result
+        scores = score_columns(result.scores, result.predictions, cohort.classes)
+        tables["predictions"].append(labelled(cases.assign(**scores), run))
+        for epoch, values in enumerate([] if result.epoch_scores is None else result.epoch_scores, 1):
+            scores = score_columns(values, None, cohort.classes)
+            tables["epochs"].append(labelled(cases[["case"]].assign(epoch=epoch, **scores), run))
+        for name, table in result.log.tables().items():
+            tables[name].append(labelled(table, run))
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, parts in tables.items():
+        table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=list(runs[0].ids))
+        table = table.astype({"condition": "str", "arm": "str", "seed": "int64"})
+        table.to_parquet(folder / f"{name}.parquet", index=False)
+    listed = [{**run.ids, "key": run.key, "made_with": run.result.made_with, "about": run.result.about} for run in runs]
+    record = {"format": formats.VERSIONS["runs"], "classes": cohort.classes, **digests, "runs": listed}
+    (folder / "runs.json").write_text(json.dumps(record, indent=1) + "\n")
+
+
+def read_runs(folder: Path, models: Path) -> Iterator[Run]:
+    """The inverse of `write_runs` and `write_model`."""
+    record = json.loads((folder / "runs.json").read_bytes())
+    formats.require("runs", record.get("format"), folder)
+    classes = record["classes"]
+    tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in ("predictions", "epochs", *SCHEMAS)}
+    rows = {name: table.groupby(["condition", "arm", "seed"]).indices for name, table in tables.items()}
+
+    def matrix(table: pd.DataFrame) -> np.ndarray:
+        if len(classes) == 2:
+            return np.stack([1 - table["score"], table["score"]], 1)
+        return table[[f"score_{name}" for name in classes]].to_numpy()
+
+    for entry in record["runs"]:
+        ids = entry["condition"], entry["arm"], entry["seed"]
+        own = {name: table.iloc[rows[name].get(ids, [])] for name, table in tables.items()}
+        scores = matrix(own["predictions"])
+        result = Result(
+            scores,
+            Log.from_tables(own),
+            pd.Index(class_names(classes)).get_indexer(own["predictions"]["prediction"]),
+            matrix(own["epochs"]).reshape(-1, *scores.shape) if len(own["epochs"]) else None,
+            about=entry["about"],
+            made_with=entry["made_with"],
+        )
+        run = Run(*ids, entry["key"], result)
+        if (path := models / run.model_file).is_file() and read_model_card(path)["key"] == run.key:
+            result.weights = load_file(path)
+        yield run
+
+
+def write_model(folder: Path, run: Run, study: str, cohort: Cohort) -> None:
+    card = {
+        "format": formats.VERSIONS["model"],
+        "study": study,
+        **run.ids,
+        "key": run.key,
+        "classes": cohort.classes,
+        "cohort_size": cohort.images.shape[1],
+        **run.result.about,
+    }
+    save_arrays(run.result.weights, folder / run.model_file, {"fairtrial": json.dumps(card)})
+
+
+def read_model_card(path: Path) -> dict[str, Any]:
+    try:
+        with safe_open(path, "np") as file:
+            card = json.loads((file.metadata() or {})["fairtrial"])
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise UserError(f"{path} is not a fairtrial model: {error}") from None
+    formats.require("model", card.get("format"), path)
+    return card

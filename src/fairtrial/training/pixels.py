@@ -1,0 +1,74 @@
+"""Batches of images on the device: resized, augmented as a whole batch, and normalised."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fairtrial.devices import device
+from fairtrial.training.settings import Augment
+
+Colour = tuple[float, float, float]
+IMAGENET: tuple[Colour, Colour] = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+SYMMETRIC: tuple[Colour, Colour] = ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+
+
+def to_device(array: np.ndarray) -> Tensor:
+    """A copy on the device that does not wait for the work queued there."""
+    tensor = torch.from_numpy(np.ascontiguousarray(array))
+    return (tensor.pin_memory() if device().type == "cuda" else tensor).to(device(), non_blocking=True)
+
+
+@dataclass
+class Pixels:
+    images: np.ndarray  # (cases, side, side, 3) uint8
+    size: int
+    statistics: tuple[Colour, Colour]  # mean and SD per channel, on the 0-1 scale
+
+    def __post_init__(self) -> None:
+        self.mean, self.sd = (to_device(np.array(values, np.float32)).view(3, 1, 1) for values in self.statistics)
+
+    def __call__(
+        self, rows: np.ndarray, augment: Augment | None = None, rng: np.random.Generator | None = None
+    ) -> Tensor:
+        """(batch, 3, size, size), channels last in memory."""
+        images = self.resize(to_device(self.images[rows]).permute(0, 3, 1, 2) / 255)
+        if augment and rng:
+            images = augmented(images, augment, rng)
+        return self.normalise(images)
+
+    def resize(self, images: Tensor) -> Tensor:
+        if images.shape[-1] == self.size:
+            return images
+        return F.interpolate(images, self.size, mode="bilinear", antialias=True)
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.sd).contiguous(memory_format=torch.channels_last)
+
+
+def augmented(images: Tensor, settings: Augment, rng: np.random.Generator) -> Tensor:
+    """Each image gets draws of its own. They come from `rng`, so arms of one seed see the same images."""
+    count = len(images)
+
+    def per_image(values: np.ndarray) -> Tensor:
+        return to_device(values).view(count, 1, 1, 1)
+
+    for axis in {"none": (), "horizontal": (3,), "both": (3, 2)}[settings.flip]:
+        images = torch.where(per_image(rng.random(count) < 0.5), images.flip(axis), images)
+    if settings.rotate or settings.crop < 1:
+        turn = np.radians(rng.uniform(-settings.rotate, settings.rotate, count))
+        side = np.sqrt(rng.uniform(settings.crop, 1, count))
+        cos, sin, (x, y) = side * np.cos(turn), side * np.sin(turn), (1 - side) * rng.uniform(-1, 1, (2, count))
+        matrix = np.stack([cos, -sin, x, sin, cos, y], 1).reshape(count, 2, 3).astype(np.float32)
+        grid = F.affine_grid(to_device(matrix), list(images.shape), align_corners=False)
+        images = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+    if settings.brightness or settings.contrast:
+        brightness, contrast = (
+            per_image(rng.uniform(1 - reach, 1 + reach, count).astype(np.float32))
+            for reach in (settings.brightness, settings.contrast)
+        )
+        grey = images.mean((1, 2, 3), keepdim=True)
+        images = (brightness * (grey + contrast * (images - grey))).clamp(0, 1)
+    return images

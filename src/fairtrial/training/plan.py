@@ -1,0 +1,59 @@
+"""From a trial's `train` section to the settings of each condition and arm."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Generic, TypeVar
+
+from fairtrial.errors import UserError
+from fairtrial.settings import parse, suggest
+from fairtrial.training.settings import GROUP_CRITERIA, Arm, Sweep, Train
+
+A = TypeVar("A", bound=Arm)
+
+
+@dataclass(frozen=True)
+class Cell(Generic[A]):
+    """One condition and arm."""
+
+    condition: str
+    arm: str
+    candidates: dict[str, A]  # by a label of the swept values; a single one without a sweep
+    sweep: Sweep | None
+
+
+def plan(kind: type[A], train: Train, where: str) -> list[Cell[A]]:
+    for arm in train.keep:
+        if arm not in train.arms:
+            raise UserError(f"{where}.keep names the unknown arm '{arm}' ({suggest(arm, train.arms)})")
+    cells = []
+    for (condition, shared), (arm, own) in product((train.conditions or {"": {}}).items(), train.arms.items()):
+        place = f"{where} (arm {arm}{f', condition {condition}' if condition else ''})"
+        values = merge(merge(train.settings, shared), own)
+        sweep = parse(Sweep | None, values.pop("sweep", None), f"{place}.sweep")  # type: ignore[arg-type]
+        candidates = {label: parse(kind, merge(values, change), place) for label, change in _grid(sweep).items()}
+        if sweep and sweep.by in GROUP_CRITERIA and any(one.attribute is None for one in candidates.values()):
+            raise UserError(f"{place}: a sweep by {sweep.by} needs an `attribute`")
+        cells.append(Cell(condition, arm, candidates, sweep))
+    return cells
+
+
+def merge(base: dict[str, Any], change: dict[str, Any]) -> dict[str, Any]:
+    """`base` with `change` laid over it, mappings key by key."""
+    merged = dict(base)
+    for key, value in change.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = merge(base[key], value) if both else value
+    return merged
+
+
+def _grid(sweep: Sweep | None) -> dict[str, dict[str, Any]]:
+    keys = sorted(sweep.values) if sweep else []
+    grid = {}
+    for values in product(*(sweep.values[key] for key in keys)) if sweep else [()]:
+        change: dict[str, Any] = {}
+        for key, value in zip(keys, values, strict=True):
+            for part in reversed(key.split(".")):
+                value = {part: value}
+            change = merge(change, value)
+        grid[", ".join(f"{key}={value}" for key, value in zip(keys, values, strict=True))] = change
+    return grid
