@@ -1,0 +1,1 @@
+"""One package per paper. No study imports another."""

@@ -1,0 +1,171 @@
+"""Load open_clip's CLIP, or a DINOv2 and a BERT model, and cut each tower into the same parts."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fairtrial.errors import UserError
+from fairtrial.settings import suggest
+from fairtrial.studies.fairmoe.settings import Backbone
+from fairtrial.studies.fairmoe.towers import Parts, Trunk, take
+from fairtrial.training.pixels import IMAGENET, Colour
+from fairtrial.weights import Weights
+
+
+@dataclass
+class Loaded:
+    image: Parts
+    text: Parts
+    tokenise: Callable[[list[str]], Tensor]  # -> (texts, tokens); a long text is cut and keeps its end token
+    width: int
+    scale: float
+    statistics: tuple[Colour, Colour]
+
+
+def load(backbone: Backbone, size: int) -> Loaded:
+    return cut_clip(*open_clip_model(backbone, size)) if backbone.clip else _pair(backbone)
+
+
+def open_clip_model(backbone: Backbone, size: int) -> tuple[Any, Any, int]:
+    """The whole model, its tokeniser and its feature width."""
+    import open_clip
+
+    name, tag = str(backbone.clip), backbone.pretrained
+    if (config := open_clip.get_model_config(name)) is None:
+        raise UserError(f"open_clip has no model '{name}' ({suggest(name, open_clip.list_models())})")
+    weights = open_clip.get_pretrained_cfg(name, tag) if tag else {}
+    if tag and not weights:
+        raise UserError(
+            f"{name} has no weights '{tag}' ({suggest(tag, open_clip.list_pretrained_tags_by_model(name))})"
+        )
+    source = str(backbone.checkpoint.file("open_clip_model.safetensors")) if backbone.checkpoint else tag
+    shape = {part: config[part] | changes for part, changes in backbone.shape.items()}
+    if "vision_cfg" in shape:  # it replaces the whole section, the forced size included
+        shape["vision_cfg"]["image_size"] = size
+    width = backbone.width or config["embed_dim"]
+    logging.disable(logging.WARNING if backbone.random else logging.NOTSET)  # it warns of random weights on each load
+    try:
+        model = open_clip.create_model(
+            name,
+            source,
+            force_quick_gelu=bool(weights.get("quick_gelu")),  # OpenAI's weights were trained with it
+            force_image_size=size,
+            pretrained_text=False,
+            embed_dim=width,
+            **shape,
+        )
+    except (RuntimeError, OSError) as error:
+        raise UserError(
+            f"cannot load {name} with the weights {source}: {error}\n"
+            "Check the network, or name a local file under `backbone.checkpoint`."
+        ) from None
+    finally:
+        logging.disable(logging.NOTSET)
+    length = shape.get("text_cfg", {}).get("context_length")
+    return model, open_clip.get_tokenizer(name, context_length=length), width
+
+
+def cut_clip(model: Any, tokeniser: Any, width: int) -> Loaded:
+    import open_clip
+    from open_clip.transformer import VisionTransformer
+
+    scale = float(model.logit_scale.detach().exp())
+    preprocess = model.visual.preprocess_cfg
+    visual = take(model, "visual")
+    # As in the official code, the text tower learns only in its blocks.
+    model.requires_grad_(False)
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad_("transformer." in name)
+
+    if isinstance(visual, VisionTransformer) and visual.pool_type == "tok" and visual.attn_pool is None:
+        head = nn.Sequential(take(visual, "ln_post"), _projection(visual, "proj"))
+        image = _cut_blocks(visual, visual.transformer.resblocks, nn.Module.__call__, head)
+    else:
+        image = _uncut(visual, nn.Module.__call__)
+    if isinstance(model, open_clip.CLIP) and model.text_pool_type == "argmax":
+        head = nn.Sequential(take(model, "ln_final"), _projection(model, "text_projection"))
+        text = _cut_blocks(model, model.transformer.resblocks, _encode_text, head)
+        text.pooled = lambda ids: ids.argmax(1)  # the end token has the highest id
+    else:
+        text = _uncut(model, _encode_text)
+    return Loaded(image, text, tokeniser, width, scale, (preprocess["mean"], preprocess["std"]))
+
+
+def _encode_text(model: Any, ids: Tensor) -> Tensor:
+    return model.encode_text(ids)
+
+
+def _cut_blocks(model: nn.Module, blocks: Any, call: Callable[[Any, Tensor], Any], head: nn.Module) -> Parts:
+    mlps = [nn.Sequential(block.mlp[0], nn.Sequential(*list(block.mlp)[1:-1]), block.mlp[-1]) for block in blocks]
+    last = blocks[-1]
+    norm, _, scale = (take(last, name) for name in ("ln_2", "mlp", "ls_2"))
+    last.mlp.c_fc = SimpleNamespace(weight=torch.empty(0))  # open_clip reads its dtype here if there is one block
+    return Parts(Trunk(model, last.ln_2, call), norm, mlps, scale, head)
+
+
+def _uncut(model: nn.Module, call: Callable[[Any, Tensor], Any]) -> Parts:
+    return Parts(Trunk(model, None, call), nn.Identity(), [], nn.Identity(), nn.Identity())
+
+
+def _projection(owner: nn.Module, name: str) -> nn.Module:
+    matrix = getattr(owner, name)
+    setattr(owner, name, None)
+    if not isinstance(matrix, Tensor):
+        return matrix or nn.Identity()
+    linear = nn.Linear(matrix.shape[0], matrix.shape[1], bias=False)
+    linear.weight = nn.Parameter(matrix.detach().T.contiguous(), matrix.requires_grad)
+    return linear
+
+
+def _pair(backbone: Backbone) -> Loaded:
+    from transformers import AutoTokenizer
+
+    assert backbone.image and backbone.text
+    dino, bert = _pretrained(backbone.image, "dinov2"), _pretrained(backbone.text, "bert")
+    with backbone.text.loading():
+        tokeniser = AutoTokenizer.from_pretrained(backbone.text.model, revision=backbone.text.revision)
+
+    width = backbone.width or 128
+
+    def head(norm: nn.Module, model: Any) -> nn.Module:
+        return nn.Sequential(norm, nn.Linear(model.config.hidden_size, width, bias=False))
+
+    dino.embeddings.mask_token.requires_grad_(False)  # for masked pretraining only
+    blocks = dino.encoder.layer
+    mlps = [nn.Sequential(block.mlp.fc1, nn.GELU(), block.mlp.fc2) for block in blocks]
+    norm, _, scale = (take(blocks[-1], name) for name in ("norm2", "mlp", "layer_scale2"))
+    trunk = Trunk(dino, blocks[-1].norm2, nn.Module.__call__)
+    image = Parts(trunk, norm, mlps, scale, head(take(dino, "layernorm"), dino))
+
+    # BERT normalises after the residual sum, so its norm belongs to the head.
+    bert.pooler = None
+    bert.embeddings.requires_grad_(False)
+    blocks, padding = bert.encoder.layer, tokeniser.pad_token_id
+    mlps = [nn.Sequential(block.intermediate.dense, nn.GELU(), block.output.dense) for block in blocks]
+    take(blocks[-1], "intermediate"), take(blocks[-1].output, "dense")
+    trunk = Trunk(bert, blocks[-1].intermediate, lambda model, ids: model(ids, attention_mask=ids != padding))
+    text = Parts(trunk, nn.Identity(), mlps, nn.Identity(), head(take(blocks[-1].output, "LayerNorm"), bert))
+
+    def tokenise(texts: list[str]) -> Tensor:
+        options = {"padding": "max_length", "truncation": True, "max_length": backbone.tokens}
+        return tokeniser(texts, return_tensors="pt", **options)["input_ids"]
+
+    return Loaded(image, text, tokenise, width, backbone.scale, IMAGENET)
+
+
+def _pretrained(weights: Weights, kind: str) -> Any:
+    from transformers import AutoModel
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()
+    with weights.loading():
+        model = AutoModel.from_pretrained(weights.model, revision=weights.revision, dtype=torch.float32)
+    config = model.config
+    if config.model_type != kind or config.hidden_act != "gelu" or getattr(config, "use_swiglu_ffn", False):
+        raise UserError(f"{weights.model} is a {config.model_type} model; this tower must be {kind} with GELU MLPs")
+    return model

@@ -1,0 +1,81 @@
+"""Evidence on what the expert layers do, measured on validation cases."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+import torch
+
+from fairtrial.studies.fairmoe.experts import Routing
+from fairtrial.studies.fairmoe.losses import gate_variances, variance_gap
+from fairtrial.studies.fairmoe.model import Clip
+from fairtrial.studies.fairmoe.settings import Variance
+from fairtrial.training import criteria
+from fairtrial.training.data import UNKNOWN, Data, Groups
+from fairtrial.training.log import Log
+from fairtrial.training.loop import batches
+from fairtrial.training.probe import probe
+
+PROBE_FOLDS = 2
+
+
+def log_epoch(log: Log, model: Clip, data: Data, groups: Groups, epoch: int, scores: np.ndarray) -> None:
+    """The outcome gaps beside the gate-variance gaps that are meant to close them."""
+    codes = groups.codes[data.val]
+    gaps = criteria.gaps(data.labels[data.val], scores.argmax(1), codes, len(data.classes))
+    log.history("train", epoch, val_dpd=gaps["dpd"], val_eod=gaps["eod"])
+    members = [inside for code in range(len(groups.names)) if (inside := torch.from_numpy(codes == code)).sum() > 1]
+    layers = [routing.weights for routing, _ in _routings(model, data).values()] if members else []
+    if layers:
+        each = [
+            variance_gap(gate_variances(w), [gate_variances(w[own]) for own in members], Variance()) for w in layers
+        ]
+        log.history("train", epoch, val_variance_gap=float(sum(each)))
+
+
+def log_routing(log: Log, model: Clip, data: Data, groups: Groups) -> None:
+    codes = groups.codes[data.val]
+    members = {name: codes == code for code, name in enumerate(groups.names) if (codes == code).any()}
+    for layer, (routing, pooled) in _routings(model, data).items():
+        weights, chosen, kept = (tensor.numpy() for tensor in (routing.weights, routing.chosen, routing.kept))
+        dropped = ~kept.any(2)  # (cases, tokens): no expert had room
+        crowded = (chosen & ~kept).any(2)  # at least one had none
+        read = np.arange(len(codes)), pooled
+        for name, inside in (members or {"all": np.ones(len(codes), bool)}).items():
+            log.mechanism(layer, name, expert_load=weights[inside].sum((0, 1)) / weights[inside].sum())
+            if layer.startswith("embedding"):
+                log.mechanism(layer, name, tokens_dropped=dropped[inside].mean())
+                log.mechanism(layer, name, pooled_token_dropped=dropped[read][inside].mean())
+                log.mechanism(layer, name, pooled_token_crowded=crowded[read][inside].mean())
+            if layer == "embedding_image":
+                side = math.isqrt(dropped.shape[1] - 1)
+                log.mechanism(layer, name, dropped_patches=dropped[inside, -side * side :].mean(0).reshape(side, side))
+        if layer == "embedding_image" and len(members) > 1:
+            log.mechanism(layer, group_from_dropped_auc=_group_auc(dropped.astype(float), data, groups))
+
+
+def _group_auc(patterns: np.ndarray, data: Data, groups: Groups) -> float:
+    """How well the pattern of dropped tokens tells the group, cross-validated by subject. Chance is 0.5."""
+    codes = groups.codes[data.val]
+    fold = data.cases["subject"].iloc[data.val].factorize()[0] % PROBE_FOLDS
+    areas = []
+    for index in range(PROBE_FOLDS):
+        fitted, held = (fold != index) & (codes != UNKNOWN), (fold == index) & (codes != UNKNOWN)
+        if fitted.any() and held.any():
+            areas.append(
+                criteria.auc(codes[held], probe(patterns[fitted], codes[fitted], patterns[held], len(groups.names)))
+            )
+    return float(np.mean(areas)) if areas else math.nan
+
+
+def _routings(model: Clip, data: Data) -> dict[str, tuple[Routing, np.ndarray]]:
+    """Each layer's routing of all validation cases, with their pooled positions."""
+    if model.settings.experts.dense or not model.settings.experts.layers:
+        return {}
+    parts = defaultdict(list)
+    for encoded in model.eval().encodings(batches(data.val, model.settings.train.batch)):
+        for layer, routing in encoded.routings.items():
+            pooled = encoded.pooled if layer.startswith("embedding") else torch.zeros_like(encoded.pooled)
+            parts[layer].append([tensor.cpu() for tensor in (routing.weights, routing.chosen, routing.kept, pooled)])
+    joined = {layer: [torch.cat(column) for column in zip(*own, strict=True)] for layer, own in parts.items()}
+    return {layer: (Routing(*columns[:3]), columns[3].numpy()) for layer, columns in joined.items()}

@@ -1,0 +1,89 @@
+"""A tower cut after its last attention, so that one set of expert layers serves every backbone.
+
+B is the batch, T tokens, D the tower's width and E the shared feature width.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fairtrial.errors import UserError
+from fairtrial.studies.fairmoe.experts import Plain, Routing
+
+
+class Trunk(nn.Module):
+    """A library's model as far as the input of `tap`: images or token ids -> (B, T, D).
+
+    The library runs its own forward pass, so none of its private methods is needed. What follows the tap has been
+    taken out of it, and costs nothing.
+    """
+
+    def __init__(self, model: nn.Module, tap: nn.Module | None, call: Callable[[Any, Tensor], Any]) -> None:
+        super().__init__()
+        self.model, self.call, self.tap = model, call, [tap]  # in a list, so that it is not registered twice
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self.tap[0] is None:  # an uncut tower has its feature as its only token
+            return self.call(self.model, inputs)[:, None]
+        seen: list[Tensor] = []
+        with self.tap[0].register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
+            self.call(self.model, inputs)
+        return seen[0]
+
+
+@dataclass
+class Parts:
+    """feature = head(x + scale(mlp(norm(x)))) at the pooled token, where x is the trunk's output."""
+
+    trunk: Trunk
+    norm: nn.Module
+    mlps: list[nn.Sequential]  # of every block; the last one is the tower's. Empty if the tower is uncut
+    scale: nn.Module
+    head: nn.Module
+    pooled: Callable[[Tensor], Tensor] | None = None  # token ids -> (B,) positions; by default 0
+
+
+class Tower(nn.Module):
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self.trunk, self.norm, self.scale, self.head = parts.trunk, parts.norm, parts.scale, parts.head
+        self.embedding: nn.Module | None = Plain(parts.mlps[-1]) if parts.mlps else None
+        self.feature: nn.Module | None = None
+        self.mlps, self.pooled, self.subtract_input = parts.mlps, parts.pooled, False
+
+    def mlp(self, block: int | None) -> nn.Sequential:
+        if not self.mlps:
+            raise UserError("embedding experts need a transformer tower that pools one token, and this model has none")
+        if block is not None and block >= len(self.mlps):
+            raise UserError(f"copy_block is {block}, but a tower has only {len(self.mlps)} blocks")
+        return self.mlps[-1 if block is None else block]
+
+    def positions(self, inputs: Tensor) -> Tensor:
+        if self.pooled:
+            return self.pooled(inputs)
+        return torch.zeros(len(inputs), dtype=torch.long, device=inputs.device)
+
+    def forward(self, tokens: Tensor, pooled: Tensor) -> tuple[Tensor, dict[str, Routing]]:
+        """The trunk's output (B, T, D) -> features (B, E), and the routing of each expert layer."""
+        cases = torch.arange(len(tokens), device=tokens.device)
+        x, routings = tokens[cases, pooled], {}
+        if self.embedding is not None:
+            if isinstance(self.embedding, Plain):  # no gate reads the other tokens
+                tokens, pooled = x[:, None], torch.zeros_like(pooled)
+            normed = self.norm(tokens)
+            update, routings["embedding"] = self.embedding(normed, pooled)
+            x = x + self.scale(update - normed[cases, pooled] if self.subtract_input else update)
+        x = self.head(x)
+        if self.feature is not None:
+            x, routings["feature"] = self.feature(x[:, None], torch.zeros_like(pooled))
+        return x, {name: routing for name, routing in routings.items() if routing is not None}
+
+
+def take(owner: nn.Module, name: str) -> Any:
+    """Move a submodule out of a library's model, and leave an identity in its place."""
+    module = getattr(owner, name)
+    setattr(owner, name, nn.Identity())
+    return module

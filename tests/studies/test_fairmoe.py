@@ -1,0 +1,312 @@
+import dataclasses
+import math
+
+import numpy as np
+import ot
+import pytest
+import torch
+from helpers import logged, make_job, run_trial, scores_by_arm
+from torch import nn
+
+from fairtrial.errors import UserError
+from fairtrial.evaluation.optimistic import with_test_selected
+from fairtrial.studies.fairmoe import backbones, experts, losses, study
+from fairtrial.studies.fairmoe.model import Clip, shorten
+from fairtrial.studies.fairmoe.settings import LAYERS, Backbone, Experts, FairMoe, Variance
+from fairtrial.studies.fairmoe.towers import Tower
+from fairtrial.training.data import Data
+from fairtrial.training.job import count_parameters
+
+SHAPE = {
+    "vision_cfg": {"layers": 2, "width": 32, "head_width": 16},
+    "text_cfg": {"layers": 2, "width": 32, "heads": 2, "context_length": 12},
+}
+TINY = {
+    "attribute": "tone",
+    "prompts": ["a calm even lesion", "a red inflamed lesion"],
+    "backbone": {"clip": "ViT-B-16", "random": True, "shape": SHAPE, "width": 16},
+    "group_batch": 8,
+    "train": {"epochs": 2, "batch": 30},
+}
+PAIRED = {
+    "image": {"model": "facebook/dinov2-small"},
+    "text": {"model": "sentence-transformers/all-MiniLM-L6-v2"},
+    "tokens": 12,
+}
+
+
+def moe(without=(), **changes):
+    arm = {
+        "experts": {"layers": [layer for layer in LAYERS if not any(word in layer for word in without)], "count": 4},
+        "sinkhorn": {"weight": 0.1},
+        "variance": {"weight": 1000},
+    }
+    return {
+        **arm,
+        **{key: arm.get(key, {}) | value if isinstance(value, dict) else value for key, value in changes.items()},
+    }
+
+
+ARMS = {
+    "zero_shot": {"objective": "zero_shot"},
+    "probe": {"objective": "linear_probe"},
+    "clip": {},
+    "supervised": {"text": "prompts"},
+    "fairclip": {"sinkhorn": {"weight": 0.1}},
+    "fairclip_official": {"sinkhorn": {"weight": 1e-3, "form": "official"}},
+    "resampling": {"train": {"balance": "group_class"}},
+    "group_dro": {"train": {"group_dro": 0.1}},
+    "fairmoe": moe(),
+    "no_variance": moe(variance={"weight": 0}),
+    "no_sinkhorn": moe(sinkhorn={"weight": 0}),
+    **{f"no_variance_{gone}": moe(variance={"layers": [n for n in LAYERS if n != gone]}) for gone in LAYERS},
+    **{f"no_{word}_experts": moe([word]) for word in ("embedding", "feature", "text", "image")},
+    "shuffled": moe(shuffle_groups=True),
+    "dense": moe(experts={"dense": True}),
+    "no_capacity": moe(experts={"capacity": None}),
+    "random_drop": moe(experts={"drop": "random"}),
+    "released": moe(
+        experts={
+            "capacity_tokens": 9,
+            "relu": True,
+            "subtract_input": True,
+            "copy_block": 0,
+            "untrained": ["feature_image"],
+        },
+        variance={"form": "averaged", "reward": True},
+    ),
+    "frozen": moe(backbone={"frozen_trunk": True}),
+    "swept": moe(sweep={"by": "es_auc", "values": {"variance.weight": [1, 10]}}),
+}
+
+
+def test_every_arm_runs_and_differs_from_every_other(cohort, tmp_path):
+    tables = run_trial(study.STUDY, cohort, tmp_path, TINY, ARMS)
+    scores = scores_by_arm(tables)
+    assert set(scores) == set(ARMS)
+    assert all(np.isfinite(values).all() for values in scores.values())
+    assert len({values.tobytes() for values in scores.values()}) == len(ARMS)
+    size = {arm: logged(tables, "cost", arm, "parameters").value.item() for arm in ("clip", "fairmoe", "dense")}
+    assert size["dense"] - size["clip"] == pytest.approx(size["fairmoe"] - size["clip"], rel=1e-3)
+    assert logged(tables, "mechanism", "no_capacity", "tokens_dropped").value.max() == 0
+    assert logged(tables, "mechanism", "fairmoe", "pooled_token_crowded").value.max() > 0
+    assert logged(tables, "history", "fairmoe", "gradient_variance_embedding_image").value.min() > 0
+    assert logged(tables, "history", "no_variance_feature_text", "variance_feature_text").empty
+
+
+def test_routing_keeps_top_k_then_each_experts_largest():
+    gates = torch.tensor([[[0.5, 0.3, 0.2], [0.6, 0.1, 0.3], [0.7, 0.2, 0.1], [0.1, 0.5, 0.4]]])
+    free = [[0.5, 0.3, 0], [0.6, 0, 0.3], [0.7, 0.2, 0], [0, 0.5, 0.4]]
+    assert torch.equal(experts.route(gates, 2, None).weights[0], torch.tensor(free))
+    limited = [[0, 0, 0], [0, 0, 0], [0.7, 0, 0], [0, 0.5, 0.4]]
+    assert torch.equal(experts.route(gates, 2, 1).weights[0], torch.tensor(limited))
+
+
+def test_random_dropping_keeps_as_many_routed_tokens():
+    torch.manual_seed(0)
+    gates = torch.randn(4, 50, 10).softmax(2)
+    weakest, random = experts.route(gates, 3, 12), experts.route(gates, 3, 12, at_random=True)
+    assert torch.equal(weakest.kept.sum(1), random.kept.sum(1))
+    assert not (random.kept & ~random.chosen).any()
+    assert not torch.equal(weakest.kept, random.kept)
+
+
+@pytest.mark.parametrize(("tokens", "limit"), [(197, 47), (257, 61), (77, 18), (50, 12), (2, 1)])
+def test_capacity(tokens, limit):
+    assert experts.capacity(0.8, tokens, 3, 10) == limit
+
+
+def test_sparse_dispatch_equals_dense_masking_in_output_and_gradient():
+    torch.manual_seed(0)
+    layer = experts.embedding_layer(
+        nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8)), Experts(count=5, top=2)
+    )
+    for parameter in layer.parameters():
+        nn.init.normal_(parameter, std=0.5)
+    tokens, pooled = torch.randn(32, 9, 8, requires_grad=True), torch.randint(9, (32,))
+    sparse, routing = layer(tokens, pooled)
+    every = torch.stack([expert(tokens) for expert in layer.experts], 2)
+    dense = (every * layer.route(tokens).weights[..., None]).sum(2)[torch.arange(32), pooled]
+    assert (routing.chosen & ~routing.kept)[torch.arange(32), pooled].any()
+    torch.testing.assert_close(sparse, dense)
+    inputs = [tokens, *layer.parameters()]
+    torch.testing.assert_close(
+        *(torch.autograd.grad(out.square().sum(), inputs, materialize_grads=True) for out in (sparse, dense)),
+        atol=1e-4,
+        rtol=1e-4,
+    )
+
+
+def test_the_dense_control_starts_as_the_pretrained_mlp():
+    mlp, tokens = nn.Sequential(nn.Linear(8, 32), nn.GELU(), nn.Linear(32, 8)), torch.randn(3, 4, 8)
+    output, _ = experts.embedding_layer(mlp, Experts(dense=True))(tokens, torch.zeros(3, dtype=torch.long))
+    torch.testing.assert_close(output, mlp(tokens[:, 0]))
+
+
+def test_variance_loss():
+    overall = losses.gate_variances(torch.tensor([[[0.0, 0.5], [1.0, 0.5]]]))
+    group = losses.gate_variances(torch.tensor([[[0.5, 0.0]], [[0.5, 0.4]]]))
+    assert overall.tolist() == [0.5, 0]
+    assert losses.variance_gap(overall, [group, overall], Variance()) == pytest.approx(0.5**2 + 0.08**2)
+    assert losses.variance_gap(overall, [group], Variance(form="averaged")) == pytest.approx(0.21**2)
+    assert losses.variance_gap(overall, [overall], Variance(reward=True)) == pytest.approx(-0.25)
+
+
+@pytest.mark.parametrize("blur", [1e-6, 1e-4])
+def test_sinkhorn_at_the_papers_blur(blur):
+    x, y = torch.tensor([0.0, 1, 2, 3], requires_grad=True), torch.tensor([0.5, 1, 3, 5])
+    value = losses.sinkhorn(x, y, blur)
+    assert value.item() == pytest.approx(0.65625)
+    torch.testing.assert_close(torch.autograd.grad(value, x)[0], (x.detach() - y) / 4)
+    assert losses.sinkhorn(y, y, blur) == 0
+    assert losses.sinkhorn(x * 1e4, y / 32, blur).isfinite()
+
+
+def test_sinkhorn_at_a_wide_blur_equals_pots_solver():
+    x, y = torch.tensor([0.0, 1, 2, 3]), torch.tensor([0.5, 1, 3, 5, 4])
+
+    def transport(a, b):
+        return ot.solve(((a[:, None] - b) ** 2 / 2).double().numpy(), reg=1.0, reg_type="KL", tol=1e-12).value
+
+    expected = transport(x, y) - transport(x, x) / 2 - transport(y, y) / 2
+    assert losses.sinkhorn(x, y, 1.0).item() == pytest.approx(expected, abs=1e-5)
+
+
+def test_sinkhorn_has_no_jump_where_it_takes_the_limit():
+    x, y, edge = torch.tensor([0.0, 1, 2, 3]), torch.tensor([0.5, 1, 3, 5]), losses.SHARP * 5
+    assert losses.sinkhorn(x, y, edge * 1.01) == pytest.approx(0.65625, abs=edge**2 * math.log(4))
+
+
+def test_the_official_similarities_mix_pairs_and_normalise_one_side():
+    logits = torch.tensor([[1.0, 2], [3, 4]])
+    assert losses.similarities(logits, "paper", of_group=True).tolist() == [1, 4]
+    assert losses.similarities(logits, "official", of_group=False).tolist() == [7, 22]
+    assert losses.similarities(logits, "official", of_group=True).tolist() == pytest.approx([7 / 29, 22 / 29])
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [("ViT-B-16-quickgelu", SHAPE), ("RN50", {"vision_cfg": {"width": 8}, "text_cfg": SHAPE["text_cfg"]})],
+)
+def test_cut_towers_equal_open_clips_own(name, shape):
+    model, tokenise, width = backbones.open_clip_model(Backbone(clip=name, random=True, shape=shape), 64)
+    images, ids = torch.randn(3, 3, 64, 64), tokenise(["short", "a longer text", "word " * 500])
+    expected = model.eval().encode_image(images), model.encode_text(ids)
+    assert ids[2, -1] == ids.max()  # the cut text keeps its end token
+    loaded = backbones.cut_clip(model, tokenise, width)
+    for parts, inputs, features in zip((loaded.image, loaded.text), (images, ids), expected, strict=True):
+        tower = Tower(parts).eval()
+        torch.testing.assert_close(tower(tower.trunk(inputs), tower.positions(inputs))[0], features)
+
+
+def test_cut_towers_equal_dinov2_and_bert():
+    from transformers import AutoModel
+
+    loaded = backbones.load(Backbone(**PAIRED), 28)
+    images, ids = torch.randn(2, 3, 28, 28), loaded.tokenise(["short", "word " * 500])
+    dino, bert = (AutoModel.from_pretrained(PAIRED[side]["model"]) for side in ("image", "text"))
+    expected = dino(images).pooler_output, bert(ids, attention_mask=ids != 0).last_hidden_state[:, 0]
+    for parts, inputs, features in zip((loaded.image, loaded.text), (images, ids), expected, strict=True):
+        tower = Tower(parts).eval()
+        own = tower(tower.trunk(inputs), tower.positions(inputs))[0]
+        torch.testing.assert_close(own, tower.head[-1](features), atol=1e-4, rtol=1e-4)
+
+
+def test_openai_weights_get_quick_gelu(monkeypatch):
+    import open_clip
+
+    asked = {}
+    monkeypatch.setattr(open_clip, "create_model", lambda name, source, **options: asked.update(options))
+    for name in ("ViT-B-16", "ViT-L-14"):
+        backbones.open_clip_model(Backbone(clip=name, pretrained="openai"), 224)
+        assert asked.pop("force_quick_gelu")
+
+
+def test_a_local_checkpoint_loads_once_its_checksum_is_named(tmp_path):
+    from safetensors.torch import save_file
+
+    model = backbones.open_clip_model(Backbone(clip="ViT-B-16", random=True, shape=SHAPE), 32)[0]
+    save_file(model.state_dict(), path := tmp_path / "clip.safetensors")
+    with pytest.raises(UserError, match="revision: sha-") as error:
+        backbones.open_clip_model(Backbone(clip="ViT-B-16", checkpoint={"model": str(path)}, shape=SHAPE), 32)
+    checkpoint = {"model": str(path), "revision": str(error.value).split("revision: ")[1][:16]}
+    again = backbones.open_clip_model(Backbone(clip="ViT-B-16", checkpoint=checkpoint, shape=SHAPE), 32)[0]
+    torch.testing.assert_close(again.state_dict(), model.state_dict())
+
+
+@pytest.mark.parametrize("backbone", [TINY["backbone"], PAIRED, {**PAIRED, "frozen_trunk": True}])
+def test_every_trainable_part_is_optimised(cohort, backbone):
+    settings = {**TINY, "backbone": backbone, "size": 32, "train": {"epochs": 1, "batch": 30, "weight_decay": 0}}
+    job = make_job(FairMoe, cohort, settings, keep=True, **moe(experts={"top": 4, "capacity": None}))
+    before = {name: value for name, value in Clip(job, 2).named_parameters() if value.requires_grad}
+    after = study.run(job).weights
+    assert {f"{side}.{kind}" for side in ("image", "text") for kind in ("embedding", "feature")} <= {
+        ".".join(name.split(".")[:2]) for name in before
+    }
+    # A key's bias shifts all of a query's logits alike, so its true gradient is 0.
+    idle = [name for name, value in before.items() if np.array_equal(value.detach().numpy(), after[name])]
+    assert not [name for name in idle if not name.endswith(("key.bias", "k_proj.bias"))]
+
+
+def test_a_test_note_changes_no_score(cohort):
+    job = make_job(FairMoe, cohort, TINY, **moe())
+    # Even if such a note got past the blinding.
+    cases = job.data.cases.assign(note=np.where(job.data.cases.split == "test", "glaucoma", job.data.cases.note))
+    leaked = dataclasses.replace(job, data=Data(job.data.images, cases, job.data.classes))
+    assert np.array_equal(study.run(job).scores, study.run(leaked).scores)
+
+
+def test_empty_notes_and_absent_groups_are_counted(cohort, tmp_path):
+    cases = cohort.cases.copy()
+    train = cases.index[cases.split == "train"]
+    cases.loc[train[:5], "note"] = ""
+    cases.loc[train[5:8], "tone"] = ""
+    cases.loc[cases.index[cases.split == "val"][0], "tone"] = "rare"
+    tables = run_trial(study.STUDY, dataclasses.replace(cohort, cases=cases), tmp_path, TINY, {"fairmoe": moe()})
+    assert logged(tables, "mechanism", "fairmoe", "empty_notes").value.item() == 5
+    counts = logged(tables, "mechanism", "fairmoe", "training_cases").set_index("group").value
+    assert (counts["rare"], counts["unknown"], counts.sum()) == (0, 3, len(train) - 5)
+
+
+def test_a_non_finite_term_is_named(cohort):
+    with pytest.raises(UserError, match="'sinkhorn' is inf at step 1"):
+        study.run(make_job(FairMoe, cohort, TINY, sinkhorn={"weight": 1e300}))
+
+
+def test_shuffled_groups_keep_their_sizes_and_subjects(cohort):
+    data = Data.blind(cohort)
+    true = data.groups("tone")
+    dealt = study.shuffled(true, data, np.random.default_rng(0)).codes
+    assert sorted(dealt[data.train]) == sorted(true.codes[data.train])
+    assert not np.array_equal(dealt, true.codes)
+    assert data.cases.assign(code=dealt).groupby("subject").code.nunique().max() == 1
+
+
+def test_the_test_selected_epoch_is_a_labelled_arm_and_changes_no_training(cohort, tmp_path):
+    from sklearn.metrics import roc_auc_score
+
+    arms = {"plain": moe(experts={"drop": "random"}), "watched": moe(experts={"drop": "random"}, epoch_scores=True)}
+    tables = run_trial(study.STUDY, cohort, tmp_path, {**TINY, "train": {"epochs": 3, "batch": 30}}, arms)
+    assert np.array_equal(*scores_by_arm(tables).values())
+    assert "label" not in tables["epochs"]
+    predictions, notes = with_test_selected(tables["predictions"], tables["epochs"])
+    assert list(notes) == ["watched+test_selected"]
+    test = predictions.query("split == 'test' and arm == 'watched+test_selected'")
+    epochs = tables["epochs"].merge(test[["case", "label"]]).groupby("epoch")
+    assert roc_auc_score(test.label == "1", test.score) == max(
+        roc_auc_score(e.label == "1", e.score) for _, e in epochs
+    )
+
+
+def test_notes_are_cut_at_a_space():
+    assert [shorten(note, 7) for note in (" one two ", "one three", "unbreakable")] == ["one two", "one", "unbreak"]
+
+
+def test_the_expert_layers_add_74m_parameters_to_vit_b():
+    def added(width):
+        mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+        layers = nn.ModuleList([experts.embedding_layer(mlp, Experts()), experts.feature_layer(512, 3, Experts())])
+        return count_parameters(layers) - count_parameters(mlp)
+
+    with torch.device("meta"):
+        assert round((added(768) + added(512)) / 1e6) == 74
