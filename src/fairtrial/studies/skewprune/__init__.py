@@ -1,0 +1,1 @@
+"""SkewPrune (arXiv 2509.00745), with SCP-FairPrune and FairPrune."""

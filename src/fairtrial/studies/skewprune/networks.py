@@ -1,0 +1,174 @@
+"""VGG11, timm's ResNets and ViT, each with the sites at which it can be pruned."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from fairtrial.errors import UserError
+from fairtrial.studies.skewprune.settings import Kind, Resnet, Vgg, Vit
+from fairtrial.studies.skewprune.sites import Heads, PaddedProjection, Site, channel_site
+from fairtrial.training.pixels import IMAGENET, SYMMETRIC
+from fairtrial.training.resnet import create_resnet
+
+Kept = dict[str, list[int]]  # for each pruned site, the original indices of the units that stay
+
+
+class Network(nn.Module):
+    def __init__(self, settings: Vgg | Resnet | Vit, classes: int, size: int, *, pretrained: bool = True) -> None:
+        """With `pretrained` off, the same architecture is built without reading any weights."""
+        super().__init__()
+        builders: dict[str, Callable[..., tuple[nn.Module, list[Site]]]] = {
+            "vgg11": _vgg,
+            "resnet": _resnet,
+            "vit": _vit,
+        }
+        self.model, sites = builders[settings.family](settings, classes, size, pretrained)
+        self.sites = {site.name: site for site in sites}
+        self.statistics = SYMMETRIC if isinstance(settings, Vit) else IMAGENET
+        self.kept: Kept = {}
+        self._lay_out()
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model(images)
+
+    def of_kind(self, kind: Kind, layers: str = "all") -> list[Site]:
+        sites = [site for site in self.sites.values() if site.kind == kind]
+        return sites if layers == "all" else sites[-1:]
+
+    def indices(self, name: str) -> list[int]:
+        """The original index of each unit that a site still has."""
+        return self.kept.get(name, list(range(self.sites[name].units)))
+
+    def prune(self, kept: Mapping[str, Sequence[int]]) -> "Network":
+        for name, indices in kept.items():
+            site, present = self.sites[name], self.indices(name)
+            if not indices:
+                raise ValueError(f"{name} would be left with no unit")
+            if len(indices) < len(present):
+                self.kept[name] = sorted(indices)
+                site.shrink(torch.tensor([present.index(i) for i in self.kept[name]], device=site.filters().device))
+        self._lay_out()
+        return self
+
+    def _lay_out(self) -> None:
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+@contextmanager
+def watching(modules: Mapping[str, nn.Module], see: Callable[[str, Tensor], None]) -> Iterator[None]:
+    """Call `see` with each module's output as it is made, before an in-place ReLU can change it."""
+    with ExitStack() as hooks:
+        for name, module in modules.items():
+            hooks.enter_context(module.register_forward_hook(lambda _, __, maps, name=name: see(name, maps)))
+        yield
+
+
+def _vgg(settings: Vgg, classes: int, size: int, pretrained: bool) -> tuple[nn.Module, list[Site]]:
+    from torchvision.models import get_model_weights, vgg
+
+    if size < 64:
+        raise UserError(f"VGG11 needs images of at least 64 pixels, not {size}: its last maps would be single values")
+    layout = [item if item == "M" else max(2, round(int(item) * settings.width)) for item in vgg.cfgs["A"]]
+    features = vgg.make_layers(layout, settings.batch_norm)
+    side, hidden = 7 if settings.pretrained else min(7, size // 32), max(2, round(4096 * settings.width))
+    with torch.device("meta"):  # the stock classifier is replaced, so its 124M weights are never made
+        model = vgg.VGG(features, init_weights=False)
+    model.avgpool = nn.AdaptiveAvgPool2d(side)
+    for index, inputs, outputs in ((0, int(layout[-2]) * side**2, hidden), (3, hidden, hidden), (6, hidden, classes)):
+        model.classifier[index] = nn.Linear(inputs, outputs)
+    convs = [index for index, layer in enumerate(features) if isinstance(layer, nn.Conv2d)]
+    for index in convs:
+        nn.init.kaiming_normal_(features[index].weight, mode="fan_out", nonlinearity="relu")
+        nn.init.zeros_(features[index].bias)
+    if settings.pretrained and pretrained:
+        weights = get_model_weights("vgg11_bn" if settings.batch_norm else "vgg11")["IMAGENET1K_V1"]
+        try:
+            state = weights.get_state_dict(check_hash=True)
+        except OSError as error:
+            raise UserError(f"cannot download {weights.url}: {error}. Put it in TORCH_HOME/hub/checkpoints.") from None
+        model.load_state_dict({key: value for key, value in state.items() if "classifier.6" not in key}, strict=False)
+
+    sites = []
+    readers = [*(features[index] for index in convs[1:]), model.classifier[0]]
+    for index, reader in zip(convs, readers, strict=True):
+        norm, pool = features[index + 1] if settings.batch_norm else None, features[index + 2 + settings.batch_norm]
+        if isinstance(pool, nn.MaxPool2d):
+            sites.append(channel_site(f"features.{index}", features[index], norm, pool, reader))
+    return model, sites
+
+
+def _resnet(settings: Resnet, classes: int, size: int, pretrained: bool) -> tuple[nn.Module, list[Site]]:
+    """Only the channels inside a block are pruned: the residual path keeps its width."""
+    if size < 64:
+        raise UserError(f"a ResNet needs images of at least 64 pixels here, not {size}: its last maps are too small")
+    model, sites = create_resnet(settings.name, settings.weights if pretrained else None, classes), []
+    for name, block in model.named_modules():
+        if re.fullmatch(r"layer\d\.\d+", name):
+            if block.conv2.groups > 1 or getattr(block, "se", None):
+                raise UserError(f"{settings.name} has grouped convolutions or attention, which cannot be pruned here")
+            sites.append(channel_site(f"{name}.conv1", block.conv1, block.bn1, block.act1, block.conv2))
+            if hasattr(block, "conv3"):
+                sites.append(channel_site(f"{name}.conv2", block.conv2, block.bn2, block.act2, block.conv3))
+    return model, sites
+
+
+def _vit(settings: Vit, classes: int, size: int, pretrained: bool) -> tuple[nn.Module, list[Site]]:
+    from timm.models.vision_transformer import VisionTransformer
+
+    if size % settings.patch or size < 2 * settings.patch:
+        raise UserError(f"the image size {size} must be two or more whole patches of {settings.patch}")
+    model: Any = VisionTransformer(
+        size,
+        settings.patch,
+        num_classes=classes,
+        embed_dim=settings.width,
+        depth=settings.depth,
+        num_heads=settings.heads,
+        norm_layer=lambda width, **_: nn.LayerNorm(width, eps=1e-12),  # transformers' default, which the weights expect
+    )
+    if settings.weights and pretrained:
+        try:
+            state = _timm_names(load_file(settings.weights.file("model.safetensors")))
+            model.load_state_dict(state | {f"head.{name}": value for name, value in model.head.state_dict().items()})
+        except (RuntimeError, KeyError) as error:
+            raise UserError(
+                f"{settings.weights.model} does not fit this ViT at {size} px: {str(error)[:400]}"
+            ) from None
+    model.patch_embed.proj = PaddedProjection(model.patch_embed.proj)
+    sites = [model.patch_embed.proj.site()]
+    for index, block in enumerate(model.blocks):
+        block.attn = Heads(block.attn.qkv, block.attn.proj, settings.heads)
+        sites.append(block.attn.site(f"block {index}"))
+    return model, sites
+
+
+def _timm_names(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A ViT checkpoint in transformers' file layout, under timm's names."""
+    names = {
+        r"^vit\.": "",
+        r"embeddings\.cls_token": "cls_token",
+        r"embeddings\.position_embeddings": "pos_embed",
+        r"embeddings\.patch_embeddings\.projection": "patch_embed.proj",
+        r"encoder\.layer": "blocks",
+        r"attention\.output\.dense": "attn.proj",
+        r"intermediate\.dense": "mlp.fc1",
+        r"output\.dense": "mlp.fc2",
+        "layernorm_before": "norm1",
+        "layernorm_after": "norm2",
+        "layernorm": "norm",
+    }
+    renamed = {}
+    for key, value in state.items():
+        for old, new in names.items():
+            key = re.sub(old, new, key)
+        if not key.startswith(("classifier", "pooler")):
+            renamed[key] = value
+    for key in [key for key in renamed if ".query." in key]:
+        thirds = [renamed.pop(key.replace("query", part)) for part in ("query", "key", "value")]
+        renamed[key.replace("attention.attention.query", "attn.qkv")] = torch.cat(thirds)
+    return renamed
