@@ -1,0 +1,120 @@
+"""Local training. Each client is trained once per seed, and shared by every arm that needs it."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+import psutil
+import torch
+from safetensors.numpy import save
+from torch import Tensor
+
+from fairtrial.devices import device
+from fairtrial.errors import UserError
+from fairtrial.fingerprints import derive_seed, digest
+from fairtrial.studies.fedmme.model import Fusion
+from fairtrial.studies.fedmme.partition import partition
+from fairtrial.studies.fedmme.settings import FedMme
+from fairtrial.studies.fedmme.side import side_input, vectors_of
+from fairtrial.text.files import Vectors
+from fairtrial.training.job import Job, load_weights, weights_of
+from fairtrial.training.log import Log
+from fairtrial.training.loop import Task, fit
+from fairtrial.training.pixels import IMAGENET, SYMMETRIC, Pixels, to_device
+from fairtrial.training.result import Result
+from fairtrial.training.settings import Schedule
+
+Weights = dict[str, np.ndarray]
+
+
+def text_digest(settings: FedMme, vectors: Mapping[str, Vectors]) -> str | None:
+    """What an arm reads of the reports. An arm that reads none survives a change of reporter."""
+    if not settings.side.from_text:
+        return None
+    return vectors_of(settings.side, vectors).digest
+
+
+class Federation:
+    def __init__(self, job: Job[FedMme], vectors: Mapping[str, Vectors]) -> None:
+        self.job, self.settings, self.vectors = job, job.settings, vectors
+        self.side = side_input(job, vectors)
+        self.pixels = Pixels(job.data.images, job.size, IMAGENET if job.settings.backbone.weights else SYMMETRIC)
+
+    @cached_property
+    def shares(self) -> list[np.ndarray]:
+        return partition(self.job.data, self.settings.partition, self.job.rng("partition"))
+
+    def model(self, weights: Weights | None = None, start: str = "network") -> Fusion:
+        """All clients of a seed start alike: the average of unrelated starts would be a straw man."""
+        self.job.seed_torch(start)
+        model = Fusion(self.settings, len(self.job.data.classes), self.side.table.shape[1] if self.side else 0)
+        if weights:
+            load_weights(model, weights)
+        return model.to(device())
+
+    def clients(self, *, weights: bool) -> list[Result]:
+        return [self.client(index, weights=weights) for index in range(len(self.shares))]
+
+    def client(self, index: int, *, weights: bool) -> Result:
+        settings = self.settings
+        inputs = settings.partition, settings.backbone, settings.vision, settings.train, settings.holdout
+        side = [settings.side, text_digest(settings, self.vectors)] if self.side else None
+        key = self.job.key("client", index, digest(inputs), side, settings.attribute)
+        # The baselines need the vision-only clients' weights, so those are always stored.
+        return self.job.once(key, lambda: self._train_client(index), weights=weights or not self.side)
+
+    def _train_client(self, index: int) -> Result:
+        model, log, part = self.model(), Log(), f"client {index}"
+        with _peak_memory() as peak:
+            self.train_locally(model, index, self.settings.train, log, part)
+        result = self.finish(model, log)
+        log.cost(part, peak_memory_bytes=peak[0], upload_bytes=len(save(result.weights)))
+        return result
+
+    def train_locally(self, model: Fusion, index: int, schedule: Schedule, log: Log, part: str) -> None:
+        """Train on one client's rows. If an epoch is to be chosen, it is on subjects that this client holds back."""
+        rows, held = self.shares[index], np.zeros(len(self.shares[index]), bool)
+        if schedule.select != "last":
+            subjects, names = self.job.data.cases["subject"].iloc[rows].factorize()
+            count = max(1, round(self.settings.holdout * len(names)))
+            held = self.job.rng("holdout", index).permutation(len(names))[subjects] < count
+            if (~held).sum() < 2:
+                raise UserError(f"client {index} has too few subjects to hold any back: raise partition.min_cases")
+        fit(self.task(model, rows[~held], rows[held]), schedule, derive_seed(self.job.seed, part), log, part)
+
+    def task(self, model: Fusion, rows: np.ndarray, held_out: np.ndarray) -> Task:
+        def forward(batch: np.ndarray, rng: np.random.Generator | None) -> Tensor:
+            images = self.pixels(batch, self.settings.train.augment, rng) if self.settings.vision else None
+            return model(images, to_device(self.side[batch]) if self.side else None)
+
+        return Task(model, forward, self.job.data, self.job.groups, rows, held_out)
+
+    def finish(self, model: Fusion, log: Log) -> Result:
+        scored = self.job.data.scored
+        scores = self.task(model, scored[:0], scored[:0]).predict(scored, self.settings.train.batch)
+        return Result(scores, log, weights=weights_of(model))
+
+
+@contextmanager
+def _peak_memory() -> Iterator[list[int]]:
+    """Peak bytes allocated on a GPU; on a CPU, the whole process's resident size, sampled."""
+    if device().type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device())
+        peak = [0]
+        yield peak
+        peak[0] = torch.cuda.max_memory_allocated(device())
+        return
+    process, done = psutil.Process(), threading.Event()
+    peak = [process.memory_info().rss]
+
+    def sample() -> None:
+        while not done.wait(0.02):
+            peak[0] = max(peak[0], process.memory_info().rss)
+
+    threading.Thread(target=sample, daemon=True).start()
+    try:
+        yield peak
+    finally:
+        done.set()

@@ -1,0 +1,19 @@
+"""How a server combines clients without training: a vote, or an average of weights."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def vote(scores: np.ndarray) -> np.ndarray:
+    """(clients, cases, classes) -> the class with most votes; then the highest mean probability; then the first."""
+    votes = (scores.argmax(2)[..., None] == np.arange(scores.shape[2])).sum(0)
+    return np.where(votes == votes.max(1, keepdims=True), scores.mean(0), -1).argmax(1)
+
+
+def average(states: Sequence[dict[str, np.ndarray]], counts: Sequence[int]) -> dict[str, np.ndarray]:
+    """FedAvg: all weights and batch-norm buffers, weighted by each client's number of cases."""
+    return {
+        name: np.asarray(np.average([state[name] for state in states], axis=0, weights=counts), first.dtype)
+        for name, first in states[0].items()
+    }

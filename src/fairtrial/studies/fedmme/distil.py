@@ -1,0 +1,180 @@
+"""DAFL, DENSE and FedISCA: a student learns from the clients on made-up images.
+
+They get the clients' models and nothing of the cohort. The last epoch counts, as such a server has no labels.
+"""
+
+import copy
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from tqdm import trange
+
+from fairtrial import store
+from fairtrial.devices import device
+from fairtrial.studies.fedmme import synthesis
+from fairtrial.studies.fedmme.settings import Dafl, Dense, Fedisca
+from fairtrial.studies.fedmme.synthesis import Generator, Teacher, divergence
+from fairtrial.training.log import Log
+from fairtrial.training.loop import finite_means, make_optimiser
+from fairtrial.training.pixels import to_device
+from fairtrial.training.settings import Optimiser
+
+
+@dataclass
+class Server:
+    teacher: Teacher
+    student: nn.Module
+    classes: int
+    size: int
+    normalise: Callable[[Tensor], Tensor]  # from the 0-1 scale to the clients' input
+    rng: np.random.Generator
+    log: Log
+
+    def epochs(self, count: int) -> Iterator[Callable[[str, dict[str, Tensor]], Tensor]]:
+        """For each epoch, a function that notes a step's terms and returns their sum."""
+        steps: dict[tuple[str, ...], list[Tensor]] = {}
+
+        def total(part: str, terms: dict[str, Tensor]) -> Tensor:
+            values = torch.stack(list(terms.values()))
+            steps.setdefault((part, *terms), []).append(values.detach())
+            return values.sum()
+
+        for epoch in trange(1, count + 1, desc="distilling", unit="epoch", leave=False, disable=None):
+            yield total
+            for (part, *names), values in steps.items():
+                self.log.history(part, epoch, **finite_means(values, names, f"{part}, epoch {epoch}"))
+            steps.clear()
+
+    def learner(self, settings: Optimiser, steps: int) -> Callable[[Tensor], None]:
+        optimiser, scheduler = make_optimiser(self.student.parameters(), settings, steps)
+
+        def learn(loss: Tensor) -> None:
+            _step(optimiser, loss)
+            scheduler.step()
+
+        return learn
+
+
+def _step(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    loss.backward(inputs=optimiser.param_groups[0]["params"])
+    optimiser.step()
+
+
+def dafl_terms(logits: Tensor, activation: Tensor, settings: Dafl) -> dict[str, Tensor]:
+    return {
+        "one_hot": settings.one_hot * F.cross_entropy(logits, logits.argmax(1)),
+        "entropy": settings.entropy * synthesis.negative_entropy(logits),
+        "activation": -settings.activation * activation,
+    }
+
+
+def dafl(server: Server, settings: Dafl) -> None:
+    generator = nn.Sequential(
+        Generator(settings.noise, settings.channels, server.size, dense=False),
+        nn.Tanh(),
+        nn.BatchNorm2d(3, affine=False),
+    ).to(device())
+    optimiser = torch.optim.Adam(generator.parameters(), settings.rate)
+    learn = server.learner(settings.student, settings.epochs * settings.steps)
+    server.student.train()
+    for total in server.epochs(settings.epochs):
+        for _ in range(settings.steps):
+            images = generator(torch.randn(settings.batch, settings.noise, device=device()))
+            logits, activation = server.teacher.with_activation(images)
+            _step(optimiser, total("synthesis", dafl_terms(logits, activation, settings)))
+            learn(total("student", {"loss": divergence(logits.detach(), server.student(images.detach())).mean()}))
+
+
+def dense_terms(logits: Tensor, gap: Tensor, student: Tensor, labels: Tensor, settings: Dense) -> dict[str, Tensor]:
+    return {
+        "class": F.cross_entropy(logits, labels),
+        "batch_norm": settings.batch_norm * gap,
+        "boundary": -settings.boundary * synthesis.disagreement(logits, student),
+    }
+
+
+def dense(server: Server, settings: Dense) -> None:
+    batch, size = settings.batch, server.size
+    learn = server.learner(settings.student, settings.epochs * (settings.epochs + 1) // 2)
+    store.root().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=store.root()) as file:  # at 224 px the pool grows to 8 GB
+        pool = np.memmap(file, np.uint8, "w+", shape=(settings.epochs * batch, 3, size, size))
+        for done, total in enumerate(server.epochs(settings.epochs)):
+            pool[done * batch : (done + 1) * batch] = _dense_batch(server, settings, total)
+            server.student.train()
+            for rows in server.rng.permutation((done + 1) * batch).reshape(-1, batch):
+                images = server.normalise(_flip(to_device(pool[rows]) / 255, server.rng))
+                with torch.no_grad():
+                    logits = server.teacher(images)
+                learn(
+                    total("student", {"loss": divergence(logits, server.student(images), settings.temperature).mean()})
+                )
+
+
+def _dense_batch(server: Server, settings: Dense, total: Callable[[str, dict[str, Tensor]], Tensor]) -> np.ndarray:
+    """Train a new generator together with its noise, and return its batch of lowest loss as 8-bit images."""
+    generator = Generator(settings.noise, settings.channels, server.size, dense=True).to(device())
+    noise = torch.randn(settings.batch, settings.noise, device=device(), requires_grad=True)
+    labels = to_device(server.rng.integers(server.classes, size=settings.batch))
+    optimiser = torch.optim.Adam([*generator.parameters(), noise], settings.rate, betas=(0.5, 0.999))
+    server.student.eval()
+    best, lowest = torch.zeros((), device=device()), torch.tensor(torch.inf, device=device())
+    for _ in range(settings.steps):
+        images = generator(noise).sigmoid()
+        top, left = server.rng.integers(9, size=2)
+        cropped = F.pad(images, (4, 4, 4, 4))[..., top : top + server.size, left : left + server.size]
+        seen = server.normalise(_flip(cropped, server.rng))
+        loss = total(
+            "synthesis", dense_terms(*server.teacher.with_statistics(seen), server.student(seen), labels, settings)
+        )
+        best, lowest = torch.where(loss < lowest, images.detach(), best), torch.minimum(loss.detach(), lowest)
+        _step(optimiser, loss)
+    return (best * 255).round().byte().cpu().numpy()
+
+
+def _flip(images: Tensor, rng: np.random.Generator) -> Tensor:
+    return torch.where(to_device(rng.random((len(images), 1, 1, 1)) < 0.5), images.flip(3), images)
+
+
+def fedisca_terms(logits: Tensor, gap: Tensor, images: Tensor, labels: Tensor, settings: Fedisca) -> dict[str, Tensor]:
+    return {
+        "class": F.cross_entropy(logits, labels),
+        "batch_norm": settings.batch_norm * gap,
+        "variation": settings.variation * synthesis.variation(images),
+    }
+
+
+def fedisca_loss(original: Tensor, adapted: Tensor, student: Tensor, progress: float, temperature: float) -> Tensor:
+    """The noisier the images, the more the student listens to the teacher that is adapted to noise."""
+    mixed = progress * divergence(original, student, temperature)
+    return (mixed + (1 - progress) * divergence(adapted, student, temperature)).mean()
+
+
+def fedisca(server: Server, settings: Fedisca) -> None:
+    """The official code keeps every step's batch (30 GB at 224 px) to pass them backwards through the adapted teacher.
+
+    That teacher stays in training mode, where it normalises by each batch's own statistics, so the pass changes
+    nothing. The student therefore learns from each batch as it is made, with the same result.
+    """
+    adapted = copy.deepcopy(server.teacher).train()
+    learn = server.learner(settings.student, settings.epochs * settings.steps)
+    labels = torch.arange(settings.batch, device=device()) % server.classes
+    server.student.train()
+    for total in server.epochs(settings.epochs):
+        images = torch.randn(settings.batch, 3, server.size, server.size, device=device(), requires_grad=True)
+        optimiser = torch.optim.Adam([images], settings.rate)
+        for step in range(settings.steps):
+            shifted = images.roll(server.rng.integers(-settings.jitter, settings.jitter + 1, 2).tolist(), (2, 3))
+            logits, gap = server.teacher.with_statistics(shifted)
+            _step(optimiser, total("synthesis", fedisca_terms(logits, gap, shifted, labels, settings)))
+            with torch.no_grad():
+                batch = images.clone()
+                targets = server.teacher(batch), adapted(batch)
+            loss = fedisca_loss(*targets, server.student(batch), step / settings.steps, settings.temperature)
+            learn(total("student", {"loss": loss}))

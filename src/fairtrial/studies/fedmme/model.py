@@ -1,0 +1,38 @@
+"""A client's model: image features, joined to a reduced side vector, into one linear layer."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fairtrial.studies.fedmme.settings import Backbone, FedMme
+from fairtrial.training.resnet import create_resnet
+
+
+def backbone(settings: Backbone) -> Any:
+    channels = tuple(max(1, round(full * settings.width)) for full in (64, 128, 256, 512))
+    model = create_resnet(settings.name, settings.weights, 0, channels=channels)
+    if settings.small_stem:
+        model.conv1, model.maxpool = nn.Conv2d(3, model.bn1.num_features, 3, padding=1, bias=False), nn.Identity()
+    return model
+
+
+class Fusion(nn.Module):
+    def __init__(self, settings: FedMme, classes: int, side_width: int) -> None:
+        super().__init__()
+        # The image part is made first, so that it starts the same with and without a side input.
+        self.vision = backbone(settings.backbone) if settings.vision else None
+        image_width = self.vision.num_features if self.vision else 0
+        start = nn.Linear(image_width, classes) if self.vision else None
+        self.reduce = nn.Linear(side_width, settings.side.width) if side_width else None
+        self.head = nn.Linear(image_width + (settings.side.width if side_width else 0), classes)
+        if start:
+            self.head.weight.data[:, :image_width], self.head.bias.data[:] = start.weight.data, start.bias.data
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def features(self, images: Tensor | None, side: Tensor | None = None) -> Tensor:
+        parts = [part(inputs) for part, inputs in ((self.vision, images), (self.reduce, side)) if part is not None]
+        return torch.cat(parts, 1)
+
+    def forward(self, images: Tensor | None, side: Tensor | None = None) -> Tensor:
+        return self.head(self.features(images, side))

@@ -1,0 +1,75 @@
+"""The side input of each case: its report's vector, or a control in its place."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairtrial.devices import device
+from fairtrial.errors import UserError
+from fairtrial.settings import suggest
+from fairtrial.studies.fedmme.settings import FedMme, Side
+from fairtrial.text.files import Vectors
+from fairtrial.training.job import Job
+from fairtrial.training.pixels import Pixels
+
+
+@dataclass(frozen=True)
+class SideInput:
+    table: np.ndarray  # (rows, width)
+    index: np.ndarray  # (cases,): each case's row
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return self.table[self.index[rows]]
+
+
+def vectors_of(side: Side, vectors: Mapping[str, Vectors]) -> Vectors:
+    name = side.reporter or (next(iter(vectors)) if len(vectors) == 1 else "")
+    if name not in vectors:
+        raise UserError(f"side.reporter must name one of the cohort's reporters ({suggest(name, vectors)})")
+    return vectors[name]
+
+
+def side_input(job: Job[FedMme], vectors: Mapping[str, Vectors]) -> SideInput | None:
+    side, cases = job.settings.side, job.data.cases
+    if side.kind == "none":
+        return None
+    if side.kind == "image_encoder":
+        return SideInput(_encoded_images(job), np.arange(len(cases)))
+    reports, rng = vectors_of(side, vectors), job.rng("side")
+    real, index = SideInput(reports.distinct, reports.index), reports.index.copy()
+    if side.kind == "constant":
+        index[:] = 0
+    elif side.kind == "shuffled":  # within a split, so that no test report is trained on
+        for rows in cases.groupby("split").indices.values():
+            index[rows] = rng.permutation(index[rows])
+    elif side.kind == "random":  # with the mean and spread of the real ones
+        sample = real[job.data.train]
+        noise = rng.standard_normal((len(cases), sample.shape[1]), np.float32)
+        return SideInput(sample.mean(0) + sample.std(0) * noise, np.arange(len(cases)))
+    return SideInput(real.table, index)
+
+
+def _encoded_images(job: Job[FedMme]) -> np.ndarray:
+    side = job.settings.side
+    load = cache(lambda: _image_encoder(side, job.data.images))  # not loaded if the activations are stored
+    return job.activations([side.encoder, side.encoder_size], len(job.data.cases), lambda rows: load()(rows))
+
+
+def _image_encoder(side: Side, images: np.ndarray) -> Callable[[np.ndarray], torch.Tensor]:
+    from transformers import AutoImageProcessor, AutoModel
+
+    assert side.encoder
+    name, revision = side.encoder.model, side.encoder.revision
+    with side.encoder.loading():
+        whole: Any = AutoModel.from_pretrained(name, revision=revision, dtype=torch.float32)
+        processor = AutoImageProcessor.from_pretrained(name, revision=revision)
+    if whole.config.model_type not in ("dinov2", "clip", "clip_vision_model"):
+        raise UserError(f"{name} is a {whole.config.model_type} model; side.encoder must be DINOv2 or CLIP")
+    model = getattr(whole, "vision_model", whole).to(device()).eval()
+    options = {} if whole.config.model_type == "dinov2" else {"interpolate_pos_encoding": True}
+    pixels = Pixels(images, side.encoder_size, (processor.image_mean, processor.image_std))
+    return lambda rows: model(pixel_values=pixels(rows), **options).pooler_output

@@ -1,0 +1,159 @@
+"""One run of the FedMME study."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from safetensors.numpy import save
+
+from fairtrial.errors import UserError
+from fairtrial.studies.fedmme import combine, distil
+from fairtrial.studies.fedmme.clients import Federation, text_digest
+from fairtrial.studies.fedmme.settings import FedMme
+from fairtrial.studies.fedmme.synthesis import Teacher
+from fairtrial.text.files import Vectors
+from fairtrial.training import criteria
+from fairtrial.training.executor import Study
+from fairtrial.training.job import Job, weights_of
+from fairtrial.training.log import Log
+from fairtrial.training.loop import fit
+from fairtrial.training.probe import probe
+from fairtrial.training.result import Result
+
+PROBE_CASES = 5000
+
+
+def study(vectors: Mapping[str, Vectors]) -> Study[FedMme]:
+    """The study, given each reporter's vectors for the cohort."""
+
+    def run(job: Job[FedMme]) -> Result:
+        federation, log = Federation(job, vectors), Log()
+        result = METHODS[job.settings.method](federation, log)
+        if job.settings.method not in ("pooled", "majority"):
+            _log_partition(federation, log)
+            result.about["owners"] = _owners(federation)
+        if job.settings.side.kind in ("reports", "image_encoder"):
+            _log_side_probe(federation, log)
+        return replace(result, log=log)
+
+    return Study("fedmme", FedMme, run, partial(text_digest, vectors=vectors))
+
+
+def _clients(federation: Federation, log: Log, *, weights: bool) -> list[Result]:
+    data, clients = federation.job.data, federation.clients(weights=weights)
+    for index, client in enumerate(clients):
+        log.extend(client.log)
+        right = client.scores[: len(data.val)].argmax(1) == data.labels[data.val]
+        log.mechanism(f"client {index}", client_val_accuracy=right.mean())
+    return clients
+
+
+def _vote(federation: Federation, log: Log) -> Result:
+    clients = _clients(federation, log, weights=federation.job.keep)
+    scores = np.stack([client.scores for client in clients])
+    return Result(
+        scores.mean(0),
+        predictions=combine.vote(scores) if federation.settings.vote == "hard" else None,
+        weights={f"{index}/{name}": array for index, own in enumerate(clients) for name, array in own.weights.items()},
+        made_with=clients[0].made_with,
+    )
+
+
+def _single(federation: Federation, log: Log) -> Result:
+    index, count = federation.settings.client, len(federation.shares)
+    if index is not None and index >= count:
+        raise UserError(f"client is {index}, but there are only {count} sites")
+    index = int(federation.job.rng("single").integers(count)) if index is None else index
+    client = federation.client(index, weights=federation.job.keep)
+    log.extend(client.log)
+    return client
+
+
+def _fedavg(federation: Federation, log: Log) -> Result:
+    counts, settings = [len(rows) for rows in federation.shares], federation.settings
+    if settings.rounds == 1:
+        states = [client.weights for client in _clients(federation, log, weights=True)]
+        return federation.finish(federation.model(combine.average(states, counts)), log)
+    # The rate stays constant: a decay that began anew each round would not be the one-shot clients' decay.
+    schedule = settings.train.model_copy(
+        update={"epochs": settings.train.epochs // settings.rounds, "decay": "constant"}
+    )
+    merged, seconds = weights_of(federation.model()), np.zeros(len(counts))
+    for turn in range(1, settings.rounds + 1):
+        states = []
+        for index in range(len(counts)):
+            model, started = federation.model(merged), time.perf_counter()
+            federation.train_locally(model, index, schedule, Log(), f"client {index}, round {turn}")
+            seconds[index] += time.perf_counter() - started
+            states.append(weights_of(model))
+        merged = combine.average(states, counts)
+    for index, own in enumerate(seconds):
+        log.cost(f"client {index}", seconds=own, upload_bytes=settings.rounds * len(save(merged)))
+    return federation.finish(federation.model(merged), log)
+
+
+def _pooled(federation: Federation, log: Log) -> Result:
+    job, model = federation.job, federation.model()
+    fit(federation.task(model, job.data.train, job.data.val), job.settings.train, job.seed, log, "pooled")
+    return federation.finish(model, log)
+
+
+def _majority(federation: Federation, log: Log) -> Result:
+    data = federation.job.data
+    shares = np.bincount(data.labels[data.train], minlength=len(data.classes)) / len(data.train)
+    return Result(np.tile(shares, (len(data.scored), 1)), weights={"shares": shares})
+
+
+def _distil(federation: Federation, log: Log) -> Result:
+    job, method = federation.job, federation.settings.method
+    teacher = Teacher([federation.model(client.weights) for client in _clients(federation, log, weights=True)])
+    student, started = federation.model(start="student"), time.perf_counter()
+    server = distil.Server(
+        teacher, student, len(job.data.classes), job.size, federation.pixels.normalise, job.rng(method), log
+    )
+    methods: dict[str, Callable[..., None]] = {"dafl": distil.dafl, "dense": distil.dense, "fedisca": distil.fedisca}
+    methods[method](server, getattr(federation.settings, method))
+    log.cost("server", seconds=time.perf_counter() - started)
+    return federation.finish(student, log)
+
+
+METHODS: dict[str, Callable[[Federation, Log], Result]] = {
+    "vote": _vote,
+    "single": _single,
+    "fedavg": _fedavg,
+    "pooled": _pooled,
+    "majority": _majority,
+    "dafl": _distil,
+    "dense": _distil,
+    "fedisca": _distil,
+}
+
+
+def _log_partition(federation: Federation, log: Log) -> None:
+    data = federation.job.data
+    for index, rows in enumerate(federation.shares):
+        for name, count in zip(data.classes, np.bincount(data.labels[rows], minlength=len(data.classes)), strict=True):
+            log.mechanism(f"client {index}", name, client_cases=count)
+
+
+def _owners(federation: Federation) -> str:
+    """The partition as it is saved: the client of each training case, in the cohort's order."""
+    owners = np.zeros(len(federation.job.data.cases), int)
+    for index, rows in enumerate(federation.shares):
+        owners[rows] = index
+    return " ".join(map(str, owners[federation.job.data.train]))
+
+
+def _log_side_probe(federation: Federation, log: Log) -> None:
+    """What the side input carries alone, with all clients' cases pooled. It feeds no model."""
+    job, side = federation.job, federation.side
+    assert side
+    train, val, labels = job.rng("probe").permutation(job.data.train)[:PROBE_CASES], job.data.val, job.data.labels
+    scores = probe(side[train], labels[train], side[val], len(job.data.classes))
+    log.mechanism(
+        probe_val_accuracy=(scores.argmax(1) == labels[val]).mean(),
+        probe_val_auc=criteria.auc(labels[val], scores),
+        val_majority_rate=np.bincount(labels[val]).max() / len(val),
+    )
