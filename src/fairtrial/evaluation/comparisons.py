@@ -8,7 +8,7 @@ from fairtrial.errors import UserError
 from fairtrial.evaluation.arms import Arms, Row, joined, lost_draws
 from fairtrial.evaluation.attributes import UNKNOWN
 from fairtrial.evaluation.inference import ALPHA, Effect
-from fairtrial.evaluation.metrics import DEFINITIONS, SCORE_METRICS
+from fairtrial.evaluation.metrics import AIMS, DEFINITIONS, SCORE_METRICS
 from fairtrial.evaluation.quantities import Key, Quantity
 from fairtrial.evaluation.settings import GAPS
 
@@ -83,6 +83,8 @@ def compare(arms: Arms, request: Request, *, pipeline: bool) -> Finding:
             finding.warnings.append(f"provisional: only {seeds} seeds")
 
     quantity = arms.quantities.get(key)
+    if quantity is not None:
+        finding.row["aim"] = "closer to 0" if quantity.is_contrast else AIMS[DEFINITIONS[key.metric].direction]
     if quantity is None or quantity.undefined:
         reason = quantity.undefined if quantity else f"{key.attribute} '{key.group}' has no test cases"
         finding.warnings.append(quantity.too_small if quantity else "")
@@ -200,7 +202,9 @@ def _gains(
     keys = [Key(metric, attribute, group) for group in arms.split.attributes[attribute].groups if group != UNKNOWN]
     for key in [Key(metric), *keys] if overall else keys:
         quantity = arms.quantities.get(key)
-        if quantity is None or quantity.undefined or quantity.groups[0] not in (0, *compared.groups):
+        if quantity is not None:
+        finding.row["aim"] = "closer to 0" if quantity.is_contrast else AIMS[DEFINITIONS[key.metric].direction]
+    if quantity is None or quantity.undefined or quantity.groups[0] not in (0, *compared.groups):
             continue
         change = arms.measures[request.arm].series[key] - arms.measures[request.control].series[key]
         ends = Effect(change, quantity.smallest).interval() if quantity.smallest > 1 else (-np.inf, np.inf)

@@ -39,6 +39,7 @@ DEFINITIONS = {
     "eodd_halved": Definition("eodd / 2", -1, _BOTH, _RATES),
     "eodd_abs": Definition("largest abs(dTPR) + abs(dFPR) of two groups", -1, _BOTH, _RATES),
 }
+AIMS = {1: "higher", -1: "lower", 0: "neither"}
 SCORE_METRICS = ("auc", "brier", "ece", "worst_auc", "es_auc")  # no threshold changes these
 CLASS_MEANS = ("auc", "balanced_accuracy", "macro_f1", "tpr", "fpr")
 

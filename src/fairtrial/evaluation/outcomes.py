@@ -114,7 +114,7 @@ def _class_scores(
     if not scored:
         # A stray value in a binary column is the likely cause, and it is the rarest.
         column, coded = max(named.items(), key=lambda item: len(item[1].names))
-        problem = f"makes {len(classes)} classes ({', '.join(classes[:10])}), but one 'score' column serves only two"
+        problem = f"makes {len(classes)} classes ({', '.join(classes[:10])}), which need a column 'score_<class>' each"
         source.refuse(column, coded.codes == np.bincount(coded.codes).argmin(), problem)
     for column, coded in named.items():
         unscored = coded.where(lambda name: fold(name) not in map(fold, scored))

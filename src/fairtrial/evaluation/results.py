@@ -29,7 +29,7 @@ TABLES = {
     "comparisons": _columns(
         "claim condition arm control metric attribute group difference low high p p_holm margin seeds noise_floor "
         "detectable verdict warnings note arm_value control_value arm_floor control_floor "
-        "standard_error seed_share more",
+        "standard_error seed_share more aim",
         floats="difference low high p p_holm margin noise_floor detectable arm_value control_value arm_floor "
         "control_floor standard_error seed_share",
         counts="seeds",

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from fairtrial.evaluation.audit import Audit
-from fairtrial.evaluation.metrics import DEFINITIONS
+from fairtrial.evaluation.metrics import AIMS, DEFINITIONS
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.reporting.curves import curves_section
 from fairtrial.reporting.html import bullets, page, table, tag
@@ -39,7 +39,6 @@ def _scope(estimates: pd.DataFrame, classes: list[str]) -> str:
 
 
 def _definitions() -> str:
-    better = {1: "higher", -1: "lower", 0: "neither"}
-    rows = [(name, metric.formula, better[metric.direction]) for name, metric in DEFINITIONS.items()]
+    rows = [(name, metric.formula, AIMS[metric.direction]) for name, metric in DEFINITIONS.items()]
     note = "With more than two classes, AUC, rates and gaps are one-against-rest means over classes."
     return tag("p", note, css="muted") + table(pd.DataFrame(rows, columns=["metric", "formula", "better"]))

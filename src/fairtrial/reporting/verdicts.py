@@ -6,7 +6,7 @@ import pandas as pd
 
 from fairtrial.evaluation.metrics import DEFINITIONS
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, GROUP_METRICS
+from fairtrial.evaluation.settings import ATTRIBUTE_METRICS
 from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, grid, join, number, tag
 
 _SENTENCES = {
@@ -102,10 +102,8 @@ def _forest(rows: pd.DataFrame, said: str, *, pair: bool = True) -> Html:
     lines = []
     for row in rows.itertuples():
         subject = ", ".join(filter(None, (row.metric, row.attribute if pair else "", row.group)))
-        contrast = row.metric in GROUP_METRICS and " - " in row.group
-        aim = {1: "higher is better", -1: "lower is better", 0: "no direction is better"}
         facts = [f"{row.arm} against {row.control}", row.condition] if pair else ["claimed" if row.claim else ""]
-        facts.append("closer to 0 is better" if contrast else aim[DEFINITIONS[row.metric].direction])
+        facts.append(f"{row.aim} is better" if row.aim else "")
         what = join([tag("b", subject), tag("small", ", ".join(filter(None, facts)))])
         verdict = [_badge(row.verdict), notes.mark(row.note, row.warnings), tag("small", _evidence(row))]
         lines.append([what, _bar(row, reach[row.metric]), _effect(row), join(verdict)])
