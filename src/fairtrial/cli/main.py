@@ -3,6 +3,9 @@
 import typer
 
 from fairtrial.cli.audit import audit
+from fairtrial.cli.check import check
+from fairtrial.cli.refill import refill
+from fairtrial.cli.use import use
 from fairtrial.errors import exit_on_user_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -13,7 +16,8 @@ def _about() -> None:
     """Controlled trials for medical-imaging methods."""
 
 
-app.command()(audit)
+for command in (use, check, audit, refill):
+    app.command()(command)
 
 
 def main() -> None:

@@ -1,0 +1,133 @@
+# Generated phantoms with a planted bias, and small models: a first run that needs no account and no data set.
+profile: demo
+
+folders: {}
+
+phantoms:
+  lesions: {subjects: 600, size: 64, bias: 0.6}
+  clinics: {subjects: 400, cases_per_subject: 1, classes: 4, size: 64, signal: 5, bias: 0.3, split: {val: 0.05, test: 0.4}}
+
+cohorts: {}
+
+text:
+  clinics:
+    reporters:
+      describe:
+        engine: transformers
+        weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
+        prompt: What colour is the spot?
+        max_new_tokens: 12
+        tile: 128
+        batch: 16
+    encoder:
+      weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
+
+fairmoe:
+  lesions:
+    cohort: lesions
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fairmoe]
+      settings:
+        attribute: tone
+        prompts: [a calm even lesion, a red inflamed lesion]
+        scaled_scores: true
+        backbone:  # a tiny CLIP, trained from nothing
+          clip: ViT-B-16
+          random: true
+          width: 32
+          shape:
+            vision_cfg: {layers: 1, width: 48, head_width: 16}
+            text_cfg: {layers: 1, width: 48, heads: 3, context_length: 12}
+        train: {epochs: 5, batch: 32, rate: 5.0e-4, decay: cosine, select: auc}
+      arms:
+        clip: {}
+        fairmoe:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 0.01}
+          variance: {weight: 100}
+        shuffled:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 0.01}
+          variance: {weight: 100}
+          shuffle_groups: true
+    judge:
+      attributes: [tone, sex]
+      metrics: [auc, es_auc, dpd, eod]
+      claims:
+        accuracy:
+          statement: Fair-MoE has a higher AUC than fine-tuned CLIP
+          comparisons:
+            - {arm: fairmoe, control: clip, metric: auc, margin: 0.02}
+        all_attributes:
+          statement: Fair-MoE is fairer than fine-tuned CLIP on all attributes at once
+          comparisons:
+            - {arm: fairmoe, control: clip, metric: es_auc, attribute: [tone, sex]}
+            - {arm: fairmoe, control: clip, metric: eod, attribute: [tone, sex]}
+        groups_matter:
+          statement: Fair-MoE does better with the true skin tones than with shuffled ones
+          comparisons:
+            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: tone, margin: 0.02}
+
+skewprune:
+  lesions:
+    cohort: lesions
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [skewprune]
+      settings:
+        attribute: tone
+        network: {family: vgg11, width: 0.125, batch_norm: true}
+        train: {epochs: 4, batch: 32, decay: cosine, augment: {flip: both}}
+        tune: {epochs: 2, batch: 32, rate: 3.0e-4, decay: cosine, augment: {flip: both}}
+      arms:
+        unpruned: {}
+        skewprune: {prune: [channels], mechanism_cases: 40}
+        random: {prune: [channels], rule: random}
+        quarter: {prune: [channels], scoring: {share: 0.25}, mechanism_cases: 40}
+        quarter_random: {prune: [channels], scoring: {share: 0.25}, rule: random}
+    judge:
+      attributes: [tone, sex]
+      contrasts: {tone: [lighter, darker]}
+      metrics: [auc, accuracy, eopp1, eodd]
+      compare: ["skewprune:random", "quarter:unpruned"]
+      claims:
+        fairer:
+          statement: SkewPrune brings the two skin tones' accuracies closer than the unpruned model does
+          comparisons:
+            - {arm: skewprune, control: unpruned, metric: accuracy, attribute: tone, group: lighter - darker, margin: 0.05}
+        skewness_matters:
+          statement: Pruning the lowest-skew quarter brings them closer than pruning a random quarter does
+          comparisons:
+            - {arm: quarter, control: quarter_random, metric: accuracy, attribute: tone, group: lighter - darker, margin: 0.05}
+
+fedmme:
+  clinics:
+    cohort: clinics
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        size: 32
+        partition: {clients: 5, alpha: 0.6}
+        backbone: {name: resnet18, width: 0.25}
+        train: {epochs: 12, batch: 16, rate: 2.0e-3, decay: cosine, augment: {flip: both}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+        constant: {side: {kind: constant}}
+        pooled: {method: pooled}
+        majority: {method: majority}
+    judge:
+      attributes: [tone, sex]
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare: ["fedmme:pooled", "ensemble:majority"]
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.03}
+        reports_matter:
+          statement: FedMME's reports add something that one constant report does not
+          comparisons:
+            - {arm: fedmme, control: constant, metric: accuracy, margin: 0.03}

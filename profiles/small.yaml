@@ -1,0 +1,375 @@
+# Real subsets and small models: a real result on two CPU cores. docs/data.md says what each folder must hold.
+profile: small
+
+folders:
+  bloodmnist: data/raw/bloodmnist
+  dermamnist: data/raw/dermamnist
+  eyepacs: data/raw/eyepacs
+  isic2019: data/raw/isic2019
+  odir5k: data/raw/odir5k
+  rsna: data/raw/rsna
+
+phantoms: {}
+
+cohorts:
+  odir:
+    reader: odir5k
+    dataset: odir5k
+    size: 112
+    missing_images: skip
+    split: {val: 0.12, test: 0.38}
+    max_subjects: {train: 700, val: 150, test: 500}
+    bins: {age: [60]}
+  isic:
+    reader: isic2019
+    dataset: isic2019
+    size: 64
+    missing_images: skip
+    split: {val: 0.1, test: 0.35}
+    max_subjects: {train: 1600, val: 300, test: 1000}
+    bins: {age: [60]}
+    tone: {quantile: 0.33}  # these images hold almost no dark skin, so `darker` is the darkest third
+  isic_binary:
+    reader: isic2019
+    dataset: isic2019
+    size: 64
+    missing_images: skip
+    split: {val: 0.1, test: 0.35}
+    max_subjects: {train: 1600, val: 300, test: 1000}
+    classes:
+      - {name: benign, of: [NV, BKL, DF, VASC]}
+      - {name: malignant, of: [MEL, BCC, AK, SCC]}
+    bins: {age: [60]}
+    tone: {quantile: 0.33}
+  blood:
+    reader: medmnist
+    dataset: bloodmnist
+    name: bloodmnist
+    size: 28
+    max_subjects: {train: 1500, val: 100, test: 500}
+  derma:
+    reader: medmnist
+    dataset: dermamnist
+    name: dermamnist
+    size: 28
+    lesion_index: dermamnist_index.csv
+    official_split: false  # the official splits share lesions
+    split: {val: 0.1, test: 0.35}
+    max_subjects: {train: 350, val: 40, test: 250}
+    classes:
+      - {name: benign, of: [benign keratosis-like lesions, dermatofibroma, melanocytic nevi, vascular lesions]}
+      - {name: malignant, of: [actinic keratoses and intraepithelial carcinoma, basal cell carcinoma, melanoma]}
+    bins: {age: [60]}
+  rsna:
+    reader: rsna
+    dataset: rsna
+    size: 192
+    missing_images: skip
+    split: {val: 0.08, test: 0.38}
+    max_subjects: {train: 200, val: 30, test: 150}
+    bins: {age: [50]}
+  eyepacs:
+    reader: eyepacs
+    dataset: eyepacs
+    size: 192
+    missing_images: skip
+    split: {val: 0.08, test: 0.38}
+    max_subjects: {train: 120, val: 20, test: 90}
+    classes:
+      - {name: not referable, of: [none, mild]}
+      - {name: referable, of: [moderate, severe, proliferative]}
+
+text:
+  blood:
+    reporters:
+      describe:
+        engine: transformers
+        weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
+        prompt: This is a microscope image of a blood cell. Describe its colour and shape in one sentence.
+        max_new_tokens: 24
+        tile: 192
+        batch: 16
+    encoder:
+      weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
+  derma:
+    reporters:
+      describe:
+        engine: transformers
+        weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
+        prompt: This is a dermoscopic image of a skin lesion. Describe its colour and shape in one sentence.
+        max_new_tokens: 24
+        tile: 192
+        batch: 16
+    encoder:
+      weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
+  rsna:
+    reporters:
+      describe:
+        engine: transformers
+        weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
+        prompt: This is a chest X-ray. Describe its colour and shape in one sentence.
+        max_new_tokens: 24
+        tile: 192
+        batch: 16
+    encoder:
+      weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
+  eyepacs:
+    reporters:
+      describe:
+        engine: transformers
+        weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
+        prompt: This is a photograph of a retina. Describe its colour and shape in one sentence.
+        max_new_tokens: 24
+        tile: 192
+        batch: 16
+    encoder:
+      weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
+
+fairmoe:
+  odir:
+    cohort: odir
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fairmoe]
+      settings:
+        attribute: age
+        prompts: [normal fundus, glaucoma]
+        scaled_scores: true
+        backbone:  # separately pretrained towers stand in for CLIP
+          image: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+          text: {model: sentence-transformers/all-MiniLM-L6-v2, revision: 1110a243fdf4706b3f48f1d95db1a4f5529b4d41}
+          tokens: 16
+          frozen_trunk: true
+        train: {epochs: 8, batch: 32, rate: 1.0e-3, decay: cosine, select: auc}
+      arms:
+        clip: {}
+        fairclip:
+          sinkhorn: {weight: 0.01}
+        fairmoe:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 0.01}
+          variance: {weight: 100}
+        shuffled:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 0.01}
+          variance: {weight: 100}
+          shuffle_groups: true
+        dense:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], dense: true}
+          sinkhorn: {weight: 0.01}
+        probe: {objective: linear_probe}
+    judge:
+      attributes: [age, sex]
+      metrics: [auc, es_auc, dpd, eod]
+      compare: ["fairmoe:fairclip", "fairmoe:dense", "fairmoe:probe", "fairclip:clip"]
+      claims:
+        accuracy:
+          statement: Fair-MoE has a higher AUC than fine-tuned CLIP
+          comparisons:
+            - {arm: fairmoe, control: clip, metric: auc, margin: 0.02}
+        all_attributes:
+          statement: Fair-MoE is fairer than fine-tuned CLIP on all attributes at once
+          comparisons:
+            - {arm: fairmoe, control: clip, metric: es_auc, attribute: [age, sex]}
+            - {arm: fairmoe, control: clip, metric: eod, attribute: [age, sex]}
+        groups_matter:
+          statement: Fair-MoE does better with the true age groups than with shuffled ones
+          comparisons:
+            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: age, margin: 0.02}
+
+skewprune:
+  vgg:
+    cohort: isic
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [skewprune]
+      settings:
+        attribute: tone
+        network: {family: vgg11, width: 0.125, batch_norm: true}
+        train: {epochs: 20, batch: 32, rate: 2.0e-3, decay: cosine, balance: class, augment: {flip: both}}
+        tune: {epochs: 3, batch: 32, rate: 5.0e-4, decay: cosine, balance: class, augment: {flip: both}}
+      arms:
+        unpruned: {}
+        skewprune: {prune: [channels], mechanism_cases: 100}
+        random: {prune: [channels], rule: random}
+        # At this size the paper's rule selects almost nothing, so a fixed share is tried too.
+        quarter: {prune: [channels], scoring: {share: 0.25}, mechanism_cases: 100}
+        quarter_random: {prune: [channels], scoring: {share: 0.25}, rule: random}
+        quarter_magnitude: {prune: [channels], scoring: {share: 0.25}, rule: magnitude}
+    judge:
+      attributes: [tone, tone_bevan, sex]
+      metrics: [auc, balanced_accuracy, eopp1, eodd]
+      compare: ["skewprune:random", "quarter:unpruned", "quarter:quarter_magnitude"]
+      claims:
+        fairer:
+          statement: SkewPrune narrows the skin-tone gap, against the unpruned model with equal fine-tuning
+          comparisons:
+            - {arm: skewprune, control: unpruned, metric: eopp1, attribute: tone}
+        skewness_matters:
+          statement: Pruning the lowest-skew quarter narrows the skin-tone gap more than pruning a random quarter
+          comparisons:
+            - {arm: quarter, control: quarter_random, metric: eopp1, attribute: tone}
+        accuracy:
+          statement: Pruning the lowest-skew quarter keeps or raises the unpruned model's AUC
+          comparisons:
+            - {arm: quarter, control: unpruned, metric: auc, margin: 0.02}
+  vit:
+    cohort: isic_binary
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [patches_heads_frozen]
+      settings:
+        attribute: tone
+        network: {family: vit, patch: 16, width: 96, depth: 3, heads: 4}
+        train: {epochs: 10, batch: 32, rate: 5.0e-4, decay: cosine, balance: class, augment: {flip: both}}
+        tune: {epochs: 2, batch: 32, rate: 2.0e-4, decay: cosine, balance: class, augment: {flip: both}}
+      arms:
+        unpruned: {}
+        patches_heads_frozen: {prune: [patches, heads], freeze_embedding: true, mechanism_cases: 100}
+        random: {prune: [patches, heads], freeze_embedding: true, rule: random}
+        magnitude: {prune: [patches, heads], freeze_embedding: true, rule: magnitude}
+        highest_skew: {prune: [patches, heads], freeze_embedding: true, rule: highest_skew}
+    judge:
+      attributes: [tone, tone_bevan, sex]
+      contrasts: {tone: [lighter, darker]}
+      metrics: [auc, eopp1, eodd]
+      compare: ["patches_heads_frozen:magnitude", "patches_heads_frozen:highest_skew"]
+      claims:
+        fairer:
+          statement: SkewPrune brings the two skin tones' sensitivities closer than the unpruned model does
+          comparisons:
+            - {arm: patches_heads_frozen, control: unpruned, metric: tpr, attribute: tone, group: lighter - darker, margin: 0.05}
+        skewness_matters:
+          statement: SkewPrune brings them closer than random pruning of the same size does
+          comparisons:
+            - {arm: patches_heads_frozen, control: random, metric: tpr, attribute: tone, group: lighter - darker, margin: 0.05}
+
+fedmme:
+  blood:
+    cohort: blood
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        size: 28
+        partition: {clients: 5, alpha: 0.3, min_cases: 10}
+        backbone:
+          weights: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
+        train: {epochs: 5, batch: 64, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+        constant: {side: {kind: constant}}
+        shuffled: {side: {kind: shuffled}}
+        fedavg: {method: fedavg}
+        pooled: {method: pooled}
+        majority: {method: majority}
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare: ["fedmme:fedavg", "fedmme:pooled", "ensemble:majority"]
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.03}
+        reports_matter:
+          statement: FedMME's reports add something that constant and shuffled reports do not
+          comparisons:
+            - {arm: fedmme, control: constant, metric: accuracy, margin: 0.03}
+            - {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.03}
+  derma:
+    cohort: derma
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        size: 28
+        partition: {clients: 5, alpha: 0.3, min_cases: 10}
+        backbone:
+          weights: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
+        train: {epochs: 5, batch: 64, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+        constant: {side: {kind: constant}}
+        shuffled: {side: {kind: shuffled}}
+        fedavg: {method: fedavg}
+        pooled: {method: pooled}
+        majority: {method: majority}
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare: ["fedmme:fedavg", "fedmme:pooled", "ensemble:majority"]
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher balanced accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.03}
+        reports_matter:
+          statement: FedMME's reports add something that constant and shuffled reports do not
+          comparisons:
+            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.03}
+            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.03}
+  rsna:
+    cohort: rsna
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        size: 64
+        partition: {clients: 5, alpha: 0.3, min_cases: 6}
+        backbone:
+          weights: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
+        train: {epochs: 5, batch: 32, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+        constant: {side: {kind: constant}}
+        shuffled: {side: {kind: shuffled}}
+        fedavg: {method: fedavg}
+        pooled: {method: pooled}
+        majority: {method: majority}
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare: ["fedmme:fedavg", "fedmme:pooled", "ensemble:majority"]
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher balanced accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.03}
+        reports_matter:
+          statement: FedMME's reports add something that constant and shuffled reports do not
+          comparisons:
+            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.03}
+            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.03}
+  eyepacs:
+    cohort: eyepacs
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        size: 64
+        partition: {clients: 5, alpha: 0.3, min_cases: 6}
+        backbone:
+          weights: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
+        train: {epochs: 5, batch: 32, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+        constant: {side: {kind: constant}}
+        shuffled: {side: {kind: shuffled}}
+        fedavg: {method: fedavg}
+        pooled: {method: pooled}
+        majority: {method: majority}
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare: ["fedmme:fedavg", "fedmme:pooled", "ensemble:majority"]
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher balanced accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.03}
+        reports_matter:
+          statement: FedMME's reports add something that constant and shuffled reports do not
+          comparisons:
+            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.03}
+            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.03}

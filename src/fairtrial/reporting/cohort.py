@@ -1,0 +1,147 @@
+"""What a trial's data are: the data card, the skin-tone groups and the reports."""
+
+import base64
+import io
+import re
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from fairtrial import layout
+from fairtrial.cohorts.cohort import SPLITS, Cohort
+from fairtrial.reporting.html import Html, bullets, folded, fragment, join, number, table, tag
+from fairtrial.reporting.logs import panels
+from fairtrial.reporting.trial import Trial
+from fairtrial.text.files import STATUSES, read_reports
+
+SHEET = (3, 6)  # rows and columns of a contact sheet
+THUMBNAIL = 64
+
+
+def _class_names(cohort: Cohort) -> pd.Series:
+    return pd.Series(pd.Categorical.from_codes(cohort.cases["label"], cohort.classes))
+
+
+def counts(cohort: Cohort) -> pd.DataFrame:
+    """Cases by split, for all, each class and each group, and the test subjects behind them."""
+    cases = cohort.cases
+    columns = {"all": pd.Series("", cases.index), "class": _class_names(cohort)}
+    for name in cohort.attributes:
+        numeric = pd.api.types.is_numeric_dtype(cases[name])
+        columns[name] = cases[name].isna().map({False: "known", True: ""}) if numeric else cases[name]
+    rows = []
+    for name, column in columns.items():
+        for group, own in cases.groupby(column, observed=False):
+            sizes = [int((own["split"] == split).sum()) for split in SPLITS]
+            label = group or ("" if name == "all" else "unknown")
+            rows.append([name, label, *sizes, own.loc[own["split"] == "test", "subject"].nunique()])
+    return pd.DataFrame(rows, columns=["column", "value", *(f"{split} cases" for split in SPLITS), "test subjects"])
+
+
+def data_card(trial: Trial) -> Html:
+    card, side = trial.cohort.card, trial.cohort.images.shape[1]
+    facts = [f"Source: {card['source']}, stored at {side} px.", *card["remarks"]]
+    if not card["synthetic"]:
+        facts += [f"The class {new['name']} is {', '.join(new['of'])}." for new in card["settings"]["classes"]]
+    if len(card["classes"]) == 2:
+        facts.append(f"The positive class is {card['classes'][1]}.")
+    return fragment(bullets(facts), table(counts(trial.cohort)))
+
+
+def skin_tone(trial: Trial) -> Html:
+    """Who is in each tone group, and how far the estimators disagree."""
+    cohort, cases = trial.cohort, trial.cohort.cases
+    if "tone" not in cases:
+        return fragment(tag("p", "This cohort has no skin tone.", css="muted"))
+    groups = cases["tone"].replace("", "unknown").rename("tone")
+    parts = [table(pd.crosstab(groups, _class_names(cohort)).rename_axis(columns=None))]
+    if "source" in cases:
+        parts.append(table(pd.crosstab(groups, cases["source"].replace("", "unknown")).rename_axis(columns=None)))
+    parts.append(panels([_sheet(cohort, rows, str(group)) for group, rows in cases.groupby(groups).indices.items()]))
+
+    estimators = (cohort.card["settings"].get("tone") or {}).get("estimators", [])
+    columns = {name: f"tone_{name}" if place else "tone" for place, name in enumerate(estimators)}
+    rows = []
+    for first, second in combinations(estimators, 2):
+        both = cases.dropna(subset=[f"ita_{first}", f"ita_{second}"])
+        one, other = both[f"ita_{first}"], both[f"ita_{second}"]
+        agree = (both[columns[first]] == both[columns[second]]).mean()
+        rows.append(
+            [f"{first} and {second}", len(both), (one - other).abs().median(), one.corr(other, "spearman"), agree]
+        )
+    if rows:
+        header = ["estimators", "cases", "median distance in degrees", "rank correlation", "share in the same group"]
+        parts.append(table(pd.DataFrame(rows, columns=header)))
+    return fragment(*parts)
+
+
+def _sheet(cohort: Cohort, rows: np.ndarray, group: str) -> Html:
+    sheet = Image.new("RGB", (SHEET[1] * THUMBNAIL, SHEET[0] * THUMBNAIL), "white")
+    for place, row in enumerate(np.random.default_rng(0).permutation(rows)[: SHEET[0] * SHEET[1]]):
+        thumbnail = Image.fromarray(np.array(cohort.images[row])).resize((THUMBNAIL - 2,) * 2)
+        sheet.paste(thumbnail, (place % SHEET[1] * THUMBNAIL, place // SHEET[1] * THUMBNAIL))
+    file = io.BytesIO()
+    sheet.save(file, "JPEG", quality=90)
+    caption = f"{group}: a random sample of {len(rows):,} cases"
+    source = "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+    return tag("figure", tag("img", src=source, alt=caption), tag("figcaption", caption))
+
+
+def tone_sensitivity(trial: Trial) -> Html:
+    """Each claimed comparison by tone, again with the groups of every other estimator."""
+    rows = trial.evaluation.comparisons
+    same = ["condition", "arm", "control", "metric", "group"]
+    claimed = rows[(rows["claim"] != "") & (rows["attribute"] == "tone")]
+    pairs = claimed.merge(rows[rows["attribute"].str.startswith("tone_")], on=same, suffixes=("", "_other"))
+    if pairs.empty:
+        return fragment(tag("p", "No claimed comparison is repeated with a second estimator of tone.", css="muted"))
+
+    def said(suffix: str) -> list[str]:
+        cells = pairs[[name + suffix for name in ("verdict", "difference", "low", "high")]].itertuples(index=False)
+        return [
+            f"{verdict}: {number(effect)} ({number(low)} to {number(high)})" for verdict, effect, low, high in cells
+        ]
+
+    shown = pairs[["claim", *same[:4]]].assign(
+        **{"by tone": said(""), "other": pairs["attribute_other"], "by the other": said("_other")},
+        survives=np.where(pairs["verdict"] == pairs["verdict_other"], "yes", "no"),
+    )
+    note = "The repeated comparisons are exploratory, so Holm's correction does not apply to them."
+    return fragment(table(shown.loc[:, (shown != "").any()]), tag("p", note, css="muted"))
+
+
+def named_classes(texts: pd.Series, classes: list[str]) -> pd.Series:
+    """The one class that each text names, or "" if it names none or several. `no opacity` does not name `opacity`."""
+    names = {name.lower(): name for name in classes}
+    pattern = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?!\w)")
+    found = texts.map(lambda text: set(pattern.findall(text.lower())))
+    return found.map(lambda own: names[min(own)] if len(own) == 1 else "")
+
+
+def reports(trial: Trial) -> Html:
+    labels, blocks = _class_names(trial.cohort), []
+    for name, reporter in sorted(trial.text["reporters"].items()):
+        made = read_reports(layout.REPORTS / trial.params["cohort"] / f"{name}.parquet")
+        named = named_classes(made["text"], trial.cohort.classes)
+        statuses = pd.crosstab(labels.rename("class"), made["status"]).reindex(columns=list(STATUSES), fill_value=0)
+        common = made["text"].value_counts().head(8).rename_axis("commonest reports").rename("cases").reset_index()
+        facts = [
+            f"Prompt: {reporter['prompt']}" if "prompt" in reporter else "These reports were supplied with the cohort.",
+            f"{made['text'].nunique():,} distinct texts for {len(made):,} images of {trial.cohort.images.shape[1]} px.",
+            f"{(named != '').mean():.1%} name exactly one class, and {(named == labels.astype(str)).mean():.1%} name "
+            f"the right one. The commonest class has {labels.value_counts(normalize=True).max():.1%} of cases.",
+        ]
+        body = join([bullets(facts), table(statuses.rename_axis(columns=None)), table(common)])
+        blocks.append(folded(f"Reporter {name}", body, shown=not blocks))
+    return fragment(*blocks)
+
+
+def against_majority(trial: Trial) -> Html:
+    """Accuracy beside what always answering the commonest class would score."""
+    test = trial.cohort.cases.query("split == 'test'")["label"]
+    rows = trial.evaluation.estimates.query("attribute == '' and metric in ['accuracy', 'balanced_accuracy']")
+    wide = rows.pivot_table(index=["condition", "arm"], columns="metric", values="value", sort=False).reset_index()
+    wide = wide.assign(majority_rate=test.value_counts(normalize=True).max(), balanced_chance=1 / test.nunique())
+    return table(wide.loc[:, (wide != "").any()].rename(columns=lambda name: name.replace("_", " ")))

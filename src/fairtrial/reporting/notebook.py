@@ -1,0 +1,50 @@
+"""Execute a notebook with papermill and render it, such that the same inputs give the same bytes."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from IPython.display import display
+from nbconvert.filters import markdown2html_mistune
+from traitlets.config import Config
+
+from fairtrial.errors import UserError
+from fairtrial.reporting.html import STYLE, page
+
+
+def show(markup: str) -> None:
+    """Display a section in a notebook."""
+    display({"text/html": str(markup)}, raw=True)
+
+
+def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        # Over sockets in a private folder, so that the kernel opens no port.
+        config = Config(KernelManager={"transport": "ipc", "ip": f"{scratch}/kernel"})
+        try:
+            notebook = papermill.execute_notebook(
+                str(source), f"{scratch}/{source.name}", parameters, progress_bar=False, config=config
+            )
+        except papermill.PapermillExecutionError as error:
+            if error.ename == UserError.__name__:
+                raise UserError(error.evalue) from None
+            raise
+
+    del notebook.metadata["papermill"]
+    body = []
+    for place, cell in enumerate(notebook.cells):
+        cell.id, cell.metadata = f"cell-{place}", {"tags": cell.metadata.get("tags", [])}  # without the run's times
+        if cell.cell_type == "markdown":
+            body.append(markdown2html_mistune(cell.source).replace('class="anchor-link"', "hidden"))
+            continue
+        cell.outputs = [output for output in cell.outputs if "text/html" in output.get("data", {})]
+        body += [output.data["text/html"] for output in cell.outputs]
+    # A notebook viewer needs the page's style too.
+    first = next(output for cell in notebook.cells for output in cell.get("outputs", []))
+    first.data["text/html"] = f"<style>{STYLE}</style>{first.data['text/html']}"
+
+    folder.mkdir(parents=True, exist_ok=True)
+    nbformat.write(nbformat.from_dict(notebook), folder / "report.ipynb")
+    (folder / "report.html").write_text(page(title, "\n".join(body)), encoding="utf-8")

@@ -1,0 +1,17 @@
+"""Write a report of each image, with each of a cohort's reporters."""
+
+from fairtrial import layout, params, stage
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.text.describe import describe
+from fairtrial.text.files import write_reports
+from fairtrial.text.settings import Reporters
+
+
+def main(cohort: str) -> None:
+    for name, reporter in params.read(f"text.{cohort}.reporters", Reporters).items():
+        reports = describe(Cohort.read(layout.COHORTS / cohort), reporter)
+        write_reports(layout.REPORTS / cohort / f"{name}.parquet", reports)
+
+
+if __name__ == "__main__":
+    stage.run(main)

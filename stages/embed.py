@@ -1,0 +1,16 @@
+"""Turn a cohort's reports into vectors."""
+
+from fairtrial import layout, params, stage
+from fairtrial.text.embed import embed
+from fairtrial.text.files import read_reports
+from fairtrial.text.settings import Encoder
+
+
+def main(cohort: str) -> None:
+    encoder = params.read(f"text.{cohort}.encoder", Encoder)
+    for path in sorted((layout.REPORTS / cohort).glob("*.parquet")):
+        embed(read_reports(path)["text"].tolist(), encoder).write(layout.VECTORS / cohort / f"{path.stem}.safetensors")
+
+
+if __name__ == "__main__":
+    stage.run(main)

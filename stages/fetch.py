@@ -1,0 +1,14 @@
+"""Record the checksums of a raw data set."""
+
+from pathlib import Path
+
+from fairtrial import layout, params, stage
+from fairtrial.cohorts.checksums import record
+
+
+def main(dataset: str) -> None:
+    record(params.read(f"folders.{dataset}", Path), layout.CHECKSUMS / f"{dataset}.json")
+
+
+if __name__ == "__main__":
+    stage.run(main)

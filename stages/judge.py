@@ -1,0 +1,26 @@
+"""Estimate a trial's metrics and settle its claims."""
+
+import pandas as pd
+
+from fairtrial import layout, params, stage
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.evaluation.judge import judge
+from fairtrial.evaluation.optimistic import with_test_selected
+from fairtrial.evaluation.settings import JudgeSettings
+
+
+def main(study: str, trial: str) -> None:
+    settings, runs = params.read(f"{study}.{trial}.judge", JudgeSettings), layout.RUNS / study / trial
+    cases = Cohort.read(layout.COHORTS / params.read(f"{study}.{trial}.cohort", str)).cases
+    predictions, notes = with_test_selected(
+        pd.read_parquet(runs / "predictions.parquet"), pd.read_parquet(runs / "epochs.parquet")
+    )
+    trained_on = set(cases.loc[cases["split"] == "train", "subject"])
+    evaluation = judge(predictions, settings, pipeline=True, arm_notes=notes, training_subjects=trained_on)
+    evaluation.write(layout.RESULTS / study / trial)
+    for claim in evaluation.claims.itertuples():
+        print(f"{claim.verdict}: {claim.statement}")
+
+
+if __name__ == "__main__":
+    stage.run(main)

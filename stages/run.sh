@@ -1,0 +1,16 @@
+#!/bin/sh
+# Start a stage: sh stages/run.sh SCRIPT [ARGUMENT...]
+# DVC runs stages with the first programs on PATH, which need not be those of its own environment.
+if ! command -v fairtrial >/dev/null 2>&1; then
+    echo "error: fairtrial's virtual environment is not active. Run '. .venv/bin/activate', or use 'make repro'." >&2
+    exit 2
+fi
+# The code that runs must be the code that DVC hashes, even if another checkout is the one installed.
+export PYTHONPATH="$PWD/src${PYTHONPATH:+:$PYTHONPATH}"
+export FAIRTRIAL_PARENT=$PPID
+
+# A mistake anywhere in the params stops the first stage to run. The check shapes no output, so it is no dep.
+fairtrial check --quiet || exit
+script=$1
+shift
+exec python "stages/$script.py" "$@"
