@@ -1,6 +1,34 @@
 # A stage's deps list every file of the package that it imports, and its params every key that it reads.
 # tests/test_stages.py holds both to that, and names what is missing.
 stages:
+  download:
+    foreach: ${downloads}
+    do:
+      cmd: sh stages/run.sh download ${key}
+      deps:
+        - stages/download.py
+        - stages/run.sh
+        - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
+        - src/fairtrial/layout.py
+        - src/fairtrial/params.py
+        - src/fairtrial/settings.py
+        - src/fairtrial/stage.py
+        - src/fairtrial/store.py
+        - src/fairtrial/tables.py
+        - src/fairtrial/cohorts/archives.py
+        - src/fairtrial/cohorts/checksums.py
+        - src/fairtrial/cohorts/download.py
+        - src/fairtrial/cohorts/images.py
+        - src/fairtrial/cohorts/settings.py
+        - src/fairtrial/cohorts/source.py
+        - src/fairtrial/cohorts/transfer.py
+      params:
+        - downloads.${key}
+      outs:
+        - data/checksums/${key}.json
+
   fetch:
     foreach: ${folders}
     do:
@@ -9,16 +37,21 @@ stages:
         - stages/fetch.py
         - stages/run.sh
         - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
         - src/fairtrial/stage.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
+        - src/fairtrial/store.py
         - src/fairtrial/tables.py
+        - src/fairtrial/cohorts/archives.py
         - src/fairtrial/cohorts/checksums.py
+        - src/fairtrial/cohorts/download.py
         - src/fairtrial/cohorts/images.py
+        - src/fairtrial/cohorts/settings.py
         - src/fairtrial/cohorts/source.py
+        - src/fairtrial/cohorts/transfer.py
         - ${item}
       params:
         - folders.${key}
@@ -32,19 +65,21 @@ stages:
       deps:
         - stages/prepare.py
         - stages/run.sh
+        - src/fairtrial/arrays.py
         - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
+        - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
+        - src/fairtrial/store.py
         - src/fairtrial/tables.py
         - src/fairtrial/cohorts
         - data/checksums/${item.dataset}.json
       params:
         - cohorts.${key}
-        - folders.${item.dataset}
       outs:
         - data/cohorts/${key}
 
@@ -55,13 +90,14 @@ stages:
       deps:
         - stages/generate.py
         - stages/run.sh
+        - src/fairtrial/arrays.py
         - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
         - src/fairtrial/stage.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/cohorts/images.py
         - src/fairtrial/cohorts/phantoms.py
@@ -79,16 +115,17 @@ stages:
       deps:
         - stages/describe.py
         - stages/run.sh
+        - src/fairtrial/arrays.py
+        - src/fairtrial/devices.py
         - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
         - src/fairtrial/stage.py
-        - src/fairtrial/devices.py
-        - src/fairtrial/fingerprints.py
         - src/fairtrial/store.py
         - src/fairtrial/weights.py
-        - src/fairtrial/formats.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/text/describe.py
         - src/fairtrial/text/endpoint.py
@@ -109,16 +146,16 @@ stages:
       deps:
         - stages/embed.py
         - stages/run.sh
+        - src/fairtrial/devices.py
         - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
         - src/fairtrial/stage.py
-        - src/fairtrial/devices.py
-        - src/fairtrial/fingerprints.py
         - src/fairtrial/store.py
         - src/fairtrial/weights.py
-        - src/fairtrial/formats.py
         - src/fairtrial/text/embed.py
         - src/fairtrial/text/files.py
         - src/fairtrial/text/settings.py
@@ -135,19 +172,21 @@ stages:
       deps:
         - stages/train_fairmoe.py
         - stages/run.sh
+        - src/fairtrial/arrays.py
+        - src/fairtrial/devices.py
         - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
         - src/fairtrial/stage.py
-        - src/fairtrial/devices.py
-        - src/fairtrial/fingerprints.py
         - src/fairtrial/store.py
         - src/fairtrial/weights.py
-        - src/fairtrial/formats.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/training
         - src/fairtrial/studies/fairmoe
+        - methods
         - data/cohorts/${item.cohort}
       params:
         - fairmoe.${key}.cohort
@@ -163,14 +202,16 @@ stages:
       deps:
         - stages/judge.py
         - stages/run.sh
+        - src/fairtrial/arrays.py
         - src/fairtrial/errors.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
+        - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/tables.py
+        - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/evaluation
         - data/cohorts/${item.cohort}
         - data/runs/fairmoe/${key}/predictions.parquet
@@ -193,15 +234,18 @@ stages:
       deps:
         - stages/report.py
         - stages/run.sh
+        - src/fairtrial/arrays.py
         - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
+        - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/tables.py
+        - src/fairtrial/cohorts/census.py
+        - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/text/files.py
         - src/fairtrial/evaluation
         - src/fairtrial/reporting
@@ -218,6 +262,16 @@ stages:
         - results/fairmoe/${key}/report.ipynb
         - results/fairmoe/${key}/report.html
         - results/fairmoe/${key}/caveats.json
+        - results/fairmoe/${key}/paper
+      plots:
+        - results/fairmoe/${key}/roc.csv:
+            template: notebooks/by_arm.json
+            x: fpr
+            y: tpr
+        - results/fairmoe/${key}/learning.csv:
+            template: notebooks/by_arm.json
+            x: epoch
+            y: loss
 
   train_skewprune:
     foreach: ${skewprune}
@@ -226,20 +280,22 @@ stages:
       deps:
         - stages/train_skewprune.py
         - stages/run.sh
+        - src/fairtrial/arrays.py
+        - src/fairtrial/devices.py
         - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
         - src/fairtrial/stage.py
-        - src/fairtrial/devices.py
-        - src/fairtrial/fingerprints.py
         - src/fairtrial/store.py
         - src/fairtrial/weights.py
-        - src/fairtrial/formats.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/cohorts/tone.py
         - src/fairtrial/training
         - src/fairtrial/studies/skewprune
+        - methods
         - data/cohorts/${item.cohort}
       params:
         - skewprune.${key}.cohort
@@ -255,14 +311,16 @@ stages:
       deps:
         - stages/judge.py
         - stages/run.sh
+        - src/fairtrial/arrays.py
         - src/fairtrial/errors.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
+        - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/tables.py
+        - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/evaluation
         - data/cohorts/${item.cohort}
         - data/runs/skewprune/${key}/predictions.parquet
@@ -285,15 +343,18 @@ stages:
       deps:
         - stages/report.py
         - stages/run.sh
+        - src/fairtrial/arrays.py
         - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
+        - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/tables.py
+        - src/fairtrial/cohorts/census.py
+        - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/text/files.py
         - src/fairtrial/evaluation
         - src/fairtrial/reporting
@@ -310,6 +371,16 @@ stages:
         - results/skewprune/${key}/report.ipynb
         - results/skewprune/${key}/report.html
         - results/skewprune/${key}/caveats.json
+        - results/skewprune/${key}/paper
+      plots:
+        - results/skewprune/${key}/roc.csv:
+            template: notebooks/by_arm.json
+            x: fpr
+            y: tpr
+        - results/skewprune/${key}/learning.csv:
+            template: notebooks/by_arm.json
+            x: epoch
+            y: loss
 
   train_fedmme:
     foreach: ${fedmme}
@@ -318,20 +389,22 @@ stages:
       deps:
         - stages/train_fedmme.py
         - stages/run.sh
+        - src/fairtrial/arrays.py
+        - src/fairtrial/devices.py
         - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
         - src/fairtrial/stage.py
-        - src/fairtrial/devices.py
-        - src/fairtrial/fingerprints.py
         - src/fairtrial/store.py
         - src/fairtrial/weights.py
-        - src/fairtrial/formats.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/text/files.py
         - src/fairtrial/training
         - src/fairtrial/studies/fedmme
+        - methods
         - data/cohorts/${item.cohort}
         - data/vectors/${item.cohort}
       params:
@@ -348,14 +421,16 @@ stages:
       deps:
         - stages/judge.py
         - stages/run.sh
+        - src/fairtrial/arrays.py
         - src/fairtrial/errors.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
+        - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/tables.py
+        - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/evaluation
         - data/cohorts/${item.cohort}
         - data/runs/fedmme/${key}/predictions.parquet
@@ -378,15 +453,18 @@ stages:
       deps:
         - stages/report.py
         - stages/run.sh
+        - src/fairtrial/arrays.py
         - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
+        - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/tables.py
+        - src/fairtrial/cohorts/census.py
+        - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/text/files.py
         - src/fairtrial/evaluation
         - src/fairtrial/reporting
@@ -405,6 +483,16 @@ stages:
         - results/fedmme/${key}/report.ipynb
         - results/fedmme/${key}/report.html
         - results/fedmme/${key}/caveats.json
+        - results/fedmme/${key}/paper
+      plots:
+        - results/fedmme/${key}/roc.csv:
+            template: notebooks/by_arm.json
+            x: fpr
+            y: tpr
+        - results/fedmme/${key}/learning.csv:
+            template: notebooks/by_arm.json
+            x: epoch
+            y: loss
 
   summary:
     cmd: sh stages/run.sh summary
@@ -415,6 +503,7 @@ stages:
       - src/fairtrial/layout.py
       - src/fairtrial/params.py
       - src/fairtrial/settings.py
+      - src/fairtrial/spelling.py
       - src/fairtrial/stage.py
       - src/fairtrial/tables.py
       - src/fairtrial/evaluation

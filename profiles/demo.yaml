@@ -2,6 +2,7 @@
 profile: demo
 
 folders: {}
+downloads: {}
 
 phantoms:
   lesions: {subjects: 600, size: 64, bias: 0.6}

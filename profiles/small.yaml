@@ -1,13 +1,39 @@
-# Real subsets and small models: a real result on two CPU cores. docs/data.md says what each folder must hold.
+# Real subsets and small models: a real result on two CPU cores. `fairtrial use small --data DIR` uses local copies.
 profile: small
 
-folders:
-  bloodmnist: data/raw/bloodmnist
-  dermamnist: data/raw/dermamnist
-  eyepacs: data/raw/eyepacs
-  isic2019: data/raw/isic2019
-  odir5k: data/raw/odir5k
-  rsna: data/raw/rsna
+folders: {}
+
+downloads:
+  bloodmnist:
+    - name: bloodmnist.npz
+      url: "https://zenodo.org/records/10519652/files/bloodmnist.npz?download=1"
+      md5: "7053d0359d879ad8a5505303e11de1dc"
+      gigabytes: 0.04
+  dermamnist:
+    - name: dermamnist.npz
+      url: "https://zenodo.org/records/10519652/files/dermamnist.npz?download=1"
+      md5: "0744692d530f8e62ec473284d019b0c7"
+      gigabytes: 0.02
+    - name: dermamnist_index.csv
+      url: "https://raw.githubusercontent.com/kakumarabhishek/Corrected-Skin-Image-Datasets/d15d70dc445c7f5960d8376f89512ea9079c4222/DermaMNIST/DermaMNIST_Analysis/dermamnist_split_info.csv"
+    - {name: HAM10000_metadata.csv, kaggle_dataset: kmader/skin-cancer-mnist-ham10000, path: HAM10000_metadata.csv}
+  eyepacs:
+    - {name: eyepacs.zip, kaggle_competition: diabetic-retinopathy-detection, gigabytes: 88}
+  isic2019:
+    - name: ISIC_2019_Training_Input.zip
+      url: "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_Input.zip"
+      sha256: "5075020b720c8f1b9b7f3ff85326c55ce0435e5906c41fbd338994feef886df1"
+      gigabytes: 9.8
+    - name: ISIC_2019_Training_GroundTruth.csv
+      url: "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_GroundTruth.csv"
+      sha256: aa88e9638fe4df9ef330dc4ba22fa4bd475c44af692fffb870c73091ab25cdcd
+    - name: ISIC_2019_Training_Metadata.csv
+      url: "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_Metadata.csv"
+      sha256: d93994a8ed201d474de9a7af7e17ec30929cbc4a5220659ecbde17cbe83e9316
+  odir5k:
+    - {name: odir5k.zip, kaggle_dataset: andrewmvd/ocular-disease-recognition-odir5k, gigabytes: 2}
+  rsna:
+    - {name: rsna.zip, kaggle_competition: rsna-pneumonia-detection-challenge, gigabytes: 4}
 
 phantoms: {}
 
@@ -107,7 +133,7 @@ text:
       describe:
         engine: transformers
         weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
-        prompt: This is a chest X-ray. Describe its colour and shape in one sentence.
+        prompt: This is a chest X-ray. Describe the lungs in one sentence.
         max_new_tokens: 24
         tile: 192
         batch: 16
@@ -118,7 +144,7 @@ text:
       describe:
         engine: transformers
         weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
-        prompt: This is a photograph of a retina. Describe its colour and shape in one sentence.
+        prompt: This is a photograph of a retina. Describe any spots or marks in one sentence.
         max_new_tokens: 24
         tile: 192
         batch: 16
@@ -294,11 +320,10 @@ fedmme:
         constant: {side: {kind: constant}}
         shuffled: {side: {kind: shuffled}}
         fedavg: {method: fedavg}
-        pooled: {method: pooled}
         majority: {method: majority}
     judge:
       metrics: [accuracy, balanced_accuracy, auc]
-      compare: ["fedmme:fedavg", "fedmme:pooled", "ensemble:majority"]
+      compare: ["fedmme:fedavg", "ensemble:majority"]
       claims:
         beats_ensemble:
           statement: FedMME has a higher balanced accuracy than the vision-only ensemble
@@ -325,12 +350,16 @@ fedmme:
         ensemble: {}
         constant: {side: {kind: constant}}
         shuffled: {side: {kind: shuffled}}
+        image_encoder:  # the control that the paper's reviewers asked for, on the data set of its largest claim
+          side:
+            kind: image_encoder
+            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+            encoder_size: 112
         fedavg: {method: fedavg}
-        pooled: {method: pooled}
         majority: {method: majority}
     judge:
       metrics: [accuracy, balanced_accuracy, auc]
-      compare: ["fedmme:fedavg", "fedmme:pooled", "ensemble:majority"]
+      compare: ["fedmme:image_encoder", "fedmme:fedavg", "ensemble:majority"]
       claims:
         beats_ensemble:
           statement: FedMME has a higher balanced accuracy than the vision-only ensemble
@@ -358,11 +387,10 @@ fedmme:
         constant: {side: {kind: constant}}
         shuffled: {side: {kind: shuffled}}
         fedavg: {method: fedavg}
-        pooled: {method: pooled}
         majority: {method: majority}
     judge:
       metrics: [accuracy, balanced_accuracy, auc]
-      compare: ["fedmme:fedavg", "fedmme:pooled", "ensemble:majority"]
+      compare: ["fedmme:fedavg", "ensemble:majority"]
       claims:
         beats_ensemble:
           statement: FedMME has a higher balanced accuracy than the vision-only ensemble

@@ -1,7 +1,7 @@
 """Turn a cohort's reports into vectors."""
 
 from fairtrial import layout, params, stage
-from fairtrial.text.embed import embed
+from fairtrial.text.embed import embed_reports
 from fairtrial.text.files import read_reports
 from fairtrial.text.settings import Encoder
 
@@ -9,7 +9,7 @@ from fairtrial.text.settings import Encoder
 def main(cohort: str) -> None:
     encoder = params.read(f"text.{cohort}.encoder", Encoder)
     for path in sorted((layout.REPORTS / cohort).glob("*.parquet")):
-        embed(read_reports(path)["text"].tolist(), encoder).write(layout.VECTORS / cohort / f"{path.stem}.safetensors")
+        embed_reports(read_reports(path), encoder).write(layout.VECTORS / cohort / f"{path.stem}.safetensors")
 
 
 if __name__ == "__main__":

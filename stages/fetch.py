@@ -1,4 +1,4 @@
-"""Record the checksums of a raw data set."""
+"""Record the checksums of a data set in a local folder."""
 
 from pathlib import Path
 

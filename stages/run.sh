@@ -10,7 +10,7 @@ export PYTHONPATH="$PWD/src${PYTHONPATH:+:$PYTHONPATH}"
 export FAIRTRIAL_PARENT=$PPID
 
 # A mistake anywhere in the params stops the first stage to run. The check shapes no output, so it is no dep.
-fairtrial check --quiet || exit
+fairtrial check --params-only || exit
 script=$1
 shift
 exec python "stages/$script.py" "$@"

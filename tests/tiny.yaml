@@ -2,6 +2,7 @@
 profile: tiny
 folders:
   eyes: data/raw/eyes
+downloads: {}
 phantoms:
   lesions: {subjects: 90, size: 64, signal: 5}
 cohorts:

@@ -1,12 +1,19 @@
 """Errors that a user can fix, and how a command reports them."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
 class UserError(Exception):
     """Bad input or a missing resource. The message names the cause and, where there is one, the fix."""
+
+
+def listed(problems: Sequence[str], most: int = 200) -> str:
+    """One problem a line. Of very many, the middle goes: the last line is often the fix."""
+    if len(problems) > most:
+        problems = [*problems[: most - 1], f"... and {len(problems) - most:,} more", problems[-1]]
+    return "\n".join(problems)
 
 
 @contextmanager

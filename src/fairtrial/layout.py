@@ -6,6 +6,7 @@ PARAMS = Path("params.yaml")
 PROFILES = Path("profiles")
 NOTEBOOKS = Path("notebooks")
 
+RAW = Path("data/raw")
 CHECKSUMS = Path("data/checksums")
 COHORTS = Path("data/cohorts")
 REPORTS = Path("data/reports")

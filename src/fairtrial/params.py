@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 def load(path: Path = layout.PARAMS) -> dict[str, Any]:
     if not path.is_file():
-        raise UserError(f"{path} not found: run this in the project's root folder")
+        raise UserError(f"{path} not found" + ": run this in the project's root folder" * (path == layout.PARAMS))
     try:
         values = YAML(typ="safe").load(path.read_bytes())
     except YAMLError as error:

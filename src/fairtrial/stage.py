@@ -11,13 +11,17 @@ from fairtrial.errors import exit_on_user_error
 
 def run(main: Callable[..., None]) -> None:
     if parent := os.environ.get("FAIRTRIAL_PARENT"):
-        threading.Thread(target=_die_with, args=(int(parent),), daemon=True).start()
+        die_with(int(parent))
     with exit_on_user_error():
         main(*sys.argv[1:])
 
 
-def _die_with(parent: int) -> None:
-    # A killed DVC leaves its stage running, which could write old results over those of the next `dvc repro`.
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
+def die_with(parent: int) -> None:
+    """A killed DVC leaves its stage running, which could write old results over those of the next `dvc repro`."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

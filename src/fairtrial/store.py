@@ -6,18 +6,35 @@ import shutil
 import sqlite3
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock
 
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import file_digest
 
+T = TypeVar("T")
 MANIFEST = "manifest.json"
 
 
 def root() -> Path:
     return Path(os.environ.get("FAIRTRIAL_STORE") or "data/store")
+
+
+@contextmanager
+def temporary() -> Iterator[Path]:
+    """An empty store in place of the user's, for work that must leave nothing behind."""
+    before = os.environ.get("FAIRTRIAL_STORE", "")
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["FAIRTRIAL_STORE"] = folder
+        try:
+            yield Path(folder)
+        finally:
+            os.environ["FAIRTRIAL_STORE"] = before
 
 
 class Store:
@@ -30,36 +47,41 @@ class Store:
         entry = self.folder / key
         if not entry.exists():
             return None
-        try:
-            if json.loads((entry / MANIFEST).read_bytes()) == _checksums(entry):
+        with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+            if json.loads((entry / MANIFEST).read_bytes()) == _manifest(entry):
+                with suppress(OSError):  # a teammate's entry
+                    os.utime(entry)  # `fairtrial prune` goes by the last use
                 return entry
-        except (OSError, ValueError):
-            pass
         print(f"warning: {entry} is damaged and will be computed again", file=sys.stderr)
-        shutil.rmtree(entry)
+        shutil.rmtree(entry, ignore_errors=True)
         return None
 
     def once(self, key: str, write: Callable[[Path], object]) -> Path:
         """The entry's folder. If it is missing, `write` first fills a draft, which is then renamed into place."""
         if entry := self.find(key):
             return entry
-        entry = self.folder / key
-        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / ".locks").mkdir(parents=True, exist_ok=True)
+        # Workers that need the same parent wait for the first. The lock ends with its process, however that ends.
+        with FileLock(self.folder / ".locks" / key):
+            return self.find(key) or self._fill(key, write)
+
+    def _fill(self, key: str, write: Callable[[Path], object]) -> Path:
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=self.folder) as scratch:
             draft = Path(scratch) / key
             draft.mkdir()
             write(draft)
-            (draft / MANIFEST).write_text(json.dumps(_checksums(draft)))
+            (draft / MANIFEST).write_text(json.dumps(_manifest(draft)))
             try:
-                draft.rename(entry)
+                draft.rename(self.folder / key)
             except OSError:
-                if not self.find(key):  # else another process finished the same work first
+                if not self.find(key):  # else a machine that cannot see the lock finished first
                     raise
-        return entry
+        return self.folder / key
 
 
-def _checksums(entry: Path) -> dict[str, str]:
-    return {file.name: file_digest(file) for file in sorted(entry.iterdir()) if file.name != MANIFEST}
+def _manifest(entry: Path) -> dict[str, object]:
+    files = {file.name: file_digest(file) for file in sorted(entry.iterdir()) if file.name != MANIFEST}
+    return {"key": entry.name, "files": files}
 
 
 class Records:
@@ -69,20 +91,30 @@ class Records:
         self.path = root() / f"{kind}.sqlite"
 
     def find(self, keys: Iterable[str]) -> dict[str, bytes]:
-        query = "SELECT key, value FROM records WHERE key = ?"
-        return dict(self._run(lambda db: [row for key in set(keys) for row in db.execute(query, (key,))]))
+        query = "SELECT key, value, crc FROM records WHERE key = ?"
+        rows = self._run(lambda db: [row for key in set(keys) for row in db.execute(query, (key,))])
+        whole = {key: value for key, value, crc in rows if isinstance(value, bytes) and crc == _crc(key, value)}
+        if damaged := [(key,) for key, _, _ in rows if key not in whole]:
+            print(f"warning: {len(damaged)} damaged values in {self.path} will be made again", file=sys.stderr)
+            self._run(lambda db: db.executemany("DELETE FROM records WHERE key = ?", damaged))
+        return whole
 
     def add(self, values: Mapping[str, bytes]) -> None:
         """Add all of `values` or none. A stored value is never replaced."""
-        self._run(lambda db: list(db.executemany("INSERT OR IGNORE INTO records VALUES (?, ?)", values.items())))
+        rows = [(key, value, _crc(key, value)) for key, value in values.items()]
+        self._run(lambda db: db.executemany("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", rows))
 
-    def _run(self, work: Callable[[sqlite3.Connection], list[tuple[str, bytes]]]) -> list[tuple[str, bytes]]:
+    def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with closing(sqlite3.connect(self.path, timeout=60)) as db, db:
-                db.execute("CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
+                db.execute("CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, value BLOB, crc INTEGER)")
                 return work(db)
         except sqlite3.DatabaseError as error:
             raise UserError(
                 f"{self.path}: {error}. If the file is damaged, move it away and run `fairtrial refill`."
             ) from None
+
+
+def _crc(key: str, value: bytes) -> int:
+    return zlib.crc32(key.encode() + value)

@@ -40,6 +40,14 @@ class Weights(Settings):
             path = Path(self.model)
             return (path / name if path.is_dir() else path).resolve(strict=True)
 
+    def require(self, name: str) -> None:
+        """Raise unless the model can be had, without downloading it. `name` is one of its files."""
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        with self.loading():
+            if not self.local and not isinstance(try_to_load_from_cache(self.model, name, revision=self.revision), str):
+                hf_hub_download(self.model, name, revision=self.revision, dry_run=True)
+
     def _verify(self) -> None:
         # DVC cannot see a local checkpoint change, so its checksum is a parameter.
         path = Path(self.model)

@@ -16,7 +16,7 @@ from fairtrial.studies.skewprune.settings import Resnet, Scoring, SkewPrune, Vgg
 from fairtrial.studies.skewprune.study import STUDY
 from fairtrial.training.job import count_parameters
 from fairtrial.training.log import Log
-from fairtrial.training.outputs import read_model_card
+from fairtrial.training.models import read_model_card
 
 VGG = {"family": "vgg11", "width": 0.125, "batch_norm": True}
 VIT = {"family": "vit", "patch": 16, "width": 24, "depth": 2, "heads": 4}

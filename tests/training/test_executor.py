@@ -14,12 +14,12 @@ from fairtrial import fingerprints, store
 from fairtrial.errors import UserError
 from fairtrial.training import criteria, loop
 from fairtrial.training.data import Data, Groups
-from fairtrial.training.executor import Study
 from fairtrial.training.job import weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.outputs import read_runs
 from fairtrial.training.pixels import SYMMETRIC, Pixels, augmented
 from fairtrial.training.result import Result, stored
+from fairtrial.training.runs import Study
 from fairtrial.training.settings import Arm, Augment
 
 SETTINGS = {"size": 4, "train": {"epochs": 3, "batch": 16, "rate": 0.05, "augment": {"flip": "both", "rotate": 20}}}
@@ -113,7 +113,7 @@ def test_a_failed_write_leaves_no_entry():
 
     with pytest.raises(OSError, match="No space"):
         store.Store("runs").once("key", write)
-    assert not list((store.root() / "runs").iterdir())
+    assert [path.name for path in (store.root() / "runs").iterdir()] == [".locks"]
 
 
 def test_outputs_refill_an_empty_store(trial, tmp_path):

@@ -4,6 +4,11 @@ import typer
 
 from fairtrial.cli.audit import audit
 from fairtrial.cli.check import check
+from fairtrial.cli.federation import combine, site
+from fairtrial.cli.init import init
+from fairtrial.cli.plan import plan
+from fairtrial.cli.predict import predict
+from fairtrial.cli.prune import prune
 from fairtrial.cli.refill import refill
 from fairtrial.cli.use import use
 from fairtrial.errors import exit_on_user_error
@@ -16,7 +21,7 @@ def _about() -> None:
     """Controlled trials for medical-imaging methods."""
 
 
-for command in (use, check, audit, refill):
+for command in (init, use, check, plan, audit, predict, site, combine, refill, prune):
     app.command()(command)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from fairtrial import layout
-from fairtrial.cohorts.settings import CohortSettings, Phantoms, Prepared
+from fairtrial.cohorts.settings import CohortSettings, Download, Downloads, Phantoms, Prepared
 from fairtrial.errors import UserError
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.settings import Name, Settings, parse, suggest
@@ -36,6 +36,7 @@ class Sections(Settings):
 
     profile: str
     folders: dict[Name, Path]
+    downloads: dict[Name, Any]
     phantoms: dict[Name, Any]
     cohorts: dict[Name, Any]
     text: dict[Name, Any]
@@ -47,6 +48,7 @@ class Sections(Settings):
 @dataclass
 class Project:
     sections: Sections
+    downloads: dict[str, list[Download]] = field(default_factory=dict)
     cohorts: dict[str, Prepared | Phantoms] = field(default_factory=dict)
     text: dict[str, Text] = field(default_factory=dict)
     trials: dict[tuple[str, str], tuple[Trial, list[Cell]]] = field(default_factory=dict)
@@ -60,16 +62,22 @@ class Project:
             self.problems += [prefix + line for line in str(error).splitlines()]
 
     def missing_folders(self) -> list[str]:
+        """Those that are needed: a clone that has pulled a data set's checksums can do without its files."""
         return [
             f"folders.{name}: the folder {path} does not exist. Put the data set there (see docs/data.md), "
             f"or name its parent with `fairtrial use {self.sections.profile} --data DIR`."
             for name, path in self.sections.folders.items()
-            if not path.is_dir()
+            if not path.is_dir() and not (layout.CHECKSUMS / f"{name}.json").exists()
         ]
 
 
 def read_project(values: dict[str, Any]) -> Project:
     project = Project(sections := parse(Sections, values, str(layout.PARAMS)))
+    for name, entry in sections.downloads.items():
+        with project.noting():
+            if name in sections.folders:
+                raise UserError(f"downloads.{name}: folders has a data set of that name too")
+            project.downloads[name] = parse(Downloads, entry, f"downloads.{name}")
     for name, entry in sections.phantoms.items():
         with project.noting():
             project.cohorts[name] = parse(Phantoms, entry, f"phantoms.{name}")
@@ -78,7 +86,7 @@ def read_project(values: dict[str, Any]) -> Project:
             if name in sections.phantoms:
                 raise UserError(f"cohorts.{name}: phantoms has a cohort of that name too")
             project.cohorts[name] = cohort = parse(CohortSettings, entry, f"cohorts.{name}")
-            _known(cohort.dataset, sections.folders, f"cohorts.{name}.dataset", "data set")
+            _known(cohort.dataset, sections.folders | sections.downloads, f"cohorts.{name}.dataset", "data set")
     for name, entry in sections.text.items():
         with project.noting():
             _known(name, sections.phantoms | sections.cohorts, "text", "cohort")
@@ -109,7 +117,7 @@ def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
     if not (cohort := project.cohorts.get(trial.cohort)):
         return  # its own problem is already listed
     for column in sorted(trial.judge.columns()):
-        _known(column, cohort.attributes(), f"{where}.judge", "attribute")
+        _known(column, cohort.attribute_names(), f"{where}.judge", "attribute")
     for cell in cells:
         for settings in cell.candidates.values():
             _check_arm(settings, cohort, project.text.get(trial.cohort), f"{where}.train (arm {cell.arm})")
@@ -118,9 +126,13 @@ def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
 def _check_arm(settings: Arm, cohort: Prepared | Phantoms, text: Text | None, where: str) -> None:
     columns = [settings.attribute, settings.partition.column if isinstance(settings, FedMme) else None]
     for column in filter(None, columns):
-        _known(column, cohort.attributes(), where, "attribute")
+        _known(column, cohort.attribute_names(), where, "attribute")
         if column not in cohort.grouped():
             raise UserError(f"{where}: {column} is a number, so the cohort needs `bins` for it")
+    if settings.own:
+        module = Path(*settings.own.function.partition(":")[0].split("."))
+        if not (module.with_suffix(".py").is_file() or module.is_dir()):
+            raise UserError(f"{where}: own.function needs the file {module}.py")
     if isinstance(settings, FedMme) and settings.side.from_text and text:
         if settings.side.reporter:
             _known(settings.side.reporter, text.reporters, where, "reporter")

@@ -26,13 +26,17 @@ def use(
     text = profiles[name] if data is None else _pointed(profiles[name], data)
 
     if layout.PARAMS.exists():
-        old = layout.PARAMS.read_bytes()
-        if old.decode(errors="replace").replace("\r\n", "\n") not in (text, *profiles.values()):
-            backup = next(path for n in count(1) if not (path := Path(f"params.yaml.{n}.bak")).exists())
-            backup.write_bytes(old)
-            print(f"The old params.yaml matched no profile, so it is kept as {backup}.")
+        old = layout.PARAMS.read_text(encoding="utf-8", errors="replace")
+        if old not in (text, *profiles.values()):
+            print(f"The old params.yaml matched no profile, so it is kept as {back_up(layout.PARAMS)}.")
     layout.PARAMS.write_text(text, encoding="utf-8")
     print(f"params.yaml now holds the profile {name}.")
+
+
+def back_up(file: Path) -> Path:
+    backup = next(path for n in count(1) if not (path := file.with_name(f"{file.name}.{n}.bak")).exists())
+    backup.write_bytes(file.read_bytes())
+    return backup
 
 
 def _pointed(profile: str, data: Path) -> str:
@@ -42,11 +46,15 @@ def _pointed(profile: str, data: Path) -> str:
     yaml.width, yaml.preserve_quotes = 4096, True
     yaml.indent(mapping=2, sequence=4, offset=2)
     values = yaml.load(profile)
-    for name, default in values["folders"].items():
+    folders = dict(values["folders"])
+    for name in [*folders, *values["downloads"]]:
         if (data / name).is_dir():
-            values["folders"][name] = (data / name).as_posix()
+            folders[name] = (data / name).as_posix()
+            values["downloads"].pop(name, None)
         else:
-            print(f"{data} has no folder {name}, so that data set stays at {default}.")
+            fate = f"stays at {folders[name]}" if name in folders else "will be downloaded"
+            print(f"{data} has no folder {name}, so that data set {fate}.")
+    values["folders"], values["downloads"] = folders, values["downloads"] or {}
     text = io.StringIO()
     yaml.dump(values, text)
     return text.getvalue()

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairtrial import formats
+from fairtrial.arrays import create_array
 
 SPLITS = ("train", "val", "test")
 
@@ -36,7 +37,7 @@ class Cohort:
 
 def create_images(folder: Path, count: int, size: int) -> np.memmap:
     folder.mkdir(parents=True, exist_ok=True)
-    return np.lib.format.open_memmap(folder / "images.npy", "w+", np.uint8, (count, size, size, 3))
+    return create_array(folder / "images.npy", np.uint8, (count, size, size, 3))
 
 
 def write_cases(folder: Path, cases: pd.DataFrame, **card: Any) -> None:

@@ -24,14 +24,19 @@ def notes(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks: list
     return cases["note"]
 
 
-def with_groups(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks: list[str]) -> pd.DataFrame:
-    """Replace binned numbers by their groups, and add the tone groups. An unknown value is the empty text."""
+def with_bins(cases: pd.DataFrame, settings: Prepared) -> pd.DataFrame:
     cases = cases.copy()
     for name, cuts in settings.bins.items():
         cuts = sorted(set(cuts))
         labels = [f"under {cuts[0]:g}", *(f"{low:g} to under {high:g}" for low, high in pairwise(cuts))]
         bins = pd.cut(cases[name], [-np.inf, *cuts, np.inf], right=False, labels=[*labels, f"{cuts[-1]:g} and over"])
         cases[name] = bins.astype(object).fillna("").astype(str)
+    return cases
+
+
+def with_groups(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks: list[str]) -> pd.DataFrame:
+    """Replace binned numbers by their groups, and add the tone groups. An unknown value is the empty text."""
+    cases = with_bins(cases, settings)
     if tone := settings.tone:
         if tone.supplied:
             cases["ita_supplied"] = _supplied(cases, tone.supplied, folder, numeric=True)
@@ -52,8 +57,8 @@ def with_listed_split(cases: pd.DataFrame, files: SplitFiles, folder: Folder, re
         ids = _case_ids(read_table(path, [key])[key])
         refuse(ids.isin(listed), ids, path, "lists cases of an earlier split")
         listed |= dict.fromkeys(ids, split)
-    cases = cases.assign(split=cases["case"].map(listed))
-    unlisted, unknown = cases["split"].isna(), len(listed.keys() - set(cases["case"]))
+    cases = cases.assign(split=_case_ids(cases["case"]).map(listed))
+    unlisted, unknown = cases["split"].isna(), len(listed.keys() - set(_case_ids(cases["case"])))
     remarks.append(
         f"The split is supplied: {unlisted.sum():,} cases are in no split file and were left out, "
         f"and {unknown:,} listed ids match no case."
@@ -65,11 +70,11 @@ def _supplied(cases: pd.DataFrame, column: Column, folder: Folder, *, numeric: b
     path, key, name = folder.require(column.file), column_name(column.key), column_name(column.column)
     table = read_table(path, [key, name])
     table = unique(table[[key, name]].assign(**{key: _case_ids(table[key])}), key, path)
-    if not cases["case"].isin(table[key]).any():
+    if not _case_ids(cases["case"]).isin(table[key]).any():
         raise UserError(f"{path}: column {key} names no case; case ids look like {cases['case'].iloc[0]}")
     values = numbers(table, name, path) if numeric else table[name]
-    return cases["case"].map(values.set_axis(table[key]))
+    return _case_ids(cases["case"]).map(values.set_axis(table[key]))
 
 
 def _case_ids(names: pd.Series) -> pd.Series:
-    return names.str.replace(r"(?i)\.(jpe?g|png|dcm|npz)$", "", regex=True)
+    return names.str.replace(r"(?i)\.(jpe?g|png|tiff?|bmp|dcm|npz)$", "", regex=True)

@@ -65,7 +65,7 @@ def generate(settings: Phantoms, out: Path) -> None:
         source="phantoms",
         synthetic=True,
         classes=classes,
-        attributes=settings.attributes(),
+        attributes=settings.attribute_names(),
         remarks=[f"Planted bias: darker subjects lose {settings.bias:.0%} of the class signal. Sex has no effect."],
         settings=settings.model_dump(mode="json"),
     )

@@ -1,29 +1,27 @@
 """Turn a raw data set into a cohort: choose the cases, split them by subject, and decode each image once."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
-from fairtrial.cohorts import columns, images, splits, tone
-from fairtrial.cohorts.cohort import SPLITS, create_images, write_cases
-from fairtrial.cohorts.readers import fairvlmed, isic, medmnist, odir, retinopathy, rsna
+from fairtrial.cohorts import archives, columns, images, official, splits
+from fairtrial.cohorts.cohort import SPLITS, write_cases
+from fairtrial.cohorts.decoding import decode_all, each
+from fairtrial.cohorts.readers import fairvlmed, isic, medmnist, odir, own, retinopathy, rsna
 from fairtrial.cohorts.settings import CohortSettings, Prepared
 from fairtrial.cohorts.source import Folder, Source
-from fairtrial.errors import UserError
+from fairtrial.errors import UserError, listed
 from fairtrial.settings import suggest
-
-T = TypeVar("T")
 
 READERS: dict[str, Callable[[Folder, Any], Source]] = {
     "aptos": retinopathy.read_aptos,
     "eyepacs": retinopathy.read_eyepacs,
     "fairvlmed": fairvlmed.read,
+    "folders": own.read_folders,
     "isic2019": isic.read,
+    "manifest": own.read_manifest,
     "medmnist": medmnist.read,
     "odir5k": odir.read,
     "rsna": rsna.read,
@@ -31,38 +29,47 @@ READERS: dict[str, Callable[[Folder, Any], Source]] = {
 
 
 def prepare(settings: CohortSettings, raw: Path, out: Path) -> None:
-    folder = Folder(raw)
-    source = READERS[settings.reader](folder, settings)
+    with archives.opened(raw) as folder:
+        source = READERS[settings.reader](folder, settings)
+        try:
+            cases, classes = _make(settings, source, folder, out)
+        except UserError as error:
+            source.problems.append(str(error))
+    if source.problems:
+        raise UserError(listed(source.problems))
+    angles = [name for name in cases if name.startswith("ita_")]
+    write_cases(
+        out,
+        cases[["case", "subject", "split", "label", "note", "image_hash", *settings.attribute_names(), *angles]],
+        source=settings.reader,
+        synthetic=False,
+        classes=classes,
+        attributes=settings.attribute_names(),
+        remarks=source.remarks,
+        settings=settings.model_dump(mode="json"),
+    )
+
+
+def _make(settings: CohortSettings, source: Source, folder: Folder, out: Path) -> tuple[pd.DataFrame, list[str]]:
     remarks = source.remarks
     cases, classes = _relabel(source.cases, source.classes, {new.name: new.of for new in settings.classes})
-    cases = _present(cases, settings, raw, remarks)
+    cases = _present(cases, settings, folder.path, remarks)
+    remarks += official.compare(settings.reader, folder, cases["file"].nunique())
 
-    hashes = _each("hashing", lambda file: images.content_hash(source.content(file)), cases["file"].tolist())
+    hashes = each("hashing", lambda file: images.content_hash(source.content(file)), cases["file"].tolist())
     cases["subject"] = splits.link_identical(cases["subject"], pd.Series(list(hashes), cases.index))
     cases = _split(cases, settings, source, folder)
     capped = splits.cap(cases, {str(name): limit for name, limit in settings.max_subjects.items()}, settings.seed)
     if len(capped) < len(cases):
         remarks.append(f"Subset: a seeded cap on subjects keeps {len(capped):,} of {len(cases):,} cases.")
-    cases = capped.sort_values("case").reset_index(drop=True)
-    if empty := [split for split in SPLITS if not (cases["split"] == split).any()]:
-        raise UserError(f"{raw}: none of the {len(cases)} cases falls in the split {empty[0]}")
-    remarks += splits.leakage(cases)
+    cases = _decoded(capped.sort_values("case"), settings, source, out).reset_index(drop=True)
 
+    if empty := [split for split in SPLITS if not (cases["split"] == split).any()]:
+        raise UserError(f"{folder.path}: none of the {len(cases)} cases falls in the split {empty[0]}")
+    remarks += splits.leakage(cases)
     cases["note"] = columns.notes(cases, settings, folder, remarks)
-    cases = cases.join(_decode(cases["file"].tolist(), source, settings, out))
     cases = columns.with_groups(cases, settings, folder, remarks)
-    cases["label"] = cases["label"].map(classes.index)
-    angles = [name for name in cases if name.startswith("ita_")]
-    write_cases(
-        out,
-        cases[["case", "subject", "split", "label", "note", "image_hash", *settings.attributes(), *angles]],
-        source=settings.reader,
-        synthetic=False,
-        classes=classes,
-        attributes=settings.attributes(),
-        remarks=remarks,
-        settings=settings.model_dump(mode="json"),
-    )
+    return cases.assign(label=cases["label"].map(classes.index)), classes
 
 
 def _relabel(cases: pd.DataFrame, classes: list[str], merged: dict[str, list[str]]) -> tuple[pd.DataFrame, list[str]]:
@@ -83,9 +90,29 @@ def _present(cases: pd.DataFrame, settings: Prepared, raw: Path, remarks: list[s
         fix = "" if absent.all() else ". Add them, or set `missing_images: skip` for this cohort"
         first = ", ".join(cases.loc[absent, "case"].head(3))
         raise UserError(f"{raw} has no image for {absent.sum():,} of {len(cases):,} rows, such as {first}{fix}")
-    if absent.any():
-        remarks.append(f"Subset: {absent.sum():,} of {len(cases):,} rows have no image and were skipped.")
-    return cases[~absent].reset_index(drop=True)
+    return _without(cases, absent, "rows have no image", settings, remarks).reset_index(drop=True)
+
+
+def _decoded(cases: pd.DataFrame, settings: Prepared, source: Source, out: Path) -> pd.DataFrame:
+    estimators = [name for name in settings.tone.estimators if name != "supplied"] if settings.tone else []
+    cases = cases.join(decode_all(cases, source, settings.size, out, estimators))
+    unreadable = cases["unreadable"] != ""
+    if unreadable.any() and settings.unreadable_images == "error":
+        fix = "Replace these images, or set `unreadable_images: skip` for this cohort."
+        source.problems += [*cases.loc[unreadable, "unreadable"], fix]
+    return _without(cases, unreadable, "images are unreadable", settings, source.remarks)
+
+
+def _without(cases: pd.DataFrame, skipped: pd.Series, why: str, settings: Prepared, remarks: list[str]) -> pd.DataFrame:
+    """Skipped cases are counted by class and group, as losing one group's images is a bias of its own."""
+    if skipped.any():
+        remarks.append(f"Subset: {skipped.sum():,} of {len(cases):,} {why} and were skipped.")
+        grouped = columns.with_bins(cases, settings)
+        for name in ["label", *(name for name in settings.grouped() if name in cases)]:
+            counts = skipped.groupby(grouped[name].replace("", "unknown")).agg(["sum", "size"])
+            shares = ", ".join(f"{group} {lost:,} of {size:,}" for group, (lost, size) in counts.iterrows())
+            remarks.append(f"Skipped by {name}: {shares}.")
+    return cases[~skipped]
 
 
 def _split(cases: pd.DataFrame, settings: Prepared, source: Source, folder: Folder) -> pd.DataFrame:
@@ -100,33 +127,3 @@ def _split(cases: pd.DataFrame, settings: Prepared, source: Source, folder: Fold
         training = cases["split"] == "train"
         cases.loc[training, "split"] = splits.hold_out(cases[training], {"val": shares["val"]}, settings.seed)
     return cases
-
-
-def _decode(files: list[str], source: Source, settings: Prepared, out: Path) -> pd.DataFrame:
-    """Write the images, and return the hash and skin-tone angles of each."""
-    estimators = [name for name in settings.tone.estimators if name != "supplied"] if settings.tone else []
-
-    def decode(file: str) -> tuple[np.ndarray, dict[str, Any]]:
-        try:
-            image = source.decode(source.content(file), max(settings.size, tone.SIZE if estimators else 0))
-        except Exception as error:  # each decoder has failures of its own
-            raise UserError(f"{file} is not a readable image: {error}") from None
-        pixels = images.square(image, settings.size)
-        angles = {f"ita_{name}": tone.ESTIMATORS[name](images.square(image, tone.SIZE)) for name in estimators}
-        return pixels, {"image_hash": images.content_hash(pixels.tobytes()), **angles}
-
-    array, rows = create_images(out, len(files), settings.size), []
-    for index, (pixels, row) in enumerate(_each("decoding", decode, files)):
-        array[index] = pixels
-        rows.append(row)
-    array.flush()
-    return pd.DataFrame(rows)
-
-
-def _each(title: str, work: Callable[[str], T], files: Sequence[str]) -> Iterator[T]:
-    """`work` on each file, in order, on threads. Chunks bound the results that wait in memory."""
-    with ThreadPoolExecutor(4) as pool, tqdm(desc=title, total=len(files), unit="image", mininterval=1) as bar:
-        for start in range(0, len(files), 256):
-            for result in pool.map(work, files[start : start + 256]):
-                bar.update()
-                yield result

@@ -2,13 +2,26 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from fairtrial.settings import Name, Settings
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Unit = Annotated[float, Field(ge=0, le=1)]
+Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 Estimator = Literal["masked", "bevan", "supplied"]
+Role = Literal["image", "label", "subject", "split", "site", "text"]
+RESERVED = "case subject split label note file row image_hash arm seed condition score prediction epoch"
+
+
+def _attribute(text: str) -> str:
+    name = "_".join(text.lower().split())  # as the table reader spells a header
+    if name in RESERVED.split() or name.startswith(("score_", "ita_")):
+        raise ValueError(f"'{text}' cannot be an attribute's name: rename that column")
+    return name
+
+
+Attribute = Annotated[str, AfterValidator(_attribute)]
 
 
 class Shares(Settings):
@@ -26,6 +39,8 @@ class Shares(Settings):
 
 class Merged(Settings):
     """One class made of several of the reader's."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     name: str
     of: Annotated[list[str], Field(min_length=1)]
@@ -79,9 +94,10 @@ class Prepared(Settings):
     split_files: SplitFiles | None = None
     max_subjects: dict[Literal["train", "val", "test"], PositiveInt] = Field(default={})
     missing_images: Literal["error", "skip"] = "error"
+    unreadable_images: Literal["error", "skip"] = "error"
     # With two classes the last is positive. A list, because DVC does not see a mapping's order change.
     classes: list[Merged] = Field(default=[])
-    bins: dict[Literal["age"], Annotated[list[float], Field(min_length=1)]] = Field(default={})
+    bins: dict[Attribute, Annotated[list[float], Field(min_length=1)]] = Field(default={})
     tone: Tone | None = None
     notes: Column | None = None
 
@@ -89,12 +105,15 @@ class Prepared(Settings):
         """The attributes that the reader supplies."""
         return []
 
-    def attributes(self) -> list[str]:
+    def numeric(self) -> list[str]:
+        return [name for name in self.recorded() if name == "age"]
+
+    def attribute_names(self) -> list[str]:
         return [*self.recorded(), *(self.tone.columns() if self.tone else [])]
 
     def grouped(self) -> list[str]:
-        """The attributes that have groups: age needs bins."""
-        return [name for name in self.attributes() if name != "age" or "age" in self.bins]
+        """The attributes that have groups: a number needs bins."""
+        return [name for name in self.attribute_names() if name not in self.numeric() or name in self.bins]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -102,8 +121,10 @@ class Prepared(Settings):
             raise ValueError("official_split and split_files exclude each other")
         if len(self.classes) == 1 or len({merged.name for merged in self.classes}) < len(self.classes):
             raise ValueError("classes: give two or more, with different names")
-        if self.bins and "age" not in self.recorded():
-            raise ValueError("bins: this data set records no age")
+        if wrong := [name for name in self.bins if name not in self.numeric()]:
+            raise ValueError(f"bins: this data set records no number called {wrong[0]}")
+        if len(set(self.attribute_names())) < len(self.attribute_names()):
+            raise ValueError(f"an attribute is named twice: {', '.join(self.attribute_names())}")
         return self
 
 
@@ -156,7 +177,34 @@ class Retinopathy(Prepared):
     reader: Literal["eyepacs", "aptos"]
 
 
-CohortSettings = Annotated[Medmnist | Isic | Odir | Fairvlmed | Rsna | Retinopathy, Field(discriminator="reader")]
+class Own(Prepared):
+    """A user's own images."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    positive: str | None = None  # needed for two classes, unless they read like 0 and 1 or no and yes
+
+
+class ClassFolders(Own):
+    reader: Literal["folders"]
+
+
+class Manifest(Own):
+    reader: Literal["manifest"]
+    file: str = "manifest.csv"
+    columns: dict[Role, str | None] = Field(default={})  # where the header differs; null: there is none
+    attributes: list[Attribute] = Field(default=[])  # further columns to keep; those under `bins` need no listing
+
+    def recorded(self) -> list[str]:
+        return list(dict.fromkeys([*self.attributes, *self.bins]))
+
+    def numeric(self) -> list[str]:
+        return list(self.bins)
+
+
+CohortSettings = Annotated[
+    Medmnist | Isic | Odir | Fairvlmed | Rsna | Retinopathy | Manifest | ClassFolders, Field(discriminator="reader")
+]
 
 
 class Phantoms(Settings):
@@ -172,7 +220,36 @@ class Phantoms(Settings):
     bias: Unit = 0.6  # share of the signal that darker subjects lose; at 0 no image depends on a group
     note_signal: Unit = 0.9  # share of notes that describe the true class; the rest describe a random one
 
-    def attributes(self) -> list[str]:
+    def attribute_names(self) -> list[str]:
         return ["tone", "sex"]
 
-    grouped = attributes
+    grouped = attribute_names
+
+
+class Download(Settings):
+    """One file of a public data set, from exactly one of four kinds of source."""
+
+    name: Annotated[str, Field(pattern=r"^\w[\w .-]*$")]  # in the data set's folder
+    url: Address | None = None
+    huggingface: str | None = None  # a data set's id
+    kaggle_competition: str | None = None
+    kaggle_dataset: Annotated[str, Field(pattern=r"^[^/]+/[^/]+$")] | None = None
+    path: str | None = None  # inside the source; by default `name` on Hugging Face, and everything as a zip on Kaggle
+    revision: str = "main"  # on Hugging Face
+    endpoint: Address | None = None  # of Hugging Face or Kaggle, for a mirror
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
+    md5: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None = None
+    gigabytes: PositiveFloat | None = None  # roughly, for `plan` and `check`
+
+    @property
+    def on_kaggle(self) -> bool:
+        return bool(self.kaggle_competition or self.kaggle_dataset)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(map(bool, (self.url, self.huggingface, self.kaggle_competition, self.kaggle_dataset))) != 1:
+            raise ValueError("give exactly one of url, huggingface, kaggle_competition and kaggle_dataset")
+        return self
+
+
+Downloads = Annotated[list[Download], Field(min_length=1)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import pandas as pd
 from PIL import Image
@@ -17,7 +17,7 @@ class Source:
     """A data set before splitting and decoding.
 
     `cases` has `case`, `subject`, `label` (a class name) and `file`, which is empty where the image is absent.
-    It may add `split` (the publisher's), `note` and attributes.
+    It may add `split` (the publisher's), `note`, attributes, and `row`, which cites a manifest's row in messages.
     """
 
     cases: pd.DataFrame
@@ -26,20 +26,22 @@ class Source:
     decode: Callable[[bytes, int], Image.Image] = images.decode
     remarks: list[str] = field(default_factory=list)  # shown on the data card
     keep_split: bool = False  # the reader's own split is the point, leaks included
+    problems: list[str] = field(default_factory=list)  # of rows that were left out, so that all can be listed at once
 
 
-def is_junk(path: Path) -> bool:
-    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+def is_junk(path: PurePath) -> bool:
+    return any(part.startswith((".", "~$")) or part in ("__MACOSX", "Thumbs.db", "desktop.ini") for part in path.parts)
 
 
 class Folder:
     """A data set's files by name, at any depth: publishers' archives unpack into varying subfolders."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, unpacked: Path | None = None) -> None:
+        """`unpacked` holds what was in the folder's zips."""
         if not path.is_dir():
             raise UserError(f"the folder {path} does not exist")
-        self.path = path
-        self.files = list_files(path)
+        self.path, self.roots = path, [path, unpacked] if unpacked else [path]
+        self.files = [file for root in self.roots for file in list_files(root)]
         self._named: dict[str, list[Path]] = {}
         for file in self.files:
             self._named.setdefault(file.name.lower(), []).append(file)
@@ -47,8 +49,8 @@ class Folder:
     def find(self, *names: str, inside: str = "") -> Path | None:
         """The file with the first of `names` that exists. Of several copies, the one in a folder `inside` counts."""
         for name in names:
-            if "/" in name and (self.path / name).is_file():
-                return self.path / name
+            if "/" in name and (exact := [root / name for root in self.roots if (root / name).is_file()]):
+                return exact[0]
             found = self._named.get(name.lower(), [])
             found = [file for file in found if file.parent.name == inside] or found
             if len(found) > 1 and len({file.read_bytes() for file in found}) > 1:
@@ -56,6 +58,9 @@ class Folder:
             if found:
                 return found[0]
         return None
+
+    def relative(self, file: Path) -> Path:
+        return next(file.relative_to(root) for root in reversed(self.roots) if file.is_relative_to(root))
 
     def require(self, *names: str) -> Path:
         if file := self.find(*names):

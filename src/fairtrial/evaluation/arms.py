@@ -7,7 +7,6 @@ import numpy as np
 
 from fairtrial.errors import UserError
 from fairtrial.evaluation.attributes import UNKNOWN, attribute_name
-from fairtrial.evaluation.cells import fold
 from fairtrial.evaluation.inference import Effect, contrast_interval
 from fairtrial.evaluation.measures import measure
 from fairtrial.evaluation.metrics import SCORE_METRICS
@@ -17,6 +16,7 @@ from fairtrial.evaluation.quantities import Contrast, Key, Quantity, plan
 from fairtrial.evaluation.resampling import Resampler
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.settings import suggest
+from fairtrial.spelling import fold
 
 Row = dict[str, Any]
 

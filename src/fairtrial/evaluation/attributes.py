@@ -8,9 +8,10 @@ from itertools import pairwise, product
 import numpy as np
 
 from fairtrial.errors import UserError
-from fairtrial.evaluation.cells import Coded, Source, fold
+from fairtrial.evaluation.cells import Coded, Source
 from fairtrial.evaluation.settings import JudgeSettings, parts
 from fairtrial.settings import suggest
+from fairtrial.spelling import fold
 from fairtrial.tables import column_name
 
 MAX_GROUPS = 200

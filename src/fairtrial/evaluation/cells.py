@@ -1,7 +1,5 @@
 """Columns of a predictions table as integer codes, whatever their type and spelling."""
 
-import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,17 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.errors import UserError
+from fairtrial.spelling import fold, natural
 from fairtrial.tables import bad_cells, numbers
-
-
-def fold(text: str) -> str:
-    """The form in which `Female`, `female ` and `FEMALE`, or `1` and `1.0`, are one name."""
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", " ".join(unicodedata.normalize("NFC", text).casefold().split()))
-
-
-def natural(text: str) -> list[tuple[str, int]]:
-    """A sort key under which `site 2` precedes `site 10`."""
-    return [(word, int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", text.casefold())]
 
 
 @dataclass(frozen=True)

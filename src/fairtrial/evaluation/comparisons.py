@@ -202,9 +202,7 @@ def _gains(
     keys = [Key(metric, attribute, group) for group in arms.split.attributes[attribute].groups if group != UNKNOWN]
     for key in [Key(metric), *keys] if overall else keys:
         quantity = arms.quantities.get(key)
-        if quantity is not None:
-        finding.row["aim"] = "closer to 0" if quantity.is_contrast else AIMS[DEFINITIONS[key.metric].direction]
-    if quantity is None or quantity.undefined or quantity.groups[0] not in (0, *compared.groups):
+        if quantity is None or quantity.undefined or quantity.groups[0] not in (0, *compared.groups):
             continue
         change = arms.measures[request.arm].series[key] - arms.measures[request.control].series[key]
         ends = Effect(change, quantity.smallest).interval() if quantity.smallest > 1 else (-np.inf, np.inf)

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairtrial.errors import UserError
-from fairtrial.evaluation.cells import Coded, Source, fold, natural
+from fairtrial.evaluation.cells import Coded, Source
 from fairtrial.settings import suggest
+from fairtrial.spelling import MISSING, NEGATIVE, POSITIVE, fold, natural
 from fairtrial.tables import column_name
 
 MAX_CLASSES = 100
-_NEGATIVE = {"0", "-1", "no", "n", "false", "negative", "neg"}
-_POSITIVE = {"1", "yes", "y", "true", "positive", "pos"}
-_MISSING = {"na", "n/a", "#n/a", "nan", "null", "?", "-"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ def read_outcomes(source: Source, positive: str | None) -> Outcomes:
         raise UserError(f"{source.name}: no column 'label' ({suggest('label', source.frame.columns[:30])})")
     named = {column: source.names(column, MAX_CLASSES) for column in ("label", "prediction") if column in source}
     for column, coded in named.items():
-        source.refuse(column, coded.where(lambda name: fold(name) in _MISSING), "has missing values")
+        source.refuse(column, coded.where(lambda name: fold(name) in MISSING), "has missing values")
     spelling = {fold(name): name for coded in reversed(named.values()) for name in coded.names}
     scored = _score_columns(source, list(spelling.values()))
     if "score" not in source and not scored and "prediction" not in source:
@@ -83,11 +81,11 @@ def _score_columns(source: Source, classes: list[str]) -> dict[str, str]:
 def _two_sides(source: Source, spelling: dict[str, str], positive: str | None) -> dict[str, int] | None:
     """For a binary task, 0 or 1 for each folded class name."""
     listed = ", ".join(spelling.values())
-    if set(spelling) <= _NEGATIVE | _POSITIVE and not {"0", "-1"} <= set(spelling):
-        sides = {key: int(key in _POSITIVE) for key in spelling}
-        if positive is None or fold(positive) in _POSITIVE:
+    if set(spelling) <= NEGATIVE | POSITIVE and not {"0", "-1"} <= set(spelling):
+        sides = {key: int(key in POSITIVE) for key in spelling}
+        if positive is None or fold(positive) in POSITIVE:
             return sides
-        if fold(positive) in _NEGATIVE:
+        if fold(positive) in NEGATIVE:
             return {key: 1 - side for key, side in sides.items()}
     if positive is not None and fold(positive) not in spelling:
         raise UserError(f"{source.name}: no class '{positive}' ({suggest(positive, spelling.values())})")

@@ -9,19 +9,15 @@ import pandas as pd
 
 from fairtrial.errors import UserError
 from fairtrial.evaluation.attributes import Attribute, attribute_name, read_attributes
-from fairtrial.evaluation.cells import Coded, Source, fold
+from fairtrial.evaluation.cells import Coded, Source
 from fairtrial.evaluation.outcomes import Outcomes, read_outcomes
 from fairtrial.evaluation.settings import JudgeSettings, parts
+from fairtrial.spelling import SPLIT_WORDS, fold
 from fairtrial.tables import MAX_ROWS, column_name
 
 MAX_RUNS = 5000
 _SLIP = 0.05  # a column that differs between runs on no more of the cases is an attribute with mistakes
 ROLES = ("label", "score", "prediction", "case", "subject", "arm", "seed", "condition", "split")
-_SPLITS = {
-    **dict.fromkeys(("test", "testing"), "test"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("train", "training"), "train"),
-}
 
 
 @dataclass(frozen=True)
@@ -100,8 +96,10 @@ class _Table:
         self.seeds = self._optional("seed", "0")
         splits = self._optional("split", "test")
         if "split" in source:
-            source.refuse("split", splits.where(lambda name: fold(name) not in _SPLITS), "must be test, val or train")
-        self.splits = splits.rename(lambda name: _SPLITS[fold(name)])
+            source.refuse(
+                "split", splits.where(lambda name: fold(name) not in SPLIT_WORDS), "must be test, val or train"
+            )
+        self.splits = splits.rename(lambda name: SPLIT_WORDS[fold(name)])
         self.rows = self._rows_by_run()
         self.cases, self.subjects = self._ids()
         tested = [rows for (_, split, _, _), rows in self.rows.items() if split == "test"]

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from fairtrial.errors import UserError
+from fairtrial.spelling import FORMULA
 
 FORMAT = 1
 
@@ -36,8 +37,6 @@ TABLES = {
     ),
     "claims": _columns("claim statement verdict warnings note"),
 }
-# A spreadsheet runs a cell that starts with one of these as a formula, unless an apostrophe comes first.
-_FORMULA = r"('*[=+\-@\t\r])"
 
 
 def typed(table: str, rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
@@ -64,7 +63,7 @@ class Evaluation:
         directory = Path(directory)
         directory.mkdir(parents=True, exist_ok=True)
         for name in TABLES:
-            table = _replaced(getattr(self, name), name, f"^{_FORMULA}", r"'\1")
+            table = _replaced(getattr(self, name), name, f"^{FORMULA}", r"'\1")
             table.to_csv(directory / f"{name}.csv", index=False, float_format="%.12g", lineterminator="\n")
         text = json.dumps(self.metrics, indent=2, allow_nan=False)
         (directory / "metrics.json").write_text(text + "\n", encoding="utf-8", newline="\n")
@@ -80,7 +79,7 @@ class Evaluation:
             for name, kinds in TABLES.items():
                 blanks = {column: [""] for column, kind in kinds.items() if kind != "str"}
                 table = pd.read_csv(directory / f"{name}.csv", dtype=kinds, keep_default_na=False, na_values=blanks)
-                tables[name] = _replaced(table[list(kinds)], name, f"^'{_FORMULA}", r"\1")
+                tables[name] = _replaced(table[list(kinds)], name, f"^'{FORMULA}", r"\1")
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(
                 f"{directory}: holds no readable evaluation ({error}); judge the predictions again"

@@ -10,7 +10,8 @@ import pandas as pd
 from PIL import Image
 
 from fairtrial import layout
-from fairtrial.cohorts.cohort import SPLITS, Cohort
+from fairtrial.cohorts.census import class_names, concerns, counts
+from fairtrial.cohorts.cohort import Cohort
 from fairtrial.reporting.html import Html, bullets, folded, fragment, join, number, table, tag
 from fairtrial.reporting.logs import panels
 from fairtrial.reporting.trial import Trial
@@ -20,26 +21,6 @@ SHEET = (3, 6)  # rows and columns of a contact sheet
 THUMBNAIL = 64
 
 
-def _class_names(cohort: Cohort) -> pd.Series:
-    return pd.Series(pd.Categorical.from_codes(cohort.cases["label"], cohort.classes))
-
-
-def counts(cohort: Cohort) -> pd.DataFrame:
-    """Cases by split, for all, each class and each group, and the test subjects behind them."""
-    cases = cohort.cases
-    columns = {"all": pd.Series("", cases.index), "class": _class_names(cohort)}
-    for name in cohort.attributes:
-        numeric = pd.api.types.is_numeric_dtype(cases[name])
-        columns[name] = cases[name].isna().map({False: "known", True: ""}) if numeric else cases[name]
-    rows = []
-    for name, column in columns.items():
-        for group, own in cases.groupby(column, observed=False):
-            sizes = [int((own["split"] == split).sum()) for split in SPLITS]
-            label = group or ("" if name == "all" else "unknown")
-            rows.append([name, label, *sizes, own.loc[own["split"] == "test", "subject"].nunique()])
-    return pd.DataFrame(rows, columns=["column", "value", *(f"{split} cases" for split in SPLITS), "test subjects"])
-
-
 def data_card(trial: Trial) -> Html:
     card, side = trial.cohort.card, trial.cohort.images.shape[1]
     facts = [f"Source: {card['source']}, stored at {side} px.", *card["remarks"]]
@@ -47,7 +28,7 @@ def data_card(trial: Trial) -> Html:
         facts += [f"The class {new['name']} is {', '.join(new['of'])}." for new in card["settings"]["classes"]]
     if len(card["classes"]) == 2:
         facts.append(f"The positive class is {card['classes'][1]}.")
-    return fragment(bullets(facts), table(counts(trial.cohort)))
+    return fragment(bullets(facts), bullets(concerns(trial.cohort), "warnings"), table(counts(trial.cohort)))
 
 
 def skin_tone(trial: Trial) -> Html:
@@ -56,7 +37,7 @@ def skin_tone(trial: Trial) -> Html:
     if "tone" not in cases:
         return fragment(tag("p", "This cohort has no skin tone.", css="muted"))
     groups = cases["tone"].replace("", "unknown").rename("tone")
-    parts = [table(pd.crosstab(groups, _class_names(cohort)).rename_axis(columns=None))]
+    parts = [table(pd.crosstab(groups, class_names(cohort)).rename_axis(columns=None))]
     if "source" in cases:
         parts.append(table(pd.crosstab(groups, cases["source"].replace("", "unknown")).rename_axis(columns=None)))
     parts.append(panels([_sheet(cohort, rows, str(group)) for group, rows in cases.groupby(groups).indices.items()]))
@@ -121,7 +102,7 @@ def named_classes(texts: pd.Series, classes: list[str]) -> pd.Series:
 
 
 def reports(trial: Trial) -> Html:
-    labels, blocks = _class_names(trial.cohort), []
+    labels, blocks = class_names(trial.cohort), []
     for name, reporter in sorted(trial.text["reporters"].items()):
         made = read_reports(layout.REPORTS / trial.params["cohort"] / f"{name}.parquet")
         named = named_classes(made["text"], trial.cohort.classes)

@@ -61,7 +61,9 @@ def describe(cohort: Cohort, reporter: Reporter) -> pd.DataFrame:
             stored = records.find(keys)
         reports = pd.DataFrame([{**json.loads(stored[key]), "key": key} for key in keys])
     reports["status"] = [status(text, finish) for text, finish in zip(reports["text"], reports["finish"], strict=True)]
-    return reports.assign(case=cohort.cases["case"])[["case", "text", "finish", "status", "key"]]
+    reports = reports.assign(case=cohort.cases["case"])[["case", "text", "finish", "status", "key"]]
+    reports.attrs["reporter"] = reporter.model_dump(mode="json", exclude={"batch"})
+    return reports
 
 
 def status(text: str, finish: str) -> str:

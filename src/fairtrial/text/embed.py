@@ -1,9 +1,11 @@
 """One frozen text-encoder vector per distinct report, made once."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from tqdm import tqdm
 
 from fairtrial.fingerprints import code_digest, digest
@@ -13,6 +15,11 @@ from fairtrial.text.settings import Encoder
 
 CONSTANT_REPORT = "This is a medical image."
 BATCH = 32
+
+
+def embed_reports(reports: pd.DataFrame, encoder: Encoder) -> Vectors:
+    made_by = {"reporter": reports.attrs["reporter"], "encoder": encoder.model_dump(mode="json")}
+    return replace(embed(reports["text"].tolist(), encoder), made_by=made_by)
 
 
 def embed(texts: Sequence[str], encoder: Encoder) -> Vectors:

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ STATUSES = ("complete", "cut", "empty", "refused")
 def write_reports(path: Path, reports: pd.DataFrame) -> None:
     """`reports` has a row per case, in the cohort's order: case, text, finish, status, key."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    reports.attrs = {"format": formats.VERSIONS["reports"]}
+    reports.attrs["format"] = formats.VERSIONS["reports"]
     reports.to_parquet(path, index=False)
 
 
@@ -39,6 +40,7 @@ class Vectors:
     distinct: np.ndarray  # (texts, width) float32; row 0 is the constant report's
     index: np.ndarray  # (cases,): each case's row of `distinct`
     keys: list[str]  # each row's key in the store
+    made_by: dict[str, Any] = field(default_factory=dict)  # `reporter` and `encoder`, to treat new images alike
 
     @cached_property
     def digest(self) -> str:
@@ -47,7 +49,7 @@ class Vectors:
     def write(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         # One metadata entry: safetensors writes several in no fixed order.
-        about = json.dumps({"format": formats.VERSIONS["vectors"], "keys": self.keys})
+        about = json.dumps({"format": formats.VERSIONS["vectors"], "keys": self.keys, "made_by": self.made_by})
         save_file({"distinct": self.distinct, "index": self.index}, path, {"fairtrial": about})
 
     @classmethod
@@ -55,4 +57,4 @@ class Vectors:
         with safe_open(path, "np") as file:
             about = json.loads(file.metadata()["fairtrial"])
             formats.require("vectors", about["format"], path)
-            return cls(file.get_tensor("distinct"), file.get_tensor("index"), about["keys"])
+            return cls(file.get_tensor("distinct"), file.get_tensor("index"), about["keys"], about["made_by"])

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
-from fairtrial.devices import device
+from fairtrial.devices import device, out_of_memory
 from fairtrial.errors import UserError
 from fairtrial.text.settings import Local
 
@@ -22,7 +22,8 @@ def local_engine(reporter: Local, prompt: str) -> Any:
         processor = AutoProcessor.from_pretrained(name, revision=revision, **tiling)
         model = AutoModelForImageTextToText.from_pretrained(name, revision=revision, dtype=dtype)
     processor.tokenizer.padding_side = "left"
-    return partial(_write, model.to(device()).eval(), processor, reporter, prompt)
+    with out_of_memory("set the reporter's `dtype: bfloat16`, or serve the model and use `engine: server`"):
+        return partial(_write, model.to(device()).eval(), processor, reporter, prompt)
 
 
 def _one_tile(config: Any, side: int) -> dict[str, Any]:
@@ -53,7 +54,7 @@ def _write(
         inputs = processor.apply_chat_template(
             chats, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
         ).to(device(), dtype=model.dtype)
-        with torch.inference_mode():
+        with torch.inference_mode(), out_of_memory("lower the reporter's `batch`"):
             tokens = model.generate(**inputs, do_sample=False, max_new_tokens=reporter.max_new_tokens)
         new = tokens[:, inputs["input_ids"].shape[1] :].cpu()
         texts, ended = processor.batch_decode(new, skip_special_tokens=True), torch.isin(new, ends).any(1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic
@@ -12,12 +13,18 @@ from torch import nn
 from tqdm import tqdm
 
 from fairtrial import devices
+from fairtrial.arrays import create_array
+from fairtrial.errors import UserError
 from fairtrial.fingerprints import derive_seed, digest
 from fairtrial.store import Store
+from fairtrial.training import resume
 from fairtrial.training.data import Data, Groups
-from fairtrial.training.loop import batches, trained_state
+from fairtrial.training.log import Log
+from fairtrial.training.loop import Task, batches, fit, trained_state
+from fairtrial.training.own import loaded, own_digest
 from fairtrial.training.plan import A
 from fairtrial.training.result import Result, stored
+from fairtrial.training.settings import Schedule
 
 LIBRARIES = ("torch", "torchvision", "timm", "transformers", "open_clip_torch", "POT", "numpy")
 
@@ -37,6 +44,22 @@ class Job(Generic[A]):
     @property
     def groups(self) -> Groups:
         return self.data.groups(self.settings.attribute)
+
+    @cached_property
+    def own(self) -> str | None:
+        """A digest of the user's own method, for the key of all work that goes through `self.fit`."""
+        return own_digest(self.settings.own)
+
+    def fit(self, task: Task, schedule: Schedule, seed: int, log: Log, part: str) -> None:
+        """The training phase that is on trial: the one loop, or the user's own method, which is handed that loop."""
+        if self.settings.own is None:
+            return fit(task, schedule, seed, log, part)
+        # A saved epoch would not hold whatever the user's code remembers.
+        with loaded(self.settings.own) as method, resume.within(None):
+            torch.manual_seed(derive_seed(seed, "own"))
+            method(task, lambda changed: fit(changed, schedule, seed, log, part))
+        if own_digest(self.settings.own) != self.own:
+            raise UserError("a file in methods/ changed during the run, so its result is not stored: run again")
 
     def rng(self, *use: Any) -> np.random.Generator:
         return np.random.default_rng(derive_seed(self.seed, *use))
@@ -67,9 +90,7 @@ class Job(Generic[A]):
             for rows in tqdm(batches(np.arange(count), 32), "frozen activations", unit="batch", mininterval=1):
                 values = compute(rows).cpu().numpy()
                 if array is None:
-                    array = np.lib.format.open_memmap(
-                        draft / "values.npy", "w+", values.dtype, (count, *values.shape[1:])
-                    )
+                    array = create_array(draft / "values.npy", values.dtype, (count, *values.shape[1:]))
                 array[rows] = values
 
         entry = Store("activations").once(digest(self.code, self.data.digest, self.size, inputs), write)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from fairtrial import devices
 from fairtrial.devices import device
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import derive_seed
-from fairtrial.training import criteria
+from fairtrial.training import criteria, resume
 from fairtrial.training.data import Data, Groups
 from fairtrial.training.log import Log
-from fairtrial.training.pixels import to_device
+from fairtrial.training.pixels import Pixels, to_device
 from fairtrial.training.settings import Optimiser, Schedule
 
 # (rows, a generator for augmentation) -> logits. The generator is None outside training.
@@ -38,8 +39,12 @@ class Task:
     rows: np.ndarray  # trained on
     held_out: np.ndarray  # scored after each epoch; may be empty
     losses: Losses | None = None  # by default, cross-entropy of `forward`
+    pixels: Pixels | None = None  # where `forward` gets its images, if it reads any
+    blocks: list[nn.Module] | None = None  # what is worth compiling; by default the whole model
+    before_epoch: Callable[[int], None] | None = None
     after_epoch: Callable[[int, np.ndarray], None] | None = None  # (epoch, held-out scores)
     gradient_norms: bool = False  # log each term's, on the first batch of each epoch
+    carried: list[Tensor] = field(default_factory=list)  # what the hooks collect; saved with each epoch
 
     def terms(self, rows: np.ndarray, rng: np.random.Generator) -> dict[str, Tensor]:
         if self.losses:
@@ -57,60 +62,86 @@ class Task:
         return logits.double().softmax(1).numpy()
 
 
+class Learner:
+    """The optimiser's side of training. A step reads nothing back from the device."""
+
+    def __init__(self, task: Task, schedule: Schedule) -> None:
+        self.task, self.schedule = task, schedule
+        self.trained = [parameter for parameter in task.model.parameters() if parameter.requires_grad]
+        self.steps = len(batches(task.rows, schedule.batch))  # in an epoch
+        self.optimiser, self.scheduler = make_optimiser(self.trained, schedule, schedule.epochs * self.steps)
+        self.dro = GroupDro(task.groups, schedule.group_dro) if schedule.group_dro else None
+
+    def terms(self, rows: np.ndarray, rng: np.random.Generator) -> dict[str, Tensor]:
+        with devices.precision(self.schedule.precision):
+            terms = self.task.terms(rows, rng)
+        return {
+            name: self.dro(term.float(), rows) if self.dro and term.ndim else term.float().mean()
+            for name, term in terms.items()
+        }
+
+    def learn(self, terms: dict[str, Tensor]) -> Tensor:
+        stacked = torch.stack(list(terms.values()))
+        self.optimiser.zero_grad()
+        stacked.sum().backward()
+        self.optimiser.step()
+        self.scheduler.step()
+        return stacked.detach()
+
+
 def fit(task: Task, schedule: Schedule, seed: int, log: Log, part: str) -> None:
     """Train `task.model` in place. `seed` alone fixes batch order and augmentation, whatever the model."""
-    order, augmentation = (np.random.default_rng(derive_seed(seed, use)) for use in ("order", "augmentation"))
-    torch.manual_seed(derive_seed(seed, "dropout"))
-    trained = [parameter for parameter in task.model.parameters() if parameter.requires_grad]
-    total = schedule.epochs * len(batches(task.rows, schedule.batch))
-    if not total:
+    if not schedule.epochs:
         return
-    optimiser, scheduler = make_optimiser(trained, schedule, total)
-    reduce = GroupDro(task.groups, schedule.group_dro) if schedule.group_dro else lambda losses, rows: losses.mean()
-    chances = sampling_chances(task, schedule)
-    values: list[float] = []
-    chosen: dict[str, Tensor] = {}
+    learner, chances = Learner(task, schedule), sampling_chances(task, schedule)
+    progress: dict[str, Any] = {"seconds": 0.0, "values": [], "chosen": None, "chosen_epoch": 0}
+    state = {"optimiser": learner.optimiser, "scheduler": learner.scheduler, "progress": progress}
+    state |= {"log": log.rows, "carried": task.carried, "dro": learner.dro or []}
 
-    started = time.perf_counter()
-    with tqdm(desc=part, total=total, unit="step", leave=False, disable=None) as bar:
-        for epoch in range(1, schedule.epochs + 1):
+    bar = tqdm(desc=part, total=schedule.epochs * learner.steps, unit="step", leave=False, disable=None)
+    with bar, devices.compiled([task.model] if task.blocks is None else task.blocks):
+        for epoch in resume.epochs(part, schedule.epochs, task.model, state):
+            started, bar.n = time.perf_counter(), (epoch - 1) * learner.steps
+            order, augmentation = (np.random.default_rng(derive_seed(seed, use, epoch)) for use in ("order", "images"))
+            torch.manual_seed(derive_seed(seed, "dropout", epoch))
+            if task.before_epoch:
+                task.before_epoch(epoch)
             task.model.train()
             drawn = (
                 order.permutation(task.rows) if chances is None else order.choice(task.rows, len(chances), p=chances)
             )
-            steps: list[Tensor] = []
-            for rows in batches(drawn, schedule.batch):
-                terms = {
-                    name: reduce(term, rows) if term.ndim else term
-                    for name, term in task.terms(rows, augmentation).items()
-                }
-                if task.gradient_norms and not steps:
-                    log.history(part, epoch, **{f"gradient_{n}": _gradient_norm(t, trained) for n, t in terms.items()})
-                stacked = torch.stack(list(terms.values()))
-                optimiser.zero_grad()
-                stacked.sum().backward()
-                optimiser.step()
-                scheduler.step()
-                steps.append(stacked.detach())  # read once an epoch, so that no step waits for the device
+            parts, steps = batches(drawn, schedule.batch), []
+            for index, rows in enumerate(parts):
+                if task.pixels and index + 1 < len(parts) and device().type != "cpu":
+                    task.pixels.prefetch(parts[index + 1])
+                terms = learner.terms(rows, augmentation)
+                if task.gradient_norms and not index:
+                    norms = {f"gradient_{name}": _gradient_norm(term, learner.trained) for name, term in terms.items()}
+                    log.history(part, epoch, **norms)
+                steps.append(learner.learn(terms))  # read once an epoch, so that no step waits for the device
                 bar.update()
             log.history(part, epoch, **finite_means(steps, list(terms), f"{part}, epoch {epoch}"))
 
             if len(task.held_out):
-                scores = task.predict(task.held_out, schedule.batch)
-                held = task.data.labels[task.held_out], scores, task.groups.codes[task.held_out]
-                log.history(part, epoch, val_auc=criteria.criterion("auc", *held))
-                log.history(part, epoch, val_accuracy=criteria.criterion("accuracy", *held))
-                if task.after_epoch:
-                    task.after_epoch(epoch, scores)
-                if schedule.select != "last":
-                    values.append(criteria.criterion(schedule.select, *held))
-                    if criteria.best(values, schedule.select) == epoch - 1:
-                        chosen = {name: tensor.clone() for name, tensor in trained_state(task.model).items()}
-                        kept_epoch = epoch
-    if chosen:
-        task.model.load_state_dict(chosen, strict=False)
-        log.mechanism(part, chosen_epoch=kept_epoch)
-    log.cost(part, seconds=time.perf_counter() - started)
+                progress["values"].append(_validate(task, schedule, log, part, epoch))
+                if schedule.select != "last" and criteria.best(progress["values"], schedule.select) == epoch - 1:
+                    chosen = {name: tensor.clone() for name, tensor in trained_state(task.model).items()}
+                    progress |= {"chosen": chosen, "chosen_epoch": epoch}
+            progress["seconds"] += time.perf_counter() - started
+    if progress["chosen"]:
+        task.model.load_state_dict(progress["chosen"], strict=False)
+        log.mechanism(part, chosen_epoch=progress["chosen_epoch"])
+    log.cost(part, seconds=progress["seconds"])
+
+
+def _validate(task: Task, schedule: Schedule, log: Log, part: str, epoch: int) -> float:
+    """Log the held-out scores, and return the one by which an epoch is chosen."""
+    scores = task.predict(task.held_out, schedule.batch)
+    held = task.data.labels[task.held_out], scores, task.groups.codes[task.held_out]
+    log.history(part, epoch, **{f"val_{name}": criteria.criterion(name, *held) for name in ("auc", "accuracy")})
+    if task.after_epoch:
+        task.after_epoch(epoch, scores)
+    return math.nan if schedule.select == "last" else float(criteria.criterion(schedule.select, *held))
 
 
 def batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
@@ -164,18 +195,21 @@ def sampling_chances(task: Task, schedule: Schedule) -> np.ndarray | None:
     return 1 / (counts[cell.ravel()] * len(counts))
 
 
-class GroupDro:
+class GroupDro(nn.Module):
     """Sagawa et al. 2020: q_g <- q_g exp(step * loss_g), normalised; the loss is sum_g q_g loss_g."""
 
+    log_weights: Tensor
+
     def __init__(self, groups: Groups, step: float) -> None:
+        super().__init__()
         _, self.codes = np.unique(groups.codes, return_inverse=True)
         # Unknown is no group: its cases count at their share of the batch, and the groups divide the rest.
         self.known = to_device(np.unique(groups.codes) >= 0)
-        self.log_weights = torch.zeros(len(self.known), device=device()).masked_fill(~self.known, -math.inf)
+        self.register_buffer("log_weights", torch.where(self.known, 0.0, -math.inf))
         self.step = step
 
-    def __call__(self, losses: Tensor, rows: np.ndarray) -> Tensor:
-        member = F.one_hot(to_device(self.codes[rows]), len(self.known)).to(losses.dtype)  # (batch, groups)
+    def forward(self, losses: Tensor, rows: np.ndarray) -> Tensor:
+        member = to_device(np.eye(len(self.known), dtype=np.float32)[self.codes[rows]])  # (batch, groups)
         means = losses @ member / member.sum(0).clamp(min=1)  # 0 for a group that is not in the batch
         self.log_weights = (self.log_weights + self.step * means.detach()).log_softmax(0)
         unknown = member.mean(0) * ~self.known

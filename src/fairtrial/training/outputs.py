@@ -11,15 +11,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
 from fairtrial import formats
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.errors import UserError
 from fairtrial.training.data import Data
 from fairtrial.training.log import SCHEMAS, Log
-from fairtrial.training.result import Result, save_arrays
+from fairtrial.training.models import read_model_card, save_model
+from fairtrial.training.result import Result
 
 
 @dataclass(frozen=True)
@@ -113,23 +112,6 @@ def read_runs(folder: Path, models: Path) -> Iterator[Run]:
 
 
 def write_model(folder: Path, run: Run, study: str, cohort: Cohort) -> None:
-    card = {
-        "format": formats.VERSIONS["model"],
-        "study": study,
-        **run.ids,
-        "key": run.key,
-        "classes": cohort.classes,
-        "cohort_size": cohort.images.shape[1],
-        **run.result.about,
-    }
-    save_arrays(run.result.weights, folder / run.model_file, {"fairtrial": json.dumps(card)})
-
-
-def read_model_card(path: Path) -> dict[str, Any]:
-    try:
-        with safe_open(path, "np") as file:
-            card = json.loads((file.metadata() or {})["fairtrial"])
-    except (SafetensorError, KeyError, ValueError) as error:
-        raise UserError(f"{path} is not a fairtrial model: {error}") from None
-    formats.require("model", card.get("format"), path)
-    return card
+    about = {name: value for name, value in run.result.about.items() if name != "owners"}  # nothing about single cases
+    card = {"study": study, **run.ids, "key": run.key, "classes": cohort.classes, "cohort_size": cohort.images.shape[1]}
+    save_model(folder / run.model_file, card | about, run.result.weights)

@@ -1,5 +1,6 @@
 """Batches of images on the device: resized, augmented as a whole batch, and normalised."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,18 +8,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairtrial.devices import device
+from fairtrial.devices import device, precision
 from fairtrial.training.settings import Augment
 
 Colour = tuple[float, float, float]
 IMAGENET: tuple[Colour, Colour] = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 SYMMETRIC: tuple[Colour, Colour] = ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+_READER = ThreadPoolExecutor(1)
 
 
 def to_device(array: np.ndarray) -> Tensor:
     """A copy on the device that does not wait for the work queued there."""
+    return _pinned(array).to(device(), non_blocking=True)
+
+
+def _pinned(array: np.ndarray) -> Tensor:
     tensor = torch.from_numpy(np.ascontiguousarray(array))
-    return (tensor.pin_memory() if device().type == "cuda" else tensor).to(device(), non_blocking=True)
+    return tensor.pin_memory() if device().type == "cuda" else tensor
 
 
 @dataclass
@@ -29,12 +35,20 @@ class Pixels:
 
     def __post_init__(self) -> None:
         self.mean, self.sd = (to_device(np.array(values, np.float32)).view(3, 1, 1) for values in self.statistics)
+        self._ahead: dict[bytes, Future[Tensor]] = {}
+
+    def prefetch(self, rows: np.ndarray) -> None:
+        """Start reading a coming batch on another thread."""
+        self._ahead = dict(list(self._ahead.items())[-1:])  # the current batch; any older one went unused
+        self._ahead[rows.tobytes()] = _READER.submit(lambda: _pinned(self.images[rows]))
 
     def __call__(
         self, rows: np.ndarray, augment: Augment | None = None, rng: np.random.Generator | None = None
     ) -> Tensor:
         """(batch, 3, size, size), channels last in memory."""
-        images = self.resize(to_device(self.images[rows]).permute(0, 3, 1, 2) / 255)
+        ahead = self._ahead.pop(rows.tobytes(), None)
+        stored = ahead.result() if ahead else _pinned(self.images[rows])
+        images = self.resize(stored.to(device(), non_blocking=True).permute(0, 3, 1, 2) / 255)
         if augment and rng:
             images = augmented(images, augment, rng)
         return self.normalise(images)
@@ -62,7 +76,8 @@ def augmented(images: Tensor, settings: Augment, rng: np.random.Generator) -> Te
         side = np.sqrt(rng.uniform(settings.crop, 1, count))
         cos, sin, (x, y) = side * np.cos(turn), side * np.sin(turn), (1 - side) * rng.uniform(-1, 1, (2, count))
         matrix = np.stack([cos, -sin, x, sin, cos, y], 1).reshape(count, 2, 3).astype(np.float32)
-        grid = F.affine_grid(to_device(matrix), list(images.shape), align_corners=False)
+        with precision("float32"):  # in 16 bits the grid would be off by a pixel
+            grid = F.affine_grid(to_device(matrix), list(images.shape), align_corners=False)
         images = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
     if settings.brightness or settings.contrast:
         brightness, contrast = (

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from fairtrial.fingerprints import digest
 from fairtrial.store import Store
+from fairtrial.training import resume
 from fairtrial.training.log import SCHEMAS, Log
 
 
@@ -46,7 +48,10 @@ class Result:
 
 def save_arrays(arrays: dict[str, np.ndarray], path: Path, metadata: dict[str, str] | None = None) -> None:
     # safetensors writes an array's memory as it lies, whatever its strides.
-    save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, path, metadata)
+    try:
+        save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, path, metadata)
+    except SafetensorError as error:
+        raise OSError(f"cannot write {path}: {error}") from None
 
 
 def find(key: str, *, weights: bool) -> Path | None:
@@ -57,7 +62,11 @@ def find(key: str, *, weights: bool) -> Path | None:
 
 def stored(key: str, compute: Callable[[], Result], *, weights: bool) -> Result:
     """The result of `key`, computed if it is missing. It is always read back, so a resumed job gets the same bits."""
-    entry = find(key, weights=weights) or Store("runs").once(
-        digest(key, "weights") if weights else key, lambda draft: compute().write(draft, weights=weights)
-    )
+    name = digest(key, "weights") if weights else key
+
+    def write(draft: Path) -> None:
+        with resume.within(name):
+            compute().write(draft, weights=weights)
+
+    entry = find(key, weights=weights) or Store("runs").once(name, write)
     return Result.read(entry, weights=weights)

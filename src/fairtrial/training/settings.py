@@ -1,8 +1,17 @@
 """Settings that the training of every study shares. This module imports no numerical library."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from fairtrial.settings import Name, Settings
 
@@ -38,11 +47,26 @@ class Schedule(Optimiser):
     balance: Literal["none", "class", "group", "group_class"] = "none"  # cells that are sampled equally often
     group_dro: PositiveFloat | None = None  # GroupDRO's step size for the group weights
     augment: Augment = Augment()
+    precision: Literal["float32", "bfloat16"] = "float32"  # of training's matrix products; losses and scores stay 32
     select: Literal["last"] | Criterion = "last"  # which epoch is kept, by validation cases
 
     @property
     def needs_groups(self) -> bool:
         return self.balance.startswith("group") or self.group_dro is not None or self.select in GROUP_CRITERIA
+
+
+class Own(Settings):
+    """A user's function in `methods/`, which trains in the study's place. See docs/own-method.md."""
+
+    function: str
+    options: dict[str, Any] = Field(default={})
+
+    @field_validator("function")
+    @classmethod
+    def _in_methods(cls, function: str) -> str:
+        if not re.fullmatch(r"methods(\.\w+)+:\w+", function):  # elsewhere DVC would not see an edit
+            raise ValueError("expected methods.MODULE:FUNCTION, for a file in the project's folder methods/")
+        return function
 
 
 class Arm(Settings):
@@ -51,6 +75,11 @@ class Arm(Settings):
     attribute: str | None = None  # the one that training may use
     size: PositiveInt | None = None  # the network's input side; by default the cohort's
     train: Schedule = Schedule()
+    own: Own | None = None
+
+    def trains(self) -> bool:
+        """Whether the arm has a training phase that `own` could take over."""
+        return self.train.epochs > 0
 
     def needs_groups(self) -> bool:
         return self.train.needs_groups
@@ -59,6 +88,8 @@ class Arm(Settings):
     def _has_attribute(self) -> Self:
         if self.attribute is None and self.needs_groups():
             raise ValueError("this arm uses groups, so it needs an `attribute`")
+        if self.own and not self.trains():
+            raise ValueError("this arm trains nothing, so `own` would never be called")
         return self
 
 

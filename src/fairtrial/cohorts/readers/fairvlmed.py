@@ -12,6 +12,7 @@ from PIL import Image
 from fairtrial.cohorts.settings import Fairvlmed
 from fairtrial.cohorts.source import Folder, Source, coded, refuse, unique
 from fairtrial.errors import UserError
+from fairtrial.spelling import SPLIT_WORDS
 from fairtrial.tables import read_table
 
 CLASSES = ["non-glaucoma", "glaucoma"]
@@ -21,8 +22,6 @@ CODES = {  # the npz codes 0, 1, 2; -1 is unknown
     "ethnicity": ["non-hispanic", "hispanic"],
     "language": ["english", "spanish", "other"],
 }
-SPLIT_WORDS = {"train": "train", "training": "train", "val": "val", "validation": "val"}
-SPLIT_WORDS |= {"test": "test", "testing": "test"}
 SUMMARY_FILES = ("gpt-4_summarized_notes.csv", "gpt4_summarized_notes.csv")
 
 

@@ -6,10 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from fairtrial.cohorts import images
 from fairtrial.cohorts.settings import Rsna
 from fairtrial.cohorts.source import SEXES, Folder, Source, coded, unique
-from fairtrial.errors import UserError
 from fairtrial.tables import read_table
 
 CLASSES = {  # for each label, the class of: normal, not normal without opacity, opacity
@@ -35,9 +33,7 @@ def read(folder: Folder, settings: Rsna) -> Source:
         )
     cases["file"] = folder.locate(cases["subject"], ".dcm")
     cases = cases.join(pd.DataFrame([_header(file) for file in cases["file"]], cases.index))
-    return Source(
-        cases, [names[0], names[2]], decode=images.decode_dicom, remarks=remarks, keep_split=settings.leaky_recipe
-    )
+    return Source(cases, [names[0], names[2]], remarks=remarks, keep_split=settings.leaky_recipe)
 
 
 def leaky_split(rows: pd.DataFrame) -> pd.DataFrame:
@@ -58,7 +54,7 @@ def _header(file: str) -> dict[str, Any]:
     try:
         dicom = pydicom.dcmread(file, stop_before_pixels=True)
     except pydicom.errors.InvalidDicomError:
-        raise UserError(f"{file} is not a DICOM file") from None
+        return _header("")  # decoding reports it
     with pydicom.config.disable_value_validation():  # ages are written 43, not the standard 043Y
         years = re.fullmatch(r"(\d+)Y?", str(dicom.get("PatientAge", "")).strip())
     return {

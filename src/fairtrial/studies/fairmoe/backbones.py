@@ -31,8 +31,8 @@ def load(backbone: Backbone, size: int) -> Loaded:
     return cut_clip(*open_clip_model(backbone, size)) if backbone.clip else _pair(backbone)
 
 
-def open_clip_model(backbone: Backbone, size: int) -> tuple[Any, Any, int]:
-    """The whole model, its tokeniser and its feature width."""
+def open_clip_entry(backbone: Backbone) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What open_clip knows of the architecture, and of its pretrained weights."""
     import open_clip
 
     name, tag = str(backbone.clip), backbone.pretrained
@@ -43,6 +43,14 @@ def open_clip_model(backbone: Backbone, size: int) -> tuple[Any, Any, int]:
         raise UserError(
             f"{name} has no weights '{tag}' ({suggest(tag, open_clip.list_pretrained_tags_by_model(name))})"
         )
+    return config, weights
+
+
+def open_clip_model(backbone: Backbone, size: int) -> tuple[Any, Any, int]:
+    """The whole model, its tokeniser and its feature width."""
+    import open_clip
+
+    name, tag, (config, weights) = str(backbone.clip), backbone.pretrained, open_clip_entry(backbone)
     source = str(backbone.checkpoint.file("open_clip_model.safetensors")) if backbone.checkpoint else tag
     shape = {part: config[part] | changes for part, changes in backbone.shape.items()}
     if "vision_cfg" in shape:  # it replaces the whole section, the forced size included
@@ -66,6 +74,8 @@ def open_clip_model(backbone: Backbone, size: int) -> tuple[Any, Any, int]:
         ) from None
     finally:
         logging.disable(logging.NOTSET)
+    if backbone.recompute:
+        model.set_grad_checkpointing(True)
     length = shape.get("text_cfg", {}).get("context_length")
     return model, open_clip.get_tokenizer(name, context_length=length), width
 
@@ -105,11 +115,11 @@ def _cut_blocks(model: nn.Module, blocks: Any, call: Callable[[Any, Tensor], Any
     last = blocks[-1]
     norm, _, scale = (take(last, name) for name in ("ln_2", "mlp", "ls_2"))
     last.mlp.c_fc = SimpleNamespace(weight=torch.empty(0))  # open_clip reads its dtype here if there is one block
-    return Parts(Trunk(model, last.ln_2, call), norm, mlps, scale, head)
+    return Parts(Trunk(model, last.ln_2, call), norm, mlps, scale, head, list(blocks)[:-1])
 
 
 def _uncut(model: nn.Module, call: Callable[[Any, Tensor], Any]) -> Parts:
-    return Parts(Trunk(model, None, call), nn.Identity(), [], nn.Identity(), nn.Identity())
+    return Parts(Trunk(model, None, call), nn.Identity(), [], nn.Identity(), nn.Identity(), [])
 
 
 def _projection(owner: nn.Module, name: str) -> nn.Module:
@@ -131,6 +141,8 @@ def _pair(backbone: Backbone) -> Loaded:
         tokeniser = AutoTokenizer.from_pretrained(backbone.text.model, revision=backbone.text.revision)
 
     width = backbone.width or 128
+    for model in (dino, bert) if backbone.recompute else ():
+        model.gradient_checkpointing_enable({"use_reentrant": False})
 
     def head(norm: nn.Module, model: Any) -> nn.Module:
         return nn.Sequential(norm, nn.Linear(model.config.hidden_size, width, bias=False))
@@ -140,7 +152,7 @@ def _pair(backbone: Backbone) -> Loaded:
     mlps = [nn.Sequential(block.mlp.fc1, nn.GELU(), block.mlp.fc2) for block in blocks]
     norm, _, scale = (take(blocks[-1], name) for name in ("norm2", "mlp", "layer_scale2"))
     trunk = Trunk(dino, blocks[-1].norm2, nn.Module.__call__)
-    image = Parts(trunk, norm, mlps, scale, head(take(dino, "layernorm"), dino))
+    image = Parts(trunk, norm, mlps, scale, head(take(dino, "layernorm"), dino), list(blocks)[:-1])
 
     # BERT normalises after the residual sum, so its norm belongs to the head.
     bert.pooler = None
@@ -149,7 +161,8 @@ def _pair(backbone: Backbone) -> Loaded:
     mlps = [nn.Sequential(block.intermediate.dense, nn.GELU(), block.output.dense) for block in blocks]
     take(blocks[-1], "intermediate"), take(blocks[-1].output, "dense")
     trunk = Trunk(bert, blocks[-1].intermediate, lambda model, ids: model(ids, attention_mask=ids != padding))
-    text = Parts(trunk, nn.Identity(), mlps, nn.Identity(), head(take(blocks[-1].output, "LayerNorm"), bert))
+    text_head = head(take(blocks[-1].output, "LayerNorm"), bert)
+    text = Parts(trunk, nn.Identity(), mlps, nn.Identity(), text_head, list(blocks)[:-1])
 
     def tokenise(texts: list[str]) -> Tensor:
         options = {"padding": "max_length", "truncation": True, "max_length": backbone.tokens}

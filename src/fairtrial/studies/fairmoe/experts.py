@@ -61,12 +61,13 @@ class Mixture(nn.Module):
         routing = self.route(tokens)
         cases = torch.arange(len(tokens), device=tokens.device)
         inputs, weights, kept = tokens[cases, pooled], routing.weights[cases, pooled], routing.kept[cases, pooled]
-        # Pairs sorted by expert, so that one read from the device gives every expert's rows.
-        rows = kept.T.nonzero()[:, 1].split(kept.sum(0).tolist())
-        output = inputs * 0 * weights.sum(1, keepdim=True)  # stays in the graph even if every expert is full
-        for index, (expert, own) in enumerate(zip(self.experts, rows, strict=True)):
-            if len(own):
-                output = output.index_add(0, own, (expert(inputs[own]) * weights[own, index, None]).to(output.dtype))
+        if not tokens.is_cpu:  # there, waiting to learn each expert's rows costs more than B rows for all
+            return (torch.stack([expert(inputs) for expert in self.experts], 2) * weights[:, None]).sum(2), routing
+        output = torch.zeros_like(inputs, dtype=weights.dtype)
+        # An idle expert runs on no rows, and so gets a zero gradient, as it does when all tokens are computed.
+        for index, expert in enumerate(self.experts):
+            own = kept[:, index].nonzero()[:, 0]
+            output = output.index_add(0, own, expert(inputs[own]) * weights[own, index, None])
         return output, routing
 
 

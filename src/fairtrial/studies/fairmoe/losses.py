@@ -15,6 +15,7 @@ from fairtrial.training.data import Groups
 # Up to this ratio of blur to the samples' range, the divergence is taken at its limit. The two differ by at most
 # blur^2 log(n), and Sinkhorn's iteration would need about (range / blur)^2 steps.
 SHARP = 0.02
+TINY_BLUR = 1e-3  # sharp at any range, so that no step waits for the device to learn it
 
 
 def contrastive(logits: Tensor) -> Tensor:
@@ -27,7 +28,7 @@ def sinkhorn(x: Tensor, y: Tensor, blur: float) -> Tensor:
     """The debiased Sinkhorn divergence of two sets of numbers, with cost (a - b)^2 / 2 and epsilon = blur^2."""
     x, y = x.double(), y.double()
     both = torch.cat([x, y]).detach()
-    if not blur > SHARP * (both.max() - both.min()):  # NaN goes this way too, and the loop reports it
+    if blur <= TINY_BLUR or not blur > SHARP * (both.max() - both.min()):  # NaN too, which the loop reports
         return (ot.wasserstein_1d(x[:, None], y[:, None], p=2)[0] / 2).float()
     return (_entropic(x, y, blur) - _entropic(x, x, blur) / 2 - _entropic(y, y, blur) / 2).float()
 
@@ -64,10 +65,14 @@ class Objective:
     """The loss terms of one step. Each group adds a batch of its own, which carries no gradient."""
 
     def __init__(self, model: Clip, rows: np.ndarray, groups: Groups, rng: np.random.Generator) -> None:
-        self.model, self.settings, self.rng = model, model.settings, rng
+        self.model, self.settings = model, model.settings
         members = [rows[groups.codes[rows] == code] for code in range(len(groups.names))]
         used = self.settings.sinkhorn.weight or self.settings.variance_layers()
-        self.streams = [self._stream(own) for own in members if len(own) and used]
+        self.members = [own for own in members if len(own) and used]
+        self.restart(rng)
+
+    def restart(self, rng: np.random.Generator) -> None:
+        self.rng, self.streams = rng, [self._stream(own) for own in self.members]
 
     def _stream(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         size, waiting = self.settings.group_batch, rows[:0]

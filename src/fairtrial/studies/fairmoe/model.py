@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairtrial.devices import device
+from fairtrial.devices import device, precision
 from fairtrial.errors import UserError
 from fairtrial.studies.fairmoe import backbones
 from fairtrial.studies.fairmoe.experts import Routing, embedding_layer, feature_layer
@@ -29,6 +29,11 @@ def shorten(note: str, limit: int) -> str:
     """The official cut: at `limit` characters, then back to the last space."""
     note = note.strip()
     return note if len(note) <= limit else note[:limit].rpartition(" ")[0] or note[:limit]
+
+
+def _cosines(images: Encoded, texts: Encoded) -> Tensor:
+    with precision("float32"):  # in 16 bits, 2,000 scores collapse to a few dozen values
+        return images.features @ texts.features.T
 
 
 class Clip(nn.Module):
@@ -55,15 +60,19 @@ class Clip(nn.Module):
         self.ids = loaded.tokenise(list(texts)).numpy()
 
         self.cached: dict[str, np.ndarray] = {}
-        if backbone.frozen_trunk:
-            image, text = (tower.trunk.requires_grad_(False).eval() for tower in (self.image, self.text))
-            weights = [backbone, job.seed if backbone.random else None]
-            self.cached = {
-                "image": job.activations(["image", weights], len(notes), lambda rows: image(self.pixels(rows))),
-                "text": job.activations(
-                    [weights, list(texts)], len(texts), lambda rows: text(to_device(self.ids[rows]))
-                ),
-            }
+        for tower in (self.image, self.text) if backbone.frozen_trunk else ():
+            tower.trunk.requires_grad_(False)
+
+    def cache_trunks(self, job: Job[FairMoe]) -> None:
+        """Run the frozen trunks once over every image and text, for all arms and seeds."""
+        backbone, image, text = self.settings.backbone, self.image.trunk.eval(), self.text.trunk.eval()
+        weights = [backbone, job.seed if backbone.random else None]
+        self.cached = {
+            "image": job.activations(["image", weights], len(self.paired), lambda rows: image(self.pixels(rows))),
+            "text": job.activations(
+                [weights, self.ids.tolist()], len(self.ids), lambda rows: text(to_device(self.ids[rows]))
+            ),
+        }
 
     def _add_experts(self, job: Job[FairMoe], groups: int) -> None:
         experts = self.settings.experts
@@ -94,11 +103,11 @@ class Clip(nn.Module):
     def pairs(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> tuple[Tensor, dict[str, Routing]]:
         """The logits of each case's image against each case's text, (batch, batch), and every layer's routing."""
         images, texts = self.images(rows, rng), self.texts(self.paired[rows])
-        return self.scale * images.features @ texts.features.T, images.routings | texts.routings
+        return self.scale * _cosines(images, texts), images.routings | texts.routings
 
     def classify(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> Tensor:
         """Logits from the class prompts. No note is read."""
-        cosines = self.images(rows, rng).features @ self.texts(self.prompts).features.T
+        cosines = _cosines(self.images(rows, rng), self.texts(self.prompts))
         return cosines * (self.scale if self.settings.scaled_scores else 1)
 
     @torch.no_grad()

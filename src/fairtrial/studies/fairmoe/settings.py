@@ -28,6 +28,7 @@ class Backbone(Settings):
 
     width: PositiveInt | None = None  # of the shared features; by default CLIP's own, or else 128
     frozen_trunk: bool = False  # train only what follows the last attention, on cached activations
+    recompute: bool = False  # activation checkpointing: the same result in less memory and more time
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -95,6 +96,9 @@ class FairMoe(Arm):
     def variance_layers(self) -> list[Layer]:
         gated = self.experts.layers if self.variance.weight and not self.experts.dense else []
         return [layer for layer in LAYERS if layer in gated and layer in self.variance.layers]
+
+    def trains(self) -> bool:
+        return super().trains() and self.objective != "zero_shot"
 
     def needs_groups(self) -> bool:
         per_group = self.experts.feature_count is None and any("feature" in layer for layer in self.experts.layers)

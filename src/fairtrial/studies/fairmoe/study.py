@@ -2,66 +2,95 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import torch
 from torch import nn
 
-from fairtrial.devices import device
+from fairtrial.devices import device, precision
 from fairtrial.errors import UserError
 from fairtrial.studies.fairmoe import mechanism
 from fairtrial.studies.fairmoe.losses import Objective
 from fairtrial.studies.fairmoe.model import Clip
 from fairtrial.studies.fairmoe.settings import FairMoe
 from fairtrial.training.data import Data, Groups
-from fairtrial.training.executor import Study
-from fairtrial.training.job import Job, count_parameters, weights_of
+from fairtrial.training.job import Job, count_parameters, load_weights, weights_of
 from fairtrial.training.log import Log
-from fairtrial.training.loop import Task, batches, fit
+from fairtrial.training.loop import Task, batches, trained_state
 from fairtrial.training.pixels import to_device
 from fairtrial.training.result import Result
+from fairtrial.training.runs import Study
 
 
 def run(job: Job[FairMoe]) -> Result:
-    settings, data, groups, log = job.settings, job.data, job.groups, Log()
-    task = build(job, len(groups.names))
-    epoch_scores: list[np.ndarray] = []
-    clip = task.model if isinstance(task.model, Clip) else None
-    if clip and settings.objective == "contrastive":
-        rows = _training_rows(job, log)
-        used = shuffled(groups, data, job.rng("groups")) if settings.shuffle_groups else groups
-
-        def after_epoch(epoch: int, scores: np.ndarray) -> None:
-            with torch.random.fork_rng():  # looking on must not shift the training's random numbers
-                mechanism.log_epoch(log, clip, data, groups, epoch, scores)
-                if settings.epoch_scores:
-                    epoch_scores.append(score(task, job))
-
-        losses = Objective(clip, rows, used, job.rng("group batches"))
-        task = replace(task, groups=used, rows=rows, losses=losses, after_epoch=after_epoch, gradient_norms=True)
-    if settings.objective != "zero_shot":
-        fit(task, settings.train, job.seed, log, "train")
+    log = Log()
+    task = training_task(job, log)
+    if job.settings.objective != "zero_shot":
+        job.fit(task, job.settings.train, job.seed, log, "train")
 
     scores = score(task, job)
-    if clip:
-        mechanism.log_routing(log, clip, data, groups)
+    if isinstance(task.model, Clip):
+        mechanism.log_routing(log, task.model, job.data, job.groups)
     trained = sum(parameter.numel() for parameter in task.model.parameters() if parameter.requires_grad)
     log.cost(parameters=count_parameters(task.model), trained_parameters=trained)
     return Result(
         scores,
         log,
-        epoch_scores=np.stack(epoch_scores) if epoch_scores else None,
-        weights=weights_of(task.model) if job.keep else {},
-        about={"groups": len(groups.names)},
+        epoch_scores=np.stack(task.carried) if task.carried else None,
+        weights=_weights(task.model, job.settings) if job.keep else {},
+        about={"groups": len(job.groups.names)},
     )
 
 
-def build(job: Job[FairMoe], groups: int) -> Task:
-    """The untrained model, ready to score."""
+def training_task(job: Job[FairMoe], log: Log) -> Task:
+    settings, data, groups = job.settings, job.data, job.groups
+    task = build(job, len(groups.names))
+    if settings.objective != "contrastive":
+        return task
+    clip, rows = task.model, _training_rows(job, log)
+    assert isinstance(clip, Clip)
+    used = shuffled(groups, data, job.rng("groups")) if settings.shuffle_groups else groups
+    losses = Objective(clip, rows, used, job.rng("group batches"))
+
+    def after_epoch(epoch: int, scores: np.ndarray) -> None:
+        mechanism.log_epoch(log, clip, data, groups, epoch, scores)
+        if settings.epoch_scores:
+            task.carried.append(torch.from_numpy(score(task, job)))
+
+    return replace(
+        task,
+        groups=used,
+        rows=rows,
+        losses=losses,
+        pixels=None if clip.cached else clip.pixels,
+        blocks=[*clip.image.blocks, *clip.text.blocks],
+        before_epoch=lambda epoch: losses.restart(job.rng("group batches", epoch)),
+        after_epoch=after_epoch,
+        gradient_norms=True,
+    )
+
+
+def _weights(model: nn.Module, settings: FairMoe) -> dict[str, np.ndarray]:
+    """All but a pretrained trunk's frozen part. A seed is no substitute: another torch may draw other numbers."""
+    trained = trained_state(model)
+    return {
+        name: array
+        for name, array in weights_of(model, frozen_too=True).items()
+        if name in trained or ".trunk." not in name or settings.backbone.random
+    }
+
+
+def build(job: Job[FairMoe], groups: int, weights: dict[str, np.ndarray] | None = None) -> Task:
+    """The model, untrained or with saved weights, ready to score."""
     clip, data = Clip(job, groups), job.data
     if job.settings.objective != "contrastive":
         clip.requires_grad_(False).eval()
     model, forward = _probe(clip, job) if job.settings.objective == "linear_probe" else (clip, clip.classify)
+    if weights:
+        load_weights(model, weights)
+    elif job.settings.backbone.frozen_trunk:
+        clip.cache_trunks(job)
     return Task(model, forward, data, job.groups, data.train, data.val)
 
 
@@ -97,14 +126,23 @@ def _training_rows(job: Job[FairMoe], log: Log) -> np.ndarray:
 
 def _probe(clip: Clip, job: Job[FairMoe]) -> tuple[nn.Module, Callable[..., torch.Tensor]]:
     """A linear layer on the untuned image features."""
-    with torch.no_grad():
-        parts = batches(np.arange(len(job.data.cases)), job.settings.train.batch)
-        features = torch.cat([clip.images(rows).features for rows in parts])
+
+    @cache
+    def features() -> torch.Tensor:
+        with torch.no_grad(), precision("float32"):
+            parts = batches(np.arange(len(job.data.cases)), job.settings.train.batch)
+            return torch.cat([clip.eval().images(rows).features for rows in parts])
+
     job.seed_torch("probe")
     # Unit-length features differ little between cases, so they are standardised first.
     head = nn.Sequential(nn.BatchNorm1d(clip.width, affine=False), nn.Linear(clip.width, len(job.data.classes)))
     model = nn.ModuleDict({"clip": clip, "head": head.to(device())})
-    return model, lambda rows, rng: head(features[to_device(rows)])
+    return model, lambda rows, rng: head(features()[to_device(rows)])
 
 
-STUDY = Study("fairmoe", FairMoe, run)
+STUDY = Study(
+    "fairmoe",
+    FairMoe,
+    run,
+    to_save_memory="set `backbone.recompute: true` or `train.precision: bfloat16`, or lower `train.batch`",
+)

@@ -43,6 +43,7 @@ class Parts:
     mlps: list[nn.Sequential]  # of every block; the last one is the tower's. Empty if the tower is uncut
     scale: nn.Module
     head: nn.Module
+    blocks: list[nn.Module]  # the trunk's uncut blocks
     pooled: Callable[[Tensor], Tensor] | None = None  # token ids -> (B,) positions; by default 0
 
 
@@ -52,7 +53,7 @@ class Tower(nn.Module):
         self.trunk, self.norm, self.scale, self.head = parts.trunk, parts.norm, parts.scale, parts.head
         self.embedding: nn.Module | None = Plain(parts.mlps[-1]) if parts.mlps else None
         self.feature: nn.Module | None = None
-        self.mlps, self.pooled, self.subtract_input = parts.mlps, parts.pooled, False
+        self.mlps, self.blocks, self.pooled, self.subtract_input = parts.mlps, parts.blocks, parts.pooled, False
 
     def mlp(self, block: int | None) -> nn.Sequential:
         if not self.mlps:

@@ -21,7 +21,7 @@ from fairtrial.studies.fedmme.side import side_input, vectors_of
 from fairtrial.text.files import Vectors
 from fairtrial.training.job import Job, load_weights, weights_of
 from fairtrial.training.log import Log
-from fairtrial.training.loop import Task, fit
+from fairtrial.training.loop import Task
 from fairtrial.training.pixels import IMAGENET, SYMMETRIC, Pixels, to_device
 from fairtrial.training.result import Result
 from fairtrial.training.settings import Schedule
@@ -33,7 +33,8 @@ def text_digest(settings: FedMme, vectors: Mapping[str, Vectors]) -> str | None:
     """What an arm reads of the reports. An arm that reads none survives a change of reporter."""
     if not settings.side.from_text:
         return None
-    return vectors_of(settings.side, vectors).digest
+    made = vectors_of(settings.side, vectors)
+    return digest(made.digest, made.made_by)
 
 
 class Federation:
@@ -49,7 +50,8 @@ class Federation:
     def model(self, weights: Weights | None = None, start: str = "network") -> Fusion:
         """All clients of a seed start alike: the average of unrelated starts would be a straw man."""
         self.job.seed_torch(start)
-        model = Fusion(self.settings, len(self.job.data.classes), self.side.table.shape[1] if self.side else 0)
+        side_width = self.side.table.shape[1] if self.side else 0
+        model = Fusion(self.settings, len(self.job.data.classes), side_width, pretrained=not weights)
         if weights:
             load_weights(model, weights)
         return model.to(device())
@@ -61,7 +63,7 @@ class Federation:
         settings = self.settings
         inputs = settings.partition, settings.backbone, settings.vision, settings.train, settings.holdout
         side = [settings.side, text_digest(settings, self.vectors)] if self.side else None
-        key = self.job.key("client", index, digest(inputs), side, settings.attribute)
+        key = self.job.key("client", index, digest(inputs), side, settings.attribute, self.job.own)
         # The baselines need the vision-only clients' weights, so those are always stored.
         return self.job.once(key, lambda: self._train_client(index), weights=weights or not self.side)
 
@@ -82,14 +84,15 @@ class Federation:
             held = self.job.rng("holdout", index).permutation(len(names))[subjects] < count
             if (~held).sum() < 2:
                 raise UserError(f"client {index} has too few subjects to hold any back: raise partition.min_cases")
-        fit(self.task(model, rows[~held], rows[held]), schedule, derive_seed(self.job.seed, part), log, part)
+        self.job.fit(self.task(model, rows[~held], rows[held]), schedule, derive_seed(self.job.seed, part), log, part)
 
     def task(self, model: Fusion, rows: np.ndarray, held_out: np.ndarray) -> Task:
         def forward(batch: np.ndarray, rng: np.random.Generator | None) -> Tensor:
             images = self.pixels(batch, self.settings.train.augment, rng) if self.settings.vision else None
             return model(images, to_device(self.side[batch]) if self.side else None)
 
-        return Task(model, forward, self.job.data, self.job.groups, rows, held_out)
+        pixels = self.pixels if self.settings.vision else None
+        return Task(model, forward, self.job.data, self.job.groups, rows, held_out, pixels=pixels)
 
     def finish(self, model: Fusion, log: Log) -> Result:
         scored = self.job.data.scored

@@ -5,20 +5,26 @@ They get the clients' models and nothing of the cohort. The last epoch counts, a
 
 import copy
 import tempfile
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from tqdm import trange
+from tqdm import tqdm
 
 from fairtrial import store
+from fairtrial.arrays import create_array
 from fairtrial.devices import device
+from fairtrial.fingerprints import derive_seed
 from fairtrial.studies.fedmme import synthesis
 from fairtrial.studies.fedmme.settings import Dafl, Dense, Fedisca
 from fairtrial.studies.fedmme.synthesis import Generator, Teacher, divergence
+from fairtrial.training import resume
 from fairtrial.training.log import Log
 from fairtrial.training.loop import finite_means, make_optimiser
 from fairtrial.training.pixels import to_device
@@ -32,26 +38,35 @@ class Server:
     classes: int
     size: int
     normalise: Callable[[Tensor], Tensor]  # from the 0-1 scale to the clients' input
-    rng: np.random.Generator
+    seed: int
     log: Log
+    state: dict[str, Any] = field(default_factory=dict)  # what an epoch changes besides the student
+    rng: np.random.Generator = field(init=False)  # the current epoch's
 
-    def epochs(self, count: int) -> Iterator[Callable[[str, dict[str, Tensor]], Tensor]]:
-        """For each epoch, a function that notes a step's terms and returns their sum."""
+    def epochs(self, count: int) -> Iterator[tuple[int, Callable[[str, dict[str, Tensor]], Tensor]]]:
+        """Each epoch, with a function that notes a step's terms and returns their sum."""
         steps: dict[tuple[str, ...], list[Tensor]] = {}
+        seconds = [0.0]
 
         def total(part: str, terms: dict[str, Tensor]) -> Tensor:
             values = torch.stack(list(terms.values()))
             steps.setdefault((part, *terms), []).append(values.detach())
             return values.sum()
 
-        for epoch in trange(1, count + 1, desc="distilling", unit="epoch", leave=False, disable=None):
-            yield total
+        remaining = resume.epochs("server", count, self.student, {**self.state, "log": self.log.rows, "time": seconds})
+        for epoch in tqdm(remaining, "distilling", count, unit="epoch", leave=False, disable=None):
+            started, self.rng = time.perf_counter(), np.random.default_rng(derive_seed(self.seed, "server", epoch))
+            torch.manual_seed(derive_seed(self.seed, "noise", epoch))
+            yield epoch, total
             for (part, *names), values in steps.items():
                 self.log.history(part, epoch, **finite_means(values, names, f"{part}, epoch {epoch}"))
             steps.clear()
+            seconds[0] += time.perf_counter() - started
+        self.log.cost("server", seconds=seconds[0])
 
     def learner(self, settings: Optimiser, steps: int) -> Callable[[Tensor], None]:
         optimiser, scheduler = make_optimiser(self.student.parameters(), settings, steps)
+        self.state |= {"optimiser": optimiser, "scheduler": scheduler}
 
         def learn(loss: Tensor) -> None:
             _step(optimiser, loss)
@@ -82,8 +97,9 @@ def dafl(server: Server, settings: Dafl) -> None:
     ).to(device())
     optimiser = torch.optim.Adam(generator.parameters(), settings.rate)
     learn = server.learner(settings.student, settings.epochs * settings.steps)
+    server.state |= {"generator": generator, "generator's optimiser": optimiser}
     server.student.train()
-    for total in server.epochs(settings.epochs):
+    for _, total in server.epochs(settings.epochs):
         for _ in range(settings.steps):
             images = generator(torch.randn(settings.batch, settings.noise, device=device()))
             logits, activation = server.teacher.with_activation(images)
@@ -99,16 +115,33 @@ def dense_terms(logits: Tensor, gap: Tensor, student: Tensor, labels: Tensor, se
     }
 
 
+@dataclass
+class _Pool:
+    """DENSE's images so far, as a part of a saved epoch."""
+
+    images: np.ndarray
+    filled: int = 0
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"images": torch.from_numpy(self.images[: self.filled])}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.filled = len(state["images"])
+        self.images[: self.filled] = state["images"].numpy()
+
+
 def dense(server: Server, settings: Dense) -> None:
     batch, size = settings.batch, server.size
     learn = server.learner(settings.student, settings.epochs * (settings.epochs + 1) // 2)
     store.root().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=store.root()) as file:  # at 224 px the pool grows to 8 GB
-        pool = np.memmap(file, np.uint8, "w+", shape=(settings.epochs * batch, 3, size, size))
-        for done, total in enumerate(server.epochs(settings.epochs)):
-            pool[done * batch : (done + 1) * batch] = _dense_batch(server, settings, total)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=store.root()) as folder:  # at 224 px the pool reaches 8 GB
+        pool = create_array(Path(folder) / "pool.npy", np.uint8, (settings.epochs * batch, 3, size, size))
+        server.state["pool"] = _Pool(pool)
+        for epoch, total in server.epochs(settings.epochs):
+            pool[(epoch - 1) * batch : epoch * batch] = _dense_batch(server, settings, total)
+            server.state["pool"].filled = epoch * batch
             server.student.train()
-            for rows in server.rng.permutation((done + 1) * batch).reshape(-1, batch):
+            for rows in server.rng.permutation(epoch * batch).reshape(-1, batch):
                 images = server.normalise(_flip(to_device(pool[rows]) / 255, server.rng))
                 with torch.no_grad():
                     logits = server.teacher(images)
@@ -124,7 +157,7 @@ def _dense_batch(server: Server, settings: Dense, total: Callable[[str, dict[str
     labels = to_device(server.rng.integers(server.classes, size=settings.batch))
     optimiser = torch.optim.Adam([*generator.parameters(), noise], settings.rate, betas=(0.5, 0.999))
     server.student.eval()
-    best, lowest = torch.zeros((), device=device()), torch.tensor(torch.inf, device=device())
+    best, lowest = torch.zeros((), device=device()), torch.full((), torch.inf, device=device())
     for _ in range(settings.steps):
         images = generator(noise).sigmoid()
         top, left = server.rng.integers(9, size=2)
@@ -166,7 +199,7 @@ def fedisca(server: Server, settings: Fedisca) -> None:
     learn = server.learner(settings.student, settings.epochs * settings.steps)
     labels = torch.arange(settings.batch, device=device()) % server.classes
     server.student.train()
-    for total in server.epochs(settings.epochs):
+    for _, total in server.epochs(settings.epochs):
         images = torch.randn(settings.batch, 3, server.size, server.size, device=device(), requires_grad=True)
         optimiser = torch.optim.Adam([images], settings.rate)
         for step in range(settings.steps):

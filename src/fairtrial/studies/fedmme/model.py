@@ -9,19 +9,19 @@ from fairtrial.studies.fedmme.settings import Backbone, FedMme
 from fairtrial.training.resnet import create_resnet
 
 
-def backbone(settings: Backbone) -> Any:
+def backbone(settings: Backbone, pretrained: bool = True) -> Any:
     channels = tuple(max(1, round(full * settings.width)) for full in (64, 128, 256, 512))
-    model = create_resnet(settings.name, settings.weights, 0, channels=channels)
+    model = create_resnet(settings.name, settings.weights if pretrained else None, 0, channels=channels)
     if settings.small_stem:
         model.conv1, model.maxpool = nn.Conv2d(3, model.bn1.num_features, 3, padding=1, bias=False), nn.Identity()
     return model
 
 
 class Fusion(nn.Module):
-    def __init__(self, settings: FedMme, classes: int, side_width: int) -> None:
+    def __init__(self, settings: FedMme, classes: int, side_width: int, pretrained: bool = True) -> None:
         super().__init__()
         # The image part is made first, so that it starts the same with and without a side input.
-        self.vision = backbone(settings.backbone) if settings.vision else None
+        self.vision = backbone(settings.backbone, pretrained) if settings.vision else None
         image_width = self.vision.num_features if self.vision else 0
         start = nn.Linear(image_width, classes) if self.vision else None
         self.reduce = nn.Linear(side_width, settings.side.width) if side_width else None

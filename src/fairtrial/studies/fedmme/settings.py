@@ -112,6 +112,9 @@ class FedMme(Arm):
     dense: Dense = Dense()
     fedisca: Fedisca = Fedisca()
 
+    def trains(self) -> bool:
+        return super().trains() and self.method != "majority"
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not self.vision and self.side.kind == "none":

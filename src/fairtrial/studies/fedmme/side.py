@@ -47,7 +47,7 @@ def side_input(job: Job[FedMme], vectors: Mapping[str, Vectors]) -> SideInput | 
         for rows in cases.groupby("split").indices.values():
             index[rows] = rng.permutation(index[rows])
     elif side.kind == "random":  # with the mean and spread of the real ones
-        sample = real[job.data.train]
+        sample = real[job.data.train if len(job.data.train) else job.data.scored]  # `predict` has no training cases
         noise = rng.standard_normal((len(cases), sample.shape[1]), np.float32)
         return SideInput(sample.mean(0) + sample.std(0) * noise, np.arange(len(cases)))
     return SideInput(real.table, index)

@@ -12,15 +12,15 @@ from fairtrial.errors import UserError
 from fairtrial.studies.fedmme import combine, distil
 from fairtrial.studies.fedmme.clients import Federation, text_digest
 from fairtrial.studies.fedmme.settings import FedMme
+from fairtrial.studies.fedmme.side import vectors_of
 from fairtrial.studies.fedmme.synthesis import Teacher
 from fairtrial.text.files import Vectors
 from fairtrial.training import criteria
-from fairtrial.training.executor import Study
 from fairtrial.training.job import Job, weights_of
 from fairtrial.training.log import Log
-from fairtrial.training.loop import fit
 from fairtrial.training.probe import probe
 from fairtrial.training.result import Result
+from fairtrial.training.runs import Study
 
 PROBE_CASES = 5000
 
@@ -34,11 +34,14 @@ def study(vectors: Mapping[str, Vectors]) -> Study[FedMme]:
         if job.settings.method not in ("pooled", "majority"):
             _log_partition(federation, log)
             result.about["owners"] = _owners(federation)
-        if job.settings.side.kind in ("reports", "image_encoder"):
+        if job.settings.side.from_text:
+            result.about["text"] = vectors_of(job.settings.side, vectors).made_by
+        if job.settings.side.kind in ("reports", "image_encoder") and len(job.data.val):
             _log_side_probe(federation, log)
         return replace(result, log=log)
 
-    return Study("fedmme", FedMme, run, partial(text_digest, vectors=vectors))
+    advice = "lower `train.batch`, or the `batch` under `dafl`, `dense` or `fedisca`"
+    return Study("fedmme", FedMme, run, partial(text_digest, vectors=vectors), advice)
 
 
 def _clients(federation: Federation, log: Log, *, weights: bool) -> list[Result]:
@@ -96,7 +99,7 @@ def _fedavg(federation: Federation, log: Log) -> Result:
 
 def _pooled(federation: Federation, log: Log) -> Result:
     job, model = federation.job, federation.model()
-    fit(federation.task(model, job.data.train, job.data.val), job.settings.train, job.seed, log, "pooled")
+    job.fit(federation.task(model, job.data.train, job.data.val), job.settings.train, job.seed, log, "pooled")
     return federation.finish(model, log)
 
 
@@ -109,13 +112,10 @@ def _majority(federation: Federation, log: Log) -> Result:
 def _distil(federation: Federation, log: Log) -> Result:
     job, method = federation.job, federation.settings.method
     teacher = Teacher([federation.model(client.weights) for client in _clients(federation, log, weights=True)])
-    student, started = federation.model(start="student"), time.perf_counter()
-    server = distil.Server(
-        teacher, student, len(job.data.classes), job.size, federation.pixels.normalise, job.rng(method), log
-    )
+    student, normalise = federation.model(start="student"), federation.pixels.normalise
+    server = distil.Server(teacher, student, len(job.data.classes), job.size, normalise, job.seed, log)
     methods: dict[str, Callable[..., None]] = {"dafl": distil.dafl, "dense": distil.dense, "fedisca": distil.fedisca}
     methods[method](server, getattr(federation.settings, method))
-    log.cost("server", seconds=time.perf_counter() - started)
     return federation.finish(student, log)
 
 

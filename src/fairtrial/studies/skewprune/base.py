@@ -53,13 +53,16 @@ class Base:
             self.tune(network, log, "tune")
             return self.finish(network, log)
 
-        key = self.job.key("tuned", self.key, kept, self.settings.freeze_embedding, *self._inputs(self.settings.tune))
+        own = [self.job.own, self.settings.attribute] if self.job.own else None
+        inputs = self.key, kept, self.settings.freeze_embedding, own, *self._inputs(self.settings.tune)
+        key = self.job.key("tuned", *inputs)
         return self.job.once(key, compute, weights=self.job.keep)
 
     def tune(self, network: Network, log: Log, part: str) -> None:
         if self.settings.freeze_embedding:
             network.of_kind("patches")[0].source.requires_grad_(False)
-        fit(self.task(network, self.settings.tune), self.settings.tune, derive_seed(self.job.seed, part), log, part)
+        schedule = self.settings.tune
+        self.job.fit(self.task(network, schedule), schedule, derive_seed(self.job.seed, part), log, part)
 
     def finish(self, network: Network, log: Log) -> Result:
         scores = self.task(network, self.settings.tune).predict(self.job.data.scored, self.settings.train.batch)
@@ -71,7 +74,7 @@ class Base:
         def forward(rows: np.ndarray, rng: np.random.Generator | None) -> Tensor:
             return network(pixels(rows, schedule.augment, rng))
 
-        return Task(network, forward, data, self.job.groups, data.train, data.val)
+        return Task(network, forward, data, self.job.groups, data.train, data.val, pixels=pixels)
 
     def pixels(self, network: Network) -> Pixels:
         return Pixels(self.job.data.images, self.job.size, network.statistics)

@@ -78,7 +78,7 @@ def _vgg(settings: Vgg, classes: int, size: int, pretrained: bool) -> tuple[nn.M
     side, hidden = 7 if settings.pretrained else min(7, size // 32), max(2, round(4096 * settings.width))
     with torch.device("meta"):  # the stock classifier is replaced, so its 124M weights are never made
         model = vgg.VGG(features, init_weights=False)
-    model.avgpool = nn.AdaptiveAvgPool2d(side)
+    model.avgpool = nn.Identity() if size // 32 == side else nn.AdaptiveAvgPool2d(side)  # on CUDA, not deterministic
     for index, inputs, outputs in ((0, int(layout[-2]) * side**2, hidden), (3, hidden, hidden), (6, hidden, classes)):
         model.classifier[index] = nn.Linear(inputs, outputs)
     convs = [index for index, layer in enumerate(features) if isinstance(layer, nn.Conv2d)]

@@ -86,6 +86,9 @@ class SkewPrune(Arm):
     fairprune: FairPrune = FairPrune()
     mechanism_cases: Annotated[int, Field(ge=0)] = 0  # images for the skin-tone test of pruned against kept units
 
+    def trains(self) -> bool:
+        return self.tune.epochs > 0 and self.method != "fairprune"
+
     def needs_groups(self) -> bool:
         return self.tune.needs_groups or self.method != "structured" or self.rule == "snnl" or super().needs_groups()
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from fairtrial.studies.skewprune import baselines, cost, mechanism, structured
 from fairtrial.studies.skewprune.base import Base
 from fairtrial.studies.skewprune.settings import SkewPrune
-from fairtrial.training.executor import Study
 from fairtrial.training.job import Job
 from fairtrial.training.log import Log
 from fairtrial.training.result import Result
+from fairtrial.training.runs import Study
 
 LATENCY_BATCH = 8
 
@@ -32,4 +32,4 @@ def run(job: Job[SkewPrune]) -> Result:
     return replace(result, log=log)
 
 
-STUDY = Study("skewprune", SkewPrune, run)
+STUDY = Study("skewprune", SkewPrune, run, to_save_memory="lower `train.batch`, `tune.batch` or `scp.batch`")

@@ -1,0 +1,1228 @@
+# The full data sets and the published models: for GPUs. Run `fairtrial plan` first, and delete what you do not need.
+# Where a paper gives no value, the setting is ours: docs/fairmoe.md, skewprune.md and fedmme.md say which.
+# There are no YAML anchors here, as `dvc exp run -S` loses or spreads a change made through one.
+profile: paper
+
+folders: {}
+
+downloads:
+  aptos:
+    - {name: aptos.zip, kaggle_competition: aptos2019-blindness-detection, gigabytes: 10}
+  bloodmnist:
+    - name: bloodmnist_224.npz
+      url: "https://zenodo.org/records/10519652/files/bloodmnist_224.npz?download=1"
+      md5: b718ff6835fcbdb22ba9eacccd7b2601
+      gigabytes: 1.5
+  dermamnist:
+    - name: dermamnist_224.npz
+      url: "https://zenodo.org/records/10519652/files/dermamnist_224.npz?download=1"
+      md5: "8974907d8e169bef5f5b96bc506ae45d"
+      gigabytes: 1.1
+    - name: dermamnist_index.csv
+      url: "https://raw.githubusercontent.com/kakumarabhishek/Corrected-Skin-Image-Datasets/d15d70dc445c7f5960d8376f89512ea9079c4222/DermaMNIST/DermaMNIST_Analysis/dermamnist_split_info.csv"
+    - {name: HAM10000_metadata.csv, kaggle_dataset: kmader/skin-cancer-mnist-ham10000, path: HAM10000_metadata.csv}
+  eyepacs:
+    - {name: eyepacs.zip, kaggle_competition: diabetic-retinopathy-detection, gigabytes: 88}
+    - name: retinopathy_solution.csv
+      url: "https://storage.googleapis.com/kaggle-forum-message-attachments/90528/2877/retinopathy_solution.csv"
+  fairvlmed:
+    - name: dataset.zip
+      huggingface: harvardairobotics/FairVLMed
+      path: Dataset/dataset.zip
+      sha256: "01bbfba4d38dbda8da24e5f73ba4e20b3cbfe91ff9dd4eb03e72ef4196ff7153"
+      gigabytes: 2.7
+    - name: data_summary.csv
+      huggingface: harvardairobotics/FairVLMed
+      path: ReadMe/data_summary.csv
+      sha256: d3e32b972c3eae1f3d58c3cc3caec00dc91c83b394c0f127e1032d531e226845
+  isic2019:
+    - name: ISIC_2019_Training_Input.zip
+      url: "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_Input.zip"
+      sha256: "5075020b720c8f1b9b7f3ff85326c55ce0435e5906c41fbd338994feef886df1"
+      gigabytes: 9.8
+    - name: ISIC_2019_Training_GroundTruth.csv
+      url: "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_GroundTruth.csv"
+      sha256: aa88e9638fe4df9ef330dc4ba22fa4bd475c44af692fffb870c73091ab25cdcd
+    - name: ISIC_2019_Training_Metadata.csv
+      url: "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_Metadata.csv"
+      sha256: d93994a8ed201d474de9a7af7e17ec30929cbc4a5220659ecbde17cbe83e9316
+  rsna:
+    - {name: rsna.zip, kaggle_competition: rsna-pneumonia-detection-challenge, gigabytes: 4}
+
+phantoms: {}
+
+cohorts:
+  fairvlmed: {reader: fairvlmed, dataset: fairvlmed, drop_unknown: true, bins: {age: [60]}}
+  isic: {reader: isic2019, dataset: isic2019, bins: {age: [60]}, tone: {degrees: 41}}
+  blood: {reader: medmnist, dataset: bloodmnist, name: bloodmnist, resolution: 224}
+  derma:
+    reader: medmnist
+    dataset: dermamnist
+    name: dermamnist
+    resolution: 224
+    lesion_index: dermamnist_index.csv
+    official_split: false
+    split: {val: 0.1, test: 0.2}
+    bins: {age: [60]}
+  rsna: {reader: rsna, dataset: rsna, label: abnormal, split: {val: 0.1, test: 0.1}, bins: {age: [50]}}
+  rsna_leaky: {reader: rsna, dataset: rsna, label: abnormal, leaky_recipe: true, split: {val: 0.1}, bins: {age: [50]}}
+  eyepacs: {reader: eyepacs, dataset: eyepacs, official_split: true, split: {val: 0.1}, unreadable_images: skip}
+  aptos: {reader: aptos, dataset: aptos, split: {val: 0.1, test: 0.3}}
+
+text:
+  blood:
+    reporters:
+      describe:
+        engine: transformers
+        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
+        dtype: bfloat16
+        prompt: "This is a microscope image of a blood cell. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
+      classify:
+        engine: transformers
+        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
+        dtype: bfloat16
+        prompt: "This is a microscope image of a blood cell. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Then name the likeliest of: {classes}."
+      qwen:
+        engine: transformers
+        weights: {model: Qwen/Qwen2.5-VL-7B-Instruct}
+        dtype: bfloat16
+        prompt: "This is a microscope image of a blood cell. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
+    encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
+  derma:
+    reporters:
+      describe:
+        engine: transformers
+        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
+        dtype: bfloat16
+        prompt: "This is a dermoscopic image. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
+    encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
+  rsna:
+    reporters:
+      describe:
+        engine: transformers
+        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
+        dtype: bfloat16
+        prompt: "This is a chest X-ray. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
+    encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
+  rsna_leaky:
+    reporters:
+      describe:
+        engine: transformers
+        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
+        dtype: bfloat16
+        prompt: "This is a chest X-ray. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
+    encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
+  eyepacs:
+    reporters:
+      describe:
+        engine: transformers
+        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
+        dtype: bfloat16
+        prompt: "This is a fundus photograph. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
+    encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
+  aptos:
+    reporters:
+      describe:
+        engine: transformers
+        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
+        dtype: bfloat16
+        prompt: "This is a fundus photograph. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
+    encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
+
+fairmoe:
+  b16:
+    cohort: fairvlmed
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fairmoe]
+      settings:
+        prompts: [A photo of non-glaucoma, A photo of glaucoma]
+        backbone: {clip: ViT-B-16, pretrained: openai}
+        train:
+          epochs: 10
+          batch: 32
+          optimiser: adam
+          rate: 1.0e-5
+          betas: [0.1, 0.1]
+          eps: 1.0e-6
+          weight_decay: 6.0e-5
+          select: auc
+          precision: bfloat16
+      conditions:
+        race: {attribute: race}
+        gender: {attribute: gender}
+        ethnicity: {attribute: ethnicity}
+        language: {attribute: language}
+      arms:
+        zero_shot: {attribute: null, objective: zero_shot}
+        probe: {attribute: null, objective: linear_probe, train: {rate: 0.001, betas: [0.9, 0.999]}}
+        clip: {attribute: null, epoch_scores: true}
+        supervised: {attribute: null, text: prompts}
+        fairclip: {sinkhorn: {weight: 1.0e-7, form: official}, epoch_scores: true}
+        fairclip_paper: {sinkhorn: {form: paper}, sweep: {by: es_auc, values: {sinkhorn.weight: [1.0e-7, 0.001, 0.1]}}}
+        resampling: {train: {balance: group}}
+        group_dro: {train: {group_dro: 0.01}}
+        fairmoe:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+          epoch_scores: true
+        released:
+          experts:
+            layers: [embedding_image, embedding_text, feature_image, feature_text]
+            capacity_tokens: 197
+            relu: true
+            subtract_input: true
+            copy_block: 11
+            untrained: [feature_image]
+          sinkhorn: {weight: 0.0001, form: official}
+          variance: {weight: 0.0001, layers: [embedding_text, feature_text], form: averaged, reward: true}
+          group_batch: 64
+        no_variance:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0}
+        no_sinkhorn:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 0}
+          variance: {weight: 0.0001}
+        no_variance_embedding_image:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001, layers: [embedding_text, feature_image, feature_text]}
+        no_variance_embedding_text:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001, layers: [embedding_image, feature_image, feature_text]}
+        no_variance_feature_image:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001, layers: [embedding_image, embedding_text, feature_text]}
+        no_variance_feature_text:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001, layers: [embedding_image, embedding_text, feature_image]}
+        no_embedding_experts:
+          experts: {layers: [feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        no_feature_experts:
+          experts: {layers: [embedding_image, embedding_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        no_text_experts:
+          experts: {layers: [embedding_image, feature_image]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        no_image_experts:
+          experts: {layers: [embedding_text, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        shuffled:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+          shuffle_groups: true
+        dense:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], dense: true}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        no_capacity:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], capacity: null}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        random_drop:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], drop: random}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        swept:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+          sweep: {by: es_auc, values: {variance.weight: [0.0001, 1.0, 100.0]}}
+    judge:
+      attributes: [race, gender, ethnicity, language]
+      metrics: [auc, es_auc, dpd, eod]
+      posthoc: [clip]
+      compare:
+        - "fairclip:clip"
+        - "fairmoe:zero_shot"
+        - "fairmoe:probe"
+        - "fairmoe:supervised"
+        - "fairmoe:fairclip_paper"
+        - "fairmoe:resampling"
+        - "fairmoe:group_dro"
+        - "fairmoe:released"
+        - "fairmoe:no_variance"
+        - "fairmoe:no_sinkhorn"
+        - "fairmoe:no_variance_embedding_image"
+        - "fairmoe:no_variance_embedding_text"
+        - "fairmoe:no_variance_feature_image"
+        - "fairmoe:no_variance_feature_text"
+        - "fairmoe:no_embedding_experts"
+        - "fairmoe:no_feature_experts"
+        - "fairmoe:no_text_experts"
+        - "fairmoe:no_image_experts"
+        - "fairmoe:no_capacity"
+        - "fairmoe:random_drop"
+        - "fairmoe:swept"
+      claims:
+        accuracy:
+          statement: "Fair-MoE has a higher AUC than FairCLIP, whichever attribute it trains on"
+          comparisons:
+            - {arm: fairmoe, control: fairclip, metric: auc, condition: race, margin: 0.01}
+            - {arm: fairmoe, control: fairclip, metric: auc, condition: gender, margin: 0.01}
+            - {arm: fairmoe, control: fairclip, metric: auc, condition: ethnicity, margin: 0.01}
+            - {arm: fairmoe, control: fairclip, metric: auc, condition: language, margin: 0.01}
+        all_attributes:
+          statement: Fair-MoE is fairer than FairCLIP on all four attributes
+          comparisons:
+            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: race, condition: race, margin: 0.01}
+            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: race, condition: race}
+            - {arm: fairmoe, control: fairclip, metric: eod, attribute: race, condition: race}
+            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
+            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: gender, condition: gender}
+            - {arm: fairmoe, control: fairclip, metric: eod, attribute: gender, condition: gender}
+            - arm: fairmoe
+              control: fairclip
+              metric: es_auc
+              attribute: ethnicity
+              condition: ethnicity
+              margin: 0.01
+            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: ethnicity, condition: ethnicity}
+            - {arm: fairmoe, control: fairclip, metric: eod, attribute: ethnicity, condition: ethnicity}
+            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: language, condition: language, margin: 0.01}
+            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: language, condition: language}
+            - {arm: fairmoe, control: fairclip, metric: eod, attribute: language, condition: language}
+        beats_clip:
+          statement: Fair-MoE has a higher ES-AUC than fine-tuned CLIP on all four attributes
+          comparisons:
+            - {arm: fairmoe, control: clip, metric: es_auc, attribute: race, condition: race, margin: 0.01}
+            - {arm: fairmoe, control: clip, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
+            - {arm: fairmoe, control: clip, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
+            - {arm: fairmoe, control: clip, metric: es_auc, attribute: language, condition: language, margin: 0.01}
+        mechanism:
+          statement: "The gain needs the true groups and the experts, and not just more parameters"
+          comparisons:
+            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: race, condition: race, margin: 0.01}
+            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
+            - arm: fairmoe
+              control: shuffled
+              metric: es_auc
+              attribute: ethnicity
+              condition: ethnicity
+              margin: 0.01
+            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: language, condition: language, margin: 0.01}
+            - {arm: fairmoe, control: dense, metric: es_auc, attribute: race, condition: race, margin: 0.01}
+            - {arm: fairmoe, control: dense, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
+            - {arm: fairmoe, control: dense, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
+            - {arm: fairmoe, control: dense, metric: es_auc, attribute: language, condition: language, margin: 0.01}
+    published:
+      race:
+        clip: {es_auc race: 0.6267, auc: 0.677, dpd race: 0.1457, eod race: 0.1847}
+        fairclip: {es_auc race: 0.6117, auc: 0.6747, dpd race: 0.1016, eod race: 0.1144}
+        no_variance: {es_auc race: 0.6997, auc: 0.7267, dpd race: 0.0319, eod race: 0.0948}
+        fairmoe: {es_auc race: 0.6963, auc: 0.7193, dpd race: 0.0725, eod race: 0.0743}
+      gender:
+        clip: {es_auc gender: 0.633, auc: 0.677, dpd gender: 0.0279, eod gender: 0.0752}
+        fairclip: {es_auc gender: 0.6443, auc: 0.6847, dpd gender: 0.025, eod gender: 0.0498}
+        no_variance: {es_auc gender: 0.6763, auc: 0.7137, dpd gender: 0.0314, eod gender: 0.077}
+        fairmoe: {es_auc gender: 0.6807, auc: 0.7197, dpd gender: 0.0191, eod gender: 0.0353}
+      ethnicity:
+        clip: {es_auc ethnicity: 0.6487, auc: 0.7063, dpd ethnicity: 0.0753, eod ethnicity: 0.1483}
+        fairclip: {es_auc ethnicity: 0.6143, auc: 0.6733, dpd ethnicity: 0.1054, eod ethnicity: 0.1793}
+        no_variance: {es_auc ethnicity: 0.667, auc: 0.6917, dpd ethnicity: 0.0694, eod ethnicity: 0.0958}
+        fairmoe: {es_auc ethnicity: 0.6517, auc: 0.6977, dpd ethnicity: 0.0852, eod ethnicity: 0.0842}
+      language:
+        clip: {es_auc language: 0.601, auc: 0.677, dpd language: 0.135, eod language: 0.164}
+        fairclip: {es_auc language: 0.5797, auc: 0.6807, dpd language: 0.1096, eod language: 0.1425}
+        no_variance: {es_auc language: 0.6247, auc: 0.7253, dpd language: 0.1197, eod language: 0.232}
+        fairmoe: {es_auc language: 0.636, auc: 0.7387, dpd language: 0.0748, eod language: 0.123}
+  l14:
+    cohort: fairvlmed
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fairmoe]
+      settings:
+        prompts: [A photo of non-glaucoma, A photo of glaucoma]
+        backbone: {clip: ViT-L-14, pretrained: openai, recompute: true}
+        train:
+          epochs: 10
+          batch: 32
+          optimiser: adam
+          rate: 1.0e-5
+          betas: [0.1, 0.1]
+          eps: 1.0e-6
+          weight_decay: 6.0e-5
+          select: auc
+          precision: bfloat16
+      conditions:
+        race: {attribute: race}
+        gender: {attribute: gender}
+        ethnicity: {attribute: ethnicity}
+        language: {attribute: language}
+      arms:
+        zero_shot: {attribute: null, objective: zero_shot}
+        probe: {attribute: null, objective: linear_probe, train: {rate: 0.001, betas: [0.9, 0.999]}}
+        clip: {attribute: null, epoch_scores: true}
+        supervised: {attribute: null, text: prompts}
+        fairclip: {sinkhorn: {weight: 1.0e-7, form: official}, epoch_scores: true}
+        fairclip_paper: {sinkhorn: {form: paper}, sweep: {by: es_auc, values: {sinkhorn.weight: [1.0e-7, 0.001, 0.1]}}}
+        resampling: {train: {balance: group}}
+        group_dro: {train: {group_dro: 0.01}}
+        fairmoe:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+          epoch_scores: true
+        released:
+          experts:
+            layers: [embedding_image, embedding_text, feature_image, feature_text]
+            capacity_tokens: 197
+            relu: true
+            subtract_input: true
+            copy_block: 11
+            untrained: [feature_image]
+          sinkhorn: {weight: 0.0001, form: official}
+          variance: {weight: 0.0001, layers: [embedding_text, feature_text], form: averaged, reward: true}
+          group_batch: 64
+        no_variance:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0}
+        no_sinkhorn:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 0}
+          variance: {weight: 0.0001}
+        no_variance_embedding_image:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001, layers: [embedding_text, feature_image, feature_text]}
+        no_variance_embedding_text:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001, layers: [embedding_image, feature_image, feature_text]}
+        no_variance_feature_image:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001, layers: [embedding_image, embedding_text, feature_text]}
+        no_variance_feature_text:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001, layers: [embedding_image, embedding_text, feature_image]}
+        no_embedding_experts:
+          experts: {layers: [feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        no_feature_experts:
+          experts: {layers: [embedding_image, embedding_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        no_text_experts:
+          experts: {layers: [embedding_image, feature_image]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        no_image_experts:
+          experts: {layers: [embedding_text, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        shuffled:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+          shuffle_groups: true
+        dense:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], dense: true}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        no_capacity:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], capacity: null}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        random_drop:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], drop: random}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+        swept:
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
+          sinkhorn: {weight: 1.0e-7, form: official}
+          variance: {weight: 0.0001}
+          sweep: {by: es_auc, values: {variance.weight: [0.0001, 1.0, 100.0]}}
+    judge:
+      attributes: [race, gender, ethnicity, language]
+      metrics: [auc, es_auc, dpd, eod]
+      posthoc: [clip]
+      compare:
+        - "fairclip:clip"
+        - "fairmoe:zero_shot"
+        - "fairmoe:probe"
+        - "fairmoe:supervised"
+        - "fairmoe:fairclip_paper"
+        - "fairmoe:resampling"
+        - "fairmoe:group_dro"
+        - "fairmoe:released"
+        - "fairmoe:no_variance"
+        - "fairmoe:no_sinkhorn"
+        - "fairmoe:no_variance_embedding_image"
+        - "fairmoe:no_variance_embedding_text"
+        - "fairmoe:no_variance_feature_image"
+        - "fairmoe:no_variance_feature_text"
+        - "fairmoe:no_embedding_experts"
+        - "fairmoe:no_feature_experts"
+        - "fairmoe:no_text_experts"
+        - "fairmoe:no_image_experts"
+        - "fairmoe:no_capacity"
+        - "fairmoe:random_drop"
+        - "fairmoe:swept"
+      claims:
+        accuracy:
+          statement: "Fair-MoE has a higher AUC than FairCLIP, whichever attribute it trains on"
+          comparisons:
+            - {arm: fairmoe, control: fairclip, metric: auc, condition: race, margin: 0.01}
+            - {arm: fairmoe, control: fairclip, metric: auc, condition: gender, margin: 0.01}
+            - {arm: fairmoe, control: fairclip, metric: auc, condition: ethnicity, margin: 0.01}
+            - {arm: fairmoe, control: fairclip, metric: auc, condition: language, margin: 0.01}
+        all_attributes:
+          statement: Fair-MoE is fairer than FairCLIP on all four attributes
+          comparisons:
+            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: race, condition: race, margin: 0.01}
+            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: race, condition: race}
+            - {arm: fairmoe, control: fairclip, metric: eod, attribute: race, condition: race}
+            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
+            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: gender, condition: gender}
+            - {arm: fairmoe, control: fairclip, metric: eod, attribute: gender, condition: gender}
+            - arm: fairmoe
+              control: fairclip
+              metric: es_auc
+              attribute: ethnicity
+              condition: ethnicity
+              margin: 0.01
+            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: ethnicity, condition: ethnicity}
+            - {arm: fairmoe, control: fairclip, metric: eod, attribute: ethnicity, condition: ethnicity}
+            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: language, condition: language, margin: 0.01}
+            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: language, condition: language}
+            - {arm: fairmoe, control: fairclip, metric: eod, attribute: language, condition: language}
+        beats_clip:
+          statement: Fair-MoE has a higher ES-AUC than fine-tuned CLIP on all four attributes
+          comparisons:
+            - {arm: fairmoe, control: clip, metric: es_auc, attribute: race, condition: race, margin: 0.01}
+            - {arm: fairmoe, control: clip, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
+            - {arm: fairmoe, control: clip, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
+            - {arm: fairmoe, control: clip, metric: es_auc, attribute: language, condition: language, margin: 0.01}
+        mechanism:
+          statement: "The gain needs the true groups and the experts, and not just more parameters"
+          comparisons:
+            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: race, condition: race, margin: 0.01}
+            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
+            - arm: fairmoe
+              control: shuffled
+              metric: es_auc
+              attribute: ethnicity
+              condition: ethnicity
+              margin: 0.01
+            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: language, condition: language, margin: 0.01}
+            - {arm: fairmoe, control: dense, metric: es_auc, attribute: race, condition: race, margin: 0.01}
+            - {arm: fairmoe, control: dense, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
+            - {arm: fairmoe, control: dense, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
+            - {arm: fairmoe, control: dense, metric: es_auc, attribute: language, condition: language, margin: 0.01}
+    published:
+      race:
+        clip: {es_auc race: 0.6683, auc: 0.7063, dpd race: 0.1169, eod race: 0.1513}
+        fairclip: {es_auc race: 0.6753, auc: 0.7157, dpd race: 0.1601, eod race: 0.1703}
+        no_variance: {es_auc race: 0.6553, auc: 0.671, dpd race: 0.1337, eod race: 0.1324}
+        fairmoe: {es_auc race: 0.7253, auc: 0.7393, dpd race: 0.0263, eod race: 0.0425}
+      gender:
+        clip: {es_auc gender: 0.663, auc: 0.7063, dpd gender: 0.0313, eod gender: 0.0756}
+        fairclip: {es_auc gender: 0.6737, auc: 0.708, dpd gender: 0.0211, eod gender: 0.0524}
+        no_variance: {es_auc gender: 0.6433, auc: 0.6867, dpd gender: 0.0425, eod gender: 0.0722}
+        fairmoe: {es_auc gender: 0.6997, auc: 0.7497, dpd gender: 0.0294, eod gender: 0.0733}
+      ethnicity:
+        clip: {es_auc ethnicity: 0.6413, auc: 0.6937, dpd ethnicity: 0.0874, eod ethnicity: 0.0913}
+        fairclip: {es_auc ethnicity: 0.6423, auc: 0.6923, dpd ethnicity: 0.1537, eod ethnicity: 0.1577}
+        no_variance: {es_auc ethnicity: 0.6657, auc: 0.716, dpd ethnicity: 0.1172, eod ethnicity: 0.1597}
+        fairmoe: {es_auc ethnicity: 0.671, auc: 0.728, dpd ethnicity: 0.0879, eod ethnicity: 0.139}
+      language:
+        clip: {es_auc language: 0.599, auc: 0.6937, dpd language: 0.1727, eod language: 0.2017}
+        fairclip: {es_auc language: 0.6357, auc: 0.724, dpd language: 0.0821, eod language: 0.11}
+        no_variance: {es_auc language: 0.6233, auc: 0.6517, dpd language: 0.1043, eod language: 0.0965}
+        fairmoe: {es_auc language: 0.638, auc: 0.7137, dpd language: 0.1567, eod language: 0.2363}
+
+skewprune:
+  vgg11:
+    cohort: isic
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [skewprune]
+      settings:
+        network: {family: vgg11, pretrained: true}
+        train:
+          epochs: 30
+          batch: 64
+          rate: 0.0001
+          balance: class
+          select: macro_f1
+          augment: {flip: both, rotate: 180}
+          precision: bfloat16
+        tune:
+          epochs: 10
+          batch: 64
+          rate: 1.0e-5
+          balance: class
+          select: macro_f1
+          augment: {flip: both, rotate: 180}
+          precision: bfloat16
+      conditions:
+        tone: {attribute: tone}
+        sex: {attribute: sex}
+      arms:
+        unpruned: {}
+        skewprune: {prune: [channels], mechanism_cases: 500}
+        random: {prune: [channels], rule: random}
+        magnitude: {prune: [channels], rule: magnitude}
+        activation: {prune: [channels], rule: activation}
+        highest_skew: {prune: [channels], rule: highest_skew}
+        last_layer: {prune: [channels], scoring: {layers: last}}
+        scp: {method: scp}
+        scp_matched: {prune: [channels], rule: snnl}
+        resampling: {tune: {balance: group_class}}
+        group_dro: {tune: {group_dro: 0.01}}
+        fairprune:
+          method: fairprune
+          sweep: {by: fair_f1, values: {fairprune.beta: [0.2, 0.33], fairprune.ratio: [0.35, 0.5]}}
+    judge:
+      attributes: [tone, tone_bevan, sex, age]
+      metrics: [auc, macro_f1, eopp0, eopp1, eodd]
+      compare:
+        - "skewprune:last_layer"
+        - "skewprune:scp"
+        - "skewprune:scp_matched"
+        - "skewprune:resampling"
+        - "skewprune:group_dro"
+        - "skewprune:fairprune"
+      claims:
+        fairer:
+          statement: "SkewPrune narrows the skin-tone gaps, against the unpruned model with equal fine-tuning"
+          comparisons:
+            - {arm: skewprune, control: unpruned, metric: eopp1, attribute: tone, condition: tone}
+            - {arm: skewprune, control: unpruned, metric: eodd, attribute: tone, condition: tone}
+        skewness_matters:
+          statement: SkewPrune narrows the skin-tone gap more than every control of the same size
+          comparisons:
+            - {arm: skewprune, control: random, metric: eopp1, attribute: tone, condition: tone}
+            - {arm: skewprune, control: magnitude, metric: eopp1, attribute: tone, condition: tone}
+            - {arm: skewprune, control: activation, metric: eopp1, attribute: tone, condition: tone}
+            - {arm: skewprune, control: highest_skew, metric: eopp1, attribute: tone, condition: tone}
+        accuracy:
+          statement: "SkewPrune keeps or raises the unpruned model's macro-F1"
+          comparisons:
+            - {arm: skewprune, control: unpruned, metric: macro_f1, condition: tone, margin: 0.01}
+    published:
+      tone: {unpruned: {eopp1 tone: 0.0666, eodd tone: 0.0776}, skewprune: {eopp1 tone: 0.0511, eodd tone: 0.061}}
+  vit_b16:
+    cohort: isic
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [patches_heads_frozen]
+      settings:
+        network:
+          family: vit
+          weights: {model: google/vit-base-patch16-224, revision: "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3"}
+        train:
+          epochs: 30
+          batch: 64
+          rate: 3.0e-5
+          balance: class
+          select: macro_f1
+          augment: {flip: both, rotate: 180}
+          precision: bfloat16
+        tune:
+          epochs: 10
+          batch: 64
+          rate: 3.0e-6
+          balance: class
+          select: macro_f1
+          augment: {flip: both, rotate: 180}
+          precision: bfloat16
+      conditions:
+        tone: {attribute: tone}
+        sex: {attribute: sex}
+      arms:
+        unpruned: {}
+        patches: {prune: [patches]}
+        heads: {prune: [heads]}
+        patches_frozen: {prune: [patches], freeze_embedding: true}
+        patches_heads: {prune: [patches, heads]}
+        patches_heads_frozen: {prune: [patches, heads], freeze_embedding: true, mechanism_cases: 500}
+        frozen_only: {freeze_embedding: true}
+        random: {prune: [patches, heads], freeze_embedding: true, rule: random}
+        magnitude: {prune: [patches, heads], freeze_embedding: true, rule: magnitude}
+        activation: {prune: [patches, heads], freeze_embedding: true, rule: activation}
+        highest_skew: {prune: [patches, heads], freeze_embedding: true, rule: highest_skew}
+        resampling: {tune: {balance: group_class}}
+        group_dro: {tune: {group_dro: 0.01}}
+        fairprune:
+          method: fairprune
+          sweep: {by: fair_f1, values: {fairprune.beta: [0.2, 0.33], fairprune.ratio: [0.35, 0.5]}}
+    judge:
+      attributes: [tone, tone_bevan, sex, age]
+      metrics: [auc, macro_f1, eopp0, eopp1, eodd]
+      compare:
+        - "patches_heads_frozen:patches"
+        - "patches_heads_frozen:heads"
+        - "patches_heads_frozen:patches_frozen"
+        - "patches_heads_frozen:patches_heads"
+        - "patches_heads_frozen:frozen_only"
+        - "patches_heads_frozen:resampling"
+        - "patches_heads_frozen:group_dro"
+        - "patches_heads_frozen:fairprune"
+      claims:
+        patches_heads_frozen:
+          statement: "The pattern patches_heads_frozen narrows the skin-tone gaps, against the unpruned model"
+          comparisons:
+            - {arm: patches_heads_frozen, control: unpruned, metric: eopp1, attribute: tone, condition: tone}
+            - {arm: patches_heads_frozen, control: unpruned, metric: eodd, attribute: tone, condition: tone}
+        patches_heads:
+          statement: "The pattern patches_heads narrows the skin-tone gaps, against the unpruned model"
+          comparisons:
+            - {arm: patches_heads, control: unpruned, metric: eopp1, attribute: tone, condition: tone}
+            - {arm: patches_heads, control: unpruned, metric: eodd, attribute: tone, condition: tone}
+        patches_frozen:
+          statement: "The pattern patches_frozen narrows the skin-tone gaps, against the unpruned model"
+          comparisons:
+            - {arm: patches_frozen, control: unpruned, metric: eopp1, attribute: tone, condition: tone}
+            - {arm: patches_frozen, control: unpruned, metric: eodd, attribute: tone, condition: tone}
+        heads:
+          statement: "The pattern heads narrows the skin-tone gaps, against the unpruned model"
+          comparisons:
+            - {arm: heads, control: unpruned, metric: eopp1, attribute: tone, condition: tone}
+            - {arm: heads, control: unpruned, metric: eodd, attribute: tone, condition: tone}
+        patches:
+          statement: "The pattern patches narrows the skin-tone gaps, against the unpruned model"
+          comparisons:
+            - {arm: patches, control: unpruned, metric: eopp1, attribute: tone, condition: tone}
+            - {arm: patches, control: unpruned, metric: eodd, attribute: tone, condition: tone}
+        skewness_matters:
+          statement: SkewPrune narrows the skin-tone gap more than every control of the same size
+          comparisons:
+            - {arm: patches_heads_frozen, control: random, metric: eopp1, attribute: tone, condition: tone}
+            - {arm: patches_heads_frozen, control: magnitude, metric: eopp1, attribute: tone, condition: tone}
+            - {arm: patches_heads_frozen, control: activation, metric: eopp1, attribute: tone, condition: tone}
+            - {arm: patches_heads_frozen, control: highest_skew, metric: eopp1, attribute: tone, condition: tone}
+        accuracy:
+          statement: "SkewPrune keeps or raises the unpruned model's macro-F1"
+          comparisons:
+            - {arm: patches_heads_frozen, control: unpruned, metric: macro_f1, condition: tone, margin: 0.01}
+    published:
+      tone:
+        unpruned: {eopp1 tone: 0.0742, eodd tone: 0.0822}
+        patches_heads_frozen: {eopp1 tone: 0.0624, eodd tone: 0.0711}
+
+fedmme:
+  blood:
+    cohort: blood
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        side: {reporter: describe}
+        train:
+          epochs: 100
+          batch: 128
+          optimiser: sgd
+          rate: 0.001
+          weight_decay: 0.0005
+          decay: steps
+          select: accuracy
+          precision: bfloat16
+        size: 28
+        backbone: {small_stem: true}
+      conditions:
+        alpha_06: {partition: {alpha: 0.6}}
+        alpha_03: {partition: {alpha: 0.3}}
+        alpha_01: {partition: {alpha: 0.1}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+        constant: {side: {kind: constant}}
+        shuffled: {side: {kind: shuffled}}
+        random_vectors: {side: {kind: random}}
+        text_only: {side: {kind: reports}, vision: false}
+        image_encoder:
+          side:
+            kind: image_encoder
+            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+        soft_vote: {side: {kind: reports}, vote: soft}
+        fedavg: {method: fedavg}
+        dafl: {method: dafl}
+        dense: {method: dense}
+        fedisca: {method: fedisca}
+        single: {method: single}
+        majority: {method: majority}
+        pooled: {method: pooled, partition: {alpha: 0.3}}
+        fedavg_rounds: {method: fedavg, rounds: 20}
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare:
+        - "fedmme:random_vectors"
+        - "fedmme:text_only"
+        - "fedmme:soft_vote"
+        - "fedmme:single"
+        - "fedmme:majority"
+        - "fedmme:pooled"
+        - "fedmme:fedavg_rounds"
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}
+        beats_baselines:
+          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
+          comparisons:
+            - {arm: fedmme, control: fedavg, metric: accuracy, margin: 0.02}
+            - {arm: fedmme, control: dafl, metric: accuracy, margin: 0.02}
+            - {arm: fedmme, control: dense, metric: accuracy, margin: 0.02}
+            - {arm: fedmme, control: fedisca, metric: accuracy, margin: 0.02}
+        reports_matter:
+          statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
+          comparisons:
+            - {arm: fedmme, control: constant, metric: accuracy, margin: 0.02}
+            - {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.02}
+            - {arm: fedmme, control: image_encoder, metric: accuracy, margin: 0.02}
+    published:
+      alpha_06: {fedisca: {accuracy: 0.5361}}
+      alpha_03: {fedmme: {accuracy: 0.8012}, ensemble: {accuracy: 0.7103}}
+      alpha_01: {fedisca: {accuracy: 0.5361}}
+  blood_text:
+    cohort: blood
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        side: {reporter: describe}
+        train:
+          epochs: 100
+          batch: 128
+          optimiser: sgd
+          rate: 0.001
+          weight_decay: 0.0005
+          decay: steps
+          select: accuracy
+          precision: bfloat16
+        size: 28
+        backbone: {small_stem: true}
+      conditions:
+        alpha_03: {partition: {alpha: 0.3}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+        width: {side: {kind: reports}, sweep: {by: accuracy, values: {side.width: [32, 64, 128, 256, 512]}}}
+        classify: {side: {kind: reports, reporter: classify}}
+        qwen: {side: {kind: reports, reporter: qwen}}
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare: ["fedmme:width", "fedmme:classify", "fedmme:qwen"]
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}
+  blood_clients:
+    cohort: blood
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        side: {reporter: describe}
+        train:
+          epochs: 100
+          batch: 128
+          optimiser: sgd
+          rate: 0.001
+          weight_decay: 0.0005
+          decay: steps
+          select: accuracy
+          precision: bfloat16
+        size: 28
+        backbone: {small_stem: true}
+      conditions:
+        clients_10: {partition: {clients: 10}}
+        clients_15: {partition: {clients: 15}}
+        clients_20: {partition: {clients: 20}}
+        epochs_25: {train: {epochs: 25}}
+        epochs_50: {train: {epochs: 50}}
+        iid: {partition: {kind: iid}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare: []
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}
+    published: {clients_20: {fedmme: {accuracy: 0.8623}}}
+  derma:
+    cohort: derma
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        side: {reporter: describe}
+        train:
+          epochs: 100
+          batch: 128
+          optimiser: sgd
+          rate: 0.001
+          weight_decay: 0.0005
+          decay: steps
+          select: accuracy
+          precision: bfloat16
+        size: 28
+        backbone: {small_stem: true}
+      conditions:
+        alpha_06: {partition: {alpha: 0.6}}
+        alpha_03: {partition: {alpha: 0.3}}
+        alpha_01: {partition: {alpha: 0.1}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+        constant: {side: {kind: constant}}
+        shuffled: {side: {kind: shuffled}}
+        random_vectors: {side: {kind: random}}
+        text_only: {side: {kind: reports}, vision: false}
+        image_encoder:
+          side:
+            kind: image_encoder
+            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+        soft_vote: {side: {kind: reports}, vote: soft}
+        fedavg: {method: fedavg}
+        dafl: {method: dafl}
+        dense: {method: dense}
+        fedisca: {method: fedisca}
+        single: {method: single}
+        majority: {method: majority}
+        pooled: {method: pooled, partition: {alpha: 0.3}}
+        fedavg_rounds: {method: fedavg, rounds: 20}
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare:
+        - "fedmme:random_vectors"
+        - "fedmme:text_only"
+        - "fedmme:soft_vote"
+        - "fedmme:single"
+        - "fedmme:majority"
+        - "fedmme:pooled"
+        - "fedmme:fedavg_rounds"
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher balanced accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.02}
+        beats_baselines:
+          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
+          comparisons:
+            - {arm: fedmme, control: fedavg, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: dafl, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: dense, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: fedisca, metric: balanced_accuracy, margin: 0.02}
+        reports_matter:
+          statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
+          comparisons:
+            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: image_encoder, metric: balanced_accuracy, margin: 0.02}
+  rsna:
+    cohort: rsna
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        side: {reporter: describe}
+        train:
+          epochs: 100
+          batch: 128
+          optimiser: sgd
+          rate: 0.001
+          weight_decay: 0.0005
+          decay: steps
+          select: accuracy
+          precision: bfloat16
+          balance: class
+          augment: {flip: horizontal, crop: 0.5, brightness: 0.15, contrast: 0.1}
+        backbone: {weights: {model: timm/resnet18.a1_in1k, revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}}
+        dafl: {batch: 64}
+        dense: {batch: 64}
+        fedisca: {batch: 50, steps: 1000, jitter: 30}
+      conditions:
+        alpha_06: {partition: {alpha: 0.6}}
+        alpha_03: {partition: {alpha: 0.3}}
+        alpha_01: {partition: {alpha: 0.1}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+        constant: {side: {kind: constant}}
+        shuffled: {side: {kind: shuffled}}
+        random_vectors: {side: {kind: random}}
+        text_only: {side: {kind: reports}, vision: false}
+        image_encoder:
+          side:
+            kind: image_encoder
+            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+        soft_vote: {side: {kind: reports}, vote: soft}
+        fedavg: {method: fedavg}
+        dafl: {method: dafl}
+        dense: {method: dense}
+        fedisca: {method: fedisca}
+        single: {method: single}
+        majority: {method: majority}
+        pooled: {method: pooled, partition: {alpha: 0.3}}
+        fedavg_rounds: {method: fedavg, rounds: 20}
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare:
+        - "fedmme:random_vectors"
+        - "fedmme:text_only"
+        - "fedmme:soft_vote"
+        - "fedmme:single"
+        - "fedmme:majority"
+        - "fedmme:pooled"
+        - "fedmme:fedavg_rounds"
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher balanced accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.02}
+        beats_baselines:
+          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
+          comparisons:
+            - {arm: fedmme, control: fedavg, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: dafl, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: dense, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: fedisca, metric: balanced_accuracy, margin: 0.02}
+        reports_matter:
+          statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
+          comparisons:
+            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: image_encoder, metric: balanced_accuracy, margin: 0.02}
+  rsna_leaky:
+    cohort: rsna_leaky
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        side: {reporter: describe}
+        train:
+          epochs: 100
+          batch: 128
+          optimiser: sgd
+          rate: 0.001
+          weight_decay: 0.0005
+          decay: steps
+          select: accuracy
+          precision: bfloat16
+          balance: class
+          augment: {flip: horizontal, crop: 0.5, brightness: 0.15, contrast: 0.1}
+        backbone: {weights: {model: timm/resnet18.a1_in1k, revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}}
+        dafl: {batch: 64}
+        dense: {batch: 64}
+        fedisca: {batch: 50, steps: 1000, jitter: 30}
+      conditions:
+        alpha_03: {partition: {alpha: 0.3}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+        constant: {side: {kind: constant}}
+        shuffled: {side: {kind: shuffled}}
+        random_vectors: {side: {kind: random}}
+        text_only: {side: {kind: reports}, vision: false}
+        image_encoder:
+          side:
+            kind: image_encoder
+            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+        soft_vote: {side: {kind: reports}, vote: soft}
+        fedavg: {method: fedavg}
+        dafl: {method: dafl}
+        dense: {method: dense}
+        fedisca: {method: fedisca}
+        single: {method: single}
+        majority: {method: majority}
+        pooled: {method: pooled, partition: {alpha: 0.3}}
+        fedavg_rounds: {method: fedavg, rounds: 20}
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare:
+        - "fedmme:random_vectors"
+        - "fedmme:text_only"
+        - "fedmme:soft_vote"
+        - "fedmme:single"
+        - "fedmme:majority"
+        - "fedmme:pooled"
+        - "fedmme:fedavg_rounds"
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}
+        beats_baselines:
+          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
+          comparisons:
+            - {arm: fedmme, control: fedavg, metric: accuracy, margin: 0.02}
+            - {arm: fedmme, control: dafl, metric: accuracy, margin: 0.02}
+            - {arm: fedmme, control: dense, metric: accuracy, margin: 0.02}
+            - {arm: fedmme, control: fedisca, metric: accuracy, margin: 0.02}
+        reports_matter:
+          statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
+          comparisons:
+            - {arm: fedmme, control: constant, metric: accuracy, margin: 0.02}
+            - {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.02}
+            - {arm: fedmme, control: image_encoder, metric: accuracy, margin: 0.02}
+    published: {alpha_03: {fedmme: {accuracy: 0.8793}, ensemble: {accuracy: 0.7042}, fedisca: {accuracy: 0.7039}}}
+  eyepacs:
+    cohort: eyepacs
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        side: {reporter: describe}
+        train:
+          epochs: 100
+          batch: 128
+          optimiser: sgd
+          rate: 0.001
+          weight_decay: 0.0005
+          decay: steps
+          select: balanced_accuracy
+          precision: bfloat16
+          balance: class
+          augment: {flip: horizontal, crop: 0.5, brightness: 0.15, contrast: 0.1, rotate: 50}
+        backbone: {weights: {model: timm/resnet18.a1_in1k, revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}}
+        dafl: {batch: 64}
+        dense: {batch: 64}
+        fedisca: {batch: 50, steps: 1000, jitter: 30}
+      conditions:
+        alpha_06: {partition: {alpha: 0.6}}
+        alpha_03: {partition: {alpha: 0.3}}
+        alpha_01: {partition: {alpha: 0.1}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+        constant: {side: {kind: constant}}
+        shuffled: {side: {kind: shuffled}}
+        random_vectors: {side: {kind: random}}
+        text_only: {side: {kind: reports}, vision: false}
+        image_encoder:
+          side:
+            kind: image_encoder
+            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+        soft_vote: {side: {kind: reports}, vote: soft}
+        fedavg: {method: fedavg}
+        dafl: {method: dafl}
+        dense: {method: dense}
+        fedisca: {method: fedisca}
+        single: {method: single}
+        majority: {method: majority}
+        pooled: {method: pooled, partition: {alpha: 0.3}}
+        fedavg_rounds: {method: fedavg, rounds: 20}
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare:
+        - "fedmme:random_vectors"
+        - "fedmme:text_only"
+        - "fedmme:soft_vote"
+        - "fedmme:single"
+        - "fedmme:majority"
+        - "fedmme:pooled"
+        - "fedmme:fedavg_rounds"
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher balanced accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.02}
+        beats_baselines:
+          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
+          comparisons:
+            - {arm: fedmme, control: fedavg, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: dafl, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: dense, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: fedisca, metric: balanced_accuracy, margin: 0.02}
+        reports_matter:
+          statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
+          comparisons:
+            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: image_encoder, metric: balanced_accuracy, margin: 0.02}
+  aptos:
+    cohort: aptos
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      keep: [fedmme]
+      settings:
+        side: {reporter: describe}
+        train:
+          epochs: 100
+          batch: 128
+          optimiser: sgd
+          rate: 0.001
+          weight_decay: 0.0005
+          decay: steps
+          select: balanced_accuracy
+          precision: bfloat16
+          balance: class
+          augment: {flip: horizontal, crop: 0.5, brightness: 0.15, contrast: 0.1, rotate: 50}
+        backbone: {weights: {model: timm/resnet18.a1_in1k, revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}}
+        dafl: {batch: 64}
+        dense: {batch: 64}
+        fedisca: {batch: 50, steps: 1000, jitter: 30}
+      conditions:
+        alpha_03: {partition: {alpha: 0.3}}
+      arms:
+        fedmme: {side: {kind: reports}}
+        ensemble: {}
+        constant: {side: {kind: constant}}
+        shuffled: {side: {kind: shuffled}}
+        random_vectors: {side: {kind: random}}
+        text_only: {side: {kind: reports}, vision: false}
+        image_encoder:
+          side:
+            kind: image_encoder
+            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+        soft_vote: {side: {kind: reports}, vote: soft}
+        fedavg: {method: fedavg}
+        dafl: {method: dafl}
+        dense: {method: dense}
+        fedisca: {method: fedisca}
+        single: {method: single}
+        majority: {method: majority}
+        pooled: {method: pooled, partition: {alpha: 0.3}}
+        fedavg_rounds: {method: fedavg, rounds: 20}
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare:
+        - "fedmme:random_vectors"
+        - "fedmme:text_only"
+        - "fedmme:soft_vote"
+        - "fedmme:single"
+        - "fedmme:majority"
+        - "fedmme:pooled"
+        - "fedmme:fedavg_rounds"
+      claims:
+        beats_ensemble:
+          statement: FedMME has a higher balanced accuracy than the vision-only ensemble
+          comparisons:
+            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.02}
+        beats_baselines:
+          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
+          comparisons:
+            - {arm: fedmme, control: fedavg, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: dafl, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: dense, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: fedisca, metric: balanced_accuracy, margin: 0.02}
+        reports_matter:
+          statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
+          comparisons:
+            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: image_encoder, metric: balanced_accuracy, margin: 0.02}

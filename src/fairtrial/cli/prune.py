@@ -1,0 +1,38 @@
+"""`fairtrial prune`."""
+
+import json
+import shutil
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairtrial import layout, store
+from fairtrial.fingerprints import digest
+
+DAY = 86400
+
+
+def prune(
+    days: Annotated[float, typer.Option(min=0, help="Keep whatever was used within so many days.")] = 30,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+) -> None:
+    """Remove old entries from the run store. The current outputs' runs stay, and so do all reports and vectors."""
+    keys = [run["key"] for path in layout.RUNS.glob("*/*/runs.json") for run in json.loads(path.read_bytes())["runs"]]
+    current = {*keys, *(digest(key, "weights") for key in keys)}
+    root, now = store.root(), time.time()
+    entries = [path for kind in ("runs", "activations", "epochs") for path in root.glob(f"{kind}/[!.]*")]
+    old = [path for path in entries if path.name not in current and now - path.stat().st_mtime >= days * DAY]
+    # A killed process leaves its draft behind, but a recent one may belong to a running process.
+    drafts = [*root.glob(".draft-*"), *root.glob("*/.draft-*")]
+    old += [path for path in drafts if now - path.stat().st_mtime >= max(days, 7) * DAY]
+    freed = sum(map(_size, old))
+    for path in [] if dry_run else old:
+        shutil.rmtree(path)
+    kept = len(set(entries) - set(old))
+    print(f"{'Would remove' if dry_run else 'Removed'} {len(old):,} entries ({freed / 1e9:.2f} GB); {kept:,} stay.")
+
+
+def _size(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())

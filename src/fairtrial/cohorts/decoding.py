@@ -1,0 +1,65 @@
+"""Decode a cohort's images into its array, on threads and in bounded memory."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from fairtrial.cohorts import images, tone
+from fairtrial.cohorts.cohort import create_images
+from fairtrial.cohorts.source import Source
+
+T = TypeVar("T")
+CHUNK = 256  # results that may wait in memory
+
+
+def each(title: str, work: Callable[[str], T], files: Sequence[str]) -> Iterator[T]:
+    """`work` on each file, in order."""
+    bar = tqdm(desc=title, total=len(files), unit="image", mininterval=1, delay=1)
+    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool, bar:
+        for start in range(0, len(files), CHUNK):
+            for result in pool.map(work, files[start : start + CHUNK]):
+                bar.update()
+                yield result
+
+
+def decode_all(
+    cases: pd.DataFrame, source: Source, size: int, out: Path, estimators: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Write the readable images in order. For each case: `image_hash` and tone angles, or else `unreadable`."""
+
+    def decode(file: str) -> tuple[np.ndarray | None, dict[str, Any]]:
+        try:
+            image = source.decode(source.content(file), max(size, tone.SIZE if estimators else 0))
+        except Exception as error:  # each decoder has failures of its own
+            return None, {"unreadable": f"{file} is not a readable image: {error}"}
+        pixels = images.square(image, size)
+        angles = {f"ita_{name}": tone.ESTIMATORS[name](images.square(image, tone.SIZE)) for name in estimators}
+        return pixels, {"unreadable": "", "image_hash": images.content_hash(pixels.tobytes()), **angles}
+
+    rows, written = [], 0
+    start = create_images(out, len(cases), size).offset
+    # Written as a file, not through the mapping, whose pages would count as this process's memory.
+    with (out / "images.npy").open("r+b") as file:
+        file.seek(start)
+        for pixels, row in each("decoding", decode, cases["file"].tolist()):
+            rows.append(row)
+            if pixels is not None:
+                file.write(pixels.tobytes())
+                written += 1
+        file.truncate()
+        file.seek(0)
+        # NumPy pads the header so that the first dimension can be rewritten in place.
+        header = {"descr": "|u1", "fortran_order": False, "shape": (written, size, size, 3)}
+        np.lib.format.write_array_header_1_0(file, header)
+        assert file.tell() == start
+    columns = ["unreadable", "image_hash", *(f"ita_{name}" for name in estimators)]
+    decoded = pd.DataFrame(rows, cases.index, columns)
+    if "row" in cases:
+        decoded["unreadable"] = (cases["row"] + ": " + decoded["unreadable"]).where(decoded["unreadable"] != "", "")
+    return decoded

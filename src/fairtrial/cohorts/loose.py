@@ -1,0 +1,60 @@
+"""Images outside the pipeline as a cohort, for `fairtrial predict` and `fairtrial site`."""
+
+import sys
+import unicodedata
+from pathlib import Path
+
+import pandas as pd
+
+from fairtrial.cohorts.cohort import Cohort, write_cases
+from fairtrial.cohorts.decoding import decode_all
+from fairtrial.cohorts.readers.own import image_files, read_rows
+from fairtrial.cohorts.settings import Manifest
+from fairtrial.cohorts.source import Folder, Source
+from fairtrial.errors import UserError, listed
+from fairtrial.spelling import fold
+
+TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
+
+
+def read_images(path: Path, *, labelled: bool = False, skip: bool = False) -> Source:
+    """A manifest, a folder, or one image. In a folder, a labelled image's class is its first subfolder."""
+    if path.suffix.lower() in TABLES:
+        settings = Manifest(reader="manifest", dataset="own", missing_images="skip" if skip else "error")
+        if labelled:  # nothing is split, so a column that only looks like a role does no harm
+            settings = settings.model_copy(update={"columns": {"split": None}})
+        return read_rows(path, settings, lambda cell: _beside(path, cell), labelled=labelled)
+    if not path.exists():
+        raise UserError(f"{path} does not exist")
+    files = image_files(Folder(path)) if path.is_dir() else [path]
+    ids = [file.relative_to(path).as_posix() if path.is_dir() else file.name for file in files]
+    cases = pd.DataFrame({"case": ids, "subject": ids, "file": list(map(str, files))})
+    return Source(cases.assign(label=[name.split("/")[0] for name in ids]) if labelled else cases, [])
+
+
+def _beside(manifest: Path, cell: str) -> str:
+    spellings = (manifest.parent / unicodedata.normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD"))
+    return next((str(file) for file in spellings if file.is_file()), "")
+
+
+def as_cohort(source: Source, classes: list[str], size: int, split: str, out: Path, *, skip: bool = False) -> Cohort:
+    """All cases in one split, in their order and with the table's row as `origin`."""
+    cases = source.cases[source.cases["file"] != ""]
+    if split == "train":
+        labels = cases["label"].map(fold).map({fold(name): index for index, name in enumerate(classes)})
+        if strange := sorted(set(cases.loc[labels.isna(), "label"])):
+            source.problems.append(f"the label '{strange[0]}' is none of the classes {', '.join(classes)}")
+    decoded = decode_all(cases, source, size, out)
+    unreadable = decoded.loc[decoded["unreadable"] != "", "unreadable"].tolist()
+    if problems := source.problems + ([] if skip else unreadable):
+        raise UserError(listed(problems))
+    cases = cases.join(decoded)[decoded["unreadable"] == ""]
+    if skipped := len(source.cases) - len(cases):
+        print(listed([*unreadable, f"Skipped {skipped:,} missing or unreadable images."]), file=sys.stderr)
+    if cases.empty:
+        raise UserError("there is no image to read")
+    cases = cases.assign(origin=cases.index, split=split, note=cases.get("note", ""))
+    cases = cases.assign(label=labels.astype(int) if split == "train" else -1)
+    kept = cases[["case", "subject", "split", "label", "note", "image_hash", "origin"]]
+    write_cases(out, kept.reset_index(drop=True), classes=classes, attributes=[])
+    return Cohort.read(out)

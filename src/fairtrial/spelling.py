@@ -1,0 +1,25 @@
+"""When two cells of a user's table mean the same."""
+
+import re
+import unicodedata
+
+NEGATIVE = {"0", "-1", "no", "n", "false", "negative", "neg"}
+POSITIVE = {"1", "yes", "y", "true", "positive", "pos"}
+MISSING = {"na", "n/a", "#n/a", "nan", "null", "?", "-"}
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# A spreadsheet runs a cell that starts with one of these as a formula, unless an apostrophe comes first.
+FORMULA = r"('*[=+\-@\t\r])"
+
+
+def fold(text: str) -> str:
+    """The form in which `Female`, `female ` and `FEMALE`, or `1` and `1.0`, are one name."""
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", " ".join(unicodedata.normalize("NFC", text).casefold().split()))
+
+
+def natural(text: str) -> list[tuple[str, int]]:
+    """A sort key under which `site 2` precedes `site 10`."""
+    return [(word, int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", text.casefold())]

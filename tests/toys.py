@@ -1,0 +1,54 @@
+"""One small arm of each study that uses as much of it as possible, for tests that span the studies."""
+
+import numpy as np
+
+from fairtrial.studies.fairmoe.study import STUDY as FAIRMOE
+from fairtrial.studies.fedmme.study import study
+from fairtrial.studies.skewprune.study import STUDY as SKEWPRUNE
+from fairtrial.text.files import Vectors
+
+SCHEDULE = {"epochs": 3, "batch": 20, "decay": "cosine", "augment": {"flip": "both", "rotate": 20}}
+TOWERS = {
+    "vision_cfg": {"layers": 2, "width": 16, "head_width": 8},
+    "text_cfg": {"layers": 2, "width": 16, "heads": 2, "context_length": 12},
+}
+ARMS = {
+    "fairmoe": {
+        "attribute": "tone",
+        "prompts": ["a calm even lesion", "a red inflamed lesion"],
+        "backbone": {"clip": "ViT-B-16", "random": True, "shape": TOWERS, "width": 16},
+        "experts": {"layers": ["embedding_image", "embedding_text", "feature_image"], "count": 4},
+        "sinkhorn": {"weight": 0.1},
+        "variance": {"weight": 100},
+        "group_batch": 8,
+        "epoch_scores": True,
+        "train": SCHEDULE | {"select": "auc"},
+    },
+    "skewprune": {
+        "attribute": "tone",
+        "network": {"family": "vgg11", "width": 0.0625, "batch_norm": True},
+        "prune": ["channels"],
+        "scoring": {"share": 0.25},
+        "train": SCHEDULE,
+        "tune": SCHEDULE | {"group_dro": 0.1},
+    },
+    "fedmme": {
+        "size": 16,
+        "partition": {"clients": 2, "alpha": 1.0},
+        "backbone": {"name": "resnet10t", "width": 0.125},
+        "train": SCHEDULE,
+        "dafl": {"epochs": 3, "steps": 2, "batch": 8, "noise": 8, "channels": 8},
+        "dense": {"epochs": 3, "steps": 2, "batch": 8, "noise": 8, "channels": 8},
+        "fedisca": {"epochs": 3, "steps": 2, "batch": 8},
+    },
+}
+
+
+def note_vectors(cohort):
+    index = cohort.cases.note.factorize()[0] + 1
+    distinct = np.random.default_rng(0).normal(size=(index.max() + 1, 12)).astype(np.float32)
+    return {"notes": Vectors(distinct, index, [""] * len(distinct))}
+
+
+def toy_study(name, cohort):
+    return {"fairmoe": FAIRMOE, "skewprune": SKEWPRUNE, "fedmme": study(note_vectors(cohort))}[name]
