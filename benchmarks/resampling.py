@@ -4,18 +4,17 @@ Each measurement runs in a fresh process, so that its peak memory is its own.
 """
 
 import argparse
-import multiprocessing
 import resource
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
+from timing import in_fresh_process
 
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.measures import measure
@@ -85,11 +84,6 @@ def at_scale(rows: int, runs: int, resamples: int) -> tuple[float, float, float]
     _, cpu, wall = timed(lambda: judge(table, JudgeSettings(compare=("1:0",), resamples=resamples)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return cpu, wall, peak / 1e9
-
-
-def in_fresh_process(work: Callable[..., Any], *arguments: int) -> Any:
-    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
 
 
 def main() -> None:

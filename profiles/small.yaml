@@ -166,7 +166,7 @@ fairmoe:
           text: {model: sentence-transformers/all-MiniLM-L6-v2, revision: 1110a243fdf4706b3f48f1d95db1a4f5529b4d41}
           tokens: 16
           frozen_trunk: true
-        train: {epochs: 8, batch: 32, rate: 1.0e-3, decay: cosine, select: auc}
+        train: {epochs: 8, batch: 32, rate: 3.0e-4, decay: cosine}
       arms:
         clip: {}
         fairclip:
@@ -174,11 +174,11 @@ fairmoe:
         fairmoe:
           experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
           sinkhorn: {weight: 0.01}
-          variance: {weight: 100}
+          variance: {weight: 1000}
         shuffled:
           experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
           sinkhorn: {weight: 0.01}
-          variance: {weight: 100}
+          variance: {weight: 1000}
           shuffle_groups: true
         dense:
           experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], dense: true}

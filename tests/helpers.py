@@ -1,7 +1,9 @@
 from pathlib import Path
 
 import pandas as pd
+from typer.testing import CliRunner
 
+from fairtrial.cli.main import app
 from fairtrial.settings import parse
 from fairtrial.training.data import Data
 from fairtrial.training.executor import execute
@@ -30,3 +32,10 @@ def scores_by_arm(tables):
 def logged(tables, table, arm, name):
     rows = tables[table]
     return rows[(rows.arm == arm) & (rows.name == name)]
+
+
+def fairtrial(*arguments):
+    """Run a command in this process, and return what it prints."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output

@@ -106,6 +106,7 @@ def test_use_points_at_data_and_keeps_edited_params(tmp_path, monkeypatch):
     assert "has no folder rsna" in CliRunner().invoke(app, ["use", "small", "--data", "my data"]).output
     expected = params.load(ROOT / "profiles/small.yaml")
     expected["folders"]["odir5k"] = "my data/odir5k"
+    del expected["downloads"]["odir5k"]
     assert params.load() == expected
     assert (tmp_path / "params.yaml.1.bak").read_text() == "mine"
     assert "did you mean 'small'" in str(CliRunner().invoke(app, ["use", "smal"]).exception)

@@ -1,7 +1,7 @@
 """Read `params.yaml` as DVC does (YAML 1.2, so `1e-3` is a number and `no` is text)."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from ruamel.yaml import YAML, YAMLError
 
@@ -24,7 +24,11 @@ def load(path: Path = layout.PARAMS) -> dict[str, Any]:
     return values
 
 
-def read(key: str, kind: type[T] | Any) -> T:
+@overload
+def read(key: str, kind: type[T]) -> T: ...
+@overload
+def read(key: str, kind: object) -> Any: ...
+def read(key: str, kind: Any) -> Any:
     """The validated value at a dotted key. A stage lists each key that it reads under `params` in `dvc.yaml`."""
     values: Any = load()
     for part in key.split("."):

@@ -1,7 +1,7 @@
 """The base class of all typed settings, and their validation messages."""
 
 import difflib
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, overload
 
 from pydantic import (
     BaseModel,
@@ -64,7 +64,11 @@ class Settings(BaseModel):
         }
 
 
-def parse(kind: type[T], values: Any, where: str) -> T:
+@overload
+def parse(kind: type[T], values: Any, where: str) -> T: ...
+@overload
+def parse(kind: object, values: Any, where: str) -> Any: ...
+def parse(kind: Any, values: Any, where: str) -> Any:
     """Validate `values`, which stand at the dotted key `where`, listing every problem with its own key."""
     try:
         return TypeAdapter(kind).validate_python(values)

@@ -229,10 +229,12 @@ def test_eyepacs_from_its_sliced_zip(raw, read):
                 Image.fromarray(pixels(index)).save(file, "JPEG")
     for number, part in enumerate(np.array_split(np.frombuffer(whole.getvalue(), np.uint8), 3), 1):
         part.tofile(raw / f"train.zip.00{number}")
-    (raw / "train.zip.002.zip").write_text("a wrapper")
+    with zipfile.ZipFile(raw / "train.zip.002.zip", "w") as wrapper:  # as Kaggle sends a single slice
+        wrapper.write(raw / "train.zip.002", "train.zip.002")
+    (raw / "train.zip.002").unlink()
     cases, _, _ = read("eyepacs")
     assert cases.image_hash.nunique() == 24 and cases.loc["3_right", ["subject", "label"]].tolist() == ["3", 4]
-    (raw / "train.zip.002").unlink()
+    (raw / "train.zip.002.zip").unlink()
     with pytest.raises(UserError, match="A slice is missing"):
         read("eyepacs")
 

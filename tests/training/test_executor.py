@@ -17,7 +17,7 @@ from fairtrial.training.data import Data, Groups
 from fairtrial.training.job import weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.outputs import read_runs
-from fairtrial.training.pixels import SYMMETRIC, Pixels, augmented
+from fairtrial.training.pixels import IMAGENET, SYMMETRIC, Pixels, augmented
 from fairtrial.training.result import Result, stored
 from fairtrial.training.runs import Study
 from fairtrial.training.settings import Arm, Augment
@@ -181,10 +181,18 @@ def test_group_dro_moves_weight_to_the_worst_group():
     assert reduce(torch.tensor([0.5, 1.5, 2, 8]), np.arange(4)) == pytest.approx(0.75 * (0.1 * 1 + 0.9 * 2) + 0.25 * 8)
 
 
+def test_pixels_are_normalised_and_flipped_one_by_one(cohort):
+    pixels, rows = Pixels(cohort.images, 64, IMAGENET), np.zeros(32, int)
+    plain = torch.tensor((cohort.images[0] / 255 - IMAGENET[0]) / IMAGENET[1]).permute(2, 0, 1).float()
+    flipped = pixels(rows, Augment(flip="both"), np.random.default_rng(0)).unique(dim=0)
+    expected = torch.stack([plain.flip(axes) for axes in ([], [1], [2], [1, 2])]).unique(dim=0)
+    torch.testing.assert_close(flipped, expected)
+    torch.testing.assert_close(pixels(rows)[0], plain)
+
+
 def test_augmentation_draws_for_each_image():
     images = torch.rand(1, 3, 8, 8).expand(32, -1, -1, -1)
     assert torch.equal(augmented(images, Augment(), np.random.default_rng(0)), images)
-    assert len(augmented(images, Augment(flip="both"), np.random.default_rng(0)).unique(dim=0)) == 4
     assert len(augmented(images, Augment(crop=0.5, contrast=0.1), np.random.default_rng(0)).unique(dim=0)) == 32
 
 

@@ -103,12 +103,7 @@ def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
     numbers = ["runs", "stored", *(["hours", "GB"] if measure else [])]
     table = runs.groupby(["trial", "condition", "arm"] if each_arm else "trial", sort=False)[numbers].sum()
 
-    absent = [
-        file
-        for name, files in project.downloads.items()
-        for file in files
-        if not (layout.RAW / name / file.name).exists()
-    ]
+    absent = [file for name in project.downloads for file in project.to_download(name)]
     disk = {
         "downloads": sum(file.gigabytes or 0 for file in absent),
         "cohorts and DVC's copy of them": sum(
@@ -121,9 +116,8 @@ def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
     if measure:
         lines.append(f"Training: about {runs['hours'].sum():,.2f} hours on {devices.describe()}, from steps on noise.")
     parts = ", ".join(f"{name} {size:,.1f}" for name, size in disk.items())
-    lines.append(
-        f"Disk: about {sum(disk.values()):,.1f} GB more ({parts}); {shutil.disk_usage('.').free / 1e9:,.0f} GB is free."
-    )
+    free = shutil.disk_usage(".").free / 1e9
+    lines.append(f"Disk: about {sum(disk.values()):,.1f} GB more ({parts}); {free:,.0f} GB is free.")
     if unwritten := [name for name in project.text if not (sizes[name].cohort and (layout.REPORTS / name).exists())]:
         count = sum(sizes[name].cases * len(project.text[name].reporters) for name in unwritten)
         lines.append(f"Not in the time: up to {count:,} reports.")

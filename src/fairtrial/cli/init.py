@@ -56,9 +56,9 @@ def init(folder: Annotated[Path, typer.Argument(help="A new folder, or a project
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)
     # Patient data must stay out of git, also in a folder that had its own list.
-    for name, extra in ((".gitignore", [f"/{LINK.as_posix()}"]), (".dvcignore", [])):
+    for name, extra in ((Path(".gitignore"), [f"/{LINK.as_posix()}"]), (Path(".dvcignore"), [])):
         present = (folder / name).read_text().splitlines()
-        lines = [line for line in [*yours[Path(name)].read_text().splitlines(), *extra] if line not in present]
+        lines = [line for line in [*yours[name].read_text().splitlines(), *extra] if line not in present]
         (folder / name).write_text("\n".join([*present, *lines]) + "\n")
     (folder / STAMP).write_text(template_version() + "\n")
     package = PACKAGE.resolve()

@@ -61,6 +61,9 @@ class Project:
         except UserError as error:
             self.problems += [prefix + line for line in str(error).splitlines()]
 
+    def to_download(self, name: str) -> list[Download]:
+        return [file for file in self.downloads[name] if not (layout.RAW / name / file.name).exists()]
+
     def missing_folders(self) -> list[str]:
         """Those that are needed: a clone that has pulled a data set's checksums can do without its files."""
         return [

@@ -26,9 +26,8 @@ SIDE = 64  # every image is decoded, but need not be kept at its full size
 
 def check_resources(project: Project) -> None:
     folders = {name: path for name, path in project.sections.folders.items() if path.is_dir()}
-    for name, files in project.downloads.items():
-        absent = [file for file in files if not (layout.RAW / name / file.name).exists()]
-        if not absent:
+    for name in project.downloads:
+        if not (absent := project.to_download(name)):
             folders[name] = layout.RAW / name
             continue
         size = sum(file.gigabytes or 0 for file in absent)

@@ -75,7 +75,7 @@ def vectors_for(cohort: Cohort, made_by: dict[str, Any]) -> Vectors:
     from fairtrial.text.describe import describe
     from fairtrial.text.embed import embed_reports
 
-    reporter: Reporter = parse(Reporter, made_by["reporter"], "reporter")  # type: ignore[arg-type]
+    reporter: Reporter = parse(Reporter, made_by["reporter"], "reporter")
     if isinstance(reporter, Supplied) and (cohort.cases["note"] == "").all():
         raise UserError("this model reads supplied reports: give a manifest with a `text` column")
     return embed_reports(describe(cohort, reporter), parse(Encoder, made_by["encoder"], "encoder"))

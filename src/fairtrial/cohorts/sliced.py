@@ -26,8 +26,7 @@ def open_sliced_zip(folder: Folder, name: str) -> zipfile.ZipFile | None:
     except zipfile.BadZipFile:
         found = ", ".join(part.name for part in parts)
         raise UserError(
-            f"{folder.path}: {found} do not make up a whole zip. A slice is missing, cut short, "
-            f"or still inside a wrapper such as {name}.005.zip."
+            f"{folder.path}: {found} do not make up a whole zip. A slice is missing or cut short."
         ) from None
 
 

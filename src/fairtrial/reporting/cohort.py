@@ -102,7 +102,8 @@ def named_classes(texts: pd.Series, classes: list[str]) -> pd.Series:
 
 
 def reports(trial: Trial) -> Html:
-    labels, blocks = class_names(trial.cohort), []
+    labels = class_names(trial.cohort)
+    blocks: list[Html] = []
     for name, reporter in sorted(trial.text["reporters"].items()):
         made = read_reports(layout.REPORTS / trial.params["cohort"] / f"{name}.parquet")
         named = named_classes(made["text"], trial.cohort.classes)

@@ -19,7 +19,8 @@ def show(markup: str) -> None:
     display({"text/html": str(markup)}, raw=True)
 
 
-def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -> None:
+def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -> str:
+    """Write report.ipynb and report.html, and return the page."""
     with tempfile.TemporaryDirectory() as scratch:
         # Over sockets in a private folder, so that the kernel opens no port.
         config = Config(KernelManager={"transport": "ipc", "ip": f"{scratch}/kernel"})
@@ -47,4 +48,6 @@ def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -
 
     folder.mkdir(parents=True, exist_ok=True)
     nbformat.write(nbformat.from_dict(notebook), folder / "report.ipynb")
-    (folder / "report.html").write_text(page(title, "\n".join(body)), encoding="utf-8")
+    html = page(title, "\n".join(body))
+    (folder / "report.html").write_text(html, encoding="utf-8")
+    return html

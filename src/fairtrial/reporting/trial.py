@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 
 from fairtrial import formats, layout, params
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.evaluation.predictions import Predictions, load
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.fingerprints import digest
@@ -30,6 +31,7 @@ class Trial:
         formats.require("runs", self.record.get("format"), self.folder)
         self.cohort = Cohort.read(layout.COHORTS / self.params["cohort"])
         self.evaluation = Evaluation.read(layout.RESULTS / study / name)
+        self.judge = JudgeSettings.model_validate(self.params["judge"])
         self._tables: dict[str, pd.DataFrame] = {}
 
     @property
@@ -41,6 +43,10 @@ class Trial:
         """The arms that claims name, or else the first few."""
         claimed = self.evaluation.comparisons.query("claim != ''")[["arm", "control"]].to_numpy().ravel()
         return list(dict.fromkeys([arm for arm in claimed if arm in self.arms] or self.arms))[:CURVE_ARMS]
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        return load(self.table("predictions"), self.judge)
 
     @cached_property
     def text(self) -> dict[str, Any]:
@@ -56,6 +62,8 @@ class Trial:
         card = self.cohort.card
         found = ["Synthetic data: these are generated phantoms, and say nothing about patients."] * card["synthetic"]
         found += [remark for remark in card["remarks"] if remark.startswith(("Subset", "Leak"))]
+        if crossing := int((self.cohort.cases.groupby("image_hash")["split"].nunique() > 1).sum()):
+            found.append(f"Leakage: {crossing:,} identical images are in more than one split.")
         found += [f"Stand-in model: {text}." for text in dict.fromkeys(self._stand_ins())]
         if (seeds := len(self.params["train"]["seeds"])) < 5:
             found.append(f"Provisional: {seeds} seed{'s' * (seeds > 1)}, where 5 are advised.")
@@ -99,8 +107,7 @@ class Trial:
         return Html(verdicts.estimates_section(self.evaluation))
 
     def curves(self) -> Html:
-        settings = JudgeSettings.model_validate(self.params["judge"])
-        return Html(curves_section(self.table("predictions"), settings, self.headline_arms))
+        return Html(curves_section(self.predictions, self.judge, self.headline_arms))
 
     def published(self) -> Html:
         """The paper's figures beside ours. A profile lists them only where the data set is the same."""

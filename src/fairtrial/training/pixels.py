@@ -34,7 +34,9 @@ class Pixels:
     statistics: tuple[Colour, Colour]  # mean and SD per channel, on the 0-1 scale
 
     def __post_init__(self) -> None:
-        self.mean, self.sd = (to_device(np.array(values, np.float32)).view(3, 1, 1) for values in self.statistics)
+        # Repeated along a row of pixels: a broadcast over 3 innermost values is several times slower.
+        mean, sd = (np.tile(np.array(values, np.float32), self.size) for values in self.statistics)
+        self.gain, self.shift = to_device(1 / sd), to_device(-mean / sd)
         self._ahead: dict[bytes, Future[Tensor]] = {}
 
     def prefetch(self, rows: np.ndarray) -> None:
@@ -48,10 +50,11 @@ class Pixels:
         """(batch, 3, size, size), channels last in memory."""
         ahead = self._ahead.pop(rows.tobytes(), None)
         stored = ahead.result() if ahead else _pinned(self.images[rows])
-        images = self.resize(stored.to(device(), non_blocking=True).permute(0, 3, 1, 2) / 255)
+        stored = stored.to(device(), non_blocking=True)
         if augment and rng:
-            images = augmented(images, augment, rng)
-        return self.normalise(images)
+            flip(stored, augment, rng)
+        images = self.resize(stored.float().div_(255).permute(0, 3, 1, 2))
+        return self.normalise(augmented(images, augment, rng) if augment and rng else images)
 
     def resize(self, images: Tensor) -> Tensor:
         if images.shape[-1] == self.size:
@@ -59,7 +62,15 @@ class Pixels:
         return F.interpolate(images, self.size, mode="bilinear", antialias=True)
 
     def normalise(self, images: Tensor) -> Tensor:
-        return ((images - self.mean) / self.sd).contiguous(memory_format=torch.channels_last)
+        rows = torch.addcmul(self.shift, images.permute(0, 2, 3, 1).flatten(2), self.gain)
+        return rows.unflatten(2, (-1, 3)).permute(0, 3, 1, 2).contiguous(memory_format=torch.channels_last)
+
+
+def flip(images: Tensor, settings: Augment, rng: np.random.Generator) -> None:
+    """Mirror about half of (batch, height, width, 3) along each axis, in place and while they are still bytes."""
+    for axis in {"none": (), "horizontal": (2,), "both": (2, 1)}[settings.flip]:
+        chosen = to_device(np.flatnonzero(rng.random(len(images)) < 0.5))
+        images.index_copy_(0, chosen, images.index_select(0, chosen).flip(axis))
 
 
 def augmented(images: Tensor, settings: Augment, rng: np.random.Generator) -> Tensor:
@@ -69,8 +80,6 @@ def augmented(images: Tensor, settings: Augment, rng: np.random.Generator) -> Te
     def per_image(values: np.ndarray) -> Tensor:
         return to_device(values).view(count, 1, 1, 1)
 
-    for axis in {"none": (), "horizontal": (3,), "both": (3, 2)}[settings.flip]:
-        images = torch.where(per_image(rng.random(count) < 0.5), images.flip(axis), images)
     if settings.rotate or settings.crop < 1:
         turn = np.radians(rng.uniform(-settings.rotate, settings.rotate, count))
         side = np.sqrt(rng.uniform(settings.crop, 1, count))

@@ -29,7 +29,7 @@ def plan(kind: type[A], train: Train, where: str) -> list[Cell[A]]:
     for (condition, shared), (arm, own) in product((train.conditions or {"": {}}).items(), train.arms.items()):
         place = f"{where} (arm {arm}{f', condition {condition}' if condition else ''})"
         values = merge(merge(train.settings, shared), own)
-        sweep = parse(Sweep | None, values.pop("sweep", None), f"{place}.sweep")  # type: ignore[arg-type]
+        sweep = parse(Sweep | None, values.pop("sweep", None), f"{place}.sweep")
         candidates = {label: parse(kind, merge(values, change), place) for label, change in _grid(sweep).items()}
         if sweep and sweep.by in GROUP_CRITERIA and any(one.attribute is None for one in candidates.values()):
             raise UserError(f"{place}: a sweep by {sweep.by} needs an `attribute`")

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
@@ -27,7 +28,8 @@ class Study(Generic[A]):
 
     @property
     def code(self) -> str:
-        return digest(code_digest(Path(inspect.getfile(self.run))), code_digest(Path(__file__)))
+        function = self.run.func if isinstance(self.run, partial) else self.run
+        return digest(code_digest(Path(inspect.getfile(function))), code_digest(Path(__file__)))
 
 
 @dataclass(frozen=True)

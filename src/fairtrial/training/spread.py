@@ -46,7 +46,7 @@ def fill_store(study: Study, train: Train, cohort: Path) -> None:
             for rank, place in enumerate(missing)
         }
         print(f"runs: {len(every) - len(missing)} stored, {len(missing)} sent to workers", flush=True)
-        for future in tqdm(as_completed(futures), study.name, len(futures), unit="run", smoothing=0):
+        for future in tqdm(as_completed(futures, loop=client.loop), study.name, len(futures), unit="run", smoothing=0):
             work = every[futures[future]]
             try:
                 future.result()
@@ -95,7 +95,7 @@ def _scheduler_options() -> dict[str, Any]:
 
 def worker_environments() -> list[dict[str, str]]:
     """One for each local worker: its own GPU, or else its share of the cores."""
-    if (setting := os.environ["FAIRTRIAL_WORKERS"]) == "gpus":
+    if os.environ["FAIRTRIAL_WORKERS"] == "gpus":
         if not (count := torch.cuda.device_count()):
             raise UserError("FAIRTRIAL_WORKERS=gpus, but torch sees no CUDA device")
         visible = (os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))).split(",")

@@ -19,7 +19,8 @@ def read_eyepacs(folder: Folder, settings: Retinopathy) -> Source:
     tables = {"train": folder.require("trainLabels.csv", "trainLabels15.csv")}
     if settings.official_split:
         tables["test"] = folder.require("retinopathy_solution.csv", "testLabels15.csv")
-    parts, members = [], {}
+    parts = []
+    members: dict[str, tuple[zipfile.ZipFile, str]] = {}
     for split, path in tables.items():
         part = _grades(path, "image", "level")
         patient = part["case"].str.extract(r"^(.+)_(?:left|right)$")[0]

@@ -87,12 +87,12 @@ def embedding_layer(mlp: nn.Sequential, settings: Experts) -> Mixture | Plain:
     mlp = copy.deepcopy(mlp).requires_grad_(True)
     if settings.relu:
         mlp[1] = nn.ReLU()
-    width = mlp[0].weight.shape[1]  # type: ignore[index]
+    hidden, width = mlp.state_dict()["0.weight"].shape
     experts = [copy.deepcopy(mlp) for _ in range(settings.count)]
     mixture = Mixture(_mlp(width, width // 4, settings.count, nn.ReLU()), experts, settings.top, settings)
     if not settings.dense:
         return mixture
-    dense, hidden = _as_large_as(mixture, width, mlp[1]), len(mlp[0].weight)  # type: ignore[arg-type]
+    dense = _as_large_as(mixture, width, mlp[1])
     state, old = dense.state_dict(), mlp.state_dict()
     # The added units start with no output, so that the layer starts as the pretrained MLP.
     state["0.weight"][:hidden], state["0.bias"][:hidden] = old["0.weight"], old["0.bias"]

@@ -38,8 +38,8 @@ def log_routing(log: Log, model: Clip, data: Data, groups: Groups) -> None:
     members = {name: codes == code for code, name in enumerate(groups.names) if (codes == code).any()}
     for layer, (routing, pooled) in _routings(model, data).items():
         weights, chosen, kept = (tensor.numpy() for tensor in (routing.weights, routing.chosen, routing.kept))
-        dropped = ~kept.any(2)  # (cases, tokens): no expert had room
-        crowded = (chosen & ~kept).any(2)  # at least one had none
+        dropped = kept.sum(2) == 0  # (cases, tokens): no expert had room
+        crowded = kept.sum(2) < chosen.sum(2)  # at least one had none
         read = np.arange(len(codes)), pooled
         for name, inside in (members or {"all": np.ones(len(codes), bool)}).items():
             log.mechanism(layer, name, expert_load=weights[inside].sum((0, 1)) / weights[inside].sum())

@@ -27,21 +27,21 @@ PROBE_CASES = 5000
 
 def study(vectors: Mapping[str, Vectors]) -> Study[FedMme]:
     """The study, given each reporter's vectors for the cohort."""
-
-    def run(job: Job[FedMme]) -> Result:
-        federation, log = Federation(job, vectors), Log()
-        result = METHODS[job.settings.method](federation, log)
-        if job.settings.method not in ("pooled", "majority"):
-            _log_partition(federation, log)
-            result.about["owners"] = _owners(federation)
-        if job.settings.side.from_text:
-            result.about["text"] = vectors_of(job.settings.side, vectors).made_by
-        if job.settings.side.kind in ("reports", "image_encoder") and len(job.data.val):
-            _log_side_probe(federation, log)
-        return replace(result, log=log)
-
     advice = "lower `train.batch`, or the `batch` under `dafl`, `dense` or `fedisca`"
-    return Study("fedmme", FedMme, run, partial(text_digest, vectors=vectors), advice)
+    return Study("fedmme", FedMme, partial(run, vectors=vectors), partial(text_digest, vectors=vectors), advice)
+
+
+def run(job: Job[FedMme], vectors: Mapping[str, Vectors]) -> Result:
+    federation, log = Federation(job, vectors), Log()
+    result = METHODS[job.settings.method](federation, log)
+    if job.settings.method not in ("pooled", "majority"):
+        _log_partition(federation, log)
+        result.about["owners"] = _owners(federation)
+    if job.settings.side.from_text:
+        result.about["text"] = vectors_of(job.settings.side, vectors).made_by
+    if job.settings.side.kind in ("reports", "image_encoder") and len(job.data.val):
+        _log_side_probe(federation, log)
+    return replace(result, log=log)
 
 
 def _clients(federation: Federation, log: Log, *, weights: bool) -> list[Result]:

@@ -40,7 +40,7 @@ def latencies(models: list[nn.Module], images: Tensor) -> list[float]:
 
 def log_cost(log: Log, pruned: nn.Module, unpruned: nn.Module, images: Tensor) -> None:
     models = [pruned, unpruned]
-    costs = {
+    costs: dict[str, list[float]] = {
         "parameters": [count_parameters(model) for model in models],
         "macs": [macs(model, images[:1]) for model in models],
         "file_bytes": [len(save(weights_of(model, frozen_too=True))) for model in models],

@@ -37,7 +37,7 @@ def skewness(maps: Tensor) -> Tensor:
 @torch.no_grad()
 def score(network: Network, sites: list[Site], batches: Iterable[Tensor], settings: Scoring) -> dict[str, Scores]:
     """One pass over the images. Each map is reduced as it is made: only one number per image and unit is kept."""
-    skews: dict[str, list[np.ndarray]] = {site.name: [] for site in sites}
+    skews = {site.name: bytearray() for site in sites}  # many small arrays would pin the heap between the large ones
     levels: dict[str, Tensor | float] = dict.fromkeys(skews, 0.0)
 
     def see(name: str, maps: Tensor) -> None:
@@ -46,7 +46,7 @@ def score(network: Network, sites: list[Site], batches: Iterable[Tensor], settin
             maps = maps[:, :, :1]
         step = max(1, CHUNK // maps[0].numel()) if maps.is_cpu else len(maps)
         for part in maps.split(step):
-            skews[name].append(skewness(part.flatten(2)).cpu().numpy())
+            skews[name] += skewness(part.flatten(2)).cpu().numpy().tobytes()
             # A softmax map's mean is the same for every head.
             levels[name] += (part.amax(3).mean(2) if heads else part.abs().mean((2, 3))).double().sum(0)
 
@@ -55,15 +55,17 @@ def score(network: Network, sites: list[Site], batches: Iterable[Tensor], settin
             network.eval()(images)
 
     scores = {}
-    for name, parts in skews.items():
-        values = np.concatenate(parts)  # (images, units)
-        constant = np.isnan(values)
-        ignored = constant & ~constant.all(0) if settings.ignore_constant else np.zeros_like(constant)
-        median = np.nanmedian(np.where(ignored, np.nan, np.nan_to_num(values)), axis=0)
-        scores[name] = Scores(
-            median, constant.mean(0) >= 0.5, torch.as_tensor(levels[name]).cpu().numpy() / len(values)
-        )
+    for site in sites:
+        values = np.frombuffer(skews[site.name]).reshape(-1, site.units)  # (images, units)
+        medians = np.array([_median(unit, settings) for unit in values.T])
+        level = torch.as_tensor(levels[site.name]).cpu().numpy() / len(values)
+        scores[site.name] = Scores(medians, np.isnan(values).mean(0) >= 0.5, level)
     return scores
+
+
+def _median(skews: np.ndarray, settings: Scoring) -> float:
+    varying = skews[~np.isnan(skews)]
+    return float(np.median(varying if settings.ignore_constant and len(varying) else np.nan_to_num(skews)))
 
 
 def removal_count(scores: Scores, settings: Scoring) -> int:

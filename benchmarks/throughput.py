@@ -1,0 +1,59 @@
+"""The training loop against a bare forward, backward and optimiser step on a resident batch, for `small`'s models."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from timing import ROOT, in_turns
+
+from fairtrial import params, store
+from fairtrial.cli import rehearsal
+from fairtrial.cli.project import read_project
+from fairtrial.training import pixels
+from fairtrial.training.log import Log
+from fairtrial.training.loop import fit, make_optimiser
+from fairtrial.training.settings import Arm
+
+ARMS = [("fairmoe", "odir", "fairmoe"), ("skewprune", "vgg", "unpruned"), ("skewprune", "vit", "unpruned")]
+ARMS += [("fedmme", "blood", "fedmme"), ("fedmme", "rsna", "fedmme")]
+
+
+def share(settings: Arm, side: int) -> float:
+    arm = rehearsal.stand_in(settings, settings.train.batch)
+    steps = 20 if hasattr(arm, "network") else 6
+    task = rehearsal.untrained(arm, rehearsal.noise(arm, steps * arm.train.batch, side))
+    task = replace(task, after_epoch=None, gradient_norms=False)
+    schedule, rows, rng = (
+        arm.train.model_copy(update={"epochs": 1}),
+        task.rows[: arm.train.batch],
+        np.random.default_rng(0),
+    )
+    trained = [parameter for parameter in task.model.parameters() if parameter.requires_grad]
+    load = pixels.Pixels.__call__
+    resident = task.pixels(rows) if task.pixels else None
+    clip = getattr(task.model, "cached", None)
+    in_memory = {name: np.array(values) for name, values in (clip or {}).items()}
+
+    def bare() -> None:
+        pixels.Pixels.__call__ = lambda *_: resident
+        task.model.cached = in_memory
+        optimiser = make_optimiser(trained, schedule, steps)[0]
+        for _ in range(steps):
+            optimiser.zero_grad()
+            torch.stack([term.mean() for term in task.terms(rows, rng).values()]).sum().backward()
+            optimiser.step()
+        pixels.Pixels.__call__, task.model.cached = load, clip
+
+    task.model.train()
+    fastest, ours = in_turns(3, bare, lambda: fit(task, schedule, 0, Log(), "train"))
+    return fastest / ours
+
+
+if __name__ == "__main__":
+    project = read_project(params.load(ROOT / "profiles/small.yaml"))
+    for study, name, arm in ARMS:
+        trial, cells = project.trials[study, name]
+        settings = next(cell for cell in cells if cell.arm == arm).candidates[""]
+        with store.temporary():
+            found = share(settings, project.cohorts[trial.cohort].size)
+        print(f"{study}.{name}: {found:.0%} of the bare step's images per second", flush=True)

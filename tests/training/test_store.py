@@ -1,0 +1,68 @@
+import errno
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from helpers import fairtrial
+
+from fairtrial import layout, store
+from fairtrial.errors import UserError
+
+
+def entry(key, kind="runs"):
+    return store.Store(kind).once(key, lambda draft: (draft / "file").write_text(key))
+
+
+def test_an_entry_under_another_key_is_not_trusted():
+    entry("first").rename(store.root() / "runs/second")
+    assert (entry("second") / "file").read_text() == "second"
+
+
+def test_a_damaged_record_counts_as_missing_and_a_damaged_file_is_named():
+    records = store.Records("reports")
+    records.add({"a": b"one", "b": b"two"})
+    with closing(sqlite3.connect(records.path)) as db, db:
+        db.execute("UPDATE records SET value = ? WHERE key = 'a'", (b"onf",))
+    assert records.find("ab") == {"b": b"two"}
+    records.add({"a": b"one"})
+    assert records.find("a") == {"a": b"one"}
+    records.path.write_bytes(b"not a database" * 100)
+    with pytest.raises(UserError, match="fairtrial refill"):
+        records.find("a")
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "from fairtrial.arrays import create_array as c; write = lambda d: c(d / 'a.npy', 'f4', (10**6,))",
+        "from fairtrial.training.result import save_arrays as s; write = lambda d: s({'a': np.ones(10**6)}, d / 'a')",
+    ],
+)
+def test_a_disk_that_refuses_a_write_gives_a_message_and_no_entry(write):
+    script = f"""
+import resource, numpy as np
+from fairtrial import errors, store
+{write}
+resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5))
+with errors.exit_on_user_error():
+    store.Store("runs").once("key", write)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 2 and os.strerror(errno.EFBIG) in done.stderr and "Traceback" not in done.stderr
+    assert store.Store("runs").find("key") is None
+
+
+def test_prune_keeps_current_and_recently_used_entries(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (folder := layout.RUNS / "study/trial").mkdir(parents=True)
+    (folder / "runs.json").write_text(json.dumps({"runs": [{"key": "current"}]}))
+    for path in (entry("current"), entry("used"), entry("old"), entry("trunk", "activations")):
+        os.utime(path, (0, 0))
+    entry("used")
+    assert "Would remove 2 entries" in fairtrial("prune", "--dry-run")
+    assert "Removed 2 entries" in fairtrial("prune")
+    assert {path.name for path in store.root().glob("*/[!.]*")} == {"current", "used"}
