@@ -1,4 +1,4 @@
-"""A real `dvc repro` of a tiny profile in a scratch folder. The tests share it, and each leaves it up to date."""
+"""A real `dvc repro` of a tiny profile, from a built wheel. The tests share it, and each leaves it up to date."""
 
 import json
 import os
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager, suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +21,14 @@ from helpers import ROOT
 from PIL import Image
 
 from fairtrial import params
+from fairtrial.fingerprints import file_digest
 
 EYES = 30
-ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("FAIRTRIAL", "GIT_"))}
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("FAIRTRIAL", "GIT_", "AWS_"))}
 ENVIRONMENT |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "FAIRTRIAL_DEVICE": "cpu"}
+ENVIRONMENT |= {
+    f"GIT_{who}_{what}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+}
 
 
 def call(project, *command, check=True, **environment):
@@ -63,26 +68,32 @@ def stored_reports(project):
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
+def installed(tmp_path_factory):
+    """The package, built as a wheel and installed outside the checkout."""
+    folder, pip = tmp_path_factory.mktemp("installed"), [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+    call(ROOT, sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder)
+    call(folder, *pip, "install", "--no-deps", "--no-index", "--target", "site", *folder.glob("*.whl"))
+    ENVIRONMENT.update(PATH=f"{folder}/site/bin{os.pathsep}{ENVIRONMENT['PATH']}", PYTHONPATH=f"{folder}/site")
+    return folder / "site/fairtrial"
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, installed):
     """The project, killed once while describing and once while training, and the output of the run that finished it."""
     project = tmp_path_factory.mktemp("project")
-    for folder in ("src", "stages", "notebooks"):
-        shutil.copytree(ROOT / folder, project / folder)
-    (project / ".dvc").mkdir()
-    for file in ("dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
-        shutil.copy(ROOT / file, project / file)
+    call(project, "fairtrial", "init", ".")
+    assert (project / "src/fairtrial").resolve() == installed
     shutil.copy(ROOT / "tests/tiny.yaml", project / "params.yaml")
     (eyes := project / "data/raw/eyes").mkdir(parents=True)
-    (eyes / "train.csv").write_text("id_code,diagnosis\n" + "".join(f"eye{n},{n % 2}\n" for n in range(EYES)))
+    (eyes / "manifest.csv").write_text("image,label\n" + "".join(f"eye{n}.png,{n % 2}\n" for n in range(EYES)))
     for n, colour in enumerate(np.random.default_rng(0).integers(256, size=(EYES, 3)).tolist()):
         Image.new("RGB", (40, 32), tuple(colour)).save(eyes / f"eye{n}.png")
-    call(project, "git", "init", "--quiet")
 
     kill_once(project, "describe", lambda: stored_reports(project))
     kill_once(project, "train_skewprune", lambda: len(list(project.glob("data/store/runs/[!.]*"))) >= 3)
     output = call(project, "dvc", "repro")
     call(project, "git", "add", ".")
-    call(project, "git", "-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "--quiet", "-m", "tiny")
+    call(project, "git", "commit", "--quiet", "-m", "tiny")
     return project, output
 
 
@@ -94,12 +105,13 @@ def project(finished):
 @contextmanager
 def edited(project, file, old, new):
     path = project / file
-    text = path.read_text()
-    assert old in text
-    path.write_text(text.replace(old, new, 1))
+    content = path.read_bytes()
+    assert old.encode() in content
+    path.write_bytes(content.replace(old.encode(), new.encode(), 1))
     try:
         yield
     finally:
+        path.write_bytes(content)
         call(project, "git", "checkout", "--quiet", ".")
         call(project, "dvc", "checkout", "--quiet", "--force")
 
@@ -146,6 +158,10 @@ def test_a_changed_parameter_reruns_one_study_and_shows_in_the_metrics(project):
         assert "runs: 3 stored, 3 to train" in output
         changed = json.loads(call(project, "dvc", "metrics", "diff", "--json"))
         assert set(changed) - {"summary/metrics.json"} == {"results/skewprune/lesions/metrics.json"}
+        assert "scoring.share" in call(project, "dvc", "params", "diff", "HEAD")
+        plots = json.loads(call(project, "dvc", "plots", "diff", "HEAD", "--json").splitlines()[-1])["data"]
+        points = plots["results/skewprune/lesions/roc.csv"][0]["content"]["data"]["values"]
+        assert len({(point["rev"], point["arm"]) for point in points}) == 4
 
 
 def test_changed_code_retrains_one_study(project):
@@ -153,6 +169,112 @@ def test_changed_code_retrains_one_study(project):
         output = call(project, "dvc", "repro")
         assert ran(output) == {"summary", *(f"{verb}_fedmme@eyes" for verb in ("train", "judge", "report"))}
         assert "runs: 0 stored, 4 to train" in output
+
+
+def test_an_edited_row_image_or_method_is_seen(project):
+    for file, old, stage in (
+        ("data/raw/eyes/manifest.csv", "eye0.png,0", "fetch@eyes"),
+        ("data/raw/eyes/eye0.png", "IEND", "fetch@eyes"),
+        ("methods/logit_adjustment.py", "1.0", "train_skewprune@lesions"),
+    ):
+        with edited(project, file, old, old[:-1] + "1"):
+            assert stage in json.loads(call(project, "dvc", "status", "--json"))
+
+
+@pytest.fixture
+def s3():
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    address = "http://{}:{}".format(*server.get_host_and_port())
+    client = boto3.client("s3", "us-east-1", endpoint_url=address, aws_access_key_id="a", aws_secret_access_key="b")
+    client.create_bucket(Bucket="team")
+    keys = {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "AWS_DEFAULT_REGION": "us-east-1"}
+    yield address, client, keys | {"AWS_EC2_METADATA_DISABLED": "true", "no_proxy": "127.0.0.1"}
+    server.stop()
+
+
+def test_a_clone_gets_everything_from_s3_and_trains_only_a_new_seed(project, tmp_path, s3):
+    address, client, keys = s3
+    call(tmp_path, "git", "clone", "--quiet", project, clone := tmp_path / "clone")
+    call(clone, "fairtrial", "init", ".")
+    for folder in (project, clone):
+        call(folder, "dvc", "remote", "add", "--local", "--default", "--force", "team", "s3://team/trials")
+        call(folder, "dvc", "remote", "modify", "--local", "team", "endpointurl", address)
+    call(project, "dvc", "push", "--run-cache", **keys)
+    pushed = {item["ETag"].strip('"') for item in client.list_objects_v2(Bucket="team")["Contents"]}
+    assert file_digest(project / "summary/index.html", "md5") in pushed
+    assert not pushed & {file_digest(file, "md5") for file in project.glob("data/raw/eyes/*")}
+
+    call(clone, "dvc", "pull", **keys)
+    call(clone, "fairtrial", "refill")
+    for file in (*project.glob("results/*/*/*.*"), *project.glob("summary/*"), *project.glob("data/models/*/*/*")):
+        assert (clone / file.relative_to(project)).read_bytes() == file.read_bytes()
+    assert not ran(call(clone, "dvc", "repro", "--allow-missing")) and not (clone / "data/raw").exists()
+
+    output = call(clone, "dvc", "exp", "run", "--allow-missing", "-S", "fedmme.eyes.train.seeds=[0, 1, 2]")
+    assert ran(output) == {"summary", *(f"{verb}_fedmme@eyes" for verb in ("train", "judge", "report"))}
+    assert "runs: 4 stored, 2 to train" in output
+    call(clone, "git", "commit", "--quiet", "--all", "-m", "a third seed")
+    assert "seeds" in call(clone, "dvc", "params", "diff", "HEAD~", "HEAD")
+    assert "fedmme/eyes/metrics.json" in call(clone, "dvc", "metrics", "diff", "HEAD~", "HEAD")
+
+
+def test_a_folder_remote_carries_the_run_cache(project, tmp_path):
+    """A result that no commit's lock file names is still not computed twice."""
+    call(tmp_path, "git", "clone", "--quiet", project, clone := tmp_path / "clone")
+    call(clone, "fairtrial", "init", ".")
+    for folder in (project, clone):
+        call(folder, "dvc", "remote", "add", "--local", "--default", "--force", "team", tmp_path / "remote")
+    call(project, "dvc", "push", "--run-cache")
+    (clone / "dvc.lock").unlink()
+    output = call(clone, "dvc", "repro", "--pull", "train_fairmoe")
+    assert "is cached" in output and not ran(output)
+
+
+def test_the_pages_fit_a_laptop_and_a_phone_and_fetch_nothing(project, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    browser = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    if not browser and not os.environ.get("CI"):
+        pytest.skip("needs chromium on PATH, or CHROMIUM")
+    table = project / "data/runs/fairmoe/lesions/predictions.parquet"
+    call(tmp_path, "fairtrial", "audit", table, "--compare", "fairmoe:clip", "--resamples", "100", "--out", ".")
+    pages = [project / "summary/index.html", tmp_path / "report.html", *project.glob("results/*/*/report.html")]
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=browser) as chromium:
+        tab, requests = chromium.new_context(offline=True).new_page(), []
+        tab.on("request", lambda request: requests.append(request.url))
+        for page, width in product(pages, (1280, 375)):
+            tab.set_viewport_size({"width": width, "height": 800})
+            tab.goto(page.as_uri())
+            assert tab.evaluate(FAULTS) == [], (page, width)
+    assert len(pages) == 5 and not [url for url in requests if not url.startswith(("file:", "data:"))]
+
+
+FAULTS = """() => {
+    document.querySelectorAll("details").forEach(one => one.open = true);
+    const all = selector => [...document.querySelectorAll(selector)];
+    const spills = one => one.getBoundingClientRect().right > innerWidth + 1 && !one.closest(".scroll");
+    const overflows = cell => cell.scrollWidth > cell.clientWidth + 1;
+    return [
+        ...all("main *").filter(spills).map(one => `beyond the page: ${one.outerHTML.slice(0, 80)}`),
+        ...all("td, th").filter(overflows).map(one => `overlaps its neighbour: ${one.textContent}`),
+        ...all("img").filter(one => !one.naturalWidth).map(one => `broken: ${one.alt}`),
+        ...all("h2").filter(one => !one.nextElementSibling?.innerText.trim()).map(one => `empty: ${one.textContent}`),
+        ...document.body.innerText.match(/Traceback|\\w+Warning|import \\w|show\\(|\\bnan\\b/g) ?? [],
+    ];
+}"""
+
+
+def test_the_exports_hold_the_verdicts(project):
+    folder = project / "results/skewprune/lesions"
+    claim = json.loads((folder / "metrics.json").read_text())["claims"]["accuracy"]
+    for name in ("claims.md", "claims.tex"):
+        assert re.search(rf"\{claim['difference']:+z.3f} \(.*{claim['verdict']}", (folder / "paper" / name).read_text())
+    assert "3 paired seeds" in (methods := (folder / "paper/methods.txt").read_text()) and "Synthetic" in methods
+    assert (folder / "paper/forest.pdf").read_bytes().startswith(b"%PDF") and list(folder.glob("paper/*roc*.svg"))
 
 
 def test_a_mistake_stops_the_first_stage_before_it_trains(project):

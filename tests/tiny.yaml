@@ -6,7 +6,7 @@ downloads: {}
 phantoms:
   lesions: {subjects: 90, size: 64, signal: 5}
 cohorts:
-  eyes: {reader: aptos, dataset: eyes, size: 32, split: {val: 0.1, test: 0.3}}
+  eyes: {reader: manifest, dataset: eyes, size: 32, split: {val: 0.1, test: 0.3}}
 text:
   eyes:
     reporters:
