@@ -15,7 +15,7 @@ repro: install
 	.venv/bin/dvc repro
 
 test: install
-	.venv/bin/pytest
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	.venv/bin/ruff check .

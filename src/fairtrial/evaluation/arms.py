@@ -95,7 +95,9 @@ class Arms:
         accuracy = self._estimate(arm, self.quantities[Key("accuracy")])
         if accuracy.get("low", accuracy["value"]) > majority + 1e-9:
             return ""
-        return f"no better than the majority rate: {arm} has accuracy {accuracy['value']:.3f} against {majority:.3f}"
+        doubt = f", but it may be as low as {accuracy['low']:.3f}" if accuracy["value"] > majority + 1e-9 else ""
+        rates = f"{accuracy['value']:.3f} against {majority:.3f}"
+        return f"no better than the majority rate: {arm} has accuracy {rates}{doubt}"
 
     def _estimate(self, arm: str, quantity: Quantity) -> Row:
         if quantity.undefined:

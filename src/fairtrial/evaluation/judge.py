@@ -16,7 +16,7 @@ from fairtrial.evaluation.inference import holm
 from fairtrial.evaluation.metrics import DEFINITIONS, SCORE_METRICS
 from fairtrial.evaluation.predictions import Predictions, load
 from fairtrial.evaluation.quantities import Contrast, Key
-from fairtrial.evaluation.results import FORMAT, Evaluation, typed
+from fairtrial.evaluation.results import FORMAT, Evaluation, deciding, typed
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, Comparison, JudgeSettings
 from fairtrial.settings import suggest
 
@@ -154,9 +154,7 @@ def _headline(estimates: pd.DataFrame, comparisons: pd.DataFrame, claims: pd.Dat
 
     headline: dict[str, Any] = {"format": FORMAT, "claims": {}, "arms": {}}
     for claim in claims.itertuples():
-        rows = comparisons[comparisons.claim == claim.claim]
-        rows = rows[rows.verdict == claim.verdict] if (rows.verdict == claim.verdict).any() else rows
-        weakest = rows.sort_values("p", ascending=claim.verdict == "worse", kind="stable").iloc[0]
+        weakest = deciding(comparisons[comparisons.claim == claim.claim], claim.verdict).iloc[0]
         numbers = {name: scalar(weakest[name]) for name in ("difference", "low", "high", "p_holm")}
         headline["claims"][claim.claim] = {"verdict": claim.verdict, **numbers}
     claimed = comparisons.loc[comparisons.claim != "", ["arm", "control"]].to_numpy().ravel()

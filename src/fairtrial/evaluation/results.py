@@ -46,6 +46,12 @@ def typed(table: str, rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
     return frame.fillna(dict.fromkeys(_text_columns(table), "")).astype(kinds)
 
 
+def deciding(rows: pd.DataFrame, verdict: str) -> pd.DataFrame:
+    """The one of a claim's comparisons that sets its verdict: the clearest refutation, or else the weakest link."""
+    rows = rows[rows.verdict == verdict] if (rows.verdict == verdict).any() else rows
+    return rows.sort_values("p", ascending=verdict == "worse", kind="stable").head(1)
+
+
 def _text_columns(table: str) -> list[str]:
     return [name for name, kind in TABLES[table].items() if kind == "str"]
 

@@ -98,9 +98,9 @@ def over_seeds(values: pd.Series) -> Html:
         value = values.mean()
         return join([number(int(value) if value == np.rint(value) else value)])
     reach = stats.t.ppf(0.975, len(values) - 1) * values.sem()
-    return join(
-        [number(values.mean()), tag("small", f"{number(values.mean() - reach)} to {number(values.mean() + reach)}")]
-    )
+    counts = ((values >= 0) & (values % 1 == 0)).all()
+    low = max(values.mean() - reach, 0 if counts else -np.inf)
+    return join([number(values.mean()), tag("small", f"{number(low)} to {number(values.mean() + reach)}")])
 
 
 def values(trial: Trial, source: str, *names: str) -> Html:

@@ -113,6 +113,10 @@ def forest(trial: Trial) -> Figure:
     return figure
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def methods(trial: Trial) -> Iterator[str]:
     """The sentences of the methods paragraph."""
     cohort, train = trial.cohort, trial.params["train"]
@@ -126,7 +130,7 @@ def methods(trial: Trial) -> Iterator[str]:
     if cohort.cases.groupby("subject")["split"].nunique().max() == 1:
         yield "No subject id was in more than one split."
     conditions = f" under each of the conditions {', '.join(train['conditions'])}" if train.get("conditions") else ""
-    yield f"The arms {', '.join(trial.arms)} were each run with {seeds} paired seed{'s' * (seeds > 1)}{conditions}."
+    yield f"The arms {', '.join(trial.arms)} were each run with {_counted(seeds, 'paired seed')}{conditions}."
     first = next(run for run in trial.record["runs"] if run["arm"] == trial.headline_arms[0])
     settings, name = first["about"]["settings"], " ".join(filter(None, (first["arm"], first["condition"])))
     yield f"The arm {name} read {settings['size'] or cohort.images.shape[1]} px images."
@@ -142,14 +146,13 @@ def methods(trial: Trial) -> Iterator[str]:
             optimiser = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}[schedule["optimiser"]]
             kept = "last epoch" if schedule["select"] == "last" else f"epoch of best validation {schedule['select']}"
             yield (
-                f"{words} took {schedule['epochs']} epochs of {optimiser} (learning rate {schedule['rate']:g}, "
+                f"{words} took {_counted(schedule['epochs'], 'epoch')} of {optimiser} (learning rate {schedule['rate']:g}, "
                 f"schedule {schedule['decay']}, batch {schedule['batch']}), and the {kept} was kept."
             )
     yield (
         "Metrics were computed for each model on the test images and averaged over seeds. The 95% interval of a "
         f"difference adds its variance over seeds to its variance over {trial.judge.resamples:,} resamples of the test "
-        "subjects, with Welch-Satterthwaite degrees of freedom. The p-values of the "
-        f"{trial.evaluation.comparisons['p_holm'].notna().sum()} comparisons that were declared as claims and could be "
-        "tested were corrected by Holm's method."
+        "subjects, with Welch-Satterthwaite degrees of freedom. Holm's correction was applied across the claims, which "
+        f"held {_counted(trial.evaluation.comparisons['p_holm'].notna().sum(), 'testable comparison')}."
     )
     yield from trial.caveats()

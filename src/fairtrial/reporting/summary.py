@@ -6,11 +6,14 @@ from pathlib import Path
 from fairtrial import layout
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.reporting.html import Html, bullets, grid, join, page, tag
-from fairtrial.reporting.verdicts import claims_section
+from fairtrial.reporting.verdicts import claim_lines, claims_section
+
+LIMITED = "Trials with stand-in models, subsets, leaks or few seeds say so under their headings below."
 
 
 def write_summary(profile: str, trials: list[tuple[str, str]], out: Path) -> None:
-    sections, lines, synthetic = [], [], []
+    sections, notices = [], []
+    lines: list[list[Html]] = []
     verdicts: dict[str, dict[str, dict[str, str]]] = {}
     for study, name in trials:
         folder, title = layout.RESULTS / study / name, f"{layout.STUDIES[study]}: {name}"
@@ -18,14 +21,14 @@ def write_summary(profile: str, trials: list[tuple[str, str]], out: Path) -> Non
         verdicts.setdefault(study, {})[name] = dict(
             zip(evaluation.claims["claim"], evaluation.claims["verdict"], strict=True)
         )
-        for claim in evaluation.claims.itertuples():
-            badge = tag("span", claim.verdict, css=f"badge {claim.verdict}")
-            lines.append([join([tag("a", title, href=f"#{study}-{name}"), ". ", claim.statement]), badge])
-        synthetic += [caveat for caveat in caveats if caveat.startswith("Synthetic")]
-        link = tag("p", tag("a", "Full report", href=f"../{folder.as_posix()}/report.html"))
+        report = f"../{folder.as_posix()}/report.html"
+        lines += claim_lines(evaluation, tag("a", f"{title}.", href=report))
+        notices += [text if text.startswith("Synthetic") else LIMITED for text in caveats]
+        link = tag("p", tag("a", "Full report", href=report))
         heading = tag("h2", title, id=f"{study}-{name}")
         sections += [heading, link, bullets(caveats, "warnings"), Html(claims_section(evaluation))]
     out.mkdir(parents=True, exist_ok=True)
-    body = join([bullets(synthetic, "warnings"), grid(["Claim", "Verdict"], lines, []), *sections])
+    overview = grid(["Claim", "", "Difference (95% interval)", "Verdict"], lines, [2], "forest")
+    body = join([bullets(notices, "warnings"), overview, *sections])
     (out / "index.html").write_text(page(f"fairtrial: the {profile} profile", body), encoding="utf-8")
     (out / "metrics.json").write_text(json.dumps({"profile": profile, **verdicts}, indent=2) + "\n")

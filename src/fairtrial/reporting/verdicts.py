@@ -1,11 +1,12 @@
 """An evaluation as HTML: its claims, its comparisons and its estimates."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from fairtrial.evaluation.metrics import DEFINITIONS
-from fairtrial.evaluation.results import Evaluation
+from fairtrial.evaluation.results import Evaluation, deciding
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS
 from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, grid, join, number, tag
 
@@ -68,6 +69,23 @@ def claims_section(evaluation: Evaluation) -> str:
             )
         )
     return fragment(*cards, tag("p", _READING, css="muted"))
+
+
+def claim_lines(evaluation: Evaluation, heading: Html) -> Iterator[list[Html]]:
+    """For each claim: itself, the effect that decides it, and its verdict in a sentence with the kinds of warning."""
+    for claim in evaluation.claims.itertuples():
+        rows = evaluation.comparisons[evaluation.comparisons.claim == claim.claim]
+        row = next(deciding(rows, claim.verdict).itertuples())
+        what = " ".join(filter(None, (row.metric, row.attribute, row.group, row.condition)))
+        among = f", the deciding one of {len(rows)}" * (len(rows) > 1)
+        reach = rows.loc[[row.Index], ["difference", "low", "high", "margin"]].abs().max(axis=None)
+        kinds = ", ".join(dict.fromkeys(text.partition(":")[0] for text in claim.warnings.split("; ") if text))
+        yield [
+            join([heading, " ", claim.statement]),
+            join([_bar(row, reach), tag("small", f"{what}, {row.arm} minus {row.control}{among}")]),
+            _effect(row),
+            join([_badge(claim.verdict), tag("small", _SENTENCES[claim.verdict]), tag("small", kinds, css="caution")]),
+        ]
 
 
 def comparisons_section(evaluation: Evaluation) -> str:

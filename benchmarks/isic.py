@@ -1,0 +1,60 @@
+"""Two checks on real ISIC images: what the skewness rule selects in a pretrained ViT-B/16, and our ITA against others'."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairtrial import store
+from fairtrial.cohorts import tone
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.prepare import prepare
+from fairtrial.cohorts.settings import Isic
+from fairtrial.studies.skewprune.networks import Network
+from fairtrial.studies.skewprune.scoring import score
+from fairtrial.studies.skewprune.settings import Scoring, Vit
+from fairtrial.training.loop import batches
+from fairtrial.training.pixels import Pixels
+
+VIT = {"model": "google/vit-base-patch16-224", "revision": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3"}
+
+
+def selected(cohort: Cohort) -> None:
+    network = Network(Vit(family="vit", weights=VIT), 8, 224)
+    pixels = Pixels(cohort.images, 224, network.statistics)
+    rows = np.random.default_rng(0).permutation(len(cohort.cases))
+    for kind, count in (("heads", 24), ("patches", 400)):
+        if kind == "patches":
+            network.model = network.model.patch_embed  # nothing later is scored
+        scores = score(network, network.of_kind(kind), map(pixels, batches(rows[:count], 8)), Scoring())
+        values = np.concatenate([one.skewness for one in scores.values()])
+        print(f"{kind}: {(values <= 0).sum()} of {len(values)} selected, on {min(count, len(rows))} images")
+
+
+def agreement(cohort: Cohort, published: pd.Series) -> None:
+    cases = cohort.cases.assign(published=cohort.cases["case"].map(published))
+    for name in tone.ESTIMATORS:
+        ours, theirs = cases[[f"ita_{name}", "published"]].dropna().T.to_numpy()
+        print(
+            f"{name}, {len(ours)} images: mean {ours.mean():.0f} (SD {ours.std():.0f}) against {theirs.mean():.0f} "
+            f"(SD {theirs.std():.1f}); rank correlation {pd.Series(ours).corr(pd.Series(theirs), 'spearman'):.2f}; "
+            f"up to 41 degrees: {(ours <= 41).sum()} against {(theirs <= 41).sum()}"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="ISIC 2019")
+    parser.add_argument("--published", type=Path, help="Kalb et al.'s metadata.csv, with the ITA of HAM10000")
+    options = parser.parse_args()
+    caps = {"train": 300, "val": 50, "test": 50}
+    settings = Isic(reader="isic2019", dataset="isic", missing_images="skip", max_subjects=caps, tone={})
+    with store.temporary() as scratch:
+        prepare(settings, options.folder, scratch / "isic")
+        selected(cohort := Cohort.read(scratch / "isic"))
+        if options.published:
+            agreement(
+                cohort,
+                pd.read_csv(options.published, index_col="image")["estimated_ita"].rename(lambda name: Path(name).stem),
+            )

@@ -1,0 +1,98 @@
+"""One seed of a `small` trial against the usual way, in a project that has finished `small`.
+
+The usual way is a process per run, a torchvision DataLoader over image files, and nothing shared between runs. Models,
+steps, threads and ready-made reports are the same. Our time includes decoding each file once.
+"""
+
+import argparse
+import resource
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from timing import in_fresh_process
+
+from fairtrial import layout, params, store
+from fairtrial.cohorts.cohort import Cohort
+
+
+class Files:
+    """Stands in for a cohort's array, and reads each batch from files."""
+
+    def __init__(self, folder: Path, side: int) -> None:
+        from torchvision import datasets, transforms
+
+        steps = transforms.Compose([transforms.Resize(side), transforms.CenterCrop(side), transforms.PILToTensor()])
+        self.dataset = datasets.ImageFolder(folder, steps)
+        self.shape = (len(self.dataset), side, side, 3)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        from torch.utils.data import DataLoader
+
+        images, _ = next(iter(DataLoader(self.dataset, batch_sampler=[np.atleast_1d(rows).tolist()])))
+        return images.permute(0, 2, 3, 1).numpy()[slice(None) if np.ndim(rows) else 0]
+
+
+def run(name: str, trial: str, folder: Path, rows: np.ndarray, only: str | None) -> None:
+    """All arms our way, or else `only` that arm the usual way."""
+    from importlib import import_module
+
+    from torch import nn
+
+    from fairtrial.text.files import Vectors
+    from fairtrial.training import resnet
+    from fairtrial.training.executor import execute
+    from fairtrial.training.settings import Train
+
+    own, module = params.read(f"{name}.{trial}", dict), import_module(f"fairtrial.studies.{name}.study")
+    whole = Cohort.read(layout.COHORTS / own["cohort"])
+    train, files = own["train"] | {"seeds": [0], "keep": []}, Files(folder, whole.images.shape[1])
+    if name == "fedmme":
+        made = Vectors.read(layout.VECTORS / own["cohort"] / "describe.safetensors")
+        study = module.study({"describe": Vectors(made.distinct, made.index[rows], made.keys)})
+    else:
+        study = module.STUDY
+    if only:
+        train["arms"] = {only: train["arms"][only]}
+        resnet._Conv3x3.forward = nn.Conv2d.forward
+        if name == "fairmoe":
+            module.Clip.cache_trunks = lambda *_: None
+    cohort = Cohort(
+        files if only else files[np.arange(len(rows))], whole.cases.iloc[rows].reset_index(drop=True), whole.card
+    )
+    with store.temporary() as scratch:
+        execute(study, Train(**train), cohort, scratch, scratch)
+
+
+def cpu_seconds(*arguments: object) -> float:
+    def spent() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    before = spent()
+    in_fresh_process(run, *arguments)
+    return spent() - before
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=layout.STUDIES)
+    parser.add_argument("trial")
+    parser.add_argument("--share", type=float, default=1, help="of the cases")
+    options = parser.parse_args()
+    own = params.read(f"{options.study}.{options.trial}", dict)
+    cohort = Cohort.read(layout.COHORTS / own["cohort"])
+    rows = np.sort(cohort.cases.groupby("split").sample(frac=options.share, random_state=0).index)
+    with store.temporary() as scratch:
+        (scratch / "all").mkdir()
+        for place, row in enumerate(rows):  # already at the cohort's size, which favours the usual way
+            Image.fromarray(np.array(cohort.images[row])).save(scratch / f"all/{place:06d}.jpg", quality=95)
+        arguments = options.study, options.trial, scratch, rows
+        ours = cpu_seconds(*arguments, None)
+        usual = sum(cpu_seconds(*arguments, arm) for arm in own["train"]["arms"])
+    print(
+        f"{options.study}.{options.trial}, {len(rows)} cases: usual {usual:.0f} CPU s, ours {ours:.0f}, {usual / ours:.1f}x"
+    )
+
+
+if __name__ == "__main__":
+    main()

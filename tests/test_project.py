@@ -1,0 +1,118 @@
+"""`check`, `plan` and `init`, and the `paper` profile."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, fairtrial
+from PIL import Image
+
+from fairtrial import layout, params
+from fairtrial.cli import rehearsal
+from fairtrial.cli.project import read_project
+from fairtrial.cohorts.phantoms import generate
+from fairtrial.cohorts.settings import Phantoms
+from fairtrial.errors import UserError
+from fairtrial.fingerprints import digest
+from fairtrial.studies.skewprune.study import STUDY
+from fairtrial.training.loop import Learner
+from fairtrial.training.plan import merge
+from fairtrial.training.trial import train_trial
+
+
+@pytest.fixture
+def tiny(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (eyes := Path("data/raw/eyes")).mkdir(parents=True)
+    (eyes / "manifest.csv").write_text("image,label\n" + "".join(f"{n}.png,{n % 2}\n" for n in range(20)))
+    for n in range(20):
+        Image.new("L", (8, 8), n).save(eyes / f"{n}.png")
+    shutil.copy(ROOT / "tests/tiny.yaml", layout.PARAMS)
+    return eyes
+
+
+def change(old, new):
+    assert old in (text := layout.PARAMS.read_text())
+    layout.PARAMS.write_text(text.replace(old, new, 1))
+
+
+def test_check_shows_the_data_cards(tiny):
+    output = fairtrial("check")
+    assert re.search(r"Cohort eyes\n.*\n +all +12 +2 +6 +6\n", output) and "Too few test subjects" in output
+    assert "No problem found: 2 cohorts, 3 trials, 14 runs." in output
+
+
+def test_check_lists_problems_of_params_data_weights_and_credentials_together(tiny, monkeypatch):
+    for name in ("KAGGLE_API_TOKEN", "KAGGLE_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("HOME", "KAGGLE_CONFIG_DIR"):
+        monkeypatch.setenv(name, str(tiny))
+    (tiny / "3.png").write_text("broken")
+    change("tune: {epochs", "tune: {epocs")
+    change("downloads: {}", "downloads: {rsna: [{name: a.zip, kaggle_competition: b}]}")
+    change("sentence-transformers/all-MiniLM-L6-v2", "./absent")
+    change("    reporters:\n", "    reporters:\n      served: {engine: server, model: m, prompt: p}\n")
+    with pytest.raises(UserError) as error:
+        fairtrial("check")
+    for part in ("'epocs'", "manifest.csv, row 5", "no Kaggle token", "absent do not exist", "FAIRTRIAL_ENDPOINT"):
+        assert part in str(error.value)
+
+
+def test_plan_counts_stored_runs_and_times_only_the_others(tiny):
+    generate(params.read("phantoms.lesions", Phantoms), layout.COHORTS / "lesions")
+    change("seeds: [0, 1, 2]", "seeds: [0]")
+    train_trial(STUDY, "lesions")
+    change("seeds: [0]", "seeds: [0, 5]")
+    change("train: {epochs: 2, batch: 32}", "train: {epochs: 20000, batch: 32}")
+    output = fairtrial("plan", "--runs")
+    assert re.search(r"skewprune\.lesions +unpruned +2 +1 ", output) and "12 runs, of which 2 are stored" in output
+    assert float(re.search(r"about ([\d.]+) hours", output)[1]) > 0
+
+
+def test_init_updates_its_own_files_and_keeps_the_users(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fairtrial("init", ".")
+    change("seeds: [0, 1,", "seeds: [9, 1,")
+    Path("dvc.yaml").write_text("older")
+    Path("stages/.version").write_text("older")
+    with pytest.raises(UserError, match="fairtrial init"):
+        fairtrial("check", "--params-only")
+    fairtrial("init", ".")
+    fairtrial("check", "--params-only")
+    assert Path("dvc.yaml").read_text() == (ROOT / "dvc.yaml").read_text()
+    assert Path("dvc.yaml.1.bak").read_text() == "older" and "[9, 1," in layout.PARAMS.read_text()
+    with pytest.raises(UserError, match="needs no init"):
+        fairtrial("init", ROOT)
+
+
+NARROW = {  # at the published depth; benchmarks/gpu_check.py builds the full widths
+    "fairmoe": {
+        "backbone": {
+            "width": 8,
+            "shape": {"vision_cfg": {"width": 8, "head_width": 8}, "text_cfg": {"width": 8, "heads": 1}},
+        }
+    },
+    "vgg11": {"network": {"width": 0.05}},
+    "vit_b16": {"network": {"width": 24}},
+    "fedmme": {"backbone": {"width": 0.05}},
+}
+
+
+@pytest.mark.parametrize("study", layout.STUDIES)
+def test_every_arm_of_the_paper_profile_builds_and_steps_without_data(study):
+    distinct = {}
+    for (name, trial), (_, cells) in read_project(params.load(ROOT / "profiles/paper.yaml")).trials.items():
+        for settings in (one for cell in cells for one in cell.candidates.values() if name == study):
+            values = merge(rehearsal.stand_in(settings, 2).model_dump(), NARROW.get(name) or NARROW[trial])
+            values = merge(values, {"attribute": values["attribute"] and "any", "train": {"precision": "float32"}})
+            unbuilt = ("partition", "method", "rounds", "vote", "dafl", "dense", "fedisca", "fairprune", "rule")
+            distinct[digest({key: values[key] for key in values if key not in unbuilt})] = type(settings)(**values)
+    assert len(distinct) > 10
+    for settings in distinct.values():
+        task = rehearsal.untrained(settings, rehearsal.noise(settings, 4, 64))
+        assert task.predict(task.rows[:2], 2).shape == (2, 2)
+        if getattr(settings, "objective", "") != "zero_shot":
+            learner = Learner(task, settings.train)
+            assert learner.learn(learner.terms(task.rows, np.random.default_rng(0))).isfinite().all()
