@@ -5,16 +5,13 @@ With --device cpu both sides are the CPU: that tries this script and the archite
 
 import argparse
 import os
+import runpy
 import sys
 import time
-from pathlib import Path
-
-sys.path[:0] = [str(Path(__file__).parents[1] / folder) for folder in ("src", "tests")]
 
 import numpy as np
 import torch
 from timing import ROOT
-from toys import ARMS, toy_study
 
 from fairtrial import devices, params, store
 from fairtrial.cli import rehearsal
@@ -31,6 +28,8 @@ from fairtrial.training.settings import Train
 PAPER_ARMS = [("fairmoe", "b16", "fairmoe"), ("fairmoe", "l14", "fairmoe"), ("skewprune", "vgg11", "skewprune")]
 PAPER_ARMS += [("skewprune", "vit_b16", "heads"), ("fedmme", "blood", "fedmme"), ("fedmme", "rsna", "fedmme")]
 TOLERANCE = 1e-3
+TOYS = runpy.run_path(str(ROOT / "tests/toys.py"))
+ARMS, toy_study = TOYS["ARMS"], TOYS["toy_study"]
 
 
 def use(device: str) -> None:
@@ -81,7 +80,9 @@ def main() -> None:
         for study, trial, arm in PAPER_ARMS:
             settings = next(cell for cell in project.trials[study, trial][1] if cell.arm == arm).candidates[""]
             if device == "cpu":  # most CPUs only emulate bfloat16
-                settings.train.__dict__["precision"] = "float32"
+                settings = settings.model_copy(
+                    update={"train": settings.train.model_copy(update={"precision": "float32"})}
+                )
             batch = 2 if device == "cpu" else settings.train.batch
             own = rehearsal.stand_in(settings, batch)
             task = rehearsal.untrained(own, rehearsal.noise(own, max(batch, 8), 224))

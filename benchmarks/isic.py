@@ -1,4 +1,4 @@
-"""Two checks on real ISIC images: what the skewness rule selects in a pretrained ViT-B/16, and our ITA against others'."""
+"""On real ISIC images: what the skewness rule selects in a pretrained ViT-B/16, and our ITA against others'."""
 
 import argparse
 from pathlib import Path

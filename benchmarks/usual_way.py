@@ -89,9 +89,7 @@ def main() -> None:
         arguments = options.study, options.trial, scratch, rows
         ours = cpu_seconds(*arguments, None)
         usual = sum(cpu_seconds(*arguments, arm) for arm in own["train"]["arms"])
-    print(
-        f"{options.study}.{options.trial}, {len(rows)} cases: usual {usual:.0f} CPU s, ours {ours:.0f}, {usual / ours:.1f}x"
-    )
+    print(f"{len(rows)} cases: the usual way {usual:.0f} CPU s, ours {ours:.0f}, {usual / ours:.1f}x")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,8 @@ def tiny(tmp_path, monkeypatch):
 
 
 def change(old, new):
-    assert old in (text := layout.PARAMS.read_text())
+    text = layout.PARAMS.read_text()
+    assert old in text
     layout.PARAMS.write_text(text.replace(old, new, 1))
 
 

@@ -16,8 +16,9 @@ FORMULA = r"('*[=+\-@\t\r])"
 
 
 def fold(text: str) -> str:
-    """The form in which `Female`, `female ` and `FEMALE`, or `1` and `1.0`, are one name."""
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", " ".join(unicodedata.normalize("NFC", text).casefold().split()))
+    """The form in which `Female`, `female ` and `FEMALE.`, or `1` and `1.0`, are one name."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$|([^\W\d])\.$", lambda found: found[1] or found[2], plain)
 
 
 def natural(text: str) -> list[tuple[str, int]]:

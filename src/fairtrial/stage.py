@@ -1,5 +1,6 @@
 """What every stage script shares: its arguments, its exit status, and dying with DVC."""
 
+import io
 import os
 import sys
 import threading
@@ -12,8 +13,15 @@ from fairtrial.errors import exit_on_user_error
 def run(main: Callable[..., None]) -> None:
     if parent := os.environ.get("FAIRTRIAL_PARENT"):
         die_with(int(parent))
+    tolerate_console()
     with exit_on_user_error():
         main(*sys.argv[1:])
+
+
+def tolerate_console() -> None:
+    """A console may lack the letters of a user's names."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def die_with(parent: int) -> None:

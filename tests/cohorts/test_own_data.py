@@ -64,6 +64,7 @@ def test_a_manifest_is_read(read, table):
         lambda t, raw: t.assign(image=t.image.str.removesuffix(".png")),
         lambda t, raw: t.assign(image=f"{raw}/" + t.image),
         lambda t, raw: t.assign(label=t.label.mask(t.index == 2, " YES"), sex=t.sex.mask(t.index == 0, "Female ")),
+        lambda t, raw: t.assign(label=t.label.mask(t.index == 2, "yes."), sex=t.sex.mask(t.index == 0, "female.")),
         lambda t, raw: t.assign(age=t.age + ",0").rename(columns=str.title),
     ],
 )

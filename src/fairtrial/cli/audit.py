@@ -1,6 +1,5 @@
 """`fairtrial audit`: judge anyone's predictions."""
 
-import io
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -71,8 +70,6 @@ def audit(
     result.write(out)
     (out / "report.html").write_text(report, encoding="utf-8", errors="replace", newline="\n")
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack the letters of a group's name
     for notice in result.notices:
         print(f"note: {notice}", file=sys.stderr)
     warnings = "; ".join([*result.estimates.warnings.unique(), *result.claims.warnings]).split("; ")

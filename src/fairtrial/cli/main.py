@@ -12,6 +12,7 @@ from fairtrial.cli.prune import prune
 from fairtrial.cli.refill import refill
 from fairtrial.cli.use import use
 from fairtrial.errors import exit_on_user_error
+from fairtrial.stage import tolerate_console
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -26,5 +27,6 @@ for command in (init, use, check, plan, audit, predict, site, combine, refill, p
 
 
 def main() -> None:
+    tolerate_console()
     with exit_on_user_error():
         app()

@@ -85,6 +85,8 @@ def _relabel(cases: pd.DataFrame, classes: list[str], merged: dict[str, list[str
 
 
 def _present(cases: pd.DataFrame, settings: Prepared, raw: Path, remarks: list[str]) -> pd.DataFrame:
+    if cases.empty:
+        raise UserError(f"the table of labels in {raw} has no rows")
     absent = cases["file"] == ""
     if absent.all() or (absent.any() and settings.missing_images == "error"):
         fix = "" if absent.all() else ". Add them, or set `missing_images: skip` for this cohort"

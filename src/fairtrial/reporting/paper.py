@@ -145,8 +145,9 @@ def methods(trial: Trial) -> Iterator[str]:
         if schedule := settings.get(phase):
             optimiser = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}[schedule["optimiser"]]
             kept = "last epoch" if schedule["select"] == "last" else f"epoch of best validation {schedule['select']}"
+            epochs = _counted(schedule["epochs"], "epoch")
             yield (
-                f"{words} took {_counted(schedule['epochs'], 'epoch')} of {optimiser} (learning rate {schedule['rate']:g}, "
+                f"{words} took {epochs} of {optimiser} (learning rate {schedule['rate']:g}, "
                 f"schedule {schedule['decay']}, batch {schedule['batch']}), and the {kept} was kept."
             )
     yield (
