@@ -61,6 +61,18 @@ def test_check_lists_problems_of_params_data_weights_and_credentials_together(ti
         assert part in str(error.value)
 
 
+@pytest.mark.parametrize("parent", ["data/raw/eyes/scans", "methods"])
+def test_a_linked_subfolder_is_refused_as_dvc_would_miss_its_edits(tiny, parent):
+    elsewhere = tiny.rename("elsewhere").resolve()
+    tiny.symlink_to(elsewhere)
+    Path(parent).mkdir()
+    Path(parent, "file.png").symlink_to(elsewhere / "0.png")
+    fairtrial("check", "--params-only")  # DVC follows these two kinds of link
+    Path(parent, "more").symlink_to(ROOT / "methods")
+    with pytest.raises(UserError, match=f"{parent}/more links to a folder"):
+        fairtrial("check", "--params-only")
+
+
 def test_plan_counts_stored_runs_and_times_only_the_others(tiny):
     generate(params.read("phantoms.lesions", Phantoms), layout.COHORTS / "lesions")
     change("seeds: [0, 1, 2]", "seeds: [0]")

@@ -19,7 +19,7 @@ def check(
     from fairtrial.cli.project import read_project
 
     project = read_project(params.load())
-    project.problems += [*project.missing_folders(), *outdated()]
+    project.problems += [*project.missing_folders(), *project.linked_folders(), *outdated()]
     if not params_only:
         from fairtrial.cli.resources import check_resources
 

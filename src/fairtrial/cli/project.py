@@ -1,5 +1,6 @@
 """Validate the whole params file. This runs before every stage, so it imports no numerical library."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -72,6 +73,21 @@ class Project:
             for name, path in self.sections.folders.items()
             if not path.is_dir() and not (layout.CHECKSUMS / f"{name}.json").exists()
         ]
+
+    def linked_folders(self) -> list[str]:
+        """DVC hashes a linked file, but does not look into a linked subfolder: an edit there would rerun nothing."""
+        return [
+            f"{link} links to a folder, in which DVC would miss edits. Move or copy it here, or link each of its "
+            "files, as `cp -rs` does."
+            for folder in (*self.sections.folders.values(), Path("methods"))
+            for link in _links_to_folders(folder)
+        ]
+
+
+def _links_to_folders(folder: Path) -> Iterator[Path]:
+    for parent, names, _ in os.walk(folder):
+        names[:] = sorted(name for name in names if not name.startswith("."))  # hidden folders are never read
+        yield from filter(Path.is_symlink, (Path(parent, name) for name in names))
 
 
 def read_project(values: dict[str, Any]) -> Project:
