@@ -90,7 +90,7 @@ def main() -> None:
             count = sum(parameter.numel() for parameter in task.model.parameters())
             peak = f", peak {torch.cuda.max_memory_allocated() / 1e9:.1f} GB" if device != "cpu" else ""
             print(
-                f"{study}.{trial}: {count:,} parameters, batch {batch}, {batch / seconds:,.1f} images/s{peak}",
+                f"{study}.{trial}: {count:,} parameters, batch {batch}, {batch / seconds:,.2f} images/s{peak}",
                 flush=True,
             )
             del task

@@ -114,7 +114,7 @@ def forest(trial: Trial) -> Figure:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def methods(trial: Trial) -> Iterator[str]:
