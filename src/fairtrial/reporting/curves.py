@@ -109,5 +109,5 @@ def _panel(curves: dict[str, Curve], labels: tuple[str, str], caption: str, mark
             for curve, colour, dashes in zip(curves.values(), PALETTE, cycle(("-", "--", "-.")), strict=False)
         ]
         names = [name if len(name) <= 28 else f"{name[:17]}\u2026{name[-10:]}" for name in curves]
-        axes.legend(lines, names, loc="lower right", frameon=False, fontsize=8)
+        axes.legend(lines, names, loc="best" if marker else "lower right", frameon=False, fontsize=8)
         return figure(fig, caption)

@@ -19,7 +19,7 @@ _SENTENCES = {
 }
 _READING = (
     "Each bar is the 95% interval of arm minus control, the vertical line is no difference, and a shaded band is the "
-    "margin. Bars of one metric share a scale."
+    "margin, which must hold the 90% interval for equivalence. Bars of one metric share a scale."
 )
 
 
