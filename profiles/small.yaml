@@ -133,7 +133,7 @@ text:
       describe:
         engine: transformers
         weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
-        prompt: This is a chest X-ray. Describe the lungs in one sentence.
+        prompt: What does this X-ray show?
         max_new_tokens: 24
         tile: 192
         batch: 16
@@ -144,7 +144,7 @@ text:
       describe:
         engine: transformers
         weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
-        prompt: This is a photograph of a retina. Describe any spots or marks in one sentence.
+        prompt: What does this photograph of a retina show?
         max_new_tokens: 24
         tile: 192
         batch: 16
@@ -270,7 +270,7 @@ skewprune:
           comparisons:
             - {arm: patches_heads_frozen, control: random, metric: tpr, attribute: tone, group: lighter - darker, margin: 0.05}
 
-fedmme:
+fedmme:  # each batch size gives a client of average size 15 to 25 steps
   blood:
     cohort: blood
     train:
@@ -313,7 +313,7 @@ fedmme:
         partition: {clients: 5, alpha: 0.3, min_cases: 10}
         backbone:
           weights: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
-        train: {epochs: 5, batch: 64, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
+        train: {epochs: 5, batch: 32, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
       arms:
         fedmme: {side: {kind: reports}}
         ensemble: {}
@@ -344,7 +344,7 @@ fedmme:
         partition: {clients: 5, alpha: 0.3, min_cases: 6}
         backbone:
           weights: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
-        train: {epochs: 5, batch: 32, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
+        train: {epochs: 5, batch: 8, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
       arms:
         fedmme: {side: {kind: reports}}
         ensemble: {}
@@ -380,7 +380,7 @@ fedmme:
         partition: {clients: 5, alpha: 0.3, min_cases: 6}
         backbone:
           weights: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
-        train: {epochs: 5, batch: 32, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
+        train: {epochs: 5, batch: 16, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
       arms:
         fedmme: {side: {kind: reports}}
         ensemble: {}

@@ -102,7 +102,7 @@ def named_classes(texts: pd.Series, classes: list[str]) -> pd.Series:
 
 
 def reports(trial: Trial) -> Html:
-    labels = class_names(trial.cohort)
+    labels, side = class_names(trial.cohort), trial.cohort.images.shape[1]
     blocks: list[Html] = []
     for name, reporter in sorted(trial.text["reporters"].items()):
         made = read_reports(layout.REPORTS / trial.params["cohort"] / f"{name}.parquet")
@@ -111,7 +111,7 @@ def reports(trial: Trial) -> Html:
         common = made["text"].value_counts().head(8).rename_axis("commonest reports").rename("cases").reset_index()
         facts = [
             f"Prompt: {reporter['prompt']}" if "prompt" in reporter else "These reports were supplied with the cohort.",
-            f"{made['text'].nunique():,} distinct texts for {len(made):,} images of {trial.cohort.images.shape[1]} px.",
+            f"Distinct texts: {made['text'].nunique():,}, for {len(made):,} images of {side} px.",
             f"{(named != '').mean():.1%} name exactly one class, and {(named == labels.astype(str)).mean():.1%} name "
             f"the right one. The commonest class has {labels.value_counts(normalize=True).max():.1%} of cases.",
         ]
