@@ -97,20 +97,15 @@ def fedmme() -> None:
 
 def distillation() -> None:
     student = {"optimiser": "adam", "rate": 2e-3, "decay": "cosine"}
+    # The batch-norm term is weighted down: at the papers' weights, so few steps never reach the class term.
+    shared, generator = {"batch": 32, "student": student}, {"noise": 64, "channels": 16}
     change = {
-        "partition": {"kind": "iid", "clients": 3},
+        "partition": {"kind": "iid", "clients": 2},
         "backbone": {"name": "resnet10t"},
-        "dafl": {"epochs": 4, "steps": 50, "batch": 64, "noise": 64, "channels": 16, "student": student},
-        "dense": {
-            "epochs": 20,
-            "steps": 15,
-            "batch": 64,
-            "noise": 64,
-            "channels": 16,
-            "rate": 0.02,
-            "student": student,
-        },
-        "fedisca": {"epochs": 6, "steps": 60, "batch": 64, "rate": 0.1, "student": student},
+        "train": {"epochs": 10, "rate": 3e-3, "batch": 32},
+        "dafl": shared | generator | {"epochs": 4, "steps": 50},
+        "dense": shared | generator | {"epochs": 24, "steps": 30, "rate": 0.01, "batch_norm": 0.1},
+        "fedisca": shared | {"epochs": 4, "steps": 200, "rate": 0.1, "batch_norm": 0.1},
     }
     blood({name: {"method": name} for name in ("majority", "vote", "dafl", "dense", "fedisca")}, change)
 

@@ -36,8 +36,8 @@ def trial(phantoms: Phantoms, make: Callable[[Cohort], Any], train: Train, **jud
 def gap_found(seed: int, bias: float) -> bool:
     """Whether the interval of fine-tuned CLIP's AUC contrast between the tones leaves out 0."""
     settings = DEMO["fairmoe"]["lesions"]["train"]["settings"]
-    settings = settings | {"train": {"epochs": 2, "batch": 32, "rate": 1e-3, "decay": "cosine"}, "text": "prompts"}
-    phantoms = Phantoms(subjects=700, cases_per_subject=1, size=32, seed=seed, bias=bias)
+    settings = settings | {"train": {"epochs": 5, "batch": 32, "rate": 1e-3, "decay": "cosine"}, "text": "prompts"}
+    phantoms = Phantoms(subjects=1200, cases_per_subject=1, size=32, seed=seed, bias=bias)
     train = Train(seeds=[0, 1, 2], settings=settings, arms={"clip": {}})
     rows = trial(phantoms, lambda cohort: STUDY, train, attributes=["tone"]).estimates
     row = rows.query("metric == 'auc' and group == 'darker - lighter'").iloc[0]

@@ -199,6 +199,15 @@ def test_dense_losses_count_disagreement_only_where_top_classes_differ():
     assert {name: term.item() for name, term in terms.items()} == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("black_border", [False, True])
+def test_dense_shifts_its_images_and_adds_a_border_only_if_asked(black_border):
+    images = torch.arange(1.0, 65).view(1, 1, 8, 8)
+    seen = distil.shifted(images, np.random.default_rng(0), Dense(black_border=black_border))
+    assert seen.shape == images.shape and not seen.equal(images)
+    assert (seen.min() == 0) == black_border
+    assert seen.flatten().sort().values.equal(images.flatten()) != black_border
+
+
 def test_fedisca_losses():
     image = torch.tensor([[[[0.0, 3], [4, 0]]]])  # differences: 5 across, 5 down, 1 and 0 on the diagonals
     terms = distil.fedisca_terms(LOGITS, torch.tensor(2.0), image, torch.tensor([1, 0]), Fedisca())

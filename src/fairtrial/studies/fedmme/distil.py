@@ -160,15 +160,20 @@ def _dense_batch(server: Server, settings: Dense, total: Callable[[str, dict[str
     best, lowest = torch.zeros((), device=device()), torch.full((), torch.inf, device=device())
     for _ in range(settings.steps):
         images = generator(noise).sigmoid()
-        top, left = server.rng.integers(9, size=2)
-        cropped = F.pad(images, (4, 4, 4, 4))[..., top : top + server.size, left : left + server.size]
-        seen = server.normalise(_flip(cropped, server.rng))
+        seen = server.normalise(_flip(shifted(images, server.rng, settings), server.rng))
         loss = total(
             "synthesis", dense_terms(*server.teacher.with_statistics(seen), server.student(seen), labels, settings)
         )
         best, lowest = torch.where(loss < lowest, images.detach(), best), torch.minimum(loss.detach(), lowest)
         _step(optimiser, loss)
     return (best * 255).round().byte().cpu().numpy()
+
+
+def shifted(images: Tensor, rng: np.random.Generator, settings: Dense) -> Tensor:
+    """A random crop after padding by 4 px. Black borders give a loss that no generator can lower on bright images."""
+    top, left = rng.integers(9, size=2)
+    padded = F.pad(images, (4, 4, 4, 4), "constant" if settings.black_border else "circular")
+    return padded[..., top : top + images.shape[2], left : left + images.shape[3]]
 
 
 def _flip(images: Tensor, rng: np.random.Generator) -> Tensor:
@@ -203,9 +208,9 @@ def fedisca(server: Server, settings: Fedisca) -> None:
         images = torch.randn(settings.batch, 3, server.size, server.size, device=device(), requires_grad=True)
         optimiser = torch.optim.Adam([images], settings.rate)
         for step in range(settings.steps):
-            shifted = images.roll(server.rng.integers(-settings.jitter, settings.jitter + 1, 2).tolist(), (2, 3))
-            logits, gap = server.teacher.with_statistics(shifted)
-            _step(optimiser, total("synthesis", fedisca_terms(logits, gap, shifted, labels, settings)))
+            rolled = images.roll(server.rng.integers(-settings.jitter, settings.jitter + 1, 2).tolist(), (2, 3))
+            logits, gap = server.teacher.with_statistics(rolled)
+            _step(optimiser, total("synthesis", fedisca_terms(logits, gap, rolled, labels, settings)))
             with torch.no_grad():
                 batch = images.clone()
                 targets = server.teacher(batch), adapted(batch)

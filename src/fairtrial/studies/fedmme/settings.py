@@ -82,6 +82,7 @@ class Dense(Settings):
     rate: PositiveFloat = 1e-3
     batch_norm: NonNegativeFloat = 1
     boundary: NonNegativeFloat = 1
+    black_border: bool = False  # the official crop, for clients that were trained with it
     temperature: PositiveFloat = 20
     student: Optimiser = Optimiser(optimiser="sgd", rate=0.005, weight_decay=0)
 
