@@ -6,11 +6,10 @@ import re
 import runpy
 import shutil
 import signal
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import product
 from pathlib import Path
 
@@ -43,10 +42,24 @@ def ran(output):
     return set(re.findall(r"Running stage '(.+)'", output))
 
 
-def kill_once(project, target, ready):
-    """Start `dvc repro`, and kill DVC alone as soon as `ready()`. Its stage must then end by itself."""
-    process = subprocess.Popen(["dvc", "repro", target], cwd=project, env=ENVIRONMENT)
-    while not ready():
+# Holds a stage still at a fixed point, so that what a kill leaves behind does not depend on the machine's speed.
+STALL = """
+import itertools, pathlib, sys, time
+calls = itertools.count(1)
+def stall(event, arguments):
+    if event == {event!r} and {path!r} in str(arguments) and next(calls) == {nth}:
+        pathlib.Path(__file__).with_name("stalled").touch()
+        time.sleep(120)  # a stage that outlives DVC then finishes its work, which the counts show
+sys.addaudithook(stall)
+"""
+
+
+def kill_at(project, target, scratch, **point):
+    """Start `dvc repro`, and kill DVC alone just before the `nth` audit `event` on `path`. Its stage must then end."""
+    (scratch / "sitecustomize.py").write_text(STALL.format(**point))
+    paths = f"{scratch}{os.pathsep}{ENVIRONMENT['PYTHONPATH']}"
+    process = subprocess.Popen(["dvc", "repro", target], cwd=project, env=ENVIRONMENT | {"PYTHONPATH": paths})
+    while not (scratch / "stalled").exists():
         assert process.poll() is None
         time.sleep(0.02)
     stages = psutil.Process(process.pid).children(recursive=True)
@@ -56,15 +69,6 @@ def kill_once(project, target, ready):
         with suppress(psutil.NoSuchProcess):
             while stage.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.02)
-
-
-def stored_reports(project):
-    with (
-        suppress(sqlite3.OperationalError),
-        closing(sqlite3.connect(f"file:{project}/data/store/reports.sqlite?mode=ro", uri=True)) as db,
-    ):
-        return db.execute("SELECT count(*) FROM records").fetchone()[0]
-    return 0
 
 
 @pytest.fixture(scope="module")
@@ -89,8 +93,9 @@ def finished(tmp_path_factory, installed):
     for n, colour in enumerate(np.random.default_rng(0).integers(256, size=(EYES, 3)).tolist()):
         Image.new("RGB", (40, 32), tuple(colour)).save(eyes / f"eye{n}.png")
 
-    kill_once(project, "describe", lambda: stored_reports(project))
-    kill_once(project, "train_skewprune", lambda: len(list(project.glob("data/store/runs/[!.]*"))) >= 3)
+    # After the lookup and one batch of 4; then in the middle of the second run, which leaves drafts behind.
+    kill_at(project, "describe", tmp_path_factory.mktemp("stall"), event="sqlite3.connect", path="store/reports", nth=3)
+    kill_at(project, "train_skewprune", tmp_path_factory.mktemp("stall"), event="os.rename", path="store/runs", nth=4)
     output = call(project, "dvc", "repro")
     call(project, "git", "add", ".")
     call(project, "git", "commit", "--quiet", "-m", "tiny")
@@ -133,10 +138,8 @@ def test_a_second_run_does_nothing(project):
 
 
 def test_a_killed_run_redoes_only_unfinished_work(finished):
-    reports = re.search(r"reports: (\d+) stored, (\d+) to write", finished[1])
-    runs = re.search(r"train_skewprune lesions\nruns: (\d+) stored, (\d+) to train", finished[1])
-    for counts, total in ((reports, EYES), (runs, 6)):
-        assert 0 < int(counts[1]) < total == int(counts[1]) + int(counts[2])
+    assert f"reports: 4 stored, {EYES - 4} to write" in finished[1]
+    assert "train_skewprune lesions\nruns: 1 stored, 5 to train" in finished[1]
 
 
 def test_an_uninterrupted_run_gives_the_same_bytes(project, tmp_path):

@@ -3,7 +3,6 @@ import dataclasses
 import io
 import json
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -31,11 +30,12 @@ class Handler(BaseHTTPRequestHandler):
         url = request["messages"][0]["content"][0]["image_url"]["url"]
         total = np.asarray(Image.open(io.BytesIO(base64.b64decode(url.split(",")[1])))).sum()
         step = self.server.script.pop(0) if self.server.script else None
-        if step == "slow":
-            time.sleep(1.5)
+        if step == "silent":
+            self.rfile.read()  # until the client hangs up
+        if step in ("silent", "dropped"):
             return
         if isinstance(step, threading.Barrier):
-            step.wait(10)
+            step.wait(60)
         code, body = step if isinstance(step, tuple) else (200, completion(f"sum {total}"))
         self.send_response(code)
         self.send_header("Content-Length", str(len(body) + 50 * (step == "torn")))
@@ -82,11 +82,18 @@ def test_requests_are_concurrent_and_hold_only_pixels_and_the_prompt(cohort, hos
 
 
 def test_transient_faults_are_retried(cohort, host, monkeypatch):
-    monkeypatch.setenv("FAIRTRIAL_TIMEOUT", "1")
     monkeypatch.setenv("FAIRTRIAL_ATTEMPTS", "7")
-    host.script += [(429, "{}"), (503, "busy"), "slow", "torn", (200, "<html>"), (200, completion("", "abort"))]
+    host.script += [(429, "{}"), (503, "busy"), "dropped", "torn", (200, "<html>"), (200, completion("", "abort"))]
     assert describe(few := first(cohort, 1), REPORTER).text.tolist() == sums(few)
     assert len(host.requests) == 7
+
+
+def test_a_silent_server_times_out_and_is_asked_again(cohort, host, monkeypatch):
+    monkeypatch.setenv("FAIRTRIAL_TIMEOUT", "1")
+    monkeypatch.setenv("FAIRTRIAL_ATTEMPTS", "2")
+    host.script += ["silent"] * 2
+    with pytest.raises(UserError, match="failed 2 times, last with ReadTimeout"):
+        describe(first(cohort, 1), REPORTER)
 
 
 def test_retries_are_bounded_and_finished_reports_are_kept(cohort, host):
