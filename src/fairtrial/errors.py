@@ -9,6 +9,10 @@ class UserError(Exception):
     """Bad input or a missing resource. The message names the cause and, where there is one, the fix."""
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def listed(problems: Sequence[str], most: int = 200) -> str:
     """One problem a line. Of very many, the middle goes: the last line is often the fix."""
     if len(problems) > most:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 PARAMS = Path("params.yaml")
 PROFILES = Path("profiles")
+METHODS = Path("methods")
 NOTEBOOKS = Path("notebooks")
 
 RAW = Path("data/raw")

@@ -6,7 +6,7 @@ import typer
 
 from fairtrial import params
 from fairtrial.cli.init import outdated
-from fairtrial.errors import UserError
+from fairtrial.errors import UserError, counted
 
 
 def check(
@@ -25,7 +25,7 @@ def check(
 
         check_resources(project)
     if problems := list(dict.fromkeys(project.problems)):
-        raise UserError("\n  ".join([f"{len(problems)} problem{'s' * (len(problems) > 1)}", *problems]))
+        raise UserError("\n  ".join([counted(len(problems), "problem"), *problems]))
     if not params_only:
         runs = sum(len(cells) * len(trial.train.seeds) for trial, cells in project.trials.values())
         print(f"No problem found: {len(project.cohorts)} cohorts, {len(project.trials)} trials, {runs} runs.")

@@ -79,7 +79,7 @@ class Project:
         return [
             f"{link} links to a folder, in which DVC would miss edits. Move or copy it here, or link each of its "
             "files, as `cp -rs` does."
-            for folder in (*self.sections.folders.values(), Path("methods"))
+            for folder in (*self.sections.folders.values(), layout.METHODS)
             for link in _links_to_folders(folder)
         ]
 

@@ -12,6 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fairtrial import layout
+from fairtrial.errors import counted
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS
 from fairtrial.reporting.html import arm_colours
 from fairtrial.reporting.trial import Trial
@@ -113,10 +114,6 @@ def forest(trial: Trial) -> Figure:
     return figure
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def methods(trial: Trial) -> Iterator[str]:
     """The sentences of the methods paragraph."""
     cohort, train = trial.cohort, trial.params["train"]
@@ -130,7 +127,7 @@ def methods(trial: Trial) -> Iterator[str]:
     if cohort.cases.groupby("subject")["split"].nunique().max() == 1:
         yield "No subject id was in more than one split."
     conditions = f" under each of the conditions {', '.join(train['conditions'])}" if train.get("conditions") else ""
-    yield f"The arms {', '.join(trial.arms)} were each run with {_counted(seeds, 'paired seed')}{conditions}."
+    yield f"The arms {', '.join(trial.arms)} were each run with {counted(seeds, 'paired seed')}{conditions}."
     first = next(run for run in trial.record["runs"] if run["arm"] == trial.headline_arms[0])
     settings, name = first["about"]["settings"], " ".join(filter(None, (first["arm"], first["condition"])))
     yield f"The arm {name} read {settings['size'] or cohort.images.shape[1]} px images."
@@ -145,7 +142,7 @@ def methods(trial: Trial) -> Iterator[str]:
         if schedule := settings.get(phase):
             optimiser = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}[schedule["optimiser"]]
             kept = "last epoch" if schedule["select"] == "last" else f"epoch of best validation {schedule['select']}"
-            epochs = _counted(schedule["epochs"], "epoch")
+            epochs = counted(schedule["epochs"], "epoch")
             yield (
                 f"{words} took {epochs} of {optimiser} (learning rate {schedule['rate']:g}, "
                 f"schedule {schedule['decay']}, batch {schedule['batch']}), and the {kept} was kept."
@@ -154,6 +151,6 @@ def methods(trial: Trial) -> Iterator[str]:
         "Metrics were computed for each model on the test images and averaged over seeds. The 95% interval of a "
         f"difference adds its variance over seeds to its variance over {trial.judge.resamples:,} resamples of the test "
         "subjects, with Welch-Satterthwaite degrees of freedom. Holm's correction was applied across the claims, which "
-        f"held {_counted(trial.evaluation.comparisons['p_holm'].notna().sum(), 'testable comparison')}."
+        f"held {counted(trial.evaluation.comparisons['p_holm'].notna().sum(), 'testable comparison')}."
     )
     yield from trial.caveats()

@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 
 from fairtrial import formats, layout, params
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.errors import counted
 from fairtrial.evaluation.predictions import Predictions, load
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import JudgeSettings
@@ -66,7 +67,7 @@ class Trial:
             found.append(f"Leakage: {crossing:,} identical images are in more than one split.")
         found += [f"Stand-in model: {text}." for text in dict.fromkeys(self._stand_ins())]
         if (seeds := len(self.params["train"]["seeds"])) < 5:
-            found.append(f"Provisional: {seeds} seed{'s' * (seeds > 1)}, where 5 are advised.")
+            found.append(f"Provisional: {counted(seeds, 'seed')}, where 5 are advised.")
         stamps = pd.DataFrame([run["made_with"] for run in self.record["runs"]])
         if mixed := [name for name in stamps if stamps[name].nunique() > 1]:
             found.append(f"Mixed runs: they differ in {', '.join(mixed)}; see Provenance.")

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from fairtrial.errors import counted
 from fairtrial.evaluation.metrics import DEFINITIONS
 from fairtrial.evaluation.results import Evaluation, deciding
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS
@@ -143,7 +144,7 @@ def _evidence(row: Any) -> str:
     if pd.isna(row.p):
         return ""
     name, p = ("p", row.p) if pd.isna(row.p_holm) else ("Holm p", row.p_holm)
-    text = f"{name} {'< 0.001' if p < 0.001 else f'= {p:.3f}'}, {row.seeds} seed{'s' if row.seeds > 1 else ''}"
+    text = f"{name} {'< 0.001' if p < 0.001 else f'= {p:.3f}'}, {counted(row.seeds, 'seed')}"
     if row.verdict == "inconclusive" and p >= 0.05:
         text += f". Could detect {row.detectable:.3f}; more {row.more} would help most"
     return text

@@ -11,17 +11,16 @@ from types import ModuleType
 
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import code_digest, digest, file_digest, imported_files
+from fairtrial.layout import METHODS
 from fairtrial.settings import suggest
 from fairtrial.training.settings import Own
-
-FOLDER = Path("methods")
 
 
 def own_digest(own: Own | None) -> str | None:
     """A hash of the settings and of every file in the folder: a method may read any of them."""
     if own is None:
         return None
-    files = [file for file in sorted(FOLDER.glob("**/*")) if file.is_file() and "__pycache__" not in file.parts]
+    files = [file for file in sorted(METHODS.glob("**/*")) if file.is_file() and "__pycache__" not in file.parts]
     used = {module for file in files if file.suffix == ".py" for module in _imports(file)}
     return digest(own, {file.as_posix(): file_digest(file) for file in files}, sorted(map(code_digest, used)))
 
@@ -37,9 +36,9 @@ def _imports(file: Path) -> set[Path]:
 def loaded(own: Own) -> Iterator[Callable[..., None]]:
     """The function with its options. It is imported anew for each use, so that no state passes from run to run."""
     name, _, attribute = own.function.partition(":")
-    package = ModuleType(FOLDER.name)
-    package.__path__ = [str(FOLDER.resolve())]
-    sys.modules[FOLDER.name] = package
+    package = ModuleType(METHODS.name)
+    package.__path__ = [str(METHODS.resolve())]
+    sys.modules[METHODS.name] = package
     try:
         module = _import(name)
         if not callable(function := getattr(module, attribute, None)):
@@ -50,14 +49,14 @@ def loaded(own: Own) -> Iterator[Callable[..., None]]:
             raise UserError(f"{own.function} must take (task, fit) and its `options`: {error}") from None
         yield partial(function, **own.options)
     finally:
-        for key in [key for key in sys.modules if key.partition(".")[0] == FOLDER.name]:
+        for key in [key for key in sys.modules if key.partition(".")[0] == METHODS.name]:
             del sys.modules[key]
 
 
 def _import(name: str) -> ModuleType:
     invalidate_caches()
     # Python trusts cached bytecode by the file's size and second, which a quick edit can leave as they were.
-    for cached in FOLDER.glob("**/__pycache__/*.pyc"):
+    for cached in METHODS.glob("**/__pycache__/*.pyc"):
         cached.unlink(missing_ok=True)
     try:
         return import_module(name)
