@@ -5,7 +5,7 @@ steps, threads and ready-made reports are the same. Our time includes decoding e
 """
 
 import argparse
-import resource
+import time
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +55,8 @@ def run(name: str, trial: str, folder: Path, rows: np.ndarray, only: str | None)
     if only:
         train["arms"] = {only: train["arms"][only]}
         resnet._Conv3x3.forward = nn.Conv2d.forward
+        if name == "fedmme":
+            module.Federation.fit = lambda federation, *arguments: federation.job.fit(*arguments)
         if name == "fairmoe":
             module.Clip.cache_trunks = lambda *_: None
     cohort = Cohort(
@@ -64,13 +66,10 @@ def run(name: str, trial: str, folder: Path, rows: np.ndarray, only: str | None)
         execute(study, Train(**train), cohort, scratch, scratch)
 
 
-def cpu_seconds(*arguments: object) -> float:
-    def spent() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    before = spent()
+def seconds(*arguments: object) -> float:
+    start = time.perf_counter()
     in_fresh_process(run, *arguments)
-    return spent() - before
+    return time.perf_counter() - start
 
 
 def main() -> None:
@@ -87,9 +86,9 @@ def main() -> None:
         for place, row in enumerate(rows):  # already at the cohort's size, which favours the usual way
             Image.fromarray(np.array(cohort.images[row])).save(scratch / f"all/{place:06d}.jpg", quality=95)
         arguments = options.study, options.trial, scratch, rows
-        ours = cpu_seconds(*arguments, None)
-        usual = sum(cpu_seconds(*arguments, arm) for arm in own["train"]["arms"])
-    print(f"{len(rows)} cases: the usual way {usual:.0f} CPU s, ours {ours:.0f}, {usual / ours:.1f}x")
+        ours = seconds(*arguments, None)
+        usual = sum(seconds(*arguments, arm) for arm in own["train"]["arms"])
+    print(f"{len(rows)} cases: the usual way {usual:.0f} s, ours {ours:.0f}, {usual / ours:.1f}x")
 
 
 if __name__ == "__main__":
