@@ -1,7 +1,10 @@
 """timm's ResNets, with weights at a pinned revision."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -18,6 +21,45 @@ class _Conv3x3(nn.Conv2d):
         if maps.shape[2:] == (1, 1):
             return F.linear(maps.flatten(1), self.weight[:, :, 1, 1], self.bias)[:, :, None, None]
         return super().forward(maps)
+
+
+class _Taps(nn.Module):
+    """A 3x3 convolution that turns a side x side map into one value, as a linear layer of the taps that meet it."""
+
+    def __init__(self, whole: _Conv3x3, side: int) -> None:
+        super().__init__()
+        self.window = whole.weight.data[:, :, 1 : 1 + side, 1 : 1 + side]  # a view, to write back through
+        self.weight, self.bias = nn.Parameter(self.window.flatten(1).contiguous().clone()), whole.bias
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.shape[2:] != self.window.shape[2:]:
+            raise UserError("at 32 px or less the network trains on images of the trial's `size` alone")
+        return F.linear(maps.flatten(1), self.weight, self.bias)[:, :, None, None]
+
+
+@contextmanager
+def live_taps(network: nn.Module, size: int) -> Iterator[None]:
+    """In here the network takes images of `size` alone, and lacks the taps that meet only padding.
+
+    At 28 px those are over half of ResNet-18's weights. They change no output, but would cost gradients and optimiser
+    steps. They come back as they were.
+    """
+    sides: dict[nn.Module, int] = {}
+    layers = {name: one for name, one in network.named_modules() if type(one) is _Conv3x3 and one.dilation == (1, 1)}
+    with ExitStack() as probe, torch.no_grad():
+        probe.callback(network.train, network.training)
+        for layer in layers.values():
+            probe.enter_context(layer.register_forward_pre_hook(lambda own, maps: sides.update({own: maps[0].size(2)})))
+        network.eval()(next(network.parameters()).new_zeros(1, 3, size, size))
+    cut = {name: _Taps(one, sides[one]) for name, one in layers.items() if sides[one] <= min(one.stride[0], 2)}
+    for name, taps in cut.items():
+        network.set_submodule(name, taps)
+    try:
+        yield
+    finally:
+        for name, taps in cut.items():
+            taps.window.copy_(taps.weight.data.view_as(taps.window))
+            network.set_submodule(name, layers[name].train(taps.training))
 
 
 def create_resnet(name: str, weights: Weights | None, classes: int, **options: Any) -> Any:

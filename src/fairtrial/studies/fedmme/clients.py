@@ -2,14 +2,14 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 
 import numpy as np
 import psutil
 import torch
 from safetensors.numpy import save
-from torch import Tensor
+from torch import Tensor, nn
 
 from fairtrial.devices import device
 from fairtrial.errors import UserError
@@ -23,6 +23,7 @@ from fairtrial.training.job import Job, load_weights, weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task
 from fairtrial.training.pixels import IMAGENET, SYMMETRIC, Pixels, to_device
+from fairtrial.training.resnet import live_taps
 from fairtrial.training.result import Result
 from fairtrial.training.settings import Schedule
 
@@ -84,7 +85,12 @@ class Federation:
             held = self.job.rng("holdout", index).permutation(len(names))[subjects] < count
             if (~held).sum() < 2:
                 raise UserError(f"client {index} has too few subjects to hold any back: raise partition.min_cases")
-        self.job.fit(self.task(model, rows[~held], rows[held]), schedule, derive_seed(self.job.seed, part), log, part)
+        self.fit(self.task(model, rows[~held], rows[held]), schedule, derive_seed(self.job.seed, part), log, part)
+
+    def fit(self, task: Task, schedule: Schedule, seed: int, log: Log, part: str) -> None:
+        vision = task.model.vision
+        with live_taps(vision, self.job.size) if isinstance(vision, nn.Module) else nullcontext():
+            self.job.fit(task, schedule, seed, log, part)
 
     def task(self, model: Fusion, rows: np.ndarray, held_out: np.ndarray) -> Task:
         def forward(batch: np.ndarray, rng: np.random.Generator | None) -> Tensor:

@@ -99,7 +99,7 @@ def _fedavg(federation: Federation, log: Log) -> Result:
 
 def _pooled(federation: Federation, log: Log) -> Result:
     job, model = federation.job, federation.model()
-    job.fit(federation.task(model, job.data.train, job.data.val), job.settings.train, job.seed, log, "pooled")
+    federation.fit(federation.task(model, job.data.train, job.data.val), job.settings.train, job.seed, log, "pooled")
     return federation.finish(model, log)
 
 

@@ -1,0 +1,42 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from fairtrial.errors import UserError
+from fairtrial.training.job import count_parameters
+from fairtrial.training.resnet import create_resnet, live_taps
+
+
+def train(model, images, labels):
+    optimiser = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+    for _ in range(3):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(model(images), labels).backward()
+        optimiser.step()
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet26d"])
+@pytest.mark.parametrize("size", [12, 28, 32, 33])
+def test_training_the_live_taps_gives_the_weights_of_plain_convolutions(name, size):
+    torch.manual_seed(0)
+    ours = create_resnet(name, None, 3, channels=(4, 6, 8, 10), zero_init_last=False)
+    plain = copy.deepcopy(ours.double().to(memory_format=torch.channels_last))
+    for layer in plain.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.__class__ = nn.Conv2d
+    images, labels = torch.randn(8, 3, size, size).double(), torch.arange(8) % 3
+    with live_taps(ours, size):
+        assert (count_parameters(ours) < count_parameters(plain)) == (size <= 32)
+        train(ours, images, labels)
+    train(plain, images, labels)
+    torch.testing.assert_close(ours.state_dict(), plain.state_dict())
+    torch.testing.assert_close(ours.eval()(images), plain.eval()(images))
+
+
+def test_images_that_need_other_taps_are_refused_until_the_network_is_whole_again():
+    model, larger = create_resnet("resnet18", None, 3, channels=(4, 6, 8, 10)), torch.zeros(2, 3, 64, 64)
+    with pytest.raises(UserError, match="`size` alone"), live_taps(model, 28):
+        model(larger)
+    assert model(larger).shape == (2, 3)
