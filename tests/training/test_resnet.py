@@ -40,3 +40,15 @@ def test_images_that_need_other_taps_are_refused_until_the_network_is_whole_agai
     with pytest.raises(UserError, match="`size` alone"), live_taps(model, 28):
         model(larger)
     assert model(larger).shape == (2, 3)
+
+
+@pytest.mark.parametrize("channels", [3, 6, 12, 16])
+def test_a_narrow_network_gets_the_gradients_of_exact_convolutions(channels):
+    torch.manual_seed(0)
+    model = create_resnet("resnet18", None, 3, channels=(channels, 24, 8, 8))
+    ours = model.layer2[0].downsample[0].to(memory_format=torch.channels_last)
+    maps = torch.randn(32, channels, 32, 32).contiguous(memory_format=torch.channels_last)
+    weight = ours.weight.detach().double().requires_grad_()  # float64 does not go through oneDNN
+    ours(maps).square().mean().backward()
+    nn.functional.conv2d(maps.double(), weight, stride=2).square().mean().backward()
+    torch.testing.assert_close(ours.weight.grad, weight.grad.float())

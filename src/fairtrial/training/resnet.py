@@ -23,6 +23,15 @@ class _Conv3x3(nn.Conv2d):
         return super().forward(maps)
 
 
+class _Strided1x1(nn.Conv2d):
+    """With a stride and under 16 channels, oneDNN overruns a buffer: wrong gradients or a crash (its issue 6035)."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.size(1) < 16:
+            return F.conv2d(maps[:, :, :: self.stride[0], :: self.stride[1]], self.weight, self.bias)
+        return super().forward(maps)
+
+
 class _Taps(nn.Module):
     """A 3x3 convolution that turns a side x side map into one value, as a linear layer of the taps that meet it."""
 
@@ -70,8 +79,11 @@ def create_resnet(name: str, weights: Weights | None, classes: int, **options: A
         raise UserError(f"timm has no ResNet '{name}' ({suggest(name, known)})")
     model: Any = timm.create_model(name, num_classes=classes, **options)
     for layer in model.modules():
-        if type(layer) is nn.Conv2d and (layer.kernel_size, layer.padding, layer.groups) == ((3, 3), (1, 1), 1):
-            layer.__class__ = _Conv3x3
+        if type(layer) is nn.Conv2d and layer.groups == 1:
+            if (layer.kernel_size, layer.padding) == ((3, 3), (1, 1)):
+                layer.__class__ = _Conv3x3
+            elif (layer.kernel_size, layer.padding) == ((1, 1), (0, 0)) and layer.stride != (1, 1):
+                layer.__class__ = _Strided1x1
     if weights:
         state = {key: value for key, value in load_file(weights.file("model.safetensors")).items() if key[:3] != "fc."}
         try:
