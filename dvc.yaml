@@ -1,10 +1,11 @@
 # A stage's deps list every file of the package that it imports, and its params every key that it reads.
 # tests/test_stages.py holds both to that, and names what is missing.
+# `exec` leaves no shell between DVC and a stage, so that the stage notices when DVC is killed.
 stages:
   download:
     foreach: ${downloads}
     do:
-      cmd: sh stages/run.sh download ${key}
+      cmd: exec sh stages/run.sh download ${key}
       deps:
         - stages/download.py
         - stages/run.sh
@@ -32,7 +33,7 @@ stages:
   fetch:
     foreach: ${folders}
     do:
-      cmd: sh stages/run.sh fetch ${key}
+      cmd: exec sh stages/run.sh fetch ${key}
       deps:
         - stages/fetch.py
         - stages/run.sh
@@ -61,7 +62,7 @@ stages:
   prepare:
     foreach: ${cohorts}
     do:
-      cmd: sh stages/run.sh prepare ${key}
+      cmd: exec sh stages/run.sh prepare ${key}
       deps:
         - stages/prepare.py
         - stages/run.sh
@@ -86,7 +87,7 @@ stages:
   generate:
     foreach: ${phantoms}
     do:
-      cmd: sh stages/run.sh generate ${key}
+      cmd: exec sh stages/run.sh generate ${key}
       deps:
         - stages/generate.py
         - stages/run.sh
@@ -111,7 +112,7 @@ stages:
   describe:
     foreach: ${text}
     do:
-      cmd: sh stages/run.sh describe ${key}
+      cmd: exec sh stages/run.sh describe ${key}
       deps:
         - stages/describe.py
         - stages/run.sh
@@ -142,7 +143,7 @@ stages:
   embed:
     foreach: ${text}
     do:
-      cmd: sh stages/run.sh embed ${key}
+      cmd: exec sh stages/run.sh embed ${key}
       deps:
         - stages/embed.py
         - stages/run.sh
@@ -168,7 +169,7 @@ stages:
   train_fairmoe:
     foreach: ${fairmoe}
     do:
-      cmd: sh stages/run.sh train_fairmoe ${key}
+      cmd: exec sh stages/run.sh train_fairmoe ${key}
       deps:
         - stages/train_fairmoe.py
         - stages/run.sh
@@ -198,7 +199,7 @@ stages:
   judge_fairmoe:
     foreach: ${fairmoe}
     do:
-      cmd: sh stages/run.sh judge fairmoe ${key}
+      cmd: exec sh stages/run.sh judge fairmoe ${key}
       deps:
         - stages/judge.py
         - stages/run.sh
@@ -230,7 +231,7 @@ stages:
   report_fairmoe:
     foreach: ${fairmoe}
     do:
-      cmd: sh stages/run.sh report fairmoe ${key}
+      cmd: exec sh stages/run.sh report fairmoe ${key}
       deps:
         - stages/report.py
         - stages/run.sh
@@ -276,7 +277,7 @@ stages:
   train_skewprune:
     foreach: ${skewprune}
     do:
-      cmd: sh stages/run.sh train_skewprune ${key}
+      cmd: exec sh stages/run.sh train_skewprune ${key}
       deps:
         - stages/train_skewprune.py
         - stages/run.sh
@@ -307,7 +308,7 @@ stages:
   judge_skewprune:
     foreach: ${skewprune}
     do:
-      cmd: sh stages/run.sh judge skewprune ${key}
+      cmd: exec sh stages/run.sh judge skewprune ${key}
       deps:
         - stages/judge.py
         - stages/run.sh
@@ -339,7 +340,7 @@ stages:
   report_skewprune:
     foreach: ${skewprune}
     do:
-      cmd: sh stages/run.sh report skewprune ${key}
+      cmd: exec sh stages/run.sh report skewprune ${key}
       deps:
         - stages/report.py
         - stages/run.sh
@@ -385,7 +386,7 @@ stages:
   train_fedmme:
     foreach: ${fedmme}
     do:
-      cmd: sh stages/run.sh train_fedmme ${key}
+      cmd: exec sh stages/run.sh train_fedmme ${key}
       deps:
         - stages/train_fedmme.py
         - stages/run.sh
@@ -417,7 +418,7 @@ stages:
   judge_fedmme:
     foreach: ${fedmme}
     do:
-      cmd: sh stages/run.sh judge fedmme ${key}
+      cmd: exec sh stages/run.sh judge fedmme ${key}
       deps:
         - stages/judge.py
         - stages/run.sh
@@ -449,7 +450,7 @@ stages:
   report_fedmme:
     foreach: ${fedmme}
     do:
-      cmd: sh stages/run.sh report fedmme ${key}
+      cmd: exec sh stages/run.sh report fedmme ${key}
       deps:
         - stages/report.py
         - stages/run.sh
@@ -495,7 +496,7 @@ stages:
             y: loss
 
   summary:
-    cmd: sh stages/run.sh summary
+    cmd: exec sh stages/run.sh summary
     deps:
       - stages/summary.py
       - stages/run.sh

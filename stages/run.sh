@@ -1,5 +1,5 @@
 #!/bin/sh
-# Start a stage: sh stages/run.sh SCRIPT [ARGUMENT...]
+# Start a stage: exec sh stages/run.sh SCRIPT [ARGUMENT...]
 # DVC runs stages with the first programs on PATH, which need not be those of its own environment.
 if ! command -v fairtrial >/dev/null 2>&1; then
     echo "error: fairtrial's virtual environment is not active. Run '. .venv/bin/activate', or use 'make repro'." >&2

@@ -25,6 +25,7 @@ from fairtrial.fingerprints import file_digest
 EYES = 30
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("FAIRTRIAL", "GIT_", "AWS_"))}
 ENVIRONMENT |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "FAIRTRIAL_DEVICE": "cpu"}
+ENVIRONMENT["SHELL"] = "/bin/sh"  # as in containers and cron. Unlike bash, Debian's stays alive around a lone command
 ENVIRONMENT |= {
     f"GIT_{who}_{what}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
 }
@@ -312,7 +313,7 @@ def test_each_stage_needs_only_its_declared_params_and_deps(project, tmp_path, m
             section[last] = value
         Path("params.yaml").write_text(json.dumps(_in_order(declared, params.load(project / "params.yaml"))))
 
-        script, *arguments = stage["cmd"].split()[2:]
+        script, *arguments = stage["cmd"].split()[3:]
         runpy.run_path(f"stages/{script}.py")["main"](*arguments)
         for out in (Path(out["path"]) for out in stage["outs"]):
             for file in out.iterdir() if out.is_dir() else [out]:

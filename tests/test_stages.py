@@ -21,11 +21,15 @@ def covered(stage, file):
     return any(f"{file}/".startswith(f"{dep}/") for dep in STAGES[stage]["deps"])
 
 
+def test_no_shell_stays_between_dvc_and_a_stage():
+    assert [stage for stage in STAGES if not STAGES[stage]["cmd"].startswith("exec sh stages/run.sh ")] == []
+
+
 @pytest.mark.parametrize("stage", STAGES)
 def test_deps_cover_imports(stage, tmp_path):
     import nbformat
 
-    script = f"stages/{STAGES[stage]['cmd'].split()[2]}.py"
+    script = f"stages/{STAGES[stage]['cmd'].split()[3]}.py"
     source = (ROOT / script).read_text()
     for notebook in (dep for dep in STAGES[stage]["deps"] if dep.endswith(".ipynb")):
         source += "\n".join(cell.source for cell in nbformat.read(ROOT / notebook, 4).cells if cell.cell_type == "code")
