@@ -79,10 +79,6 @@ def main() -> None:
         project = read_project(params.load(ROOT / "profiles/paper.yaml"))
         for study, trial, arm in PAPER_ARMS:
             settings = next(cell for cell in project.trials[study, trial][1] if cell.arm == arm).candidates[""]
-            if device == "cpu":  # most CPUs only emulate bfloat16
-                settings = settings.model_copy(
-                    update={"train": settings.train.model_copy(update={"precision": "float32"})}
-                )
             batch = 2 if device == "cpu" else settings.train.batch
             own = rehearsal.stand_in(settings, batch)
             task = rehearsal.untrained(own, rehearsal.noise(own, max(batch, 8), 224))

@@ -81,7 +81,14 @@ def test_plan_counts_stored_runs_and_times_only_the_others(tiny):
     change("train: {epochs: 2, batch: 32}", "train: {epochs: 20000, batch: 32}")
     output = fairtrial("plan", "--runs")
     assert re.search(r"skewprune\.lesions +unpruned +2 +1 ", output) and "12 runs, of which 2 are stored" in output
-    assert float(re.search(r"about ([\d.]+) hours", output)[1]) > 0
+    assert float(re.search(r"about ([\d.]+) hours", output)[1]) > 0 and "bfloat16" not in output
+
+
+def test_plan_times_a_cpu_in_32_bits_and_says_so(tiny, monkeypatch):
+    change("train: {epochs: 2, batch: 32}", "train: {epochs: 2, batch: 32, precision: bfloat16}")
+    timed = set()
+    monkeypatch.setattr(rehearsal, "step_seconds", lambda task, arm: timed.add(arm.train.precision) or 1.0)
+    assert "That is with `train.precision: float32`" in fairtrial("plan") and timed == {"float32"}
 
 
 def test_init_updates_its_own_files_and_keeps_the_users(tmp_path, monkeypatch):
@@ -119,7 +126,7 @@ def test_every_arm_of_the_paper_profile_builds_and_steps_without_data(study):
     for (name, trial), (_, cells) in read_project(params.load(ROOT / "profiles/paper.yaml")).trials.items():
         for settings in (one for cell in cells for one in cell.candidates.values() if name == study):
             values = merge(rehearsal.stand_in(settings, 2).model_dump(), NARROW.get(name) or NARROW[trial])
-            values = merge(values, {"attribute": values["attribute"] and "any", "train": {"precision": "float32"}})
+            values = merge(values, {"attribute": values["attribute"] and "any"})
             unbuilt = ("partition", "method", "rounds", "vote", "dafl", "dense", "fedisca", "fairprune", "rule")
             distinct[digest({key: values[key] for key in values if key not in unbuilt})] = type(settings)(**values)
     assert len(distinct) > 10

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
+from tqdm import tqdm
 
 from fairtrial import devices, layout, store
 from fairtrial.cli import rehearsal, workload
@@ -51,6 +52,7 @@ class Rates:
 
     measure: bool
     known: dict[str, tuple[float, float]] = field(default_factory=dict)
+    other_precision: bool = False
 
     def of(self, settings: Any, side: int) -> tuple[float, float]:
         if not self.measure:
@@ -60,6 +62,7 @@ class Rates:
             batch = CPU_BATCH if slow else settings.train.batch
             trainable = {"objective": "contrastive"} if hasattr(settings, "objective") else {}
             arm = rehearsal.stand_in(settings.model_copy(update=trainable), batch)
+            self.other_precision |= arm.train.precision != settings.train.precision
             with store.temporary(), devices.out_of_memory("lower `train.batch`, or pass --no-measure"):
                 task = rehearsal.untrained(arm, rehearsal.noise(arm, max(batch, 8), side))
                 self.known[key] = rehearsal.step_seconds(task, arm) / batch, 4 * count_parameters(task.model)
@@ -77,7 +80,7 @@ def _stored(name: str, trial: Any, cohort: Cohort | None) -> set[tuple[str, str,
 
 
 def _runs(project: Project, sizes: dict[str, Size], rates: Rates) -> Iterator[dict[str, Any]]:
-    for (study, name), (trial, cells) in project.trials.items():
+    for (study, name), (trial, cells) in tqdm(project.trials.items(), "planning", unit="trial", leave=False, delay=2):
         size, train = sizes[trial.cohort], trial.train
         stored = _stored(study, trial, size.cohort)
         for seed in train.seeds:
@@ -99,7 +102,8 @@ def _runs(project: Project, sizes: dict[str, Size], rates: Rates) -> Iterator[di
 
 def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
     sizes = {name: _size(name, settings) for name, settings in project.cohorts.items()}
-    runs = pd.DataFrame(_runs(project, sizes, Rates(measure)))
+    rates = Rates(measure)
+    runs = pd.DataFrame(_runs(project, sizes, rates))
     numbers = ["runs", "stored", *(["hours", "GB"] if measure else [])]
     table = runs.groupby(["trial", "condition", "arm"] if each_arm else "trial", sort=False)[numbers].sum()
 
@@ -115,6 +119,8 @@ def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
     lines.append(f"{len(runs):,} runs, of which {runs['stored'].sum():,} are stored.")
     if measure:
         lines.append(f"Training: about {runs['hours'].sum():,.2f} hours on {devices.describe()}, from steps on noise.")
+    if rates.other_precision:
+        lines.append("That is with `train.precision: float32`. The params' bfloat16 is far slower on many CPUs.")
     parts = ", ".join(f"{name} {size:,.1f}" for name, size in disk.items())
     free = shutil.disk_usage(".").free / 1e9
     lines.append(f"Disk: about {sum(disk.values()):,.1f} GB more ({parts}); {free:,.0f} GB is free.")

@@ -28,6 +28,8 @@ TEXT_WIDTH = 768
 def stand_in(settings: Arm, batch: int) -> Any:
     """The same work per image with random weights. Fair-MoE's paired towers keep theirs, which define their shape."""
     change: dict[str, Any] = {"train": {"batch": batch}, "own": None}
+    if devices.device().type == "cpu":  # many CPUs only emulate bfloat16, and then one step takes minutes
+        change["train"]["precision"] = "float32"
     if isinstance(settings, FairMoe):
         change["group_batch"] = max(2, settings.group_batch * batch // settings.train.batch)
         if settings.backbone.clip:
