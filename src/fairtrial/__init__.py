@@ -1,1 +1,5 @@
 """Controlled trials for medical-imaging methods."""
+
+from fairtrial import forwarding
+
+forwarding.install()

@@ -9,6 +9,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from fairtrial.errors import UserError
+from fairtrial.forwarding import moved
+
 PACKAGE = Path(__file__).parent
 
 
@@ -33,12 +36,21 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
         return hashlib.file_digest(file, algorithm).hexdigest()
 
 
+def file_state(path: Path) -> tuple[int, int, int]:
+    """What any write to a file changes, even one that restores its earlier content."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+_STATES_AT_START = {file: file_state(file) for file in PACKAGE.rglob("*.py")}
+
+
 def imported_files(path: Path) -> set[Path]:
     """Every file of this package that `path` imports, directly or not, at the top or inside a function."""
     found: set[Path] = set()
     pending = [path]
     while pending:
-        new = _direct_imports(pending.pop()) - found
+        new = _direct_imports(pending.pop().read_bytes(), PACKAGE) - found
         found |= new
         pending += new
     return found
@@ -48,7 +60,12 @@ def imported_files(path: Path) -> set[Path]:
 def code_digest(path: Path) -> str:
     """A hash of a module and all that it imports from this package. Comments and layout do not count."""
     files = imported_files(path) | {path}
-    return digest(sorted(ast.unparse(_without_docstrings(file)) for file in files))
+    found = digest(sorted(ast.unparse(_without_docstrings(file)) for file in files))
+    # Python runs the code that it loaded. Its results must not be stored under the digest of a later edit.
+    for file in files & _STATES_AT_START.keys():
+        if file_state(file) != _STATES_AT_START[file]:
+            raise UserError(f"{file} changed after this process started: run it again")
+    return found
 
 
 def _without_docstrings(path: Path) -> ast.Module:
@@ -59,12 +76,38 @@ def _without_docstrings(path: Path) -> ast.Module:
     return tree
 
 
-def _direct_imports(path: Path) -> set[Path]:
-    names: list[str] = []
-    for node in ast.walk(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):  # ruff forbids relative imports
-            names += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
-    modules = [PACKAGE.joinpath(*name.split(".")[1:]) for name in names if name.startswith("fairtrial.")]
-    return {file for module in modules if (file := module.with_suffix(".py")).is_file()}
+@cache
+def _direct_imports(source: bytes, package: Path) -> set[Path]:
+    files = set()
+    for name in _used_names(ast.parse(source)):
+        module, _, attribute = name.rpartition(".")
+        new_module, _ = moved().get(module, {}).get(attribute, ("", ""))
+        files |= _module_files(name, package) | _module_files(new_module, package)
+    return files
+
+
+def _used_names(tree: ast.Module) -> set[str]:
+    """The full dotted name of all that a file imports, and of each attribute that it takes from an import."""
+    names, bound = set(), {"fairtrial": "fairtrial"}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):  # ruff forbids relative imports
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                names.add(prefix + alias.name)
+                bound[alias.asname or alias.name] = prefix + alias.name
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute):
+            first, _, rest = ast.unparse(node).partition(".")
+            if first in bound:
+                names.add(f"{bound[first]}.{rest}")
+    return {name for name in names if all(part.isidentifier() for part in name.removesuffix(".*").split("."))}
+
+
+def _module_files(name: str, package: Path) -> set[Path]:
+    """The files that run when `name` is imported: its module, and the `__init__.py` of each package above it."""
+    top, *parts = name.split(".")
+    if top != "fairtrial":
+        return set()
+    places = [package.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)]
+    files = [place / "__init__.py" for place in places] + [place.with_suffix(".py") for place in places[1:]]
+    return {file for file in files if file.is_file()}

@@ -6,6 +6,8 @@ import unicodedata
 NEGATIVE = {"0", "-1", "no", "n", "false", "negative", "neg"}
 POSITIVE = {"1", "yes", "y", "true", "positive", "pos"}
 MISSING = {"na", "n/a", "#n/a", "nan", "null", "?", "-"}
+# The further words may be a real class or code, so they earn a remark and no more.
+PERHAPS_MISSING = MISSING | {"none", "--", ".", "missing", "-1", "-999"}
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
@@ -13,6 +15,12 @@ SPLIT_WORDS = {
 }
 # A spreadsheet runs a cell that starts with one of these as a formula, unless an apostrophe comes first.
 FORMULA = r"('*[=+\-@\t\r])"
+SPACE = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
+
+
+def column_name(text: object) -> str:
+    """A header cell as tables are keyed: stripped, in lower case, with `_` for spaces."""
+    return "_".join(unicodedata.normalize("NFC", str(text)).strip(SPACE).lower().split())
 
 
 def fold(text: str) -> str:

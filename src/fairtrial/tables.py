@@ -4,7 +4,6 @@ import codecs
 import csv
 import io
 import re
-import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise
@@ -18,13 +17,13 @@ import pyarrow.parquet as pq
 
 from fairtrial.errors import UserError
 from fairtrial.settings import suggest
+from fairtrial.spelling import SPACE, column_name
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 5_000
 _HEAD_ROWS = 60  # the header is looked for among these
 _BATCH_CELLS = 200_000
 _DELIMITERS = ",;\t|"
-_SPACE = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -34,11 +33,6 @@ _BOMS = {
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 Row = Sequence[str]
-
-
-def column_name(text: object) -> str:
-    """A header cell as tables are keyed: stripped, in lower case, with `_` for spaces."""
-    return "_".join(unicodedata.normalize("NFC", str(text)).strip(_SPACE).lower().split())
 
 
 def read_table(path: str | Path, required: Sequence[str] = ()) -> pd.DataFrame:
@@ -71,7 +65,7 @@ def numbers(table: pd.DataFrame, column: str, path: str | Path) -> "pd.Series[fl
     cells = table[column]
     if pd.api.types.is_numeric_dtype(cells):
         return cells.astype(float)
-    text = pc.utf8_trim(pc.fill_null(pa.array(cells.astype("string[pyarrow]")), ""), _SPACE)
+    text = pc.utf8_trim(pc.fill_null(pa.array(cells.astype("string[pyarrow]")), ""), SPACE)
 
     def matching(pattern: str) -> np.ndarray:
         return np.asarray(pc.match_substring_regex(text, pattern))
@@ -141,7 +135,7 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
         column = pa.chunked_array([[_cell_text(cell) for cell in column.to_pylist()]], pa.string())
     elif pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
-    return pc.utf8_trim(pc.fill_null(pc.cast(column, pa.large_string()), ""), _SPACE)
+    return pc.utf8_trim(pc.fill_null(pc.cast(column, pa.large_string()), ""), SPACE)
 
 
 def _cell_text(cell: object) -> str:
@@ -229,7 +223,7 @@ def _records(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
 
 
 def _filled(row: Row) -> int:
-    return sum(bool(cell.strip(_SPACE)) for cell in row)
+    return sum(bool(cell.strip(SPACE)) for cell in row)
 
 
 def _holds(row: Row, wanted: list[str]) -> bool:
@@ -265,7 +259,7 @@ def _assemble(path: Path, rows: Iterator[Row], wanted: list[str]) -> pd.DataFram
     while batch := list(islice(body, _BATCH_CELLS // width)):
         _check_size(path, batch[-1][0], width)
         index.append(np.array([number for number, _ in batch]))
-        cells = pc.utf8_trim(pa.array([cell for _, row in batch for cell in row], pa.large_string()), _SPACE)
+        cells = pc.utf8_trim(pa.array([cell for _, row in batch for cell in row], pa.large_string()), SPACE)
         for offset, chunk in enumerate(chunks):
             chunk.append(cells.take(np.arange(offset, len(cells), width)))
     columns = [pa.chunked_array(chunk, pa.large_string()) for chunk in chunks]
@@ -280,7 +274,7 @@ def _body(path: Path, rows: Iterable[tuple[int, Row]], header: Row) -> Iterator[
     """The numbered rows at the header's width, without empty ones, comments and repeats of the header."""
     width = len(header)
     for number, row in rows:
-        if not "".join(row).strip(_SPACE + "\x1a") or row == header:
+        if not "".join(row).strip(SPACE + "\x1a") or row == header:
             continue
         if len(row) != width:
             if row[0].startswith("# "):

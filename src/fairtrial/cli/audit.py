@@ -46,6 +46,7 @@ def audit(
     """Judge a table of predictions: estimates by group, comparisons with verdicts, and a report."""
     from fairtrial.evaluation import audit as auditing
     from fairtrial.evaluation.predictions import ROLES
+    from fairtrial.evaluation.results import warnings_of
     from fairtrial.reporting.audit import audit_page
 
     if out.exists() and not out.is_dir():
@@ -72,8 +73,8 @@ def audit(
 
     for notice in result.notices:
         print(f"note: {notice}", file=sys.stderr)
-    warnings = "; ".join([*result.estimates.warnings.unique(), *result.claims.warnings]).split("; ")
-    for warning in filter(None, dict.fromkeys(warnings)):
+    rows = [*result.estimates.itertuples(), *result.claims.itertuples()]
+    for warning in dict.fromkeys(warning for row in rows for warning in warnings_of(row)):
         print(f"warning: {warning}", file=sys.stderr)
     for claim in result.claims.itertuples():
         print(f"{claim.verdict}: {claim.statement}")

@@ -47,5 +47,5 @@ def predict(
     table = table.assign(**{f"score_{name}": result.scores[:, index] for index, name in enumerate(classes)})
     out.parent.mkdir(parents=True, exist_ok=True)
     table.to_csv(out, index=False, lineterminator="\n")
-    positive = f" --positive '{classes[1]}'" * (len(classes) == 2)
+    positive = f" --positive '{classes[1]}'" if len(classes) == 2 else ""
     print(f"Wrote {len(table):,} rows. With a `label` column: fairtrial audit {out}{positive} --out audit")

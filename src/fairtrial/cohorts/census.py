@@ -43,6 +43,6 @@ def concerns(cohort: Cohort) -> list[str]:
         groups = pd.Categorical(test[name].where(test[name] != ""), sorted(set(cases[name]) - {""}))
         sizes = test.groupby([groups, "label"], observed=False)["subject"].nunique()
         if small := [f"{group} with {label} ({size})" for (group, label), size in sizes[sizes < MIN_SUBJECTS].items()]:
-            more = f" and {len(small) - 8} more" * (len(small) > 8)
+            more = f" and {len(small) - 8} more" if len(small) > 8 else ""
             found.append(f"Too few test subjects to judge by {name}: {', '.join(small[:8])}{more}.")
     return found

@@ -10,8 +10,11 @@ import pandas as pd
 
 from fairtrial import formats
 from fairtrial.arrays import create_array
+from fairtrial.remarks import Remark, as_pairs, from_pairs
 
 SPLITS = ("train", "val", "test")
+# The kinds of remark that limit what a trial can show.
+SUBSET, LEAKAGE, LEAKY_RECIPE = "subset", "leakage", "leaky recipe"
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,12 @@ class Cohort:
     def attributes(self) -> list[str]:
         return self.card["attributes"]
 
+    @property
+    def remarks(self) -> list[Remark]:
+        if "typed_remarks" in self.card:
+            return from_pairs(self.card["typed_remarks"])
+        return [Remark.untyped(text) for text in self.card["remarks"]]  # an earlier card has the words alone
+
     @classmethod
     def read(cls, folder: Path) -> "Cohort":
         card = json.loads((folder / "card.json").read_bytes())
@@ -42,5 +51,5 @@ def create_images(folder: Path, count: int, size: int) -> np.memmap:
 
 def write_cases(folder: Path, cases: pd.DataFrame, **card: Any) -> None:
     cases.to_parquet(folder / "cases.parquet", index=False)
-    card = {"format": formats.VERSIONS["cohort"], **card}
+    card = {"format": formats.VERSIONS["cohort"], **card, "typed_remarks": as_pairs(card.get("remarks", []))}
     (folder / "card.json").write_text(json.dumps(card, indent=2) + "\n")

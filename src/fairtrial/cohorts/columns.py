@@ -1,15 +1,15 @@
 """Columns that the params add to a cohort: groups from numbers, and what users supply in tables of their own."""
 
-from itertools import pairwise
-
 import numpy as np
 import pandas as pd
 
+from fairtrial.bins import bin_codes, bin_names, in_words
 from fairtrial.cohorts.cohort import SPLITS
 from fairtrial.cohorts.settings import Column, Prepared, SplitFiles
 from fairtrial.cohorts.source import Folder, refuse, unique
 from fairtrial.errors import UserError
-from fairtrial.tables import column_name, numbers, read_table
+from fairtrial.spelling import column_name
+from fairtrial.tables import numbers, read_table
 
 DEFAULT_CUT = 41.0  # degrees between skin types 2 and 3
 
@@ -28,9 +28,8 @@ def with_bins(cases: pd.DataFrame, settings: Prepared) -> pd.DataFrame:
     cases = cases.copy()
     for name, cuts in settings.bins.items():
         cuts = sorted(set(cuts))
-        labels = [f"under {cuts[0]:g}", *(f"{low:g} to under {high:g}" for low, high in pairwise(cuts))]
-        bins = pd.cut(cases[name], [-np.inf, *cuts, np.inf], right=False, labels=[*labels, f"{cuts[-1]:g} and over"])
-        cases[name] = bins.astype(object).fillna("").astype(str)
+        groups = np.array([*map(in_words, bin_names(cuts)), ""])
+        cases[name] = groups[bin_codes(cases[name].to_numpy(float), cuts)]
     return cases
 
 

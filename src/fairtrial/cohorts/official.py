@@ -38,4 +38,6 @@ def compare(reader: str, folder: Folder, images: int) -> list[str]:
             remarks.append(
                 f"{name} {'matches' if file_digest(file) == checksum else 'differs from'} the official file."
             )
-    return remarks + ["No official checksum is known for this data set."] * (reader not in SHA256)
+    if reader not in SHA256:
+        remarks.append("No official checksum is known for this data set.")
+    return remarks

@@ -7,12 +7,13 @@ from typing import Any
 import pandas as pd
 
 from fairtrial.cohorts import archives, columns, images, official, splits
-from fairtrial.cohorts.cohort import SPLITS, write_cases
+from fairtrial.cohorts.cohort import SPLITS, SUBSET, write_cases
 from fairtrial.cohorts.decoding import decode_all, each
 from fairtrial.cohorts.readers import fairvlmed, isic, medmnist, odir, own, retinopathy, rsna
 from fairtrial.cohorts.settings import CohortSettings, Prepared
 from fairtrial.cohorts.source import Folder, Source
 from fairtrial.errors import UserError, listed
+from fairtrial.remarks import Remark
 from fairtrial.settings import suggest
 
 READERS: dict[str, Callable[[Folder, Any], Source]] = {
@@ -61,7 +62,8 @@ def _make(settings: CohortSettings, source: Source, folder: Folder, out: Path) -
     cases = _split(cases, settings, source, folder)
     capped = splits.cap(cases, {str(name): limit for name, limit in settings.max_subjects.items()}, settings.seed)
     if len(capped) < len(cases):
-        remarks.append(f"Subset: a seeded cap on subjects keeps {len(capped):,} of {len(cases):,} cases.")
+        text = f"Subset: a seeded cap on subjects keeps {len(capped):,} of {len(cases):,} cases."
+        remarks.append(Remark(SUBSET, text))
     cases = _decoded(capped.sort_values("case"), settings, source, out).reset_index(drop=True)
 
     if empty := [split for split in SPLITS if not (cases["split"] == split).any()]:
@@ -108,7 +110,7 @@ def _decoded(cases: pd.DataFrame, settings: Prepared, source: Source, out: Path)
 def _without(cases: pd.DataFrame, skipped: pd.Series, why: str, settings: Prepared, remarks: list[str]) -> pd.DataFrame:
     """Skipped cases are counted by class and group, as losing one group's images is a bias of its own."""
     if skipped.any():
-        remarks.append(f"Subset: {skipped.sum():,} of {len(cases):,} {why} and were skipped.")
+        remarks.append(Remark(SUBSET, f"Subset: {skipped.sum():,} of {len(cases):,} {why} and were skipped."))
         grouped = columns.with_bins(cases, settings)
         for name in ["label", *(name for name in settings.grouped() if name in cases)]:
             counts = skipped.groupby(grouped[name].replace("", "unknown")).agg(["sum", "size"])

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from fairtrial.settings import Name, Settings
+from fairtrial.spelling import column_name
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Unit = Annotated[float, Field(ge=0, le=1)]
@@ -15,13 +16,13 @@ RESERVED = "case subject split label note file row image_hash arm seed condition
 
 
 def _attribute(text: str) -> str:
-    name = "_".join(text.lower().split())  # as the table reader spells a header
+    name = column_name(text)
     if name in RESERVED.split() or name.startswith(("score_", "ita_")):
         raise ValueError(f"'{text}' cannot be an attribute's name: rename that column")
     return name
 
 
-Attribute = Annotated[str, AfterValidator(_attribute)]
+AttributeName = Annotated[str, AfterValidator(_attribute)]
 
 
 class Shares(Settings):
@@ -97,7 +98,7 @@ class Prepared(Settings):
     unreadable_images: Literal["error", "skip"] = "error"
     # With two classes the last is positive. A list, because DVC does not see a mapping's order change.
     classes: list[Merged] = Field(default=[])
-    bins: dict[Attribute, Annotated[list[float], Field(min_length=1)]] = Field(default={})
+    bins: dict[AttributeName, Annotated[list[float], Field(min_length=1)]] = Field(default={})
     tone: Tone | None = None
     notes: Column | None = None
 
@@ -177,7 +178,7 @@ class Retinopathy(Prepared):
     reader: Literal["eyepacs", "aptos"]
 
 
-class Own(Prepared):
+class OwnImages(Prepared):
     """A user's own images."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -185,15 +186,15 @@ class Own(Prepared):
     positive: str | None = None  # needed for two classes, unless they read like 0 and 1 or no and yes
 
 
-class ClassFolders(Own):
+class ClassFolders(OwnImages):
     reader: Literal["folders"]
 
 
-class Manifest(Own):
+class Manifest(OwnImages):
     reader: Literal["manifest"]
     file: str = "manifest.csv"
     columns: dict[Role, str | None] = Field(default={})  # where the header differs; null: there is none
-    attributes: list[Attribute] = Field(default=[])  # further columns to keep; those under `bins` need no listing
+    attributes: list[AttributeName] = Field(default=[])  # further columns to keep; those under `bins` need no listing
 
     def recorded(self) -> list[str]:
         return list(dict.fromkeys([*self.attributes, *self.bins]))

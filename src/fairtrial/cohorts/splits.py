@@ -7,8 +7,9 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from fairtrial.cohorts.cohort import SPLITS
+from fairtrial.cohorts.cohort import LEAKAGE, SPLITS
 from fairtrial.fingerprints import digest
+from fairtrial.remarks import Remark
 
 
 def link_identical(subjects: pd.Series, hashes: pd.Series) -> pd.Series:
@@ -50,10 +51,11 @@ def cap(cases: pd.DataFrame, limits: dict[str, int], seed: int) -> pd.DataFrame:
 
 def leakage(cases: pd.DataFrame) -> list[str]:
     """A sentence for each pair of splits that shares subjects."""
-    found = []
+    found: list[str] = []
     for first, second in combinations(SPLITS, 2):
         later = cases.loc[cases["split"] == second, "subject"]
         shared = int(later.isin(cases.loc[cases["split"] == first, "subject"]).sum())
         if shared:
-            found.append(f"Leakage: {shared:,} of {len(later):,} {second} cases share a subject or file with {first}.")
+            text = f"Leakage: {shared:,} of {len(later):,} {second} cases share a subject or file with {first}."
+            found.append(Remark(LEAKAGE, text))
     return found

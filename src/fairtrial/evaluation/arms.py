@@ -1,10 +1,11 @@
 """The arms of one condition, measured on shared resamples; their estimates, and the guards on a single arm."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from fairtrial.bins import in_words
 from fairtrial.errors import UserError
 from fairtrial.evaluation.attributes import UNKNOWN, attribute_name
 from fairtrial.evaluation.inference import Effect, contrast_interval
@@ -14,20 +15,22 @@ from fairtrial.evaluation.posthoc import add_baselines
 from fairtrial.evaluation.predictions import Condition
 from fairtrial.evaluation.quantities import Contrast, Key, Quantity, plan
 from fairtrial.evaluation.resampling import Resampler
-from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.evaluation.settings import JudgeSettings, parts
+from fairtrial.evaluation.warnings import Caution
+from fairtrial.remarks import Remark, Remarks
 from fairtrial.settings import suggest
 from fairtrial.spelling import fold
 
-Row = dict[str, Any]
-
-
-def joined(texts: Iterable[str]) -> str:
-    """Notes or warnings as one cell, each said once."""
-    return "; ".join(dict.fromkeys(part for text in texts for part in text.split("; ") if part))
+Record = dict[str, Any]
 
 
 def lost_draws(effect: Effect) -> str:
     return f"undefined in {effect.lost_draws:,} resamples" if effect.lost_draws else ""
+
+
+def _spelling(group: str) -> str:
+    """The form in which `Female` and `female`, or `<60` and `under 60`, name one group."""
+    return " x ".join(in_words(part) for part in parts(fold(group)))
 
 
 class Arms:
@@ -35,9 +38,10 @@ class Arms:
         self.condition = condition.name
         self.split, self.baselines = add_baselines(condition, settings)
         self.runs = self.split.runs
-        self.notes = {arm: joined(notes.get(one, "") for one in self.baselines.get(arm, (arm,))) for arm in self.runs}
+        self.notes = {arm: Remarks(notes.get(one, "") for one in self.baselines.get(arm, (arm,))) for arm in self.runs}
         shared = condition.shared_subjects
-        self.leak = f"shared subjects: {shared:,} test subjects are also in another split" if shared else ""
+        leak = Remark.headed(Caution.SHARED_SUBJECTS, f"{shared:,} test subjects are also in another split")
+        self.leak = leak if shared else ""
         stated = [
             self._contrast(attribute_name(name), first, second) for name, (first, second) in settings.contrasts.items()
         ]
@@ -54,26 +58,26 @@ class Arms:
         first = {arm: next(iter(runs.values())) for arm, runs in self.runs.items()}
         self.unseeded = {arm for arm, runs in self.runs.items() if all(map(first[arm].equals, runs.values()))}
         self.near_constant = {arm: self._near_constant(arm) for arm in self.runs}
-        self.guards = {arm: joined([self.near_constant[arm], self._below_majority(arm)]) for arm in self.runs}
+        self.guards = {arm: Remarks([self.near_constant[arm], self._below_majority(arm)]) for arm in self.runs}
 
     def find_group(self, attribute: str, text: str) -> str | Contrast:
         """A group, or a contrast `A - B`, in the table's own spelling."""
-        groups = {fold(group): group for group in self.split.attributes[attribute].groups}
-        if fold(text) in groups:
-            return groups[fold(text)]
+        groups = {_spelling(group): group for group in self.split.attributes[attribute].groups}
+        if _spelling(text) in groups:
+            return groups[_spelling(text)]
         words = text.split(" - ")
         for cut in range(1, len(words)):  # a group's own name may hold " - "
             first, second = " - ".join(words[:cut]), " - ".join(words[cut:])
-            if fold(first) in groups or cut == len(words) - 1:
+            if _spelling(first) in groups or cut == len(words) - 1:
                 return self._contrast(attribute, first, second)
         raise UserError(f"{attribute} has no group '{text}' ({suggest(text, groups.values())})")
 
     def _contrast(self, attribute: str, *pair: str) -> Contrast:
-        groups = {fold(group): group for group in self.split.attributes[attribute].groups if group != UNKNOWN}
+        groups = {_spelling(group): group for group in self.split.attributes[attribute].groups if group != UNKNOWN}
         for name in pair:
-            if fold(name) not in groups:
+            if _spelling(name) not in groups:
                 raise UserError(f"{attribute} has no group '{name}' to contrast ({suggest(name, groups.values())})")
-        return Contrast(attribute, *(groups[fold(name)] for name in pair))
+        return Contrast(attribute, *(groups[_spelling(name)] for name in pair))
 
     def _near_constant(self, arm: str) -> str:
         """Under 5% of predictions depart from the commonest; for a rare disease, under a quarter as many as labels."""
@@ -84,11 +88,9 @@ class Arms:
         limit = min(0.05, dissent(self.split.labels) / 4)
         count = sum(dissent(run.predictions) < limit for run in self.runs[arm].values())
         seeds = f" on {count} of {len(self.runs[arm])} seeds" if len(self.runs[arm]) > 1 else ""
-        return (
-            f"near-constant predictor: {arm} gives almost every case one class{seeds}, which looks fair"
-            if count
-            else ""
-        )
+        if not count:
+            return ""
+        return Remark.headed(Caution.NEAR_CONSTANT, f"{arm} gives almost every case one class{seeds}, which looks fair")
 
     def _below_majority(self, arm: str) -> str:
         majority = np.bincount(self.split.labels).max() / len(self.split.labels)
@@ -97,13 +99,13 @@ class Arms:
             return ""
         doubt = f", but it may be as low as {accuracy['low']:.3f}" if accuracy["value"] > majority + 1e-9 else ""
         rates = f"{accuracy['value']:.3f} against {majority:.3f}"
-        return f"no better than the majority rate: {arm} has accuracy {rates}{doubt}"
+        return Remark.headed(Caution.BELOW_MAJORITY, f"{arm} has accuracy {rates}{doubt}")
 
-    def _estimate(self, arm: str, quantity: Quantity) -> Row:
+    def _estimate(self, arm: str, quantity: Quantity) -> Record:
         if quantity.undefined:
             return {"note": quantity.undefined}
         series = self.measures[arm].series[quantity.key]
-        row: Row = {"value": series.value, "noise_floor": abs(series.bias) if series.bias else np.nan}
+        row: Record = {"value": series.value, "noise_floor": abs(series.bias) if series.bias else np.nan}
         if quantity.too_small:
             return row | {"note": quantity.too_small}
         effect = Effect(series, quantity.smallest)
@@ -118,7 +120,7 @@ class Arms:
         else:
             return row | {"note": "no interval: the value is the same in every resample"}
         within = "within the noise floor" if quantity.key in self.measures[arm].within_noise else ""
-        return row | {"low": low, "high": high, "note": joined([within, lost_draws(effect)])}
+        return row | {"low": low, "high": high, "note": Remarks([within, lost_draws(effect)])}
 
     def _sides(self, arm: str, contrast: Quantity) -> list[Effect]:
         """The two groups' own effects, unless the contrast is over fewer classes than they are."""
@@ -127,7 +129,7 @@ class Arms:
             return []
         return [Effect(self.measures[arm].series[side.key], side.smallest) for side in sides]
 
-    def estimates(self) -> Iterator[Row]:
+    def estimates(self) -> Iterator[Record]:
         for arm, runs in self.runs.items():
             for key, quantity in self.quantities.items():
                 if arm in self.baselines and key.metric in SCORE_METRICS and key != Key("auc"):
@@ -143,7 +145,7 @@ class Arms:
                         "cases": quantity.cases,
                         "subjects": quantity.subjects,
                         "seeds": len(runs),
-                        "note": joined([self.notes[arm], row["note"], quantity.note, *guards]),
-                        "warnings": joined(guards),
+                        "note": Remarks([self.notes[arm], row["note"], quantity.note, *guards]),
+                        "warnings": Remarks(guards),
                     }
                 )

@@ -3,22 +3,22 @@
 import re
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
 
+from fairtrial.bins import bin_codes, bin_names
 from fairtrial.errors import UserError
-from fairtrial.evaluation.cells import Coded, Source
+from fairtrial.evaluation.cells import Coded, NamedTable
 from fairtrial.evaluation.settings import JudgeSettings, parts
+from fairtrial.remarks import Remarks
 from fairtrial.settings import suggest
-from fairtrial.spelling import fold
-from fairtrial.tables import column_name
+from fairtrial.spelling import PERHAPS_MISSING, column_name, fold
 
 MAX_GROUPS = 200
 UNKNOWN = "unknown"
 _MAX_UNNAMED_GROUPS = 30  # a column that nobody named and that has more is taken for ids or free text
 _MAX_LEVELS = 10  # a numeric column with more values is a measurement, not a set of codes
-_LIKE_MISSING = {"na", "n/a", "#n/a", "nan", "none", "null", "?", "-", "--", ".", "missing", "-1", "-999"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def attribute_name(text: str) -> str:
 
 
 def read_attributes(
-    source: Source, settings: JudgeSettings, spare: list[str], sample: np.ndarray
+    source: NamedTable, settings: JudgeSettings, spare: list[str], sample: np.ndarray
 ) -> tuple[dict[str, Attribute], dict[str, str]]:
     """The attributes, and why any `spare` column is none. `sample` holds the rows that set a default cut point."""
     named = {column_name(column) for column in settings.columns()}
@@ -72,12 +72,12 @@ def read_attributes(
 
 
 def _read_column(
-    source: Source, column: str, cuts: tuple[float, ...] | None, sample: np.ndarray, limit: int
+    source: NamedTable, column: str, cuts: tuple[float, ...] | None, sample: np.ndarray, limit: int
 ) -> Attribute:
     if cuts is not None:
         return _binned(source.numbers(column), cuts)
     distinct = source.frame[column].drop_duplicates()
-    head = [name for name in Source(distinct.head(1000).to_frame(), source.name).text(column).names if name]
+    head = [name for name in NamedTable(distinct.head(1000).to_frame(), source.name).text(column).names if name]
     numeric = [name for name in head if re.fullmatch(r"[+-]?(?!0\d)\d*[.,]?\d+([eE][+-]?\d+)?\s*%?", name)]
     if len(set(map(fold, numeric))) > _MAX_LEVELS and len(numeric) > len(head) / 2:
         values = source.numbers(column)
@@ -91,15 +91,13 @@ def _read_column(
 
 
 def _binned(values: np.ndarray, cuts: tuple[float, ...]) -> Attribute:
-    groups = [f"<{cuts[0]:g}", *(f"{low:g} to <{high:g}" for low, high in pairwise(cuts)), f">={cuts[-1]:g}"]
-    codes = np.where(np.isnan(values), len(groups), np.searchsorted(cuts, values, side="right"))
-    return Attribute([*groups, UNKNOWN], codes.astype(np.int32))
+    return Attribute([*bin_names(cuts), UNKNOWN], bin_codes(values, cuts).astype(np.int32))
 
 
 def _grouped(coded: Coded) -> Attribute:
     groups = [name for name in coded.names if fold(name) not in ("", UNKNOWN)]
     place = np.array([groups.index(name) if name in groups else len(groups) for name in coded.names], np.int32)
-    doubtful = ", ".join(f"'{name}'" for name in groups if fold(name) in _LIKE_MISSING)
+    doubtful = ", ".join(f"'{name}'" for name in groups if fold(name) in PERHAPS_MISSING)
     note = f"{doubtful} counts as a group (leave the cells blank if it means unknown)" if doubtful else ""
     return Attribute([*groups, UNKNOWN], place[coded.codes], note)
 
@@ -108,4 +106,4 @@ def _cross(first: Attribute, second: Attribute) -> Attribute:
     groups = [f"{a} x {b}" for a, b in product(first.groups[:-1], second.groups[:-1])]
     known = (first.codes < len(first.groups) - 1) & (second.codes < len(second.groups) - 1)
     codes = np.where(known, first.codes * (len(second.groups) - 1) + second.codes, len(groups))
-    return Attribute([*groups, UNKNOWN], codes, "; ".join(filter(None, (first.note, second.note))))
+    return Attribute([*groups, UNKNOWN], codes, Remarks([first.note, second.note]))

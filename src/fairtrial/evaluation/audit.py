@@ -13,7 +13,8 @@ from fairtrial.evaluation.predictions import ROLES, Predictions, load
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, METRICS, JudgeSettings
 from fairtrial.settings import parse, suggest
-from fairtrial.tables import column_name, read_table
+from fairtrial.spelling import column_name
+from fairtrial.tables import read_table
 
 
 @dataclass(frozen=True)

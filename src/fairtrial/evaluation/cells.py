@@ -41,7 +41,7 @@ class Coded:
 
 
 @dataclass(frozen=True)
-class Source:
+class NamedTable:
     """A table, with the name under which messages cite it."""
 
     frame: pd.DataFrame

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairtrial.errors import UserError
-from fairtrial.evaluation.arms import Arms, Row, joined, lost_draws
+from fairtrial.evaluation.arms import Arms, Record, lost_draws
 from fairtrial.evaluation.attributes import UNKNOWN
 from fairtrial.evaluation.inference import ALPHA, Effect
 from fairtrial.evaluation.metrics import AIMS, DEFINITIONS, SCORE_METRICS
 from fairtrial.evaluation.quantities import Key, Quantity
 from fairtrial.evaluation.settings import GAPS
+from fairtrial.evaluation.warnings import Caution
+from fairtrial.remarks import Remark, Remarks
 
 SEEDS = 5  # with fewer, a verdict is provisional
 TOLERATED_LOSS = 0.01  # of performance in a fairness win, where no margin is declared
@@ -29,7 +31,7 @@ class Request:
 class Finding:
     """All that is known of a comparison before its family's p-values are adjusted."""
 
-    row: Row
+    row: Record
     p: float | None = None  # None if there can be no verdict
     if_significant: str = "undefined"
     objection: str = ""  # why a significant difference would be neither better nor worse
@@ -38,12 +40,15 @@ class Finding:
     warnings: list[str] = field(default_factory=list)
     if_better: list[str] = field(default_factory=list)  # warnings that only concern a win
 
+    def warn(self, kind: Caution, detail: str) -> None:
+        self.warnings.append(Remark.headed(kind, detail))
+
     def without_verdict(self, reason: str) -> "Finding":
         self.p = None
         self.notes.insert(0, reason)
         return self
 
-    def conclude(self, p_holm: float | None) -> Row:
+    def conclude(self, p_holm: float | None) -> Record:
         notes, warnings = self.notes, self.warnings
         if self.p is None:
             verdict = "undefined"
@@ -58,8 +63,8 @@ class Finding:
             "p": self.p,
             "p_holm": p_holm,
             "verdict": verdict,
-            "warnings": joined(warnings),
-            "note": joined(notes),
+            "warnings": Remarks(warnings),
+            "note": Remarks(notes),
         }
 
 
@@ -75,12 +80,12 @@ def compare(arms: Arms, request: Request, *, pipeline: bool) -> Finding:
     finding.notes += labels
     finding.warnings += [arms.guards[arm], arms.guards[control], arms.leak]
     if seeds == 1:
-        finding.warnings.append("fixed models: one run each, so this speaks of these two models and not of a method")
+        finding.warn(Caution.FIXED_MODELS, "one run each, so this speaks of these two models and not of a method")
         finding.notes.append("fixed models")
     else:
         finding.notes += [f"{name} is the same on every seed" for name in (arm, control) if name in arms.unseeded]
         if seeds < SEEDS:
-            finding.warnings.append(f"provisional: only {seeds} seeds")
+            finding.warn(Caution.PROVISIONAL, f"only {seeds} seeds")
 
     quantity = arms.quantities.get(key)
     if quantity is not None:
@@ -101,7 +106,8 @@ def compare(arms: Arms, request: Request, *, pipeline: bool) -> Finding:
         # Not "equivalent": a method that never came into play has not been tried.
         return finding.without_verdict("identical predictions on every seed, so there is nothing to compare")
     if same:
-        finding.warnings.append(f"identical predictions on {same} of {seeds} seeds, which count as no difference")
+        text = f"identical predictions on {same} of {seeds} seeds, which count as no difference"
+        finding.warnings.append(Remark(Caution.IDENTICAL, text))
     if quantity.too_small:
         finding.warnings.append(quantity.too_small)
         return finding.without_verdict(quantity.too_small)
@@ -145,7 +151,7 @@ def _test(finding: Finding, arms: Arms, request: Request, quantity: Quantity, ef
         if effect.p < ALPHA <= total.p:
             finding.notes.append("the contrast moved, but whether towards 0 or past it is not established")
         if ours.value * theirs.value < 0:
-            finding.warnings.append(f"reversed sign: {key.group} went from {theirs.value:+.3f} to {ours.value:+.3f}")
+            finding.warn(Caution.REVERSED, f"{key.group} went from {theirs.value:+.3f} to {ours.value:+.3f}")
     if key.metric == "positive_rate" and not quantity.is_contrast:
         finding.objection = "the rates differ, but neither a higher nor a lower one is better"
     else:
@@ -160,7 +166,7 @@ def _guard_fairness(finding: Finding, arms: Arms, request: Request, quantity: Qu
     """A smaller gap is a win only if it did not come from a collapse, or at the cost of performance."""
     arm, control, (metric, attribute, _) = request.arm, request.control, request.key
     if quiet := [name for name in (arm, control) if request.key in arms.measures[name].within_noise]:
-        finding.warnings.append(f"within the noise floor: the {attribute} gap of {' and of '.join(quiet)}")
+        finding.warn(Caution.WITHIN_NOISE, f"the {attribute} gap of {' and of '.join(quiet)}")
     if finding.if_significant != "better":
         return
     bases = DEFINITIONS[metric].built_on or (metric,)
@@ -171,18 +177,17 @@ def _guard_fairness(finding: Finding, arms: Arms, request: Request, quantity: Qu
     values = [value for value, _, _ in changes.values()]
     levelled = not gained and (lost or (min(values, default=0) < 0 and max(values) <= 0))
     if levelled:
-        finding.warnings.append(f"levelling down: the {attribute} gap shrank and no group gained in {own}")
+        finding.warn(Caution.LEVELLING_DOWN, f"the {attribute} gap shrank and no group gained in {own}")
 
     performance = "auc" if metric in SCORE_METRICS else "balanced_accuracy"
     tolerance = request.margin or TOLERATED_LOSS
     costs = _gains(arms, request, performance, quantity, overall=True)
     harmed = [who for who, (value, _, high) in costs.items() if high < 0 and value < -tolerance]
     if harmed:
-        finding.warnings.append(f"costs performance: {performance} fell ({', '.join(harmed)})")
+        finding.warn(Caution.COSTS_PERFORMANCE, f"{performance} fell ({', '.join(harmed)})")
     if unsure := [who for who, (_, low, _) in costs.items() if low < -tolerance]:
-        finding.if_better.append(
-            f"a loss of over {tolerance:g} in {performance} is not ruled out ({', '.join(unsure)})"
-        )
+        text = f"a loss of over {tolerance:g} in {performance} is not ruled out ({', '.join(unsure)})"
+        finding.if_better.append(Remark(Caution.POSSIBLE_LOSS, text))
     objections = {
         "the arm is near-constant": bool(arms.near_constant[arm]) and metric not in SCORE_METRICS,
         "it was levelled down": levelled,

@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.errors import UserError
-from fairtrial.evaluation.arms import Arms, Row, joined
+from fairtrial.evaluation.arms import Arms, Record
 from fairtrial.evaluation.attributes import UNKNOWN, attribute_name
 from fairtrial.evaluation.comparisons import Finding, Request, compare
 from fairtrial.evaluation.inference import holm
 from fairtrial.evaluation.metrics import DEFINITIONS, SCORE_METRICS
 from fairtrial.evaluation.predictions import Predictions, load
 from fairtrial.evaluation.quantities import Contrast, Key
-from fairtrial.evaluation.results import FORMAT, Evaluation, deciding, typed
+from fairtrial.evaluation.results import FORMAT, Evaluation, deciding, reasons_undefined, typed, warnings_of
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, Comparison, JudgeSettings
+from fairtrial.evaluation.warnings import Caution
+from fairtrial.remarks import Remarks
 from fairtrial.settings import suggest
 
 _NO_NOTES: Mapping[str, str] = MappingProxyType({})
@@ -44,7 +46,7 @@ def judge(
         list(dict.fromkeys(arm for condition in conditions for arm in condition.test.runs)),
         [condition.name for condition in conditions],
     )
-    estimates: list[Row] = []
+    estimates: list[Record] = []
     findings: list[Finding] = []
     for condition in conditions:
         arms = Arms(condition, settings, arm_notes)
@@ -57,7 +59,7 @@ def judge(
     open_ended = {name for name, one in settings.claimed() if one.metric in ATTRIBUTE_METRICS and not one.attribute}
     for finding in findings:
         if predictions.skipped and finding.row["claim"] in open_ended:
-            finding.warnings.append(f"columns not used as attributes: {', '.join(predictions.skipped)}")
+            finding.warn(Caution.UNUSED_COLUMNS, ", ".join(predictions.skipped))
     order = [*settings.claims, ""]
     findings.sort(key=lambda finding: order.index(finding.row["claim"]))
     family = [place for place, finding in enumerate(findings) if finding.row["claim"] and finding.p is not None]
@@ -128,7 +130,7 @@ def _baseline_pairs(arms: Arms, pairs: list[tuple[str, str]]) -> Iterator[tuple[
             yield baseline, base
 
 
-def _claim(name: str, statement: str, rows: pd.DataFrame) -> Row:
+def _claim(name: str, statement: str, rows: pd.DataFrame) -> Record:
     """One `worse` refutes a claim. Otherwise it takes a verdict only if all its comparisons share it."""
     counts = Counter(rows.verdict)
     if decisive := [verdict for verdict in ("worse", "undefined") if verdict in counts]:
@@ -136,13 +138,12 @@ def _claim(name: str, statement: str, rows: pd.DataFrame) -> Row:
     else:
         verdict = next(iter(counts)) if len(counts) == 1 else "inconclusive"
     tally = ", ".join(f"{count} {one}" for one, count in counts.most_common())
-    reasons = [note.split("; ")[0] for note in rows.note[rows.verdict == "undefined"]]
     return {
         "claim": name,
         "statement": statement,
         "verdict": verdict,
-        "warnings": joined(rows.warnings),
-        "note": joined([f"comparisons: {tally}", *reasons]),
+        "warnings": Remarks(warning for row in rows.itertuples() for warning in warnings_of(row)),
+        "note": Remarks([f"comparisons: {tally}", *reasons_undefined(rows)]),
     }
 
 

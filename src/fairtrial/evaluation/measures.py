@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairtrial import formulas
 from fairtrial.evaluation import metrics
 from fairtrial.evaluation.inference import ALPHA, Series
-from fairtrial.evaluation.predictions import Run
+from fairtrial.evaluation.predictions import ModelOutput
 from fairtrial.evaluation.quantities import Key, Quantity
 from fairtrial.evaluation.resampling import Resampler, Tallies
 
@@ -21,7 +22,7 @@ class Measures:
     within_noise: set[Key]  # gaps no larger than those of 95% of resamples of truly equal groups
 
 
-def measure(runs: Iterable[Run], resampler: Resampler, quantities: Iterable[Quantity]) -> Measures:
+def measure(runs: Iterable[ModelOutput], resampler: Resampler, quantities: Iterable[Quantity]) -> Measures:
     """Metrics are computed per model and then averaged: scores are never pooled across seeds."""
     defined = [quantity for quantity in quantities if not quantity.undefined]
     observed = []
@@ -54,7 +55,8 @@ class _Values:
 
     def __init__(self, tallies: Tallies) -> None:
         self.by_group = metrics.by_group(tallies)
-        self.occurring = tallies.actual[..., 0] + tallies.false_alarms[..., 0] > 0
+        predicted = tallies.hits[..., 0] + tallies.false_alarms[..., 0]
+        self.occurring = formulas.counts_for_f1(tallies.actual[..., 0], predicted)
         self.by_attribute: dict[str, dict[str, Drawn]] = {}
 
     def of(self, quantity: Quantity) -> Drawn:
@@ -70,7 +72,7 @@ class _Values:
         for group in quantity.groups:
             values = self.by_group[metric][group]
             if metric == "macro_f1" and not (quantity.is_contrast and quantity.classes):
-                values = values[self.occurring[group]]  # true or predicted, as in scikit-learn
+                values = values[self.occurring[group]]
             elif quantity.classes and len(quantity.classes) < len(values):
                 values = values[list(quantity.classes)]
             means.append(values[0] if len(values) == 1 else values.mean(axis=0))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairtrial import formulas
 from fairtrial.evaluation.resampling import Tallies
 
 
@@ -54,14 +55,14 @@ def by_group(tallies: Tallies) -> dict[str, np.ndarray]:
     actual, hits, false_alarms = tallies.actual, tallies.hits, tallies.false_alarms
     cases = actual.sum(axis=1, keepdims=True)
     others, predicted = cases - actual, hits + false_alarms
-    scored = slice(1, 2) if actual.shape[1] == 2 else slice(None)
+    scored = slice(formulas.scored_classes(actual.shape[1]).start, None)
     recall = hits / actual
     residuals = tallies.residuals / cases
     return {
-        "auc": tallies.ordered_pairs / (actual * others)[:, scored],
+        "auc": formulas.area(tallies.ordered_pairs, actual[:, scored], others[:, scored]),
         "accuracy": hits.sum(axis=1, keepdims=True) / cases,
         "balanced_accuracy": recall,
-        "macro_f1": 2 * hits / np.maximum(actual + predicted, 1),
+        "macro_f1": formulas.f1(hits, actual, predicted),
         "tpr": recall[:, scored],
         "fpr": (false_alarms / others)[:, scored],
         "positive_rate": (predicted / cases)[:, scored],

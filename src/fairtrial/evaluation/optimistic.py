@@ -1,7 +1,9 @@
-"""What choosing the epoch on test data would report, as the official FairCLIP and Fair-MoE code does."""
+"""What choosing the epoch on test data would report, as some published code does."""
 
+import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+
+from fairtrial.formulas import auc
 
 SUFFIX = "+test_selected"
 NOTE = "optimistic: its epoch was chosen on test data"
@@ -23,8 +25,10 @@ def with_test_selected(predictions: pd.DataFrame, epochs: pd.DataFrame) -> tuple
 
 
 def _auc(rows: pd.DataFrame) -> float:
-    labels = rows["label"].unique()
-    if len(labels) < 2:
-        return 0.0  # all epochs tie
-    columns = {"1": "score"} if "score" in rows else {label: f"score_{label}" for label in labels}
-    return sum(roc_auc_score(rows["label"] == label, rows[name]) for label, name in columns.items()) / len(columns)
+    if "score" in rows:
+        classes, scores = ["0", "1"], np.stack([1 - rows["score"], rows["score"]], 1)
+    else:
+        columns = [column for column in rows if column.startswith("score_")]
+        classes, scores = [column.removeprefix("score_") for column in columns], rows[columns].to_numpy()
+    area = auc(pd.Index(classes).get_indexer(rows["label"]), scores)
+    return 0.0 if np.isnan(area) else area  # with one class, all epochs tie

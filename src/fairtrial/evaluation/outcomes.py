@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairtrial.errors import UserError
-from fairtrial.evaluation.cells import Coded, Source
+from fairtrial.evaluation.cells import Coded, NamedTable
 from fairtrial.settings import suggest
-from fairtrial.spelling import MISSING, NEGATIVE, POSITIVE, fold, natural
-from fairtrial.tables import column_name
+from fairtrial.spelling import MISSING, NEGATIVE, POSITIVE, column_name, fold, natural
 
 MAX_CLASSES = 100
 
@@ -25,7 +24,7 @@ class Outcomes:
     notices: list[str]
 
 
-def read_outcomes(source: Source, positive: str | None) -> Outcomes:
+def read_outcomes(source: NamedTable, positive: str | None) -> Outcomes:
     if "label" not in source:
         raise UserError(f"{source.name}: no column 'label' ({suggest('label', source.frame.columns[:30])})")
     named = {column: source.names(column, MAX_CLASSES) for column in ("label", "prediction") if column in source}
@@ -63,7 +62,7 @@ def read_outcomes(source: Source, positive: str | None) -> Outcomes:
     return Outcomes(classes, coded_classes["label"], predictions, scores, used, notices)
 
 
-def _score_columns(source: Source, classes: list[str]) -> dict[str, str]:
+def _score_columns(source: NamedTable, classes: list[str]) -> dict[str, str]:
     """Each class's column: `score_<class>` or, if every class has one, a column named after the class alone."""
     by_key = {column_name(name): name for name in classes}
     if len(by_key) < len(classes):
@@ -78,7 +77,7 @@ def _score_columns(source: Source, classes: list[str]) -> dict[str, str]:
     return {}
 
 
-def _two_sides(source: Source, spelling: dict[str, str], positive: str | None) -> dict[str, int] | None:
+def _two_sides(source: NamedTable, spelling: dict[str, str], positive: str | None) -> dict[str, int] | None:
     """For a binary task, 0 or 1 for each folded class name."""
     listed = ", ".join(spelling.values())
     if set(spelling) <= NEGATIVE | POSITIVE and not {"0", "-1"} <= set(spelling):
@@ -98,14 +97,14 @@ def _two_sides(source: Source, spelling: dict[str, str], positive: str | None) -
     return {key: int(key == fold(positive)) for key in spelling}
 
 
-def _positive_score(source: Source, columns: dict[int | None, str]) -> list[np.ndarray]:
+def _positive_score(source: NamedTable, columns: dict[int | None, str]) -> list[np.ndarray]:
     if "score" in source or 1 in columns:
         return [_probabilities(source, "score" if "score" in source else columns[1])]
     return [1 - _probabilities(source, columns[0])] if 0 in columns else []
 
 
 def _class_scores(
-    source: Source, classes: list[str], scored: dict[str, str], named: dict[str, Coded]
+    source: NamedTable, classes: list[str], scored: dict[str, str], named: dict[str, Coded]
 ) -> list[np.ndarray]:
     if "score" not in source and not scored:
         return []
@@ -122,7 +121,7 @@ def _class_scores(
     return [_probabilities(source, scored[name]) for name in classes]
 
 
-def _probabilities(source: Source, column: str) -> np.ndarray:
+def _probabilities(source: NamedTable, column: str) -> np.ndarray:
     values = source.numbers(column)
     source.refuse(column, np.isnan(values), "has missing scores")
     source.refuse(column, (values < 0) | (values > 1), "has scores outside 0-1, and must hold probabilities")

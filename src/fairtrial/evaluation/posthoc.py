@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from fairtrial.errors import UserError
-from fairtrial.evaluation.predictions import Condition, Run, Split
+from fairtrial.evaluation.predictions import Condition, ModelOutput, Split
 from fairtrial.evaluation.quantities import MIN_SUBJECTS
 from fairtrial.evaluation.settings import JudgeSettings
 
@@ -51,7 +51,7 @@ def add_baselines(condition: Condition, settings: JudgeSettings) -> tuple[Split,
             ]:
                 raise UserError(f"the baseline '{name}' needs val rows of arm '{missing[0][0]}', seed {missing[0][1]}")
             runs[name] = {
-                seed: Run((run.scores[0] >= fit(seed)).astype(np.int16), run.scores)
+                seed: ModelOutput((run.scores[0] >= fit(seed)).astype(np.int16), run.scores)
                 for seed, run in test.runs[base].items()
             }
             origins[name] = sources

@@ -9,11 +9,11 @@ import pandas as pd
 
 from fairtrial.errors import UserError
 from fairtrial.evaluation.attributes import Attribute, attribute_name, read_attributes
-from fairtrial.evaluation.cells import Coded, Source
+from fairtrial.evaluation.cells import Coded, NamedTable
 from fairtrial.evaluation.outcomes import Outcomes, read_outcomes
 from fairtrial.evaluation.settings import JudgeSettings, parts
-from fairtrial.spelling import SPLIT_WORDS, fold
-from fairtrial.tables import MAX_ROWS, column_name
+from fairtrial.spelling import SPLIT_WORDS, column_name, fold
+from fairtrial.tables import MAX_ROWS
 
 MAX_RUNS = 5000
 _SLIP = 0.05  # a column that differs between runs on no more of the cases is an attribute with mistakes
@@ -21,13 +21,13 @@ ROLES = ("label", "score", "prediction", "case", "subject", "arm", "seed", "cond
 
 
 @dataclass(frozen=True)
-class Run:
+class ModelOutput:
     """One model's output on the cases of a split."""
 
     predictions: np.ndarray  # [case]
     scores: np.ndarray  # [score, case]: none, the positive class's, or one per class
 
-    def equals(self, other: "Run") -> bool:
+    def equals(self, other: "ModelOutput") -> bool:
         return np.array_equal(self.predictions, other.predictions) and np.array_equal(self.scores, other.scores)
 
 
@@ -39,7 +39,7 @@ class Split:
     labels: np.ndarray  # [case]
     subjects: np.ndarray  # [case], numbered from 0
     attributes: dict[str, Attribute]
-    runs: dict[str, dict[str, Run]]  # by arm and seed
+    runs: dict[str, dict[str, ModelOutput]]  # by arm and seed
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def load(
     """Read a predictions table. Messages cite `name` and the frame's index."""
     if not 0 < len(frame) <= MAX_ROWS:
         raise UserError(f"{name}: has {len(frame):,} rows; between 1 and {MAX_ROWS:,} are needed")
-    source = Source(frame.rename(columns=column_name), name)
+    source = NamedTable(frame.rename(columns=column_name), name)
     if source.frame.columns.has_duplicates:
         repeated = source.frame.columns[source.frame.columns.duplicated()][0]
         raise UserError(f"{name}: has more than one column '{repeated}'")
@@ -88,7 +88,7 @@ def load(
 class _Table:
     """The coded columns of a whole table."""
 
-    def __init__(self, source: Source, outcomes: Outcomes, settings: JudgeSettings) -> None:
+    def __init__(self, source: NamedTable, outcomes: Outcomes, settings: JudgeSettings) -> None:
         self.source, self.outcomes, self.settings = source, outcomes, settings
         self.notices = list(outcomes.notices)
         self.conditions = self._optional("condition", "", blanks=True)
@@ -209,11 +209,11 @@ class _Table:
             for rows in found.values():
                 self._check_agreement(name, attribute.codes, first, rows)
             attributes[name] = kept
-        runs: dict[str, dict[str, Run]] = {arm: {} for arm, _ in found}
+        runs: dict[str, dict[str, ModelOutput]] = {arm: {} for arm, _ in found}
         for arm, seed in sorted(found, key=lambda run: self.seeds.names.index(run[1])):
             rows = found[arm, seed]
             scores = np.array([column[rows] for column in self.outcomes.scores]).reshape(-1, len(rows))
-            runs[arm][seed] = Run(self.outcomes.predictions[rows], scores)
+            runs[arm][seed] = ModelOutput(self.outcomes.predictions[rows], scores)
         subjects = np.unique(self.subjects.codes[first], return_inverse=True)[1]
         return Split(self.outcomes.classes, self.outcomes.labels[first], subjects, attributes, runs)
 

@@ -11,6 +11,8 @@ from fairtrial.evaluation.metrics import CLASS_MEANS, DEFINITIONS, SCORE_METRICS
 from fairtrial.evaluation.predictions import Split
 from fairtrial.evaluation.resampling import Resampler
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, GROUP_METRICS
+from fairtrial.evaluation.warnings import Caution
+from fairtrial.remarks import Remark, Remarks
 
 MIN_SUBJECTS = 10
 
@@ -53,7 +55,7 @@ class Quantity:
 
     @property
     def too_small(self) -> str:
-        return f"too small to judge: {self.cell}" if self.cell and self.smallest < MIN_SUBJECTS else ""
+        return Remark.headed(Caution.TOO_SMALL, self.cell) if self.cell and self.smallest < MIN_SUBJECTS else ""
 
 
 def plan(split: Split, resampler: Resampler, contrasts: Iterable[Contrast]) -> dict[Key, Quantity]:
@@ -80,7 +82,7 @@ def plan(split: Split, resampler: Resampler, contrasts: Iterable[Contrast]) -> d
                 f"{unknown:,} cases of unknown {name} are left out" if unknown else "",
                 attribute.note,
             )
-            found.append(replace(quantity, note="; ".join(filter(None, notes))))
+            found.append(replace(quantity, note=Remarks(notes)))
     return {quantity.key: quantity for quantity in found}
 
 
@@ -133,7 +135,7 @@ class _Census:
             classes = np.flatnonzero(enough).tolist()
             if not classes:
                 cell = min(self._cells(("all",), groups, []))[1] + ", too few to measure any class against the rest"
-                return replace(blank, cell=cell, undefined=f"too small to judge: {cell}")
+                return replace(blank, cell=cell, undefined=Remark.headed(Caution.TOO_SMALL, cell))
             blank = replace(blank, classes=tuple(classes))
             if left_out := ", ".join(name for name, kept in zip(self.classes, enough, strict=True) if not kept):
                 why = f"fewer than {MIN_SUBJECTS} subjects in a compared group" if len(groups) > 1 else "no cases"

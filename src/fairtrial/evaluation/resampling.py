@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from fairtrial.errors import UserError
-from fairtrial.evaluation.predictions import Run, Split
+from fairtrial.evaluation.predictions import ModelOutput, Split
 
 MAX_WEIGHTS = 2_000_000_000  # subjects x resamples, one byte each
 MAX_CELLS = 20_000_000  # groups x (classes + calibration bins) x resamples
@@ -49,7 +49,7 @@ def calibration_bins(confidence: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.linspace(0, 1, ECE_BINS + 1)[1:-1], confidence)
 
 
-def confidence_and_outcome(run: Run, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def confidence_and_outcome(run: ModelOutput, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positive class's score, or the top score; and whether that class is the true one."""
     if len(run.scores) == 1:
         return run.scores[0], labels == 1
@@ -101,7 +101,7 @@ class Resampler:
                 f"the limit of {MAX_CELLS:,}; name fewer attributes, or ask for fewer resamples"
             )
 
-    def tally(self, run: Run) -> Tallies:
+    def tally(self, run: ModelOutput) -> Tallies:
         groups, classes = len(self.groups), self.classes
         width = 2 * classes + 1 + ECE_BINS  # per group: misses, false alarms, squared error, residuals
         start = self.group * width
@@ -143,7 +143,7 @@ class Resampler:
         return np.column_stack([matrix @ np.ones(self.subjects), *resampled])
 
     def _ordered_pairs(self, scores: np.ndarray, target: int) -> np.ndarray:
-        """[G, D]: the numerator of one class's AUC."""
+        """[G, D]: `formulas.ordered_pairs` of one class, for all groups and draws at once."""
         matrix, first_blocks, height = self._ranking(scores, target)
         observed = (matrix @ np.ones(self.subjects)).reshape(-1, height, 1)
         rows = sparse.csr_array((matrix.data.astype(np.float32), matrix.coords), matrix.shape)

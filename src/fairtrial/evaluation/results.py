@@ -8,10 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from fairtrial import formats
 from fairtrial.errors import UserError
+from fairtrial.remarks import Remark, as_pairs, from_pairs
 from fairtrial.spelling import FORMULA
 
-FORMAT = 1
+FORMAT = formats.VERSIONS["results"]
 
 
 def _columns(text: str, floats: str = "", counts: str = "") -> dict[str, str]:
@@ -23,27 +25,54 @@ def _columns(text: str, floats: str = "", counts: str = "") -> dict[str, str]:
 
 TABLES = {
     "estimates": _columns(
-        "condition arm metric attribute group value low high cases subjects note noise_floor seeds warnings",
+        "condition arm metric attribute group value low high cases subjects note noise_floor seeds warnings remarks",
         floats="value low high noise_floor",
         counts="cases subjects seeds",
     ),
     "comparisons": _columns(
         "claim condition arm control metric attribute group difference low high p p_holm margin seeds noise_floor "
         "detectable verdict warnings note arm_value control_value arm_floor control_floor "
-        "standard_error seed_share more aim",
+        "standard_error seed_share more aim remarks",
         floats="difference low high p p_holm margin noise_floor detectable arm_value control_value arm_floor "
         "control_floor standard_error seed_share",
         counts="seeds",
     ),
-    "claims": _columns("claim statement verdict warnings note"),
+    "claims": _columns("claim statement verdict warnings note remarks"),
 }
 
 
 def typed(table: str, rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
     """Rows as one of the tables, with "" for absent text and NaN for an absent number."""
     kinds = TABLES[table]
-    frame = pd.DataFrame(list(rows), columns=list(kinds), dtype=object)
+    frame = pd.DataFrame([{**row, "remarks": _encoded(row)} for row in rows], columns=list(kinds), dtype=object)
     return frame.fillna(dict.fromkeys(_text_columns(table), "")).astype(kinds)
+
+
+def _encoded(row: Mapping[str, Any]) -> str:
+    """The column `remarks`: a row's warnings and notes as JSON, each with its kind. The other two are for reading."""
+    found = {column: as_pairs([row[column]]) for column in ("warnings", "note") if row.get(column)}
+    return json.dumps(found, ensure_ascii=False) if found else ""
+
+
+def _decoded(row: Any, column: str) -> list[Remark]:
+    if row.remarks:
+        return from_pairs(json.loads(row.remarks).get(column, []))
+    # Tables from before the column `remarks` have only the joined text.
+    return [Remark.untyped(text) for text in getattr(row, column).split("; ") if text]
+
+
+def warnings_of(row: Any) -> list[Remark]:
+    return _decoded(row, "warnings")
+
+
+def notes_of(row: Any) -> list[Remark]:
+    return _decoded(row, "note")
+
+
+def reasons_undefined(comparisons: pd.DataFrame) -> list[Remark]:
+    """Why some comparisons have no verdict, which is the first of their notes."""
+    undefined = comparisons[comparisons.verdict == "undefined"]
+    return list(dict.fromkeys(notes_of(row)[0] for row in undefined.itertuples()))
 
 
 def deciding(rows: pd.DataFrame, verdict: str) -> pd.DataFrame:
@@ -79,12 +108,12 @@ class Evaluation:
         directory = Path(directory)
         try:
             metrics = json.loads((directory / "metrics.json").read_text(encoding="utf-8"))
-            if metrics["format"] != FORMAT:
-                raise ValueError(f"its format is {metrics['format']}, and this version reads {FORMAT}")
+            formats.require("results", metrics["format"], directory)
             tables = {}
             for name, kinds in TABLES.items():
                 blanks = {column: [""] for column, kind in kinds.items() if kind != "str"}
                 table = pd.read_csv(directory / f"{name}.csv", dtype=kinds, keep_default_na=False, na_values=blanks)
+                table["remarks"] = table.get("remarks", "")
                 tables[name] = _replaced(table[list(kinds)], name, f"^'{FORMULA}", r"\1")
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fairtrial.evaluation.attributes import Attribute
-from fairtrial.evaluation.predictions import Predictions, Run, Split, load
+from fairtrial.evaluation.predictions import ModelOutput, Predictions, Split, load
 from fairtrial.evaluation.quantities import MIN_SUBJECTS
 from fairtrial.evaluation.resampling import ECE_BINS, calibration_bins, confidence_and_outcome
 from fairtrial.evaluation.settings import JudgeSettings
@@ -73,7 +73,7 @@ def _members(split: Split, attribute: Attribute) -> dict[str, np.ndarray]:
     return {f"{attribute.groups[code]} ({sizes[code]:,})": cases[code] for code in drawn}
 
 
-def roc_curve(runs: Iterable[Run], labels: np.ndarray, cases: np.ndarray) -> Curve:
+def roc_curve(runs: Iterable[ModelOutput], labels: np.ndarray, cases: np.ndarray) -> Curve:
     """The true positive rate at fixed false positive rates, averaged over runs and classes."""
     curves = []
     for run in runs:
@@ -86,7 +86,7 @@ def roc_curve(runs: Iterable[Run], labels: np.ndarray, cases: np.ndarray) -> Cur
     return (np.r_[0, _FPR], np.r_[0, np.mean(curves, axis=0)]) if curves else (np.empty(0), np.empty(0))
 
 
-def calibration_curve(runs: Iterable[Run], labels: np.ndarray, cases: np.ndarray) -> Curve:
+def calibration_curve(runs: Iterable[ModelOutput], labels: np.ndarray, cases: np.ndarray) -> Curve:
     """The mean score and the observed frequency in each bin that has enough cases."""
     sums = []
     for run in runs:

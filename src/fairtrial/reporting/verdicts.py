@@ -1,14 +1,15 @@
 """An evaluation as HTML: its claims, its comparisons and its estimates."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
 
 from fairtrial.errors import counted
 from fairtrial.evaluation.metrics import DEFINITIONS
-from fairtrial.evaluation.results import Evaluation, deciding
+from fairtrial.evaluation.results import Evaluation, deciding, notes_of, reasons_undefined, warnings_of
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS
+from fairtrial.remarks import Remark
 from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, grid, join, number, tag
 
 _SENTENCES = {
@@ -27,17 +28,22 @@ _READING = (
 class _Footnotes:
     """Numbers the notes of one table, so that each is spelled out once."""
 
-    def __init__(self, said: str = "") -> None:
-        self.said = set(said.split("; "))
+    def __init__(self, said: Iterable[str]) -> None:
+        self.said = set(said)
         self.numbers: dict[str, int] = {}
 
-    def mark(self, *texts: str) -> Html:
-        notes = [note for text in texts for note in text.split("; ") if note and note not in self.said]
+    def mark(self, remarks: Iterable[str]) -> Html:
+        notes = [note for note in remarks if note not in self.said]
         marks = sorted({self.numbers.setdefault(note, len(self.numbers) + 1) for note in notes})
         return tag("sup", f"[{','.join(map(str, marks))}]", title="; ".join(notes)) if marks else Html()
 
     def listed(self) -> Html:
         return tag("ol", *(tag("li", note) for note in self.numbers), css="notes") if self.numbers else Html()
+
+
+def _in_every(lists: Iterable[list[Remark]]) -> list[Remark]:
+    first, *others = lists
+    return [remark for remark in first if all(remark in other for other in others)]
 
 
 def _badge(verdict: str) -> Html:
@@ -55,8 +61,7 @@ def claims_section(evaluation: Evaluation) -> str:
         tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _SENTENCES if verdict in counts)
         sentences = [_SENTENCES[claim.verdict], f"Its {len(rows)} comparisons: {tally}." if len(rows) > 1 else ""]
         if claim.verdict == "undefined":
-            reasons = dict.fromkeys(note.split("; ")[0] for note in rows.note[rows.verdict == "undefined"])
-            sentences.append(f"Why: {'; '.join(reasons)}.")
+            sentences.append(f"Why: {'; '.join(reasons_undefined(rows))}.")
         elif (rows.seeds == 1).any():
             sentences.append("It compares single runs: it speaks of these models, not of the methods that made them.")
         cards.append(
@@ -64,8 +69,8 @@ def claims_section(evaluation: Evaluation) -> str:
                 "section",
                 tag("h3", f"Claim: {claim.statement}"),
                 tag("p", _badge(claim.verdict), " ", " ".join(filter(None, sentences))),
-                _forest(rows, said=claim.warnings),
-                bullets(claim.warnings.split("; "), "warnings"),
+                _forest(rows, said=warnings_of(claim)),
+                bullets(warnings_of(claim), "warnings"),
                 css=f"claim {claim.verdict}",
             )
         )
@@ -78,9 +83,9 @@ def claim_lines(evaluation: Evaluation, heading: Html) -> Iterator[list[Html]]:
         rows = evaluation.comparisons[evaluation.comparisons.claim == claim.claim]
         row = next(deciding(rows, claim.verdict).itertuples())
         what = " ".join(filter(None, (row.metric, row.attribute, row.group, row.condition)))
-        among = f", the deciding one of {len(rows)}" * (len(rows) > 1)
+        among = f", the deciding one of {len(rows)}" if len(rows) > 1 else ""
         reach = rows.loc[[row.Index], ["difference", "low", "high", "margin"]].abs().max(axis=None)
-        kinds = ", ".join(dict.fromkeys(text.partition(":")[0] for text in claim.warnings.split("; ") if text))
+        kinds = ", ".join(dict.fromkeys(warning.kind for warning in warnings_of(claim)))
         yield [
             join([heading, " ", claim.statement]),
             join([_bar(row, reach), tag("small", f"{what}, {row.arm} minus {row.control}{among}")]),
@@ -96,15 +101,9 @@ def comparisons_section(evaluation: Evaluation) -> str:
     blocks = []
     pairs = evaluation.comparisons.groupby(["condition", "arm", "control"], sort=False)
     for place, ((condition, arm, control), rows) in enumerate(pairs):
-        shared = [
-            text for text in rows.warnings.iloc[0].split("; ") if rows.warnings.str.contains(text, regex=False).all()
-        ]
+        shared = _in_every(map(warnings_of, rows.itertuples()))
         scopes = [
-            folded(
-                attribute or "overall",
-                _forest(part, "; ".join(shared), pair=False),
-                shown=not attribute or len(rows) < 25,
-            )
+            folded(attribute or "overall", _forest(part, shared, pair=False), shown=not attribute or len(rows) < 25)
             for attribute, part in rows.groupby("attribute", sort=False)
         ]
         title = f"{arm} against {control}" + (f", {condition}" if condition else "")
@@ -115,7 +114,7 @@ def comparisons_section(evaluation: Evaluation) -> str:
     return fragment(tag("p", f"{caution} {_READING}", css="muted"), *blocks)
 
 
-def _forest(rows: pd.DataFrame, said: str, *, pair: bool = True) -> Html:
+def _forest(rows: pd.DataFrame, said: list[Remark], *, pair: bool = True) -> Html:
     notes = _Footnotes(said)
     reach = rows[["difference", "low", "high", "margin"]].abs().max(axis=1).groupby(rows.metric).max()
     lines = []
@@ -124,7 +123,7 @@ def _forest(rows: pd.DataFrame, said: str, *, pair: bool = True) -> Html:
         facts = [f"{row.arm} against {row.control}", row.condition] if pair else ["claimed" if row.claim else ""]
         facts.append(f"{row.aim} is better" if row.aim else "")
         what = join([tag("b", subject), tag("small", ", ".join(filter(None, facts)))])
-        verdict = [_badge(row.verdict), notes.mark(row.note, row.warnings), tag("small", _evidence(row))]
+        verdict = [_badge(row.verdict), notes.mark([*notes_of(row), *warnings_of(row)]), tag("small", _evidence(row))]
         lines.append([what, _bar(row, reach[row.metric]), _effect(row), join(verdict)])
     return join(
         [grid(["Comparison", "", "Difference (95% interval)", "Verdict"], lines, [2], "forest"), notes.listed()]
@@ -180,8 +179,8 @@ def estimates_section(evaluation: Evaluation) -> str:
 
 def _estimates(rows: pd.DataFrame) -> Html:
     overall = rows[rows.attribute == ""]
-    said = "; ".join(overall.warnings)
-    blocks = [_pivot(overall, ["arm"], said), bullets(said.split("; "), "warnings")]
+    said = [warning for row in overall.itertuples() for warning in warnings_of(row)]
+    blocks = [_pivot(overall, ["arm"], said), bullets(said, "warnings")]
     for place, (attribute, part) in enumerate(rows[rows.attribute != ""].groupby("attribute", sort=False)):
         gaps = part[part.metric.isin(ATTRIBUTE_METRICS)]
         groups = part.drop(gaps.index)
@@ -194,17 +193,15 @@ def _estimates(rows: pd.DataFrame) -> Html:
     return join(blocks)
 
 
-def _pivot(rows: pd.DataFrame, keys: list[str], said: str) -> Html:
+def _pivot(rows: pd.DataFrame, keys: list[str], said: list[Remark]) -> Html:
     """One line per `keys` and one column per metric."""
     notes = _Footnotes(said)
     metrics = list(dict.fromkeys(rows.metric))
     lines = []
     for names, part in rows.groupby(keys, sort=False):
         # What holds for a whole line is marked once, at its name.
-        common = [
-            note for note in part.note.iloc[0].split("; ") if all(note in other.split("; ") for other in part.note)
-        ]
-        name = join([names[-1], notes.mark(*common)])
+        common = _in_every(map(notes_of, part.itertuples()))
+        name = join([names[-1], notes.mark(common)])
         cells = {row.metric: _estimate(row, notes, common) for row in part.itertuples()}
         counts = join([number(part.subjects.iloc[0]), tag("small", f"{part.cases.iloc[0]:,} cases")])
         lines.append([*names[:-1], name, counts, *(cells.get(metric, "") for metric in metrics)])
@@ -217,8 +214,8 @@ def _pivot(rows: pd.DataFrame, keys: list[str], said: str) -> Html:
     return join([grid([*keys, "subjects", *header], lines, numeric, "estimates"), notes.listed()])
 
 
-def _estimate(row: Any, notes: _Footnotes, common: list[str]) -> Html:
-    mark = notes.mark(*(note for note in row.note.split("; ") if note not in common))
+def _estimate(row: Any, notes: _Footnotes, common: list[Remark]) -> Html:
+    mark = notes.mark(note for note in notes_of(row) if note not in common)
     if pd.isna(row.value):
         return join([tag("span", "undefined", css="muted"), mark])
     lines = [

@@ -4,9 +4,9 @@ They are apart from `evaluation`, so that an edit to how verdicts are made retra
 """
 
 import numpy as np
-from scipy.stats import rankdata
 
 from fairtrial.errors import UserError
+from fairtrial.formulas import auc, macro_f1, scored_classes
 from fairtrial.training.data import UNKNOWN
 from fairtrial.training.settings import Criterion
 
@@ -40,22 +40,6 @@ def best(values: list[float], name: str) -> int:
     return int(np.nanargmax(values))
 
 
-def auc(labels: np.ndarray, scores: np.ndarray) -> float:
-    """The mean over classes of one-against-rest AUC, by ranks."""
-    areas = []
-    for label in np.unique(labels):
-        positive = labels == label
-        hits, others = positive.sum(), (~positive).sum()
-        if others:
-            areas.append((rankdata(scores[:, label])[positive].mean() - (hits + 1) / 2) / others)
-    return _mean(areas)
-
-
-def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
-    pairs = [(labels == label, predicted == label) for label in np.unique(labels)]
-    return _mean([2 * (true & said).sum() / (true.sum() + said.sum()) for true, said in pairs])
-
-
 def gaps(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray, classes: int) -> dict[str, float]:
     """`dpd` and `eod`, as means over the classes for which two groups have a rate."""
 
@@ -64,7 +48,7 @@ def gaps(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray, classes:
         return float(np.ptp(rates)) if len(rates) > 1 else float("nan")
 
     dpd, eod = [], []
-    for label in range(1 if classes == 2 else 0, classes):
+    for label in scored_classes(classes):
         true, said = labels == label, predicted == label
         dpd.append(spread(said, np.ones_like(true)))
         eod.append(np.maximum(spread(said, true), spread(said, ~true)))

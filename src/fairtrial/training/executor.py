@@ -8,7 +8,7 @@ from tqdm import tqdm
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.fingerprints import digest
 from fairtrial.training.data import Data
-from fairtrial.training.outputs import Run, write_model, write_runs
+from fairtrial.training.outputs import FinishedRun, write_model, write_runs
 from fairtrial.training.plan import A
 from fairtrial.training.runs import Study, list_work
 from fairtrial.training.settings import Train
@@ -24,7 +24,7 @@ def execute(study: Study[A], train: Train, cohort: Cohort, runs: Path, models: P
     with tqdm(desc=study.name, total=sum(missing), unit="run", smoothing=0, disable=not any(missing)) as bar:
         for work, new in zip(every, missing, strict=True):
             bar.set_postfix_str(work.name, refresh=new)
-            run = Run(work.cell.condition, work.cell.arm, work.job.seed, work.key, work.result())
+            run = FinishedRun(work.cell.condition, work.cell.arm, work.job.seed, work.key, work.result())
             if work.job.keep:
                 write_model(models, run, study.name, cohort)
             done.append(replace(run, result=replace(run.result, weights={})))

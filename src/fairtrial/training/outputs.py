@@ -22,7 +22,7 @@ from fairtrial.training.result import Result
 
 
 @dataclass(frozen=True)
-class Run:
+class FinishedRun:
     condition: str
     arm: str
     seed: int
@@ -51,12 +51,12 @@ def score_columns(scores: np.ndarray, predictions: np.ndarray | None, classes: l
     return {"prediction": class_names(classes)[top if predictions is None else predictions], **columns}
 
 
-def write_runs(folder: Path, runs: list[Run], cohort: Cohort, **digests: str) -> None:
+def write_runs(folder: Path, runs: list[FinishedRun], cohort: Cohort, **digests: str) -> None:
     cases = cohort.cases.iloc[Data.blind(cohort).scored].reset_index(drop=True)
     cases = cases.assign(label=class_names(cohort.classes)[cases["label"]])
     cases = cases[["case", "subject", "split", "label", *cohort.attributes]]
 
-    def labelled(table: pd.DataFrame, run: Run) -> pd.DataFrame:
+    def labelled(table: pd.DataFrame, run: FinishedRun) -> pd.DataFrame:
         return pd.concat([pd.DataFrame(run.ids, table.index), table], axis=1)
 
     tables: dict[str, list[pd.DataFrame]] = {name: [] for name in ("predictions", "epochs", *SCHEMAS)}
@@ -80,7 +80,7 @@ def write_runs(folder: Path, runs: list[Run], cohort: Cohort, **digests: str) ->
     (folder / "runs.json").write_text(json.dumps(record, indent=1) + "\n")
 
 
-def read_runs(folder: Path, models: Path) -> Iterator[Run]:
+def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
     """The inverse of `write_runs` and `write_model`."""
     record = json.loads((folder / "runs.json").read_bytes())
     formats.require("runs", record.get("format"), folder)
@@ -105,13 +105,13 @@ def read_runs(folder: Path, models: Path) -> Iterator[Run]:
             about=entry["about"],
             made_with=entry["made_with"],
         )
-        run = Run(*ids, entry["key"], result)
+        run = FinishedRun(*ids, entry["key"], result)
         if (path := models / run.model_file).is_file() and read_model_card(path)["key"] == run.key:
             result.weights = load_file(path)
         yield run
 
 
-def write_model(folder: Path, run: Run, study: str, cohort: Cohort) -> None:
+def write_model(folder: Path, run: FinishedRun, study: str, cohort: Cohort) -> None:
     about = {name: value for name, value in run.result.about.items() if name != "owners"}  # nothing about single cases
     card = {"study": study, **run.ids, "key": run.key, "classes": cohort.classes, "cohort_size": cohort.images.shape[1]}
     save_model(folder / run.model_file, card | about, run.result.weights)

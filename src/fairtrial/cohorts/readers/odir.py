@@ -4,7 +4,8 @@ import pandas as pd
 
 from fairtrial.cohorts.settings import Odir
 from fairtrial.cohorts.source import SEXES, Folder, Source, coded, refuse, unique
-from fairtrial.tables import column_name, numbers, read_table
+from fairtrial.spelling import column_name
+from fairtrial.tables import numbers, read_table
 
 
 def read(folder: Folder, settings: Odir) -> Source:

@@ -10,12 +10,12 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from fairtrial.cohorts.images import SUFFIXES
-from fairtrial.cohorts.settings import ClassFolders, Manifest, Own
+from fairtrial.cohorts.settings import ClassFolders, Manifest, OwnImages
 from fairtrial.cohorts.source import Folder, Source
 from fairtrial.errors import UserError
 from fairtrial.settings import suggest
-from fairtrial.spelling import MISSING, NEGATIVE, POSITIVE, SPLIT_WORDS, fold, natural
-from fairtrial.tables import bad_cells, column_name, numbers, read_table
+from fairtrial.spelling import MISSING, NEGATIVE, POSITIVE, SPLIT_WORDS, column_name, fold, natural
+from fairtrial.tables import bad_cells, numbers, read_table
 
 MAX_CLASSES = 100
 MAX_GROUPS = 200
@@ -68,7 +68,8 @@ def read_rows(path: Path, settings: Manifest, locate: Callable[[str], str], *, l
         # Spellings that differ only in case are one patient: to split them could leak, to join them cannot.
         first = subjects.groupby(subjects.map(fold)).transform("first")
         cases["subject"] = first.mask(absent := subjects.map(fold).isin({"", *MISSING}), cases["case"])
-        source.remarks += [f"{absent.sum():,} rows have no subject, and count as their own."] * bool(absent.any())
+        if absent.any():
+            source.remarks.append(f"{absent.sum():,} rows have no subject, and count as their own.")
     if "label" in names:
         cases["label"] = _unified(table[names["label"]])
         if labelled:
@@ -93,8 +94,10 @@ def read_rows(path: Path, settings: Manifest, locate: Callable[[str], str], *, l
                 f"{path}: if '{similar[0]}' is the {role}, set `columns: {{{role}: {similar[0]}}}`; "
                 f"if there is none, `columns: {{{role}: null}}`"
             )
-    source.remarks += [f"Columns that `attributes` does not list are unused: {', '.join(unused)}."] * bool(unused)
-    source.remarks += [_NO_SUBJECTS] * ("subject" not in names)
+    if unused:
+        source.remarks.append(f"Columns that `attributes` does not list are unused: {', '.join(unused)}.")
+    if "subject" not in names:
+        source.remarks.append(_NO_SUBJECTS)
     source.cases = cases[~faulty]
     return source
 
@@ -176,7 +179,7 @@ def _groups(cells: pd.Series, path: Path) -> pd.Series:
     return groups
 
 
-def _ordered(labels: Iterable[str], settings: Own, where: Path) -> list[str]:
+def _ordered(labels: Iterable[str], settings: OwnImages, where: Path) -> list[str]:
     """The classes in natural order. Of two, the positive one is last."""
     classes = sorted(set(labels), key=natural)
     if not 2 <= len(classes) <= MAX_CLASSES:

@@ -6,8 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from fairtrial.cohorts.cohort import LEAKY_RECIPE
 from fairtrial.cohorts.settings import Rsna
 from fairtrial.cohorts.source import SEXES, Folder, Source, coded, unique
+from fairtrial.remarks import Remark
 from fairtrial.tables import read_table
 
 CLASSES = {  # for each label, the class of: normal, not normal without opacity, opacity
@@ -22,15 +24,17 @@ def read(folder: Folder, settings: Rsna) -> Source:
     table = read_table(path, ["patientid", "class"])
     labels = coded(table, "class", dict(zip(FINDINGS, names, strict=True)), path)
     rows = pd.DataFrame({"subject": table["patientid"], "label": labels})
-    cases, remarks = unique(rows, "subject", path), []
+    cases = unique(rows, "subject", path)
+    remarks: list[str] = []
     cases = cases.assign(case=cases["subject"])
     if settings.leaky_recipe:
         cases = leaky_split(rows)
         test = cases[cases["split"] == "test"]
-        remarks.append(
+        text = (
             f"Leaky recipe: of the table's {len(test):,} test images, {(test['case'] != test['subject']).sum():,} "
             f"are also in training. The majority rate is {test['label'].value_counts(normalize=True).max():.2%}."
         )
+        remarks.append(Remark(LEAKY_RECIPE, text))
     cases["file"] = folder.locate(cases["subject"], ".dcm")
     cases = cases.join(pd.DataFrame([_header(file) for file in cases["file"]], cases.index))
     return Source(cases, [names[0], names[2]], remarks=remarks, keep_split=settings.leaky_recipe)

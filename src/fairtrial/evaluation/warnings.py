@@ -1,0 +1,21 @@
+"""The kinds of warning that can stand beside an estimate or a verdict."""
+
+from enum import StrEnum
+
+
+class Caution(StrEnum):
+    """Each value is the kind's name on a page. docs/statistics.md explains them."""
+
+    NEAR_CONSTANT = "near-constant predictor"
+    BELOW_MAJORITY = "no better than the majority rate"
+    SHARED_SUBJECTS = "shared subjects"
+    FIXED_MODELS = "fixed models"
+    PROVISIONAL = "provisional"
+    IDENTICAL = "identical predictions"
+    TOO_SMALL = "too small to judge"
+    REVERSED = "reversed sign"
+    WITHIN_NOISE = "within the noise floor"
+    LEVELLING_DOWN = "levelling down"
+    COSTS_PERFORMANCE = "costs performance"
+    POSSIBLE_LOSS = "a loss is not ruled out"
+    UNUSED_COLUMNS = "columns not used as attributes"

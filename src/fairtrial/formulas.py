@@ -1,0 +1,50 @@
+"""AUC and F1, as both the choice of an epoch and a verdict mean them. What is undefined is NaN."""
+
+import numpy as np
+
+
+def ordered_pairs(scores: np.ndarray, positive: np.ndarray) -> float:
+    """Pairs of a positive and a lower-scored negative case. A tie counts half."""
+    negatives = np.sort(scores[~positive])
+    below, not_above = (np.searchsorted(negatives, scores[positive], side).sum() for side in ("left", "right"))  # type: ignore[call-overload]
+    return float(below + not_above) / 2
+
+
+def area(pairs: np.ndarray | float, positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+    """One class's AUC: the share of all pairs of a positive and a negative that are ordered."""
+    return pairs / (positives * negatives)
+
+
+def scored_classes(count: int) -> range:
+    """The classes that a mean over classes covers: of two, the positive one alone."""
+    return range(1 if count == 2 else 0, count)
+
+
+def auc(labels: np.ndarray, scores: np.ndarray) -> float:
+    """The mean of one-against-rest AUC over the classes that have cases. `scores` is (cases, classes)."""
+    areas = []
+    for label in scored_classes(scores.shape[1]):
+        positive = labels == label
+        if positive.any() and not positive.all():
+            areas.append(area(ordered_pairs(scores[:, label], positive), positive.sum(), (~positive).sum()))
+    return float(np.mean(areas)) if areas else float("nan")
+
+
+def f1(hits: np.ndarray, actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Each class's 2 TP / (2 TP + FP + FN), from counts of cases."""
+    return 2 * hits / np.maximum(actual + predicted, 1)
+
+
+def counts_for_f1(actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Which classes macro-F1 is a mean over: those that are true or predicted, as in scikit-learn."""
+    return actual + predicted > 0
+
+
+def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
+    if not len(labels):
+        return float("nan")
+    classes = max(labels.max(), predicted.max()) + 1
+    hits, actual, said = (
+        np.bincount(one, minlength=classes) for one in (labels[labels == predicted], labels, predicted)
+    )
+    return float(f1(hits, actual, said)[counts_for_f1(actual, said)].mean())
