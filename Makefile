@@ -2,7 +2,7 @@ PYTHON ?= python3
 # DVC runs stages with the first programs on PATH.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: install repro test lint
+.PHONY: install pipeline repro test lint
 
 install: .venv/installed
 
@@ -10,6 +10,9 @@ install: .venv/installed
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+pipeline: install
+	.venv/bin/python -m fairtrial.project.generator
 
 repro: install
 	.venv/bin/dvc repro

@@ -16,6 +16,8 @@ from fairtrial import layout, params
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.merging import extended, merge
+from fairtrial.project import expansion
 from fairtrial.studies.fairmoe.study import STUDY as FAIRMOE
 from fairtrial.studies.fedmme.study import study
 from fairtrial.studies.skewprune.study import STUDY as SKEWPRUNE
@@ -24,12 +26,11 @@ from fairtrial.text.embed import embed_reports
 from fairtrial.text.files import Vectors
 from fairtrial.text.settings import Encoder, Local
 from fairtrial.training.executor import execute
-from fairtrial.training.plan import merge
 from fairtrial.training.settings import Train
 
-PAPER = params.load(ROOT / "profiles/paper.yaml")
+PAPER = expansion.expand(params.load(ROOT / "profiles/paper.yaml"))
 RESNET = {"model": "timm/resnet18.a1_in1k", "revision": "491b427b45c94c7fb0e78b5474cc919aff584bbf"}
-NARROW = {"backbone": {"weights": None, "width": 0.25}, "train": {"epochs": 8, "rate": 2e-3}}
+NARROW = {"backbone": {"weights": None, "width": 0.25}, "train": {"epochs": 8, "lr": 2e-3}}
 REPORTS = {"side": {"kind": "reports"}}
 
 
@@ -45,13 +46,13 @@ def show(study: Any, cohort: Cohort, settings: dict, arms: dict, metrics: list[s
 
 
 def small(name: str, trial: str) -> tuple[Cohort, dict]:
-    own = params.read(f"{name}.{trial}", dict)
+    own = expansion.read(f"{name}.{trial}", dict)
     return Cohort.read(layout.COHORTS / own["cohort"]), own["train"]["settings"]
 
 
 def fairmoe() -> None:
     cohort, settings = small("fairmoe", "odir")
-    arms = PAPER["fairmoe"]["b16"]["train"]["arms"]
+    arms = extended(PAPER["fairmoe"]["b16"]["train"]["arms"], "arms", merge)
     arms = {name: own for name, own in arms.items() if name not in ("shuffled", "dense", "probe")}
     for name, own in arms.items():  # the paper's loss weights are for CLIP's logit scale, and its MiniLM has 6 blocks
         if own.get("sinkhorn", {}).get("weight") and name not in ("fairclip", "released"):
@@ -73,7 +74,7 @@ def skewprune() -> None:
         arms["fairprune"] = {"method": "fairprune", "fairprune": {"cases": 200}}
         show(SKEWPRUNE, cohort, settings, arms, metrics, ["tone", "sex"])
     cohort, settings = small("skewprune", "vgg")
-    settings = merge(settings, {"train": {"epochs": 2, "rate": 1e-3}, "tune": {"epochs": 1}})
+    settings = merge(settings, {"train": {"epochs": 2, "lr": 1e-3}, "finetune": {"epochs": 1}})
     settings["network"] = {"family": "resnet", "weights": RESNET}
     show(SKEWPRUNE, cohort, settings, {"unpruned": {}, "skewprune": {"prune": ["channels"]}}, metrics, ["tone", "sex"])
 
@@ -96,16 +97,16 @@ def fedmme() -> None:
 
 
 def distillation() -> None:
-    student = {"optimiser": "adam", "rate": 2e-3, "decay": "cosine"}
+    student = {"optimizer": "adam", "lr": 2e-3, "lr_schedule": "cosine"}
     # The batch-norm term is weighted down: at the papers' weights, so few steps never reach the class term.
-    shared, generator = {"batch": 32, "student": student}, {"noise": 64, "channels": 16}
+    shared, generator = {"batch_size": 32, "student": student}, {"latent_dim": 64, "channels": 16}
     change = {
         "partition": {"kind": "iid", "clients": 2},
         "backbone": {"name": "resnet10t"},
-        "train": {"epochs": 10, "rate": 3e-3, "batch": 32},
+        "train": {"epochs": 10, "lr": 3e-3, "batch_size": 32},
         "dafl": shared | generator | {"epochs": 4, "steps": 50},
-        "dense": shared | generator | {"epochs": 24, "steps": 30, "rate": 0.01, "batch_norm": 0.1},
-        "fedisca": shared | {"epochs": 4, "steps": 200, "rate": 0.1, "batch_norm": 0.1},
+        "dense": shared | generator | {"epochs": 24, "steps": 30, "lr": 0.01, "batch_norm": 0.1},
+        "fedisca": shared | {"epochs": 4, "steps": 200, "lr": 0.1, "batch_norm": 0.1},
     }
     blood({name: {"method": name} for name in ("majority", "vote", "dafl", "dense", "fedisca")}, change)
 
@@ -115,7 +116,10 @@ def reporters() -> None:
     whole, settings = small("fedmme", "blood")
     rows = np.sort(whole.cases.sample(160, random_state=0).index)
     cohort = Cohort(whole.images[rows], whole.cases.iloc[rows].reset_index(drop=True), whole.card)
-    first, encoder = params.read("text.blood.reporters.describe", dict), params.read("text.blood.encoder", Encoder)
+    first, encoder = (
+        expansion.read("text.blood.reporters.describe", dict),
+        expansion.read("text.blood.encoder", Encoder),
+    )
     short = first | {"tile": 64, "max_new_tokens": 8}
     others = {
         "describe": first,

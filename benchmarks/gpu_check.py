@@ -14,15 +14,15 @@ import torch
 from timing import ROOT
 
 from fairtrial import devices, params, store
-from fairtrial.cli import rehearsal
-from fairtrial.cli.project import read_project
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
+from fairtrial.merging import merge
+from fairtrial.project import rehearsal
+from fairtrial.project.validation import read_project
 from fairtrial.training.data import Data
 from fairtrial.training.loop import Learner
-from fairtrial.training.plan import merge
-from fairtrial.training.runs import list_work
+from fairtrial.training.runs import list_runs
 from fairtrial.training.settings import Train
 
 PAPER_ARMS = [("fairmoe", "b16", "fairmoe"), ("fairmoe", "l14", "fairmoe"), ("skewprune", "vgg11", "skewprune")]
@@ -54,7 +54,7 @@ def whole_runs(name: str, cohort: Cohort) -> int:
         **{method: {"method": method} | ({"prune": []} if "prune" in name else {}) for method in others},
     }
     train = Train(seeds=[0], settings=merge(ARMS[name], {"train": {"precision": "bfloat16"}}), arms=arms)
-    return len([work.result() for work in list_work(toy_study(name, cohort), train, Data.blind(cohort))])
+    return len([run.result() for run in list_runs(toy_study(name, cohort), train, Data.blind(cohort))])
 
 
 def main() -> None:
@@ -78,7 +78,7 @@ def main() -> None:
 
         project = read_project(params.load(ROOT / "profiles/paper.yaml"))
         for study, trial, arm in PAPER_ARMS:
-            settings = next(cell for cell in project.trials[study, trial][1] if cell.arm == arm).candidates[""]
+            settings = next(one for one in project.trials[study, trial][1] if one.arm == arm).candidates[""]
             batch = 2 if device == "cpu" else settings.train.batch
             own = rehearsal.stand_in(settings, batch)
             task = rehearsal.untrained(own, rehearsal.noise(own, max(batch, 8), 224))

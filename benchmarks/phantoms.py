@@ -36,7 +36,10 @@ def trial(phantoms: Phantoms, make: Callable[[Cohort], Any], train: Train, **jud
 def gap_found(seed: int, bias: float) -> bool:
     """Whether the interval of fine-tuned CLIP's AUC contrast between the tones leaves out 0."""
     settings = DEMO["fairmoe"]["lesions"]["train"]["settings"]
-    settings = settings | {"train": {"epochs": 5, "batch": 32, "rate": 1e-3, "decay": "cosine"}, "text": "prompts"}
+    settings = settings | {
+        "train": {"epochs": 5, "batch_size": 32, "lr": 1e-3, "lr_schedule": "cosine"},
+        "text": "prompts",
+    }
     phantoms = Phantoms(subjects=1200, cases_per_subject=1, size=32, seed=seed, bias=bias)
     train = Train(seeds=[0, 1, 2], settings=settings, arms={"clip": {}})
     rows = trial(phantoms, lambda cohort: STUDY, train, attributes=["tone"]).estimates
@@ -53,7 +56,7 @@ def reports_win(seed: int, note_signal: float) -> bool:
     settings = {
         "partition": {"clients": 3, "alpha": 3.0},
         "backbone": {"name": "resnet10t", "width": 0.125},
-        "train": {"epochs": 6, "batch": 16, "rate": 2e-3, "decay": "cosine"},
+        "train": {"epochs": 6, "batch_size": 16, "lr": 2e-3, "lr_schedule": "cosine"},
     }
     arms = {"fedmme": {"side": {"kind": "reports"}}, "shuffled": {"side": {"kind": "shuffled"}}}
     claim = {"statement": "", "comparisons": [{"arm": "fedmme", "control": "shuffled", "metric": "accuracy"}]}

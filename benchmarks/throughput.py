@@ -7,8 +7,8 @@ import torch
 from timing import ROOT, in_turns
 
 from fairtrial import params, store
-from fairtrial.cli import rehearsal
-from fairtrial.cli.project import read_project
+from fairtrial.project import rehearsal
+from fairtrial.project.validation import read_project
 from fairtrial.training import pixels
 from fairtrial.training.log import Log
 from fairtrial.training.loop import fit, make_optimiser
@@ -52,8 +52,8 @@ def share(settings: Arm, side: int) -> float:
 if __name__ == "__main__":
     project = read_project(params.load(ROOT / "profiles/small.yaml"))
     for study, name, arm in ARMS:
-        trial, cells = project.trials[study, name]
-        settings = next(cell for cell in cells if cell.arm == arm).candidates[""]
+        trial, arms = project.trials[study, name]
+        settings = next(one for one in arms if one.arm == arm).candidates[""]
         with store.temporary():
             found = share(settings, project.cohorts[trial.cohort].size)
         print(f"{study}.{name}: {found:.0%} of the bare step's images per second", flush=True)

@@ -12,8 +12,10 @@ import numpy as np
 from PIL import Image
 from timing import in_fresh_process
 
-from fairtrial import layout, params, store
+from fairtrial import layout, store
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.project import expansion
+from fairtrial.studies import registry
 
 
 class Files:
@@ -39,21 +41,22 @@ def run(name: str, trial: str, folder: Path, rows: np.ndarray, only: str | None)
 
     from torch import nn
 
+    from fairtrial.merging import extended, merge
     from fairtrial.text.files import Vectors
     from fairtrial.training import resnet
     from fairtrial.training.executor import execute
     from fairtrial.training.settings import Train
 
-    own, module = params.read(f"{name}.{trial}", dict), import_module(f"fairtrial.studies.{name}.study")
+    own, module = expansion.read(f"{name}.{trial}", dict), import_module(f"fairtrial.studies.{name}.study")
     whole = Cohort.read(layout.COHORTS / own["cohort"])
-    train, files = own["train"] | {"seeds": [0], "keep": []}, Files(folder, whole.images.shape[1])
+    train, files = own["train"] | {"seeds": [0], "save_weights": []}, Files(folder, whole.images.shape[1])
     if name == "fedmme":
         made = Vectors.read(layout.VECTORS / own["cohort"] / "describe.safetensors")
         study = module.study({"describe": Vectors(made.distinct, made.index[rows], made.keys)})
     else:
         study = module.STUDY
     if only:
-        train["arms"] = {only: train["arms"][only]}
+        train["arms"] = {only: extended(train["arms"], "arms", merge)[only]}
         resnet._Conv3x3.forward = nn.Conv2d.forward
         if name == "fedmme":
             module.Federation.fit = lambda federation, *arguments: federation.job.fit(*arguments)
@@ -74,11 +77,11 @@ def seconds(*arguments: object) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=layout.STUDIES)
+    parser.add_argument("study", choices=registry.STUDIES)
     parser.add_argument("trial")
     parser.add_argument("--share", type=float, default=1, help="of the cases")
     options = parser.parse_args()
-    own = params.read(f"{options.study}.{options.trial}", dict)
+    own = expansion.read(f"{options.study}.{options.trial}", dict)
     cohort = Cohort.read(layout.COHORTS / own["cohort"])
     rows = np.sort(cohort.cases.groupby("split").sample(frac=options.share, random_state=0).index)
     with store.temporary() as scratch:

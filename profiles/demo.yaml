@@ -1,14 +1,10 @@
+# yaml-language-server: $schema=params.schema.json
 # Generated phantoms with a planted bias, and small models: a first run that needs no account and no data set.
 profile: demo
 
-folders: {}
-downloads: {}
-
 phantoms:
-  lesions: {subjects: 600, size: 64, bias: 0.6}
-  clinics: {subjects: 400, cases_per_subject: 1, classes: 4, size: 64, signal: 5, bias: 0.3, split: {val: 0.05, test: 0.4}}
-
-cohorts: {}
+  lesions: {subjects: 600, image_size: 64, bias: 0.6}
+  clinics: {subjects: 400, cases_per_subject: 1, classes: 4, image_size: 64, signal: 5, bias: 0.3, split: {val: 0.05, test: 0.4}}
 
 text:
   clinics:
@@ -19,7 +15,7 @@ text:
         prompt: What colour is the spot?
         max_new_tokens: 12
         tile: 128
-        batch: 16
+        batch_size: 16
     encoder:
       weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
 
@@ -28,7 +24,7 @@ fairmoe:
     cohort: lesions
     train:
       seeds: [0, 1, 2, 3, 4]
-      keep: [fairmoe]
+      save_weights: [fairmoe]
       settings:
         attribute: tone
         prompts: [a calm even lesion, a red inflamed lesion]
@@ -40,18 +36,14 @@ fairmoe:
           shape:
             vision_cfg: {layers: 1, width: 48, head_width: 16}
             text_cfg: {layers: 1, width: 48, heads: 3, context_length: 12}
-        train: {epochs: 5, batch: 32, rate: 5.0e-4, decay: cosine, select: auc}
+        train: {epochs: 5, batch_size: 32, lr: 5.0e-4, lr_schedule: cosine, select: auc}
       arms:
         clip: {}
         fairmoe:
           experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
           sinkhorn: {weight: 0.01}
           variance: {weight: 100}
-        shuffled:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 0.01}
-          variance: {weight: 100}
-          shuffle_groups: true
+        shuffled: {extends: fairmoe, shuffle_groups: true}
     judge:
       attributes: [tone, sex]
       metrics: [auc, es_auc, dpd, eod]
@@ -75,18 +67,18 @@ skewprune:
     cohort: lesions
     train:
       seeds: [0, 1, 2, 3, 4]
-      keep: [skewprune]
+      save_weights: [skewprune]
       settings:
         attribute: tone
         network: {family: vgg11, width: 0.125, batch_norm: true}
-        train: {epochs: 4, batch: 32, decay: cosine, augment: {flip: both}}
-        tune: {epochs: 2, batch: 32, rate: 3.0e-4, decay: cosine, augment: {flip: both}}
+        train: {epochs: 4, batch_size: 32, lr_schedule: cosine, augment: {flip: both}}
+        finetune: {epochs: 2, batch_size: 32, lr: 3.0e-4, lr_schedule: cosine, augment: {flip: both}}
       arms:
         unpruned: {}
         skewprune: {prune: [channels], mechanism_cases: 40}
         random: {prune: [channels], rule: random}
-        quarter: {prune: [channels], scoring: {share: 0.25}, mechanism_cases: 40}
-        quarter_random: {prune: [channels], scoring: {share: 0.25}, rule: random}
+        quarter: {prune: [channels], scoring: {ratio: 0.25}, mechanism_cases: 40}
+        quarter_random: {prune: [channels], scoring: {ratio: 0.25}, rule: random}
     judge:
       attributes: [tone, sex]
       contrasts: {tone: [lighter, darker]}
@@ -107,12 +99,12 @@ fedmme:
     cohort: clinics
     train:
       seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
+      save_weights: [fedmme]
       settings:
-        size: 32
+        image_size: 32
         partition: {clients: 5, alpha: 0.6}
         backbone: {name: resnet18, width: 0.25}
-        train: {epochs: 12, batch: 16, rate: 2.0e-3, decay: cosine, augment: {flip: both}}
+        train: {epochs: 12, batch_size: 16, lr: 2.0e-3, lr_schedule: cosine, augment: {flip: both}}
       arms:
         fedmme: {side: {kind: reports}}
         ensemble: {}

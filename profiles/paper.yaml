@@ -1,9 +1,8 @@
+# yaml-language-server: $schema=params.schema.json
 # The full data sets and the published models: for GPUs. Run `fairtrial plan` first, and delete what you do not need.
 # Where a paper gives no value, the setting is ours: docs/fairmoe.md, skewprune.md and fedmme.md say which.
-# There are no YAML anchors here, as `dvc exp run -S` loses or spreads a change made through one.
+# `extends` takes over another entry, so a change to that entry reaches all that extend it: see docs/params.md.
 profile: paper
-
-folders: {}
 
 downloads:
   aptos:
@@ -48,8 +47,6 @@ downloads:
       sha256: d93994a8ed201d474de9a7af7e17ec30929cbc4a5220659ecbde17cbe83e9316
   rsna:
     - {name: rsna.zip, kaggle_competition: rsna-pneumonia-detection-challenge, gigabytes: 4}
-
-phantoms: {}
 
 cohorts:
   fairvlmed: {reader: fairvlmed, dataset: fairvlmed, drop_unknown: true, bins: {age: [60]}}
@@ -97,52 +94,32 @@ text:
         prompt: "This is a dermoscopic image. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
     encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
   rsna:
+    extends: derma
     reporters:
       describe:
-        engine: transformers
-        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
-        dtype: bfloat16
         prompt: "This is a chest X-ray. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
-    encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
-  rsna_leaky:
-    reporters:
-      describe:
-        engine: transformers
-        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
-        dtype: bfloat16
-        prompt: "This is a chest X-ray. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
-    encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
+  rsna_leaky: {extends: rsna}
   eyepacs:
+    extends: derma
     reporters:
       describe:
-        engine: transformers
-        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
-        dtype: bfloat16
         prompt: "This is a fundus photograph. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
-    encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
-  aptos:
-    reporters:
-      describe:
-        engine: transformers
-        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
-        dtype: bfloat16
-        prompt: "This is a fundus photograph. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
-    encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
+  aptos: {extends: eyepacs}
 
 fairmoe:
   b16:
     cohort: fairvlmed
     train:
       seeds: [0, 1, 2, 3, 4]
-      keep: [fairmoe]
+      save_weights: [fairmoe]
       settings:
         prompts: [A photo of non-glaucoma, A photo of glaucoma]
         backbone: {clip: ViT-B-16, pretrained: openai}
         train:
           epochs: 10
-          batch: 32
-          optimiser: adam
-          rate: 1.0e-5
+          batch_size: 32
+          optimizer: adam
+          lr: 1.0e-5
           betas: [0.1, 0.1]
           eps: 1.0e-6
           weight_decay: 6.0e-5
@@ -155,7 +132,7 @@ fairmoe:
         language: {attribute: language}
       arms:
         zero_shot: {attribute: null, objective: zero_shot}
-        probe: {attribute: null, objective: linear_probe, train: {rate: 0.001, betas: [0.9, 0.999]}}
+        probe: {attribute: null, objective: linear_probe, train: {lr: 0.001, betas: [0.9, 0.999]}}
         clip: {attribute: null, epoch_scores: true}
         supervised: {attribute: null, text: prompts}
         fairclip: {sinkhorn: {weight: 1.0e-7, form: official}, epoch_scores: true}
@@ -177,95 +154,32 @@ fairmoe:
             untrained: [feature_image]
           sinkhorn: {weight: 0.0001, form: official}
           variance: {weight: 0.0001, layers: [embedding_text, feature_text], form: averaged, reward: true}
-          group_batch: 64
-        no_variance:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0}
-        no_sinkhorn:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 0}
-          variance: {weight: 0.0001}
-        no_variance_embedding_image:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001, layers: [embedding_text, feature_image, feature_text]}
-        no_variance_embedding_text:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001, layers: [embedding_image, feature_image, feature_text]}
-        no_variance_feature_image:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001, layers: [embedding_image, embedding_text, feature_text]}
-        no_variance_feature_text:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001, layers: [embedding_image, embedding_text, feature_image]}
-        no_embedding_experts:
-          experts: {layers: [feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        no_feature_experts:
-          experts: {layers: [embedding_image, embedding_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        no_text_experts:
-          experts: {layers: [embedding_image, feature_image]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        no_image_experts:
-          experts: {layers: [embedding_text, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        shuffled:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-          shuffle_groups: true
-        dense:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], dense: true}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        no_capacity:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], capacity: null}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        random_drop:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], drop: random}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        swept:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-          sweep: {by: es_auc, values: {variance.weight: [0.0001, 1.0, 100.0]}}
+          group_batch_size: 64
+        no_variance: {extends: fairmoe, epoch_scores: false, variance: {weight: 0}}
+        no_sinkhorn: {extends: fairmoe, epoch_scores: false, sinkhorn: {weight: 0, form: paper}}
+        no_variance_embedding_image: {extends: fairmoe, epoch_scores: false, variance: {layers: [embedding_text, feature_image, feature_text]}}
+        no_variance_embedding_text: {extends: fairmoe, epoch_scores: false, variance: {layers: [embedding_image, feature_image, feature_text]}}
+        no_variance_feature_image: {extends: fairmoe, epoch_scores: false, variance: {layers: [embedding_image, embedding_text, feature_text]}}
+        no_variance_feature_text: {extends: fairmoe, epoch_scores: false, variance: {layers: [embedding_image, embedding_text, feature_image]}}
+        no_embedding_experts: {extends: fairmoe, epoch_scores: false, experts: {layers: [feature_image, feature_text]}}
+        no_feature_experts: {extends: fairmoe, epoch_scores: false, experts: {layers: [embedding_image, embedding_text]}}
+        no_text_experts: {extends: fairmoe, epoch_scores: false, experts: {layers: [embedding_image, feature_image]}}
+        no_image_experts: {extends: fairmoe, epoch_scores: false, experts: {layers: [embedding_text, feature_text]}}
+        shuffled: {extends: fairmoe, epoch_scores: false, shuffle_groups: true}
+        dense: {extends: fairmoe, epoch_scores: false, experts: {dense: true}}
+        no_capacity: {extends: fairmoe, epoch_scores: false, experts: {capacity_factor: null}}
+        random_drop: {extends: fairmoe, epoch_scores: false, experts: {drop: random}}
+        swept: {extends: fairmoe, epoch_scores: false, sweep: {by: es_auc, values: {variance.weight: [0.0001, 1.0, 100.0]}}}
     judge:
       attributes: [race, gender, ethnicity, language]
       metrics: [auc, es_auc, dpd, eod]
       posthoc: [clip]
-      compare:
-        - "fairclip:clip"
-        - "fairmoe:zero_shot"
-        - "fairmoe:probe"
-        - "fairmoe:supervised"
-        - "fairmoe:fairclip_paper"
-        - "fairmoe:resampling"
-        - "fairmoe:group_dro"
-        - "fairmoe:released"
-        - "fairmoe:no_variance"
-        - "fairmoe:no_sinkhorn"
-        - "fairmoe:no_variance_embedding_image"
-        - "fairmoe:no_variance_embedding_text"
-        - "fairmoe:no_variance_feature_image"
-        - "fairmoe:no_variance_feature_text"
-        - "fairmoe:no_embedding_experts"
-        - "fairmoe:no_feature_experts"
-        - "fairmoe:no_text_experts"
-        - "fairmoe:no_image_experts"
-        - "fairmoe:no_capacity"
-        - "fairmoe:random_drop"
-        - "fairmoe:swept"
+      compare: ["fairclip:clip", "fairmoe:zero_shot", "fairmoe:probe", "fairmoe:supervised", "fairmoe:fairclip_paper",
+        "fairmoe:resampling", "fairmoe:group_dro", "fairmoe:released", "fairmoe:no_variance", "fairmoe:no_sinkhorn",
+        "fairmoe:no_variance_embedding_image", "fairmoe:no_variance_embedding_text",
+        "fairmoe:no_variance_feature_image", "fairmoe:no_variance_feature_text", "fairmoe:no_embedding_experts",
+        "fairmoe:no_feature_experts", "fairmoe:no_text_experts", "fairmoe:no_image_experts", "fairmoe:no_capacity",
+        "fairmoe:random_drop", "fairmoe:swept"]
       claims:
         accuracy:
           statement: "Fair-MoE has a higher AUC than FairCLIP, whichever attribute it trains on"
@@ -283,12 +197,7 @@ fairmoe:
             - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
             - {arm: fairmoe, control: fairclip, metric: dpd, attribute: gender, condition: gender}
             - {arm: fairmoe, control: fairclip, metric: eod, attribute: gender, condition: gender}
-            - arm: fairmoe
-              control: fairclip
-              metric: es_auc
-              attribute: ethnicity
-              condition: ethnicity
-              margin: 0.01
+            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
             - {arm: fairmoe, control: fairclip, metric: dpd, attribute: ethnicity, condition: ethnicity}
             - {arm: fairmoe, control: fairclip, metric: eod, attribute: ethnicity, condition: ethnicity}
             - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: language, condition: language, margin: 0.01}
@@ -306,12 +215,7 @@ fairmoe:
           comparisons:
             - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: race, condition: race, margin: 0.01}
             - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
-            - arm: fairmoe
-              control: shuffled
-              metric: es_auc
-              attribute: ethnicity
-              condition: ethnicity
-              margin: 0.01
+            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
             - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: language, condition: language, margin: 0.01}
             - {arm: fairmoe, control: dense, metric: es_auc, attribute: race, condition: race, margin: 0.01}
             - {arm: fairmoe, control: dense, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
@@ -339,192 +243,11 @@ fairmoe:
         no_variance: {es_auc language: 0.6247, auc: 0.7253, dpd language: 0.1197, eod language: 0.232}
         fairmoe: {es_auc language: 0.636, auc: 0.7387, dpd language: 0.0748, eod language: 0.123}
   l14:
+    extends: b16
     cohort: fairvlmed
     train:
-      seeds: [0, 1, 2, 3, 4]
-      keep: [fairmoe]
       settings:
-        prompts: [A photo of non-glaucoma, A photo of glaucoma]
-        backbone: {clip: ViT-L-14, pretrained: openai, recompute: true}
-        train:
-          epochs: 10
-          batch: 32
-          optimiser: adam
-          rate: 1.0e-5
-          betas: [0.1, 0.1]
-          eps: 1.0e-6
-          weight_decay: 6.0e-5
-          select: auc
-          precision: bfloat16
-      conditions:
-        race: {attribute: race}
-        gender: {attribute: gender}
-        ethnicity: {attribute: ethnicity}
-        language: {attribute: language}
-      arms:
-        zero_shot: {attribute: null, objective: zero_shot}
-        probe: {attribute: null, objective: linear_probe, train: {rate: 0.001, betas: [0.9, 0.999]}}
-        clip: {attribute: null, epoch_scores: true}
-        supervised: {attribute: null, text: prompts}
-        fairclip: {sinkhorn: {weight: 1.0e-7, form: official}, epoch_scores: true}
-        fairclip_paper: {sinkhorn: {form: paper}, sweep: {by: es_auc, values: {sinkhorn.weight: [1.0e-7, 0.001, 0.1]}}}
-        resampling: {train: {balance: group}}
-        group_dro: {train: {group_dro: 0.01}}
-        fairmoe:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-          epoch_scores: true
-        released:
-          experts:
-            layers: [embedding_image, embedding_text, feature_image, feature_text]
-            capacity_tokens: 197
-            relu: true
-            subtract_input: true
-            copy_block: 11
-            untrained: [feature_image]
-          sinkhorn: {weight: 0.0001, form: official}
-          variance: {weight: 0.0001, layers: [embedding_text, feature_text], form: averaged, reward: true}
-          group_batch: 64
-        no_variance:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0}
-        no_sinkhorn:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 0}
-          variance: {weight: 0.0001}
-        no_variance_embedding_image:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001, layers: [embedding_text, feature_image, feature_text]}
-        no_variance_embedding_text:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001, layers: [embedding_image, feature_image, feature_text]}
-        no_variance_feature_image:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001, layers: [embedding_image, embedding_text, feature_text]}
-        no_variance_feature_text:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001, layers: [embedding_image, embedding_text, feature_image]}
-        no_embedding_experts:
-          experts: {layers: [feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        no_feature_experts:
-          experts: {layers: [embedding_image, embedding_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        no_text_experts:
-          experts: {layers: [embedding_image, feature_image]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        no_image_experts:
-          experts: {layers: [embedding_text, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        shuffled:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-          shuffle_groups: true
-        dense:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], dense: true}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        no_capacity:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], capacity: null}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        random_drop:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], drop: random}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-        swept:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
-          sweep: {by: es_auc, values: {variance.weight: [0.0001, 1.0, 100.0]}}
-    judge:
-      attributes: [race, gender, ethnicity, language]
-      metrics: [auc, es_auc, dpd, eod]
-      posthoc: [clip]
-      compare:
-        - "fairclip:clip"
-        - "fairmoe:zero_shot"
-        - "fairmoe:probe"
-        - "fairmoe:supervised"
-        - "fairmoe:fairclip_paper"
-        - "fairmoe:resampling"
-        - "fairmoe:group_dro"
-        - "fairmoe:released"
-        - "fairmoe:no_variance"
-        - "fairmoe:no_sinkhorn"
-        - "fairmoe:no_variance_embedding_image"
-        - "fairmoe:no_variance_embedding_text"
-        - "fairmoe:no_variance_feature_image"
-        - "fairmoe:no_variance_feature_text"
-        - "fairmoe:no_embedding_experts"
-        - "fairmoe:no_feature_experts"
-        - "fairmoe:no_text_experts"
-        - "fairmoe:no_image_experts"
-        - "fairmoe:no_capacity"
-        - "fairmoe:random_drop"
-        - "fairmoe:swept"
-      claims:
-        accuracy:
-          statement: "Fair-MoE has a higher AUC than FairCLIP, whichever attribute it trains on"
-          comparisons:
-            - {arm: fairmoe, control: fairclip, metric: auc, condition: race, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: auc, condition: gender, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: auc, condition: ethnicity, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: auc, condition: language, margin: 0.01}
-        all_attributes:
-          statement: Fair-MoE is fairer than FairCLIP on all four attributes
-          comparisons:
-            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: race, condition: race, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: race, condition: race}
-            - {arm: fairmoe, control: fairclip, metric: eod, attribute: race, condition: race}
-            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: gender, condition: gender}
-            - {arm: fairmoe, control: fairclip, metric: eod, attribute: gender, condition: gender}
-            - arm: fairmoe
-              control: fairclip
-              metric: es_auc
-              attribute: ethnicity
-              condition: ethnicity
-              margin: 0.01
-            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: ethnicity, condition: ethnicity}
-            - {arm: fairmoe, control: fairclip, metric: eod, attribute: ethnicity, condition: ethnicity}
-            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: language, condition: language, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: language, condition: language}
-            - {arm: fairmoe, control: fairclip, metric: eod, attribute: language, condition: language}
-        beats_clip:
-          statement: Fair-MoE has a higher ES-AUC than fine-tuned CLIP on all four attributes
-          comparisons:
-            - {arm: fairmoe, control: clip, metric: es_auc, attribute: race, condition: race, margin: 0.01}
-            - {arm: fairmoe, control: clip, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
-            - {arm: fairmoe, control: clip, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
-            - {arm: fairmoe, control: clip, metric: es_auc, attribute: language, condition: language, margin: 0.01}
-        mechanism:
-          statement: "The gain needs the true groups and the experts, and not just more parameters"
-          comparisons:
-            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: race, condition: race, margin: 0.01}
-            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
-            - arm: fairmoe
-              control: shuffled
-              metric: es_auc
-              attribute: ethnicity
-              condition: ethnicity
-              margin: 0.01
-            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: language, condition: language, margin: 0.01}
-            - {arm: fairmoe, control: dense, metric: es_auc, attribute: race, condition: race, margin: 0.01}
-            - {arm: fairmoe, control: dense, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
-            - {arm: fairmoe, control: dense, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
-            - {arm: fairmoe, control: dense, metric: es_auc, attribute: language, condition: language, margin: 0.01}
+        backbone: {clip: ViT-L-14, gradient_checkpointing: true}
     published:
       race:
         clip: {es_auc race: 0.6683, auc: 0.7063, dpd race: 0.1169, eod race: 0.1513}
@@ -552,21 +275,21 @@ skewprune:
     cohort: isic
     train:
       seeds: [0, 1, 2, 3, 4]
-      keep: [skewprune]
+      save_weights: [skewprune]
       settings:
         network: {family: vgg11, pretrained: true}
         train:
           epochs: 30
-          batch: 64
-          rate: 0.0001
+          batch_size: 64
+          lr: 0.0001
           balance: class
           select: macro_f1
           augment: {flip: both, rotate: 180}
           precision: bfloat16
-        tune:
+        finetune:
           epochs: 10
-          batch: 64
-          rate: 1.0e-5
+          batch_size: 64
+          lr: 1.0e-5
           balance: class
           select: macro_f1
           augment: {flip: both, rotate: 180}
@@ -584,21 +307,16 @@ skewprune:
         last_layer: {prune: [channels], scoring: {layers: last}}
         scp: {method: scp}
         scp_matched: {prune: [channels], rule: snnl}
-        resampling: {tune: {balance: group_class}}
-        group_dro: {tune: {group_dro: 0.01}}
+        resampling: {finetune: {balance: group_class}}
+        group_dro: {finetune: {group_dro: 0.01}}
         fairprune:
           method: fairprune
           sweep: {by: fair_f1, values: {fairprune.beta: [0.2, 0.33], fairprune.ratio: [0.35, 0.5]}}
     judge:
       attributes: [tone, tone_bevan, sex, age]
       metrics: [auc, macro_f1, eopp0, eopp1, eodd]
-      compare:
-        - "skewprune:last_layer"
-        - "skewprune:scp"
-        - "skewprune:scp_matched"
-        - "skewprune:resampling"
-        - "skewprune:group_dro"
-        - "skewprune:fairprune"
+      compare: ["skewprune:last_layer", "skewprune:scp", "skewprune:scp_matched", "skewprune:resampling",
+        "skewprune:group_dro", "skewprune:fairprune"]
       claims:
         fairer:
           statement: "SkewPrune narrows the skin-tone gaps, against the unpruned model with equal fine-tuning"
@@ -619,63 +337,37 @@ skewprune:
     published:
       tone: {unpruned: {eopp1 tone: 0.0666, eodd tone: 0.0776}, skewprune: {eopp1 tone: 0.0511, eodd tone: 0.061}}
   vit_b16:
+    extends: vgg11
     cohort: isic
     train:
-      seeds: [0, 1, 2, 3, 4]
-      keep: [patches_heads_frozen]
+      save_weights: [patches_heads_frozen]
       settings:
         network:
           family: vit
           weights: {model: google/vit-base-patch16-224, revision: "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3"}
-        train:
-          epochs: 30
-          batch: 64
-          rate: 3.0e-5
-          balance: class
-          select: macro_f1
-          augment: {flip: both, rotate: 180}
-          precision: bfloat16
-        tune:
-          epochs: 10
-          batch: 64
-          rate: 3.0e-6
-          balance: class
-          select: macro_f1
-          augment: {flip: both, rotate: 180}
-          precision: bfloat16
-      conditions:
-        tone: {attribute: tone}
-        sex: {attribute: sex}
+        train: {lr: 3.0e-5}
+        finetune: {lr: 3.0e-6}
       arms:
-        unpruned: {}
+        skewprune: null
+        last_layer: null
+        scp: null
+        scp_matched: null
         patches: {prune: [patches]}
         heads: {prune: [heads]}
         patches_frozen: {prune: [patches], freeze_embedding: true}
         patches_heads: {prune: [patches, heads]}
         patches_heads_frozen: {prune: [patches, heads], freeze_embedding: true, mechanism_cases: 500}
         frozen_only: {freeze_embedding: true}
-        random: {prune: [patches, heads], freeze_embedding: true, rule: random}
-        magnitude: {prune: [patches, heads], freeze_embedding: true, rule: magnitude}
-        activation: {prune: [patches, heads], freeze_embedding: true, rule: activation}
-        highest_skew: {prune: [patches, heads], freeze_embedding: true, rule: highest_skew}
-        resampling: {tune: {balance: group_class}}
-        group_dro: {tune: {group_dro: 0.01}}
-        fairprune:
-          method: fairprune
-          sweep: {by: fair_f1, values: {fairprune.beta: [0.2, 0.33], fairprune.ratio: [0.35, 0.5]}}
+        random: {prune: [patches, heads], freeze_embedding: true}  # these four inherit their `rule`
+        magnitude: {prune: [patches, heads], freeze_embedding: true}
+        activation: {prune: [patches, heads], freeze_embedding: true}
+        highest_skew: {prune: [patches, heads], freeze_embedding: true}
     judge:
-      attributes: [tone, tone_bevan, sex, age]
-      metrics: [auc, macro_f1, eopp0, eopp1, eodd]
-      compare:
-        - "patches_heads_frozen:patches"
-        - "patches_heads_frozen:heads"
-        - "patches_heads_frozen:patches_frozen"
-        - "patches_heads_frozen:patches_heads"
-        - "patches_heads_frozen:frozen_only"
-        - "patches_heads_frozen:resampling"
-        - "patches_heads_frozen:group_dro"
-        - "patches_heads_frozen:fairprune"
+      compare: ["patches_heads_frozen:patches", "patches_heads_frozen:heads", "patches_heads_frozen:patches_frozen",
+        "patches_heads_frozen:patches_heads", "patches_heads_frozen:frozen_only", "patches_heads_frozen:resampling",
+        "patches_heads_frozen:group_dro", "patches_heads_frozen:fairprune"]
       claims:
+        fairer: null
         patches_heads_frozen:
           statement: "The pattern patches_heads_frozen narrows the skin-tone gaps, against the unpruned model"
           comparisons:
@@ -722,19 +414,19 @@ fedmme:
     cohort: blood
     train:
       seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
+      save_weights: [fedmme]
       settings:
         side: {reporter: describe}
         train:
           epochs: 100
-          batch: 128
-          optimiser: sgd
-          rate: 0.001
+          batch_size: 128
+          optimizer: sgd
+          lr: 0.001
           weight_decay: 0.0005
-          decay: steps
+          lr_schedule: steps
           select: accuracy
           precision: bfloat16
-        size: 28
+        image_size: 28
         backbone: {small_stem: true}
       conditions:
         alpha_06: {partition: {alpha: 0.6}}
@@ -762,14 +454,8 @@ fedmme:
         fedavg_rounds: {method: fedavg, rounds: 20}
     judge:
       metrics: [accuracy, balanced_accuracy, auc]
-      compare:
-        - "fedmme:random_vectors"
-        - "fedmme:text_only"
-        - "fedmme:soft_vote"
-        - "fedmme:single"
-        - "fedmme:majority"
-        - "fedmme:pooled"
-        - "fedmme:fedavg_rounds"
+      compare: ["fedmme:random_vectors", "fedmme:text_only", "fedmme:soft_vote", "fedmme:single", "fedmme:majority",
+        "fedmme:pooled", "fedmme:fedavg_rounds"]
       claims:
         beats_ensemble:
           statement: FedMME has a higher accuracy than the vision-only ensemble
@@ -796,19 +482,19 @@ fedmme:
     cohort: blood
     train:
       seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
+      save_weights: [fedmme]
       settings:
         side: {reporter: describe}
         train:
           epochs: 100
-          batch: 128
-          optimiser: sgd
-          rate: 0.001
+          batch_size: 128
+          optimizer: sgd
+          lr: 0.001
           weight_decay: 0.0005
-          decay: steps
+          lr_schedule: steps
           select: accuracy
           precision: bfloat16
-        size: 28
+        image_size: 28
         backbone: {small_stem: true}
       conditions:
         alpha_03: {partition: {alpha: 0.3}}
@@ -827,402 +513,84 @@ fedmme:
           comparisons:
             - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}
   blood_clients:
+    extends: blood_text
     cohort: blood
     train:
-      seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
-      settings:
-        side: {reporter: describe}
-        train:
-          epochs: 100
-          batch: 128
-          optimiser: sgd
-          rate: 0.001
-          weight_decay: 0.0005
-          decay: steps
-          select: accuracy
-          precision: bfloat16
-        size: 28
-        backbone: {small_stem: true}
       conditions:
+        alpha_03: null
         clients_10: {partition: {clients: 10}}
         clients_15: {partition: {clients: 15}}
         clients_20: {partition: {clients: 20}}
         epochs_25: {train: {epochs: 25}}
         epochs_50: {train: {epochs: 50}}
         iid: {partition: {kind: iid}}
-      arms:
-        fedmme: {side: {kind: reports}}
-        ensemble: {}
-    judge:
-      metrics: [accuracy, balanced_accuracy, auc]
-      compare: []
-      claims:
-        beats_ensemble:
-          statement: FedMME has a higher accuracy than the vision-only ensemble
-          comparisons:
-            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}
+      arms: {width: null, classify: null, qwen: null}
+    judge: {compare: []}
     published: {clients_20: {fedmme: {accuracy: 0.8623}}}
   derma:
+    extends: blood
     cohort: derma
-    train:
-      seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
-      settings:
-        side: {reporter: describe}
-        train:
-          epochs: 100
-          batch: 128
-          optimiser: sgd
-          rate: 0.001
-          weight_decay: 0.0005
-          decay: steps
-          select: accuracy
-          precision: bfloat16
-        size: 28
-        backbone: {small_stem: true}
-      conditions:
-        alpha_06: {partition: {alpha: 0.6}}
-        alpha_03: {partition: {alpha: 0.3}}
-        alpha_01: {partition: {alpha: 0.1}}
-      arms:
-        fedmme: {side: {kind: reports}}
-        ensemble: {}
-        constant: {side: {kind: constant}}
-        shuffled: {side: {kind: shuffled}}
-        random_vectors: {side: {kind: random}}
-        text_only: {side: {kind: reports}, vision: false}
-        image_encoder:
-          side:
-            kind: image_encoder
-            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
-        soft_vote: {side: {kind: reports}, vote: soft}
-        fedavg: {method: fedavg}
-        dafl: {method: dafl}
-        dense: {method: dense}
-        fedisca: {method: fedisca}
-        single: {method: single}
-        majority: {method: majority}
-        pooled: {method: pooled, partition: {alpha: 0.3}}
-        fedavg_rounds: {method: fedavg, rounds: 20}
     judge:
-      metrics: [accuracy, balanced_accuracy, auc]
-      compare:
-        - "fedmme:random_vectors"
-        - "fedmme:text_only"
-        - "fedmme:soft_vote"
-        - "fedmme:single"
-        - "fedmme:majority"
-        - "fedmme:pooled"
-        - "fedmme:fedavg_rounds"
       claims:
         beats_ensemble:
           statement: FedMME has a higher balanced accuracy than the vision-only ensemble
           comparisons:
             - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.02}
         beats_baselines:
-          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
           comparisons:
             - {arm: fedmme, control: fedavg, metric: balanced_accuracy, margin: 0.02}
             - {arm: fedmme, control: dafl, metric: balanced_accuracy, margin: 0.02}
             - {arm: fedmme, control: dense, metric: balanced_accuracy, margin: 0.02}
             - {arm: fedmme, control: fedisca, metric: balanced_accuracy, margin: 0.02}
         reports_matter:
-          statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
           comparisons:
             - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.02}
             - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.02}
             - {arm: fedmme, control: image_encoder, metric: balanced_accuracy, margin: 0.02}
   rsna:
+    extends: derma
     cohort: rsna
     train:
-      seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
       settings:
-        side: {reporter: describe}
-        train:
-          epochs: 100
-          batch: 128
-          optimiser: sgd
-          rate: 0.001
-          weight_decay: 0.0005
-          decay: steps
-          select: accuracy
-          precision: bfloat16
-          balance: class
-          augment: {flip: horizontal, crop: 0.5, brightness: 0.15, contrast: 0.1}
-        backbone: {weights: {model: timm/resnet18.a1_in1k, revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}}
-        dafl: {batch: 64}
-        dense: {batch: 64}
-        fedisca: {batch: 50, steps: 1000, jitter: 30}
-      conditions:
-        alpha_06: {partition: {alpha: 0.6}}
-        alpha_03: {partition: {alpha: 0.3}}
-        alpha_01: {partition: {alpha: 0.1}}
-      arms:
-        fedmme: {side: {kind: reports}}
-        ensemble: {}
-        constant: {side: {kind: constant}}
-        shuffled: {side: {kind: shuffled}}
-        random_vectors: {side: {kind: random}}
-        text_only: {side: {kind: reports}, vision: false}
-        image_encoder:
-          side:
-            kind: image_encoder
-            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
-        soft_vote: {side: {kind: reports}, vote: soft}
-        fedavg: {method: fedavg}
-        dafl: {method: dafl}
-        dense: {method: dense}
-        fedisca: {method: fedisca}
-        single: {method: single}
-        majority: {method: majority}
-        pooled: {method: pooled, partition: {alpha: 0.3}}
-        fedavg_rounds: {method: fedavg, rounds: 20}
-    judge:
-      metrics: [accuracy, balanced_accuracy, auc]
-      compare:
-        - "fedmme:random_vectors"
-        - "fedmme:text_only"
-        - "fedmme:soft_vote"
-        - "fedmme:single"
-        - "fedmme:majority"
-        - "fedmme:pooled"
-        - "fedmme:fedavg_rounds"
-      claims:
-        beats_ensemble:
-          statement: FedMME has a higher balanced accuracy than the vision-only ensemble
-          comparisons:
-            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.02}
-        beats_baselines:
-          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
-          comparisons:
-            - {arm: fedmme, control: fedavg, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: dafl, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: dense, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: fedisca, metric: balanced_accuracy, margin: 0.02}
-        reports_matter:
-          statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
-          comparisons:
-            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: image_encoder, metric: balanced_accuracy, margin: 0.02}
+        image_size: null
+        train: {balance: class, augment: {flip: horizontal, crop: 0.5, brightness: 0.15, contrast: 0.1}}
+        backbone:
+          small_stem: false
+          weights: {model: timm/resnet18.a1_in1k, revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}
+        dafl: {batch_size: 64}
+        dense: {batch_size: 64}
+        fedisca: {batch_size: 50, steps: 1000, jitter: 30}
   rsna_leaky:
+    extends: rsna
     cohort: rsna_leaky
     train:
-      seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
-      settings:
-        side: {reporter: describe}
-        train:
-          epochs: 100
-          batch: 128
-          optimiser: sgd
-          rate: 0.001
-          weight_decay: 0.0005
-          decay: steps
-          select: accuracy
-          precision: bfloat16
-          balance: class
-          augment: {flip: horizontal, crop: 0.5, brightness: 0.15, contrast: 0.1}
-        backbone: {weights: {model: timm/resnet18.a1_in1k, revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}}
-        dafl: {batch: 64}
-        dense: {batch: 64}
-        fedisca: {batch: 50, steps: 1000, jitter: 30}
-      conditions:
-        alpha_03: {partition: {alpha: 0.3}}
-      arms:
-        fedmme: {side: {kind: reports}}
-        ensemble: {}
-        constant: {side: {kind: constant}}
-        shuffled: {side: {kind: shuffled}}
-        random_vectors: {side: {kind: random}}
-        text_only: {side: {kind: reports}, vision: false}
-        image_encoder:
-          side:
-            kind: image_encoder
-            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
-        soft_vote: {side: {kind: reports}, vote: soft}
-        fedavg: {method: fedavg}
-        dafl: {method: dafl}
-        dense: {method: dense}
-        fedisca: {method: fedisca}
-        single: {method: single}
-        majority: {method: majority}
-        pooled: {method: pooled, partition: {alpha: 0.3}}
-        fedavg_rounds: {method: fedavg, rounds: 20}
+      conditions: {alpha_06: null, alpha_01: null}
     judge:
-      metrics: [accuracy, balanced_accuracy, auc]
-      compare:
-        - "fedmme:random_vectors"
-        - "fedmme:text_only"
-        - "fedmme:soft_vote"
-        - "fedmme:single"
-        - "fedmme:majority"
-        - "fedmme:pooled"
-        - "fedmme:fedavg_rounds"
       claims:
         beats_ensemble:
           statement: FedMME has a higher accuracy than the vision-only ensemble
           comparisons:
             - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}
         beats_baselines:
-          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
           comparisons:
             - {arm: fedmme, control: fedavg, metric: accuracy, margin: 0.02}
             - {arm: fedmme, control: dafl, metric: accuracy, margin: 0.02}
             - {arm: fedmme, control: dense, metric: accuracy, margin: 0.02}
             - {arm: fedmme, control: fedisca, metric: accuracy, margin: 0.02}
         reports_matter:
-          statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
           comparisons:
             - {arm: fedmme, control: constant, metric: accuracy, margin: 0.02}
             - {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.02}
             - {arm: fedmme, control: image_encoder, metric: accuracy, margin: 0.02}
     published: {alpha_03: {fedmme: {accuracy: 0.8793}, ensemble: {accuracy: 0.7042}, fedisca: {accuracy: 0.7039}}}
   eyepacs:
+    extends: rsna
     cohort: eyepacs
     train:
-      seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
       settings:
-        side: {reporter: describe}
-        train:
-          epochs: 100
-          batch: 128
-          optimiser: sgd
-          rate: 0.001
-          weight_decay: 0.0005
-          decay: steps
-          select: balanced_accuracy
-          precision: bfloat16
-          balance: class
-          augment: {flip: horizontal, crop: 0.5, brightness: 0.15, contrast: 0.1, rotate: 50}
-        backbone: {weights: {model: timm/resnet18.a1_in1k, revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}}
-        dafl: {batch: 64}
-        dense: {batch: 64}
-        fedisca: {batch: 50, steps: 1000, jitter: 30}
-      conditions:
-        alpha_06: {partition: {alpha: 0.6}}
-        alpha_03: {partition: {alpha: 0.3}}
-        alpha_01: {partition: {alpha: 0.1}}
-      arms:
-        fedmme: {side: {kind: reports}}
-        ensemble: {}
-        constant: {side: {kind: constant}}
-        shuffled: {side: {kind: shuffled}}
-        random_vectors: {side: {kind: random}}
-        text_only: {side: {kind: reports}, vision: false}
-        image_encoder:
-          side:
-            kind: image_encoder
-            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
-        soft_vote: {side: {kind: reports}, vote: soft}
-        fedavg: {method: fedavg}
-        dafl: {method: dafl}
-        dense: {method: dense}
-        fedisca: {method: fedisca}
-        single: {method: single}
-        majority: {method: majority}
-        pooled: {method: pooled, partition: {alpha: 0.3}}
-        fedavg_rounds: {method: fedavg, rounds: 20}
-    judge:
-      metrics: [accuracy, balanced_accuracy, auc]
-      compare:
-        - "fedmme:random_vectors"
-        - "fedmme:text_only"
-        - "fedmme:soft_vote"
-        - "fedmme:single"
-        - "fedmme:majority"
-        - "fedmme:pooled"
-        - "fedmme:fedavg_rounds"
-      claims:
-        beats_ensemble:
-          statement: FedMME has a higher balanced accuracy than the vision-only ensemble
-          comparisons:
-            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.02}
-        beats_baselines:
-          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
-          comparisons:
-            - {arm: fedmme, control: fedavg, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: dafl, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: dense, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: fedisca, metric: balanced_accuracy, margin: 0.02}
-        reports_matter:
-          statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
-          comparisons:
-            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: image_encoder, metric: balanced_accuracy, margin: 0.02}
+        train: {select: balanced_accuracy, augment: {rotate: 50}}
   aptos:
+    extends: eyepacs
     cohort: aptos
     train:
-      seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
-      settings:
-        side: {reporter: describe}
-        train:
-          epochs: 100
-          batch: 128
-          optimiser: sgd
-          rate: 0.001
-          weight_decay: 0.0005
-          decay: steps
-          select: balanced_accuracy
-          precision: bfloat16
-          balance: class
-          augment: {flip: horizontal, crop: 0.5, brightness: 0.15, contrast: 0.1, rotate: 50}
-        backbone: {weights: {model: timm/resnet18.a1_in1k, revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}}
-        dafl: {batch: 64}
-        dense: {batch: 64}
-        fedisca: {batch: 50, steps: 1000, jitter: 30}
-      conditions:
-        alpha_03: {partition: {alpha: 0.3}}
-      arms:
-        fedmme: {side: {kind: reports}}
-        ensemble: {}
-        constant: {side: {kind: constant}}
-        shuffled: {side: {kind: shuffled}}
-        random_vectors: {side: {kind: random}}
-        text_only: {side: {kind: reports}, vision: false}
-        image_encoder:
-          side:
-            kind: image_encoder
-            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
-        soft_vote: {side: {kind: reports}, vote: soft}
-        fedavg: {method: fedavg}
-        dafl: {method: dafl}
-        dense: {method: dense}
-        fedisca: {method: fedisca}
-        single: {method: single}
-        majority: {method: majority}
-        pooled: {method: pooled, partition: {alpha: 0.3}}
-        fedavg_rounds: {method: fedavg, rounds: 20}
-    judge:
-      metrics: [accuracy, balanced_accuracy, auc]
-      compare:
-        - "fedmme:random_vectors"
-        - "fedmme:text_only"
-        - "fedmme:soft_vote"
-        - "fedmme:single"
-        - "fedmme:majority"
-        - "fedmme:pooled"
-        - "fedmme:fedavg_rounds"
-      claims:
-        beats_ensemble:
-          statement: FedMME has a higher balanced accuracy than the vision-only ensemble
-          comparisons:
-            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.02}
-        beats_baselines:
-          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
-          comparisons:
-            - {arm: fedmme, control: fedavg, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: dafl, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: dense, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: fedisca, metric: balanced_accuracy, margin: 0.02}
-        reports_matter:
-          statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
-          comparisons:
-            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: image_encoder, metric: balanced_accuracy, margin: 0.02}
+      conditions: {alpha_06: null, alpha_01: null}

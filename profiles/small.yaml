@@ -1,7 +1,6 @@
+# yaml-language-server: $schema=params.schema.json
 # Real subsets and small models: a real result on two CPU cores. `fairtrial use small --data DIR` uses local copies.
 profile: small
-
-folders: {}
 
 downloads:
   bloodmnist:
@@ -35,13 +34,11 @@ downloads:
   rsna:
     - {name: rsna.zip, kaggle_competition: rsna-pneumonia-detection-challenge, gigabytes: 4}
 
-phantoms: {}
-
 cohorts:
   odir:
     reader: odir5k
     dataset: odir5k
-    size: 112
+    image_size: 112
     missing_images: skip
     split: {val: 0.12, test: 0.38}
     max_subjects: {train: 700, val: 150, test: 500}
@@ -49,35 +46,29 @@ cohorts:
   isic:
     reader: isic2019
     dataset: isic2019
-    size: 64
+    image_size: 64
     missing_images: skip
     split: {val: 0.1, test: 0.35}
     max_subjects: {train: 1600, val: 300, test: 1000}
     bins: {age: [60]}
     tone: {quantile: 0.33}  # these images hold almost no dark skin, so `darker` is the darkest third
   isic_binary:
-    reader: isic2019
+    extends: isic
     dataset: isic2019
-    size: 64
-    missing_images: skip
-    split: {val: 0.1, test: 0.35}
-    max_subjects: {train: 1600, val: 300, test: 1000}
     classes:
       - {name: benign, of: [NV, BKL, DF, VASC]}
       - {name: malignant, of: [MEL, BCC, AK, SCC]}
-    bins: {age: [60]}
-    tone: {quantile: 0.33}
   blood:
     reader: medmnist
     dataset: bloodmnist
     name: bloodmnist
-    size: 28
+    image_size: 28
     max_subjects: {train: 1500, val: 100, test: 500}
   derma:
     reader: medmnist
     dataset: dermamnist
     name: dermamnist
-    size: 28
+    image_size: 28
     lesion_index: dermamnist_index.csv
     official_split: false  # the official splits share lesions
     split: {val: 0.1, test: 0.35}
@@ -89,7 +80,7 @@ cohorts:
   rsna:
     reader: rsna
     dataset: rsna
-    size: 192
+    image_size: 192
     missing_images: skip
     split: {val: 0.08, test: 0.38}
     max_subjects: {train: 200, val: 30, test: 150}
@@ -97,7 +88,7 @@ cohorts:
   eyepacs:
     reader: eyepacs
     dataset: eyepacs
-    size: 192
+    image_size: 192
     missing_images: skip
     split: {val: 0.08, test: 0.38}
     max_subjects: {train: 120, val: 20, test: 90}
@@ -114,49 +105,31 @@ text:
         prompt: This is a microscope image of a blood cell. Describe its colour and shape in one sentence.
         max_new_tokens: 24
         tile: 192
-        batch: 16
+        batch_size: 16
     encoder:
       weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
   derma:
+    extends: blood
     reporters:
       describe:
-        engine: transformers
-        weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
         prompt: This is a dermoscopic image of a skin lesion. Describe its colour and shape in one sentence.
-        max_new_tokens: 24
-        tile: 192
-        batch: 16
-    encoder:
-      weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
   rsna:
+    extends: blood
     reporters:
       describe:
-        engine: transformers
-        weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
         prompt: What does this X-ray show?
-        max_new_tokens: 24
-        tile: 192
-        batch: 16
-    encoder:
-      weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
   eyepacs:
+    extends: blood
     reporters:
       describe:
-        engine: transformers
-        weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
         prompt: What does this photograph of a retina show?
-        max_new_tokens: 24
-        tile: 192
-        batch: 16
-    encoder:
-      weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
 
 fairmoe:
   odir:
     cohort: odir
     train:
       seeds: [0, 1, 2, 3, 4]
-      keep: [fairmoe]
+      save_weights: [fairmoe]
       settings:
         attribute: age
         prompts: [normal fundus, glaucoma]
@@ -164,9 +137,9 @@ fairmoe:
         backbone:  # separately pretrained towers stand in for CLIP
           image: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
           text: {model: sentence-transformers/all-MiniLM-L6-v2, revision: 1110a243fdf4706b3f48f1d95db1a4f5529b4d41}
-          tokens: 16
+          max_tokens: 16
           frozen_trunk: true
-        train: {epochs: 8, batch: 32, rate: 3.0e-4, decay: cosine}
+        train: {epochs: 8, batch_size: 32, lr: 3.0e-4, lr_schedule: cosine}
       arms:
         clip: {}
         fairclip:
@@ -175,14 +148,8 @@ fairmoe:
           experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
           sinkhorn: {weight: 0.01}
           variance: {weight: 1000}
-        shuffled:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 0.01}
-          variance: {weight: 1000}
-          shuffle_groups: true
-        dense:
-          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], dense: true}
-          sinkhorn: {weight: 0.01}
+        shuffled: {extends: fairmoe, shuffle_groups: true}
+        dense: {extends: fairmoe, experts: {dense: true}, variance: {weight: 0}}
         probe: {objective: linear_probe}
     judge:
       attributes: [age, sex]
@@ -208,20 +175,20 @@ skewprune:
     cohort: isic
     train:
       seeds: [0, 1, 2, 3, 4]
-      keep: [skewprune]
+      save_weights: [skewprune]
       settings:
         attribute: tone
         network: {family: vgg11, width: 0.125, batch_norm: true}
-        train: {epochs: 20, batch: 32, rate: 2.0e-3, decay: cosine, balance: class, augment: {flip: both}}
-        tune: {epochs: 3, batch: 32, rate: 5.0e-4, decay: cosine, balance: class, augment: {flip: both}}
+        train: {epochs: 20, batch_size: 32, lr: 2.0e-3, lr_schedule: cosine, balance: class, augment: {flip: both}}
+        finetune: {epochs: 3, batch_size: 32, lr: 5.0e-4, lr_schedule: cosine, balance: class, augment: {flip: both}}
       arms:
         unpruned: {}
         skewprune: {prune: [channels], mechanism_cases: 100}
         random: {prune: [channels], rule: random}
         # At this size the paper's rule selects almost nothing, so a fixed share is tried too.
-        quarter: {prune: [channels], scoring: {share: 0.25}, mechanism_cases: 100}
-        quarter_random: {prune: [channels], scoring: {share: 0.25}, rule: random}
-        quarter_magnitude: {prune: [channels], scoring: {share: 0.25}, rule: magnitude}
+        quarter: {prune: [channels], scoring: {ratio: 0.25}, mechanism_cases: 100}
+        quarter_random: {prune: [channels], scoring: {ratio: 0.25}, rule: random}
+        quarter_magnitude: {prune: [channels], scoring: {ratio: 0.25}, rule: magnitude}
     judge:
       attributes: [tone, tone_bevan, sex]
       metrics: [auc, balanced_accuracy, eopp1, eodd]
@@ -243,12 +210,12 @@ skewprune:
     cohort: isic_binary
     train:
       seeds: [0, 1, 2, 3, 4]
-      keep: [patches_heads_frozen]
+      save_weights: [patches_heads_frozen]
       settings:
         attribute: tone
-        network: {family: vit, patch: 16, width: 96, depth: 3, heads: 4}
-        train: {epochs: 10, batch: 32, rate: 5.0e-4, decay: cosine, balance: class, augment: {flip: both}}
-        tune: {epochs: 2, batch: 32, rate: 2.0e-4, decay: cosine, balance: class, augment: {flip: both}}
+        network: {family: vit, patch_size: 16, width: 96, depth: 3, heads: 4}
+        train: {epochs: 10, batch_size: 32, lr: 5.0e-4, lr_schedule: cosine, balance: class, augment: {flip: both}}
+        finetune: {epochs: 2, batch_size: 32, lr: 2.0e-4, lr_schedule: cosine, balance: class, augment: {flip: both}}
       arms:
         unpruned: {}
         patches_heads_frozen: {prune: [patches, heads], freeze_embedding: true, mechanism_cases: 100}
@@ -275,13 +242,13 @@ fedmme:  # each batch size gives a client of average size 15 to 25 steps
     cohort: blood
     train:
       seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
+      save_weights: [fedmme]
       settings:
-        size: 28
+        image_size: 28
         partition: {clients: 5, alpha: 0.3, min_cases: 10}
         backbone:
           weights: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
-        train: {epochs: 5, batch: 64, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
+        train: {epochs: 5, batch_size: 64, lr: 1.0e-3, lr_schedule: cosine, augment: {flip: horizontal}}
       arms:
         fedmme: {side: {kind: reports}}
         ensemble: {}
@@ -304,25 +271,13 @@ fedmme:  # each batch size gives a client of average size 15 to 25 steps
             - {arm: fedmme, control: constant, metric: accuracy, margin: 0.03}
             - {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.03}
   derma:
+    extends: blood
     cohort: derma
     train:
-      seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
       settings:
-        size: 28
-        partition: {clients: 5, alpha: 0.3, min_cases: 10}
-        backbone:
-          weights: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
-        train: {epochs: 5, batch: 32, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
-      arms:
-        fedmme: {side: {kind: reports}}
-        ensemble: {}
-        constant: {side: {kind: constant}}
-        shuffled: {side: {kind: shuffled}}
-        fedavg: {method: fedavg}
-        majority: {method: majority}
+        train: {batch_size: 32}
+      arms: {pooled: null}
     judge:
-      metrics: [accuracy, balanced_accuracy, auc]
       compare: ["fedmme:fedavg", "ensemble:majority"]
       claims:
         beats_ensemble:
@@ -330,74 +285,30 @@ fedmme:  # each batch size gives a client of average size 15 to 25 steps
           comparisons:
             - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.03}
         reports_matter:
-          statement: FedMME's reports add something that constant and shuffled reports do not
           comparisons:
             - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.03}
             - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.03}
   rsna:
+    extends: derma
     cohort: rsna
     train:
-      seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
       settings:
-        size: 64
-        partition: {clients: 5, alpha: 0.3, min_cases: 6}
-        backbone:
-          weights: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
-        train: {epochs: 5, batch: 8, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
+        image_size: 64
+        partition: {min_cases: 6}
+        train: {batch_size: 8}
       arms:
-        fedmme: {side: {kind: reports}}
-        ensemble: {}
-        constant: {side: {kind: constant}}
-        shuffled: {side: {kind: shuffled}}
         image_encoder:  # the control that the paper's reviewers asked for, on the data set of its largest claim
           side:
             kind: image_encoder
             encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
             encoder_size: 112
-        fedavg: {method: fedavg}
-        majority: {method: majority}
     judge:
-      metrics: [accuracy, balanced_accuracy, auc]
       compare: ["fedmme:image_encoder", "fedmme:fedavg", "ensemble:majority"]
-      claims:
-        beats_ensemble:
-          statement: FedMME has a higher balanced accuracy than the vision-only ensemble
-          comparisons:
-            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.03}
-        reports_matter:
-          statement: FedMME's reports add something that constant and shuffled reports do not
-          comparisons:
-            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.03}
-            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.03}
   eyepacs:
+    extends: derma
     cohort: eyepacs
     train:
-      seeds: [0, 1, 2, 3, 4]
-      keep: [fedmme]
       settings:
-        size: 64
-        partition: {clients: 5, alpha: 0.3, min_cases: 6}
-        backbone:
-          weights: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
-        train: {epochs: 5, batch: 16, rate: 1.0e-3, decay: cosine, augment: {flip: horizontal}}
-      arms:
-        fedmme: {side: {kind: reports}}
-        ensemble: {}
-        constant: {side: {kind: constant}}
-        shuffled: {side: {kind: shuffled}}
-        fedavg: {method: fedavg}
-        majority: {method: majority}
-    judge:
-      metrics: [accuracy, balanced_accuracy, auc]
-      compare: ["fedmme:fedavg", "ensemble:majority"]
-      claims:
-        beats_ensemble:
-          statement: FedMME has a higher balanced accuracy than the vision-only ensemble
-          comparisons:
-            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.03}
-        reports_matter:
-          statement: FedMME's reports add something that constant and shuffled reports do not
-          comparisons:
-            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.03}
-            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.03}
+        image_size: 64
+        partition: {min_cases: 6}
+        train: {batch_size: 16}

@@ -8,7 +8,7 @@ from fairtrial.text.settings import Reporters
 
 
 def main(cohort: str) -> None:
-    for name, reporter in params.read(f"text.{cohort}.reporters", Reporters).items():
+    for name, reporter in params.resolved("describe", cohort, "reporters", Reporters).items():
         reports = describe(Cohort.read(layout.COHORTS / cohort), reporter)
         write_reports(layout.REPORTS / cohort / f"{name}.parquet", reports)
 

@@ -7,7 +7,7 @@ from fairtrial.cohorts.settings import Downloads
 
 
 def main(dataset: str) -> None:
-    files: Downloads = params.read(f"downloads.{dataset}", Downloads)
+    files: Downloads = params.resolved("download", dataset, "files", Downloads)
     download(files, layout.RAW / dataset)
     record(layout.RAW / dataset, layout.CHECKSUMS / f"{dataset}.json", files)
 

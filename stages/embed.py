@@ -7,7 +7,7 @@ from fairtrial.text.settings import Encoder
 
 
 def main(cohort: str) -> None:
-    encoder = params.read(f"text.{cohort}.encoder", Encoder)
+    encoder = params.resolved("embed", cohort, "encoder", Encoder)
     for path in sorted((layout.REPORTS / cohort).glob("*.parquet")):
         embed_reports(read_reports(path), encoder).write(layout.VECTORS / cohort / f"{path.stem}.safetensors")
 

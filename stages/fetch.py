@@ -7,7 +7,7 @@ from fairtrial.cohorts.checksums import record
 
 
 def main(dataset: str) -> None:
-    record(params.read(f"folders.{dataset}", Path), layout.CHECKSUMS / f"{dataset}.json")
+    record(params.resolved("fetch", dataset, "folder", Path), layout.CHECKSUMS / f"{dataset}.json")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from fairtrial.cohorts.settings import Phantoms
 
 
 def main(cohort: str) -> None:
-    generate(params.read(f"phantoms.{cohort}", Phantoms), layout.COHORTS / cohort)
+    generate(params.resolved("generate", cohort, "phantoms", Phantoms), layout.COHORTS / cohort)
 
 
 if __name__ == "__main__":

@@ -3,15 +3,14 @@
 import pandas as pd
 
 from fairtrial import layout, params, stage
-from fairtrial.cohorts.cohort import Cohort
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.optimistic import with_test_selected
 from fairtrial.evaluation.settings import JudgeSettings
 
 
 def main(study: str, trial: str) -> None:
-    settings, runs = params.read(f"{study}.{trial}.judge", JudgeSettings), layout.RUNS / study / trial
-    cases = Cohort.read(layout.COHORTS / params.read(f"{study}.{trial}.cohort", str)).cases
+    settings, runs = params.resolved(f"judge_{study}", trial, "judge", JudgeSettings), layout.RUNS / study / trial
+    cases = pd.read_parquet(runs / "splits.parquet")
     predictions, notes = with_test_selected(
         pd.read_parquet(runs / "predictions.parquet"), pd.read_parquet(runs / "epochs.parquet")
     )

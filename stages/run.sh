@@ -9,8 +9,4 @@ fi
 export PYTHONPATH="$PWD/src${PYTHONPATH:+:$PYTHONPATH}"
 export FAIRTRIAL_PARENT=$PPID
 
-# A mistake anywhere in the params stops the first stage to run. The check shapes no output, so it is no dep.
-fairtrial check --params-only || exit
-script=$1
-shift
-exec python "stages/$script.py" "$@"
+exec python -P -m fairtrial.project.runner "$@"

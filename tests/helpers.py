@@ -4,11 +4,11 @@ import pandas as pd
 from typer.testing import CliRunner
 
 from fairtrial.cli.main import app
+from fairtrial.merging import merge
 from fairtrial.settings import parse
 from fairtrial.training.data import Data
 from fairtrial.training.executor import execute
 from fairtrial.training.job import Job
-from fairtrial.training.plan import merge
 from fairtrial.training.settings import Train
 
 ROOT = Path(__file__).parents[1]

@@ -10,16 +10,18 @@ from helpers import ROOT, fairtrial
 from PIL import Image
 
 from fairtrial import layout, params
-from fairtrial.cli import rehearsal
-from fairtrial.cli.project import read_project
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import digest
+from fairtrial.merging import merge
+from fairtrial.project import expansion, rehearsal
+from fairtrial.project.validation import read_project
+from fairtrial.studies import registry
 from fairtrial.studies.skewprune.study import STUDY
 from fairtrial.training.loop import Learner
-from fairtrial.training.plan import merge
-from fairtrial.training.trial import train_trial
+from fairtrial.training.settings import Train
+from fairtrial.training.trial import train_on
 
 
 @pytest.fixture
@@ -74,9 +76,9 @@ def test_a_linked_subfolder_is_refused_as_dvc_would_miss_its_edits(tiny, parent)
 
 
 def test_plan_counts_stored_runs_and_times_only_the_others(tiny):
-    generate(params.read("phantoms.lesions", Phantoms), layout.COHORTS / "lesions")
+    generate(expansion.read("phantoms.lesions", Phantoms), layout.COHORTS / "lesions")
     change("seeds: [0, 1, 2]", "seeds: [0]")
-    train_trial(STUDY, "lesions")
+    train_on(STUDY, "lesions", "lesions", expansion.read("skewprune.lesions.train", Train))
     change("seeds: [0]", "seeds: [0, 5]")
     change("train: {epochs: 2, batch: 32}", "train: {epochs: 20000, batch: 32}")
     output = fairtrial("plan", "--runs")
@@ -120,7 +122,7 @@ NARROW = {  # at the published depth; benchmarks/gpu_check.py builds the full wi
 }
 
 
-@pytest.mark.parametrize("study", layout.STUDIES)
+@pytest.mark.parametrize("study", registry.STUDIES)
 def test_every_arm_of_the_paper_profile_builds_and_steps_without_data(study):
     distinct = {}
     for (name, trial), (_, cells) in read_project(params.load(ROOT / "profiles/paper.yaml")).trials.items():

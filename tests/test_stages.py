@@ -6,9 +6,10 @@ from typer.testing import CliRunner
 
 from fairtrial import layout, params
 from fairtrial.cli.main import app
-from fairtrial.cli.project import read_project
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import PACKAGE, imported_files
+from fairtrial.project.validation import read_project
+from fairtrial.studies import registry
 
 STAGES = {name: stage.get("do", stage) for name, stage in params.load(ROOT / "dvc.yaml")["stages"].items()}
 
@@ -42,9 +43,9 @@ def test_deps_cover_imports(stage, tmp_path):
 @pytest.mark.parametrize(
     ("file", "stages"),
     [
-        *((f"studies/{study}/study.py", {f"train_{study}"}) for study in layout.STUDIES),
-        ("training/loop.py", {f"train_{study}" for study in layout.STUDIES}),
-        ("reporting/logs.py", {"summary", *(f"report_{study}" for study in layout.STUDIES)}),
+        *((f"studies/{study}/study.py", {f"train_{study}"}) for study in registry.STUDIES),
+        ("training/loop.py", {f"train_{study}" for study in registry.STUDIES}),
+        ("reporting/logs.py", {"summary", *(f"report_{study}" for study in registry.STUDIES)}),
     ],
 )
 def test_an_edit_reaches_only_its_stages(file, stages):
@@ -70,7 +71,7 @@ def test_packages_hide_no_code_from_the_deps():
 def test_profiles_are_valid(path):
     project = read_project(params.load(path))
     assert project.problems == [] and project.sections.profile == path.stem
-    assert {study for study, _ in project.trials} == set(layout.STUDIES)
+    assert {study for study, _ in project.trials} == set(registry.STUDIES)
 
 
 def test_the_committed_params_are_the_demo():

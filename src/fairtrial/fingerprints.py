@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import json
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -47,12 +48,16 @@ _STATES_AT_START = {file: file_state(file) for file in PACKAGE.rglob("*.py")}
 
 def imported_files(path: Path) -> set[Path]:
     """Every file of this package that `path` imports, directly or not, at the top or inside a function."""
+    return files_imported_by(path.read_bytes())
+
+
+def files_imported_by(source: bytes | str) -> set[Path]:
     found: set[Path] = set()
-    pending = [path]
+    pending = [source]
     while pending:
-        new = _direct_imports(pending.pop().read_bytes(), PACKAGE) - found
+        new = _direct_imports(pending.pop()) - found
         found |= new
-        pending += new
+        pending += [file.read_bytes() for file in new]
     return found
 
 
@@ -76,19 +81,20 @@ def _without_docstrings(path: Path) -> ast.Module:
     return tree
 
 
-@cache
-def _direct_imports(source: bytes, package: Path) -> set[Path]:
+def _direct_imports(source: bytes | str) -> set[Path]:
     files = set()
-    for name in _used_names(ast.parse(source)):
+    for name in _used_names(source):
         module, _, attribute = name.rpartition(".")
-        new_module, _ = moved().get(module, {}).get(attribute, ("", ""))
-        files |= _module_files(name, package) | _module_files(new_module, package)
+        files |= _module_files(name)
+        if attribute in moved().get(module, {}):
+            files |= _module_files(moved()[module][attribute][0])
     return files
 
 
-def _used_names(tree: ast.Module) -> set[str]:
-    """The full dotted name of all that a file imports, and of each attribute that it takes from an import."""
-    names, bound = set(), {"fairtrial": "fairtrial"}
+@cache
+def _used_names(source: bytes | str) -> set[str]:
+    """The dotted names of what a file imports from this package, and of the attributes that it takes from those."""
+    tree, names, bound = ast.parse(source), set(), {"fairtrial": "fairtrial"}
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):  # ruff forbids relative imports
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
@@ -100,14 +106,12 @@ def _used_names(tree: ast.Module) -> set[str]:
             first, _, rest = ast.unparse(node).partition(".")
             if first in bound:
                 names.add(f"{bound[first]}.{rest}")
-    return {name for name in names if all(part.isidentifier() for part in name.removesuffix(".*").split("."))}
+    return {name for name in names if re.fullmatch(r"fairtrial(\.[\w*]+)*", name)}
 
 
-def _module_files(name: str, package: Path) -> set[Path]:
+def _module_files(name: str) -> set[Path]:
     """The files that run when `name` is imported: its module, and the `__init__.py` of each package above it."""
-    top, *parts = name.split(".")
-    if top != "fairtrial":
-        return set()
-    places = [package.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)]
+    parts = name.split(".")[1:]
+    places = [PACKAGE.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)]
     files = [place / "__init__.py" for place in places] + [place.with_suffix(".py") for place in places[1:]]
     return {file for file in files if file.is_file()}

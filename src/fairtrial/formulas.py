@@ -15,17 +15,12 @@ def area(pairs: np.ndarray | float, positives: np.ndarray, negatives: np.ndarray
     return pairs / (positives * negatives)
 
 
-def scored_classes(count: int) -> range:
-    """The classes that a mean over classes covers: of two, the positive one alone."""
-    return range(1 if count == 2 else 0, count)
-
-
 def auc(labels: np.ndarray, scores: np.ndarray) -> float:
     """The mean of one-against-rest AUC over the classes that have cases. `scores` is (cases, classes)."""
     areas = []
-    for label in scored_classes(scores.shape[1]):
+    for label in np.unique(labels):
         positive = labels == label
-        if positive.any() and not positive.all():
+        if not positive.all():
             areas.append(area(ordered_pairs(scores[:, label], positive), positive.sum(), (~positive).sum()))
     return float(np.mean(areas)) if areas else float("nan")
 

@@ -1,12 +1,19 @@
-"""Where the pipeline keeps things, relative to the project's root. `dvc.yaml` names the same places."""
+"""Where the pipeline keeps things, relative to the project's root."""
 
 from pathlib import Path
 
 PARAMS = Path("params.yaml")
+SCHEMA = Path("params.schema.json")
+PIPELINE = Path("dvc.yaml")
+STAGES = Path("stages")
+PACKAGE = Path("src/fairtrial")
 PROFILES = Path("profiles")
 METHODS = Path("methods")
 NOTEBOOKS = Path("notebooks")
 
+SETTINGS = Path("data/settings")
+WORKSPACE = Path("data/workspace")
+RETIRED = Path("data/retired")
 RAW = Path("data/raw")
 CHECKSUMS = Path("data/checksums")
 COHORTS = Path("data/cohorts")
@@ -16,5 +23,3 @@ RUNS = Path("data/runs")
 MODELS = Path("data/models")
 RESULTS = Path("results")
 SUMMARY = Path("summary")
-
-STUDIES = {"fairmoe": "Fair-MoE", "skewprune": "SkewPrune", "fedmme": "FedMME"}

@@ -1,4 +1,4 @@
-"""Read `params.yaml` as DVC does (YAML 1.2, so `1e-3` is a number and `no` is text)."""
+"""Read settings as DVC does: YAML 1.2, so `1e-3` is a number and `no` is text."""
 
 from pathlib import Path
 from typing import Any, TypeVar, overload
@@ -7,14 +7,15 @@ from ruamel.yaml import YAML, YAMLError
 
 from fairtrial import layout
 from fairtrial.errors import UserError
-from fairtrial.settings import parse, suggest
+from fairtrial.settings import parse
 
 T = TypeVar("T")
 
 
 def load(path: Path = layout.PARAMS) -> dict[str, Any]:
     if not path.is_file():
-        raise UserError(f"{path} not found" + ": run this in the project's root folder" * (path == layout.PARAMS))
+        advice = ": run this in the project's root folder" if path == layout.PARAMS else ""
+        raise UserError(f"{path} not found{advice}")
     try:
         values = YAML(typ="safe").load(path.read_bytes())
     except YAMLError as error:
@@ -24,16 +25,16 @@ def load(path: Path = layout.PARAMS) -> dict[str, Any]:
     return values
 
 
+def resolved_file(stage: str, name: str = "") -> Path:
+    """Where the stage `resolve` puts all that one stage reads of the params, for one cohort, data set or trial."""
+    return layout.SETTINGS / stage / f"{name}.yaml" if name else layout.SETTINGS / f"{stage}.yaml"
+
+
 @overload
-def read(key: str, kind: type[T]) -> T: ...
+def resolved(stage: str, name: str, key: str, kind: type[T]) -> T: ...
 @overload
-def read(key: str, kind: object) -> Any: ...
-def read(key: str, kind: Any) -> Any:
-    """The validated value at a dotted key. A stage lists each key that it reads under `params` in `dvc.yaml`."""
-    values: Any = load()
-    for part in key.split("."):
-        if not isinstance(values, dict) or part not in values:
-            known = values if isinstance(values, dict) else []
-            raise UserError(f"{layout.PARAMS} has no key {key} ({suggest(part, known)})")
-        values = values[part]
-    return parse(kind, values, key)
+def resolved(stage: str, name: str, key: str, kind: object) -> Any: ...
+def resolved(stage: str, name: str, key: str, kind: Any) -> Any:
+    """A stage's validated setting. Stages never read `params.yaml`, which may change while they run."""
+    path = resolved_file(stage, name)
+    return parse(kind, load(path)[key], f"{path}: {key}")

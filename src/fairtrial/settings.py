@@ -1,11 +1,13 @@
 """The base class of all typed settings, and their validation messages."""
 
 import difflib
-from typing import Annotated, Any, TypeVar, overload
+from typing import Annotated, Any, ClassVar, TypeVar, overload
 
 from pydantic import (
+    AliasChoices,
     BaseModel,
     ConfigDict,
+    Field,
     StringConstraints,
     TypeAdapter,
     ValidationError,
@@ -18,6 +20,13 @@ T = TypeVar("T")
 
 # Names become folders, DVC stage names and parts of dotted params keys.
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+Unit = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+def written_as(key: str) -> Any:
+    """A field's key in the params. The field's own name, which stored files use, is accepted there too."""
+    return Field(validation_alias=AliasChoices(key))
 
 
 def suggest(word: object, known: Any) -> str:
@@ -30,38 +39,49 @@ def suggest(word: object, known: Any) -> str:
 class Settings(BaseModel):
     """Immutable settings that reject unknown keys."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, populate_by_name=True)
+
+    # Choices between sets of keys. A layer of settings that makes one drops the others' keys from the layers below.
+    CHOICES: ClassVar[tuple[tuple[set[str], ...], ...]] = ()
+
+    @classmethod
+    def written_keys(cls) -> dict[str, str]:
+        """Each field's key in the params."""
+        return {
+            name: str(field.validation_alias.choices[0]) if isinstance(field.validation_alias, AliasChoices) else name
+            for name, field in cls.model_fields.items()
+        }
+
+    @classmethod
+    def spellings(cls) -> dict[str, str]:
+        """The field that each accepted key sets."""
+        return {spelling: name for name, key in cls.written_keys().items() for spelling in (name, key)}
 
     @model_validator(mode="before")
     @classmethod
-    def _name_unknown_keys(cls, values: Any) -> Any:
-        if isinstance(values, dict) and (unknown := [key for key in values if key not in cls.model_fields]):
-            raise ValueError("; ".join(f"unknown key '{key}' ({suggest(key, cls.model_fields)})" for key in unknown))
-        return values
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_stray_booleans(cls, values: Any) -> Any:
-        # pydantic would read `capacity: true` as 1.
-        for key, field in cls.model_fields.items() if isinstance(values, dict) else []:
-            if isinstance(values.get(key), bool) and field.annotation is not bool:
-                raise ValueError(f"'{key}' does not take true or false")
-        return values
-
-    @model_validator(mode="before")
-    @classmethod
-    def _keep_nested_defaults(cls, values: Any) -> Any:
-        """Giving one key of a section leaves the others as that section's default has them."""
+    def _check_keys(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        defaults = {
-            key: field.default for key, field in cls.model_fields.items() if isinstance(field.default, Settings)
-        }
-        return values | {
-            key: default.model_dump(exclude_unset=True) | values[key]
-            for key, default in defaults.items()
-            if isinstance(values.get(key), dict)
-        }
+        keys, spellings = cls.written_keys(), cls.spellings()
+        if unknown := [key for key in values if key not in spellings]:
+            raise ValueError("; ".join(f"unknown key '{key}' ({suggest(key, keys.values())})" for key in unknown))
+        for key, value in values.items():
+            name = spellings[key]
+            if key != name and name in values:
+                raise ValueError(f"'{key}' and '{name}' are one setting: keep one of them")
+            # pydantic would read `capacity: true` as 1.
+            if isinstance(value, bool) and cls.model_fields[name].annotation is not bool:
+                raise ValueError(f"'{key}' does not take true or false")
+        return {key: cls._over_default(spellings[key], value) for key, value in values.items()}
+
+    @classmethod
+    def _over_default(cls, name: str, value: Any) -> Any:
+        """Giving one key of a section leaves the others as that section's default has them."""
+        default = cls.model_fields[name].default
+        if not isinstance(default, Settings) or not isinstance(value, dict):
+            return value
+        given = {default.spellings().get(key) for key in value}
+        return {key: kept for key, kept in default.model_dump(exclude_unset=True).items() if key not in given} | value
 
 
 @overload

@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 import threading
 import time
@@ -9,13 +10,22 @@ from collections.abc import Callable
 
 from fairtrial.errors import exit_on_user_error
 
+INTERRUPTED = 128 + signal.SIGINT
+
 
 def run(main: Callable[..., None]) -> None:
+    """The exit status is 0 only if `main` returns."""
     if parent := os.environ.get("FAIRTRIAL_PARENT"):
         die_with(int(parent))
     tolerate_console()
-    with exit_on_user_error():
-        main(*sys.argv[1:])
+    try:
+        with exit_on_user_error():
+            main(*sys.argv[1:])
+    except KeyboardInterrupt:
+        raise SystemExit(INTERRUPTED) from None
+    except SystemExit as error:
+        # Some libraries answer Ctrl-C with `sys.exit()`, and DVC would then record half an output.
+        raise SystemExit(error.code or "error: the stage was ended before it had finished") from None
 
 
 def tolerate_console() -> None:

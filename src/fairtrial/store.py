@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import file_digest
@@ -60,10 +60,13 @@ class Store:
         """The entry's folder. If it is missing, `write` first fills a draft, which is then renamed into place."""
         if entry := self.find(key):
             return entry
-        (self.folder / ".locks").mkdir(parents=True, exist_ok=True)
-        # Workers that need the same parent wait for the first. The lock ends with its process, however that ends.
-        with FileLock(self.folder / ".locks" / key):
+        with self.lock(key):  # workers that need the same parent wait for the first
             return self.find(key) or self._fill(key, write)
+
+    def lock(self, key: str) -> BaseFileLock:
+        """It ends with its process, however that ends."""
+        (self.folder / ".locks").mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / ".locks" / key)
 
     def _fill(self, key: str, write: Callable[[Path], object]) -> Path:
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=self.folder) as scratch:

@@ -19,8 +19,8 @@ from fairtrial.training.log import Log
 from fairtrial.training.outputs import read_runs
 from fairtrial.training.pixels import IMAGENET, SYMMETRIC, Pixels, augmented
 from fairtrial.training.result import Result, stored
-from fairtrial.training.runs import Study
 from fairtrial.training.settings import Arm, Augment
+from fairtrial.training.study import Study
 
 SETTINGS = {"size": 4, "train": {"epochs": 3, "batch": 16, "rate": 0.05, "augment": {"flip": "both", "rotate": 20}}}
 TRAINED = []

@@ -4,9 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fairtrial import params
-from fairtrial.cli.init import outdated
-from fairtrial.errors import UserError, counted
+from fairtrial.project.validation import open_project
 
 
 def check(
@@ -16,16 +14,14 @@ def check(
     ] = False,
 ) -> None:
     """List every problem of the params, data, weights and credentials, and show each cohort's data card."""
-    from fairtrial.cli.project import read_project
+    project = open_project()
+    if params_only:
+        project.require_no_problems()
+        return
+    from fairtrial.project.resources import inspect_resources
 
-    project = read_project(params.load())
-    project.problems += [*project.missing_folders(), *project.linked_folders(), *outdated()]
-    if not params_only:
-        from fairtrial.cli.resources import check_resources
-
-        check_resources(project)
-    if problems := list(dict.fromkeys(project.problems)):
-        raise UserError("\n  ".join([counted(len(problems), "problem"), *problems]))
-    if not params_only:
-        runs = sum(len(cells) * len(trial.train.seeds) for trial, cells in project.trials.values())
-        print(f"No problem found: {len(project.cohorts)} cohorts, {len(project.trials)} trials, {runs} runs.")
+    for text in inspect_resources(project):
+        print(text, flush=True)
+    project.require_no_problems()
+    runs = sum(len(arms) * len(trial.train.seeds) for trial, arms in project.trials.values())
+    print(f"No problem found: {len(project.cohorts)} cohorts, {len(project.trials)} trials, {runs} runs.")

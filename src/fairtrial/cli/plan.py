@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fairtrial import params
-from fairtrial.errors import UserError
+from fairtrial.project.validation import read_project
 
 
 def plan(
@@ -13,11 +13,8 @@ def plan(
     measure: Annotated[bool, typer.Option(help="Time a training step of each model on this machine.")] = True,
 ) -> None:
     """Show what `dvc repro` would train, what is already stored, and roughly the time and disk that it needs."""
-    from fairtrial.cli.project import read_project
-
     project = read_project(params.load())
-    if project.problems:
-        raise UserError("\n".join(project.problems))
-    from fairtrial.cli.forecast import forecast
+    project.require_no_problems()
+    from fairtrial.project.forecast import forecast
 
     print(forecast(project, measure=measure, each_arm=runs))

@@ -22,9 +22,9 @@ def predict(
     from safetensors.numpy import load_file
 
     from fairtrial import store
-    from fairtrial.cli.scoring import score
     from fairtrial.cohorts.loose import TABLES, as_cohort, read_images
     from fairtrial.spelling import FORMULA
+    from fairtrial.studies.prediction import score
     from fairtrial.tables import read_table
     from fairtrial.training.models import read_model_card
 

@@ -8,8 +8,10 @@ from typing import Annotated
 
 import typer
 
-from fairtrial import layout, store
+from fairtrial import layout, params, store
 from fairtrial.fingerprints import digest
+from fairtrial.project.leftovers import undeclared_outputs
+from fairtrial.project.validation import read_project
 
 DAY = 86400
 
@@ -17,8 +19,13 @@ DAY = 86400
 def prune(
     days: Annotated[float, typer.Option(min=0, help="Keep whatever was used within so many days.")] = 30,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    outputs: Annotated[
+        bool, typer.Option("--outputs", help="Also remove the outputs of cohorts and trials that the params lack.")
+    ] = False,
 ) -> None:
     """Remove old entries from the run store. The current outputs' runs stay, and so do all reports and vectors."""
+    if outputs:
+        _prune_outputs(dry_run)
     keys = [run["key"] for path in layout.RUNS.glob("*/*/runs.json") for run in json.loads(path.read_bytes())["runs"]]
     current = {*keys, *(digest(key, "weights") for key in keys)}
     root, now = store.root(), time.time()
@@ -32,6 +39,15 @@ def prune(
         shutil.rmtree(path)
     kept = len(set(entries) - set(old))
     print(f"{'Would remove' if dry_run else 'Removed'} {len(old):,} entries ({freed / 1e9:.2f} GB); {kept:,} stay.")
+
+
+def _prune_outputs(dry_run: bool) -> None:
+    project = read_project(params.load())
+    project.require_no_problems()  # a mistyped trial would count as gone
+    for folder in undeclared_outputs(project):
+        print(f"{'Would remove' if dry_run else 'Removing'} {folder} ({_size(folder) / 1e9:.2f} GB).")
+        if not dry_run:
+            shutil.rmtree(folder)
 
 
 def _size(folder: Path) -> int:

@@ -1,7 +1,6 @@
 """`fairtrial use`."""
 
 import io
-from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,8 @@ from ruamel.yaml import YAML
 
 from fairtrial import layout
 from fairtrial.errors import UserError
+from fairtrial.project import leftovers
+from fairtrial.project.template import back_up
 from fairtrial.settings import suggest
 
 
@@ -29,14 +30,11 @@ def use(
         old = layout.PARAMS.read_text(encoding="utf-8", errors="replace")
         if old not in (text, *profiles.values()):
             print(f"The old params.yaml matched no profile, so it is kept as {back_up(layout.PARAMS)}.")
+        # Two profiles may have trials of one name.
+        if old != text and (folder := leftovers.retire_results(current=[])):
+            print(f"The results of the old params have moved to {folder}.")
     layout.PARAMS.write_text(text, encoding="utf-8")
     print(f"params.yaml now holds the profile {name}.")
-
-
-def back_up(file: Path) -> Path:
-    backup = next(path for n in count(1) if not (path := file.with_name(f"{file.name}.{n}.bak")).exists())
-    backup.write_bytes(file.read_bytes())
-    return backup
 
 
 def _pointed(profile: str, data: Path) -> str:
@@ -46,15 +44,17 @@ def _pointed(profile: str, data: Path) -> str:
     yaml.width, yaml.preserve_quotes = 4096, True
     yaml.indent(mapping=2, sequence=4, offset=2)
     values = yaml.load(profile)
-    folders = dict(values["folders"])
-    for name in [*folders, *values["downloads"]]:
+    folders, downloads = dict(values.get("folders", {})), values.get("downloads", {})
+    for name in [*folders, *downloads]:
         if (data / name).is_dir():
             folders[name] = (data / name).as_posix()
-            values["downloads"].pop(name, None)
+            downloads.pop(name, None)
         else:
             fate = f"stays at {folders[name]}" if name in folders else "will be downloaded"
             print(f"{data} has no folder {name}, so that data set {fate}.")
-    values["folders"], values["downloads"] = folders, values["downloads"] or {}
+    values.insert(1, "folders", folders)
+    if not downloads:
+        values.pop("downloads", None)
     text = io.StringIO()
     yaml.dump(values, text)
     return text.getvalue()

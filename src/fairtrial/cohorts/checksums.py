@@ -1,7 +1,8 @@
 """The small record of a raw data set that DVC tracks in place of its files."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from fairtrial.cohorts.settings import Download
 from fairtrial.cohorts.source import Folder
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import digest, file_digest
+from fairtrial.watching import unchanged
 
 
 def record(folder: Path, out: Path, downloads: Sequence[Download] = ()) -> None:
@@ -39,6 +41,19 @@ def raw_folder(path: Path) -> Path:
                 f"`dvc repro --force --single-item download@{path.stem}`."
             )
     return folder
+
+
+@contextmanager
+def as_recorded(path: Path) -> Iterator[Path]:
+    """The folder, which must match its record from start to end: to DVC, the record stands for the files."""
+    folder, about = raw_folder(path), json.loads(path.read_bytes())
+    with unchanged([folder]):
+        if not about["downloads"] and _parts(folder) != about["parts"]:
+            raise UserError(
+                f"{folder} has changed since its checksums were taken. Run `dvc repro` again or, if DVC ignores the "
+                f"changed files, `dvc repro --force --single-item fetch@{path.stem}`."
+            )
+        yield folder
 
 
 def _parts(folder: Path) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from fairtrial.cohorts.settings import Download
 from fairtrial.cohorts.transfer import Link, Transient, fault, refusal, transfer
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import digest
+from fairtrial.store import Store
 
 KAGGLE_TOKEN = (
     "Sign in at https://www.kaggle.com/settings, create an API token, and set KAGGLE_API_TOKEN to it "
@@ -21,6 +22,11 @@ LOCAL_COPY = "If you have a copy, name its parent folder with `fairtrial use PRO
 def download(files: Sequence[Download], folder: Path) -> None:
     """Make sure that `folder` holds each file. One that was put there by hand is checked and kept."""
     folder.mkdir(parents=True, exist_ok=True)
+    with Store("downloads").lock(digest(str(folder.resolve()))):  # queued experiments share the folder
+        _download(files, folder)
+
+
+def _download(files: Sequence[Download], folder: Path) -> None:
     for file in files:
         target, origin = folder / file.name, folder / f".{file.name}.origin"
         source = digest(file.model_dump(exclude={"gigabytes", "sha256", "md5"}))

@@ -4,11 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-from fairtrial.settings import Name, Settings
+from fairtrial.settings import Name, Settings, Share, Unit, written_as
 from fairtrial.spelling import column_name
 
-Share = Annotated[float, Field(gt=0, lt=1)]
-Unit = Annotated[float, Field(ge=0, le=1)]
 Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 Estimator = Literal["masked", "bevan", "supplied"]
 Role = Literal["image", "label", "subject", "split", "site", "text"]
@@ -67,6 +65,8 @@ class SplitFiles(Settings):
 class Tone(Settings):
     """Apparent skin tone. The first estimator gives the attribute `tone`, each other one `tone_<estimator>`."""
 
+    CHOICES = (({"degrees"}, {"quantile"}),)
+
     estimators: Annotated[list[Estimator], Field(min_length=1)] = Field(default=["masked", "bevan"])
     degrees: float | None = None  # ITA up to this is `darker`; 41 if no quantile is given either
     quantile: Share | None = None  # of each estimator's training values
@@ -88,7 +88,7 @@ class Prepared(Settings):
     """What the cohorts of all readers have in common."""
 
     dataset: Name
-    size: PositiveInt = 224
+    size: Annotated[PositiveInt, written_as("image_size")] = 224
     seed: int = 0
     split: Shares = Shares()
     official_split: bool = False  # keep the publisher's splits; `split` then only supplies a missing one
@@ -214,7 +214,7 @@ class Phantoms(Settings):
     subjects: Annotated[int, Field(ge=10)] = 400
     cases_per_subject: PositiveInt = 2
     classes: Annotated[int, Field(ge=2, le=4)] = 2
-    size: Annotated[int, Field(ge=16)] = 64
+    size: Annotated[int, Field(ge=16), written_as("image_size")] = 64
     seed: int = 0
     split: Shares = Shares(val=0.15, test=0.4)
     signal: Annotated[float, Field(ge=0)] = 2.5  # distance between opposite classes, in noise SDs

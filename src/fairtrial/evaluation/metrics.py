@@ -55,7 +55,7 @@ def by_group(tallies: Tallies) -> dict[str, np.ndarray]:
     actual, hits, false_alarms = tallies.actual, tallies.hits, tallies.false_alarms
     cases = actual.sum(axis=1, keepdims=True)
     others, predicted = cases - actual, hits + false_alarms
-    scored = slice(formulas.scored_classes(actual.shape[1]).start, None)
+    scored = slice(1, 2) if actual.shape[1] == 2 else slice(None)
     recall = hits / actual
     residuals = tallies.residuals / cases
     return {

@@ -26,7 +26,7 @@ def with_test_selected(predictions: pd.DataFrame, epochs: pd.DataFrame) -> tuple
 
 def _auc(rows: pd.DataFrame) -> float:
     if "score" in rows:
-        classes, scores = ["0", "1"], np.stack([1 - rows["score"], rows["score"]], 1)
+        classes, scores = ["0", "1"], np.stack([-rows["score"], rows["score"]], 1)  # only their order counts
     else:
         columns = [column for column in rows if column.startswith("score_")]
         classes, scores = [column.removeprefix("score_") for column in columns], rows[columns].to_numpy()

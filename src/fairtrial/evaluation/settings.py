@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_v
 
 from fairtrial.errors import UserError
 from fairtrial.settings import Settings, suggest
+from fairtrial.spelling import column_name
 
 GROUP_METRICS = ("auc", "accuracy", "balanced_accuracy", "macro_f1", "tpr", "fpr", "positive_rate", "brier", "ece")
 GAPS = ("dpd", "eod", "tpr_gap", "fpr_gap", "eopp0", "eopp1", "eodd", "eodd_halved", "eodd_abs")
@@ -140,7 +141,7 @@ class JudgeSettings(Settings):
                 raise UserError(f"posthoc names the unknown arm '{arm}' ({suggest(arm, arms)})")
         known = list(arms)
         for base in self.posthoc:
-            known += [f"{base}+tuned", *(f"{base}+by_{column}" for column in sorted(self.columns()))]
+            known += [f"{base}+tuned", *(f"{base}+by_{column_name(column)}" for column in sorted(self.columns()))]
             known += [f"{base}+at_{arm}" for arm in arms if arm != base]
         for pair in self.pairs():
             for arm in pair:

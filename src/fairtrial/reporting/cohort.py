@@ -14,14 +14,14 @@ from fairtrial.cohorts.census import class_names, concerns, counts
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.reporting.html import Html, bullets, folded, fragment, join, number, table, tag
 from fairtrial.reporting.logs import panels
-from fairtrial.reporting.trial import Trial
+from fairtrial.reporting.trial import FinishedTrial
 from fairtrial.text.files import STATUSES, read_reports
 
 SHEET = (3, 6)  # rows and columns of a contact sheet
 THUMBNAIL = 64
 
 
-def data_card(trial: Trial) -> Html:
+def data_card(trial: FinishedTrial) -> Html:
     card, side = trial.cohort.card, trial.cohort.images.shape[1]
     facts = [f"Source: {card['source']}, stored at {side} px.", *card["remarks"]]
     if not card["synthetic"]:
@@ -31,7 +31,7 @@ def data_card(trial: Trial) -> Html:
     return fragment(bullets(facts), bullets(concerns(trial.cohort), "warnings"), table(counts(trial.cohort)))
 
 
-def skin_tone(trial: Trial) -> Html:
+def skin_tone(trial: FinishedTrial) -> Html:
     """Who is in each tone group, and how far the estimators disagree."""
     cohort, cases = trial.cohort, trial.cohort.cases
     if "tone" not in cases:
@@ -70,7 +70,7 @@ def _sheet(cohort: Cohort, rows: np.ndarray, group: str) -> Html:
     return tag("figure", tag("img", src=source, alt=caption), tag("figcaption", caption))
 
 
-def tone_sensitivity(trial: Trial) -> Html:
+def tone_sensitivity(trial: FinishedTrial) -> Html:
     """Each claimed comparison by tone, again with the groups of every other estimator."""
     rows = trial.evaluation.comparisons
     same = ["condition", "arm", "control", "metric", "group"]
@@ -101,7 +101,7 @@ def named_classes(texts: pd.Series, classes: list[str]) -> pd.Series:
     return found.map(lambda own: names[min(own)] if len(own) == 1 else "")
 
 
-def reports(trial: Trial) -> Html:
+def reports(trial: FinishedTrial) -> Html:
     labels, side = class_names(trial.cohort), trial.cohort.images.shape[1]
     blocks: list[Html] = []
     for name, reporter in sorted(trial.text["reporters"].items()):
@@ -120,9 +120,9 @@ def reports(trial: Trial) -> Html:
     return fragment(*blocks)
 
 
-def against_majority(trial: Trial) -> Html:
+def against_majority(trial: FinishedTrial) -> Html:
     """Accuracy beside what always answering the commonest class would score."""
-    test = trial.cohort.cases.query("split == 'test'")["label"]
+    test = trial.cases.query("split == 'test'")["label"]
     rows = trial.evaluation.estimates.query("attribute == '' and metric in ['accuracy', 'balanced_accuracy']")
     wide = rows.pivot_table(index=["condition", "arm"], columns="metric", values="value", sort=False).reset_index()
     wide = wide.assign(majority_rate=test.value_counts(normalize=True).max(), balanced_chance=1 / test.nunique())

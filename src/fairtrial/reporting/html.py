@@ -9,6 +9,7 @@ from html import escape
 from importlib.resources import files
 from itertools import cycle
 from numbers import Integral, Real
+from typing import Self
 
 import matplotlib
 import pandas as pd
@@ -23,18 +24,27 @@ PALETTE = (
 
 
 class Html(str):
-    """Markup, which `tag` and `table` do not escape again."""
+    """Markup, which `tag` and `table` do not escape again. It keeps its figures as (caption, SVG), for export."""
+
+    figures: list[tuple[str, str]]
+
+    def __new__(cls, markup: object = "", figures: Iterable[tuple[str, str]] = ()) -> Self:
+        html = super().__new__(cls, markup)
+        html.figures = [*(markup.figures if isinstance(markup, Html) else []), *figures]
+        return html
 
 
 def join(children: Iterable[object]) -> Html:
-    return Html("".join(child if isinstance(child, Html) else escape(str(child)) for child in children))
+    parts = [child if isinstance(child, Html) else Html(escape(str(child))) for child in children]
+    return Html("".join(parts), [drawn for part in parts for drawn in part.figures])
 
 
 def tag(name: str, *children: object, css: str = "", **attributes: object) -> Html:
     """An element. An underscore in an attribute's name stands for a hyphen."""
     pairs = ({"class": css} if css else {}) | attributes
     written = "".join(f' {key.replace("_", "-")}="{escape(str(value))}"' for key, value in pairs.items())
-    return Html(f"<{name}{written}>" if name == "img" else f"<{name}{written}>{join(children)}</{name}>")
+    inner = join(children)
+    return Html(f"<{name}{written}>" if name == "img" else f"<{name}{written}>{inner}</{name}>", inner.figures)
 
 
 def fragment(*children: object) -> Html:
@@ -110,7 +120,8 @@ def figure(fig: Figure, caption: str) -> Html:
         fig.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     drawing = re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", buffer.getvalue())  # XML forbids these
     source = "data:image/svg+xml;base64," + base64.b64encode(drawing.encode()).decode()
-    return fragment(tag("figure", tag("img", src=source, alt=caption), tag("figcaption", caption)))
+    image = Html(tag("img", src=source, alt=caption), [(caption, drawing)])
+    return fragment(tag("figure", image, tag("figcaption", caption)))
 
 
 def arm_colours(arms: Iterable[str]) -> dict[str, str]:

@@ -22,7 +22,7 @@ from fairtrial.reporting.html import (
     table,
     tag,
 )
-from fairtrial.reporting.trial import Trial
+from fairtrial.reporting.trial import FinishedTrial
 
 LINE_ARMS = 8  # more lines than this cannot be told apart
 NOTHING = "No arm of this trial measures this."
@@ -54,14 +54,14 @@ def _per_condition(rows: pd.DataFrame, block: Callable[[pd.DataFrame], Html]) ->
     return fragment(by_condition({str(name): block(own) for name, own in rows.groupby("condition", sort=False)}))
 
 
-def _named(trial: Trial, source: str, names: Sequence[str]) -> pd.DataFrame:
+def _named(trial: FinishedTrial, source: str, names: Sequence[str]) -> pd.DataFrame:
     """The rows with these names. A name that ends in * matches every name that starts so."""
     rows = trial.table(source)
     starts = tuple(name[:-1] for name in names if name.endswith("*"))
     return rows[rows["name"].isin(names) | rows["name"].str.startswith(starts)]
 
 
-def _shown(trial: Trial, rows: pd.DataFrame, most: int) -> list[str]:
+def _shown(trial: FinishedTrial, rows: pd.DataFrame, most: int) -> list[str]:
     present = set(rows["arm"])
     return [arm for arm in dict.fromkeys([*trial.headline_arms, *trial.arms]) if arm in present][:most]
 
@@ -70,7 +70,7 @@ def _words(name: object) -> str:
     return str(name).replace("_", " ")
 
 
-def history(trial: Trial, *names: str, log_scale: bool = False) -> Html:
+def history(trial: FinishedTrial, *names: str, log_scale: bool = False) -> Html:
     """A panel for each name and phase of training, with a line for each arm."""
     colours = arm_colours(trial.arms)
 
@@ -103,7 +103,7 @@ def over_seeds(values: pd.Series) -> Html:
     return join([number(values.mean()), tag("small", f"{number(low)} to {number(values.mean() + reach)}")])
 
 
-def values(trial: Trial, source: str, *names: str) -> Html:
+def values(trial: FinishedTrial, source: str, *names: str) -> Html:
     """A table with a column for each name. Long ones are folded by arm."""
 
     def lines(rows: pd.DataFrame) -> Html:
@@ -127,12 +127,12 @@ def values(trial: Trial, source: str, *names: str) -> Html:
     return _per_condition(_named(trial, source, names), block)
 
 
-def _first_run(trial: Trial, rows: pd.DataFrame, arms: int) -> pd.DataFrame:
+def _first_run(trial: FinishedTrial, rows: pd.DataFrame, arms: int) -> pd.DataFrame:
     # Experts and units have no fixed meaning from seed to seed, so a mean over seeds would blur them.
     return rows[rows["arm"].isin(_shown(trial, rows, arms)) & (rows["seed"] == rows["seed"].iloc[0])]
 
 
-def profiles(trial: Trial, name: str, along: str) -> Html:
+def profiles(trial: FinishedTrial, name: str, along: str) -> Html:
     """Vectors of the first seed: a panel for each layer, with a line for each group."""
 
     def lines(rows: pd.DataFrame) -> Callable[[Axes], None]:
@@ -153,7 +153,7 @@ def profiles(trial: Trial, name: str, along: str) -> Html:
     return _per_condition(_named(trial, "mechanism", [name]), block)
 
 
-def pictures(trial: Trial, name: str, limits: tuple[float, float] | None = None) -> Html:
+def pictures(trial: FinishedTrial, name: str, limits: tuple[float, float] | None = None) -> Html:
     """Maps of the first seed, one for each layer and group."""
 
     def picture(rows: pd.DataFrame) -> Callable[[Axes], None]:
@@ -176,7 +176,7 @@ def pictures(trial: Trial, name: str, limits: tuple[float, float] | None = None)
     return _per_condition(_named(trial, "mechanism", [name]), block)
 
 
-def shares(trial: Trial, name: str) -> Html:
+def shares(trial: FinishedTrial, name: str) -> Html:
     """Counts of the first seed as stacked bars: a bar for each part, a colour for each group."""
 
     def block(rows: pd.DataFrame) -> Html:
@@ -196,7 +196,7 @@ def shares(trial: Trial, name: str) -> Html:
     return _per_condition(_named(trial, "mechanism", [name]), block)
 
 
-def trade_off(trial: Trial, cost: str, metric: str) -> Html:
+def trade_off(trial: FinishedTrial, cost: str, metric: str) -> Html:
     """Each arm's gap, with its interval, against what it saves."""
     colours, costs = arm_colours(trial.arms), _named(trial, "cost", [cost])
     rows = trial.evaluation.estimates.query("metric == @metric and group == ''").dropna(subset="value")

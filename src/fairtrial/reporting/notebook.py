@@ -11,16 +11,16 @@ from nbconvert.filters import markdown2html_mistune
 from traitlets.config import Config
 
 from fairtrial.errors import UserError
-from fairtrial.reporting.html import STYLE, page
+from fairtrial.reporting.html import STYLE, Html, page
 
 
 def show(markup: str) -> None:
     """Display a section in a notebook."""
-    display({"text/html": str(markup)}, raw=True)
+    display({"text/html": str(markup)}, raw=True, metadata={"figures": Html(markup).figures})
 
 
-def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -> str:
-    """Write report.ipynb and report.html, and return the page."""
+def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -> Html:
+    """Write report.ipynb and report.html, and return the page with its figures."""
     with tempfile.TemporaryDirectory() as scratch:
         # Over sockets in a private folder, so that the kernel opens no port.
         config = Config(KernelManager={"transport": "ipc", "ip": f"{scratch}/kernel"})
@@ -34,7 +34,7 @@ def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -
             raise
 
     del notebook.metadata["papermill"]
-    body = []
+    body, figures = [], []
     for place, cell in enumerate(notebook.cells):
         cell.id, cell.metadata = f"cell-{place}", {"tags": cell.metadata.get("tags", [])}  # without the run's times
         if cell.cell_type == "markdown":
@@ -42,6 +42,7 @@ def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -
             continue
         cell.outputs = [output for output in cell.outputs if "text/html" in output.get("data", {})]
         body += [output.data["text/html"] for output in cell.outputs]
+        figures += [tuple(drawn) for output in cell.outputs for drawn in output.metadata.pop("figures", [])]
     # A notebook viewer needs the page's style too.
     first = next(output for cell in notebook.cells for output in cell.get("outputs", []))
     first.data["text/html"] = f"<style>{STYLE}</style>{first.data['text/html']}"
@@ -50,4 +51,4 @@ def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -
     nbformat.write(nbformat.from_dict(notebook), folder / "report.ipynb")
     html = page(title, "\n".join(body))
     (folder / "report.html").write_text(html, encoding="utf-8")
-    return html
+    return Html(html, figures)

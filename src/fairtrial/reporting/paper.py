@@ -1,7 +1,5 @@
 """What goes into a manuscript: tables as LaTeX and Markdown, figures as files, and a methods paragraph."""
 
-import base64
-import html
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,19 +9,18 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fairtrial import layout
 from fairtrial.errors import counted
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS
-from fairtrial.reporting.html import arm_colours
-from fairtrial.reporting.trial import Trial
+from fairtrial.reporting.html import Html, arm_colours
+from fairtrial.reporting.trial import FinishedTrial
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": "$<$", ">": "$>$"}
 LATEX |= {"|": "$|$", "[": "{[}"} | {character: "\\" + character for character in "&%$#_{}"}
 FOREST_ROWS = 60
 
 
-def write_paper(trial: Trial, page: str, folder: Path) -> None:
-    """`page` is the trial's report, whose figures are saved one by one."""
+def write_paper(trial: FinishedTrial, page: str, folder: Path) -> None:
+    """`page` is the trial's report as `render` returns it, whose figures are saved one by one."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in (("results", results(trial)), ("claims", claims(trial))):
         (folder / f"{name}.md").write_text(as_markdown(table), encoding="utf-8")
@@ -33,10 +30,9 @@ def write_paper(trial: Trial, page: str, folder: Path) -> None:
         figure = forest(trial)
         figure.savefig(folder / "forest.pdf", metadata={"CreationDate": None, "Creator": None, "Producer": None})
         figure.savefig(folder / "forest.svg", metadata={"Date": None, "Creator": None})
-    drawings = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)" alt="([^"]*)"', page)
-    for place, (drawing, caption) in enumerate(drawings, 1):
-        words = "-".join(re.findall(r"[a-z0-9]+", html.unescape(caption).lower()))[:60]
-        (folder / f"figure-{place:02d}-{words}.svg").write_bytes(base64.b64decode(drawing))
+    for place, (caption, drawing) in enumerate(Html(page).figures, 1):
+        words = "-".join(re.findall(r"[a-z0-9]+", caption.lower()))[:60]
+        (folder / f"figure-{place:02d}-{words}.svg").write_bytes(drawing.encode())
 
 
 def _interval(value: float, low: float, high: float, sign: str = "") -> str:
@@ -53,7 +49,7 @@ def _what(row: Any) -> str:
     return " ".join(filter(None, (row.metric, row.attribute, row.group)))
 
 
-def results(trial: Trial) -> pd.DataFrame:
+def results(trial: FinishedTrial) -> pd.DataFrame:
     """Each arm on the trial's metrics: overall, and the gaps of each attribute."""
     rows = trial.evaluation.estimates
     rows = rows[rows.metric.isin(trial.judge.metrics) & ((rows.attribute == "") | rows.metric.isin(ATTRIBUTE_METRICS))]
@@ -64,7 +60,7 @@ def results(trial: Trial) -> pd.DataFrame:
     return _filled(pd.DataFrame(lines).fillna(""))
 
 
-def claims(trial: Trial) -> pd.DataFrame:
+def claims(trial: FinishedTrial) -> pd.DataFrame:
     lines = [
         (
             *(row.claim, row.condition, row.arm, row.control, _what(row)),
@@ -95,7 +91,7 @@ def as_latex(table: pd.DataFrame) -> str:
     return f"{start}{line(table.columns)}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n"
 
 
-def forest(trial: Trial) -> Figure:
+def forest(trial: FinishedTrial) -> Figure:
     """The claimed comparisons, each in its control's colour."""
     rows = trial.evaluation.comparisons.query("claim != ''").head(FOREST_ROWS)
     figure = Figure(figsize=(7.5, 0.9 + 0.42 * max(1, len(rows))), layout="constrained")
@@ -114,39 +110,24 @@ def forest(trial: Trial) -> Figure:
     return figure
 
 
-def methods(trial: Trial) -> Iterator[str]:
+def methods(trial: FinishedTrial) -> Iterator[str]:
     """The sentences of the methods paragraph."""
     cohort, train = trial.cohort, trial.params["train"]
-    sizes, seeds = cohort.cases["split"].value_counts(), len(train["seeds"])
+    sizes, seeds = trial.cases["split"].value_counts(), len(train["seeds"])
     yield (
-        f"We tried {layout.STUDIES[trial.study]} with fairtrial on {len(cohort.cases):,} images of "
+        f"We tried {trial.title} with fairtrial on {len(cohort.cases):,} images of "
         f"{cohort.cases['subject'].nunique():,} subjects (source: {cohort.card['source']}; classes: "
         f"{', '.join(cohort.classes)}), split into {sizes['train']:,} training, {sizes['val']:,} validation and "
         f"{sizes['test']:,} test images."
     )
-    if cohort.cases.groupby("subject")["split"].nunique().max() == 1:
+    if trial.cases.groupby("subject")["split"].nunique().max() == 1:
         yield "No subject id was in more than one split."
     conditions = f" under each of the conditions {', '.join(train['conditions'])}" if train.get("conditions") else ""
     yield f"The arms {', '.join(trial.arms)} were each run with {counted(seeds, 'paired seed')}{conditions}."
     first = next(run for run in trial.record["runs"] if run["arm"] == trial.headline_arms[0])
     settings, name = first["about"]["settings"], " ".join(filter(None, (first["arm"], first["condition"])))
     yield f"The arm {name} read {settings['size'] or cohort.images.shape[1]} px images."
-    if partition := settings.get("partition"):
-        how = {
-            "dirichlet": f"{partition['clients']} clients by a Dirichlet draw with alpha {partition['alpha']:g}",
-            "iid": f"{partition['clients']} clients at random",
-            "site": f"clients by {partition['column']}",
-        }
-        yield f"Training subjects were dealt to {how[partition['kind']]}."
-    for phase, words in (("train", "Training"), ("tune", "Fine-tuning")):
-        if schedule := settings.get(phase):
-            optimiser = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}[schedule["optimiser"]]
-            kept = "last epoch" if schedule["select"] == "last" else f"epoch of best validation {schedule['select']}"
-            epochs = counted(schedule["epochs"], "epoch")
-            yield (
-                f"{words} took {epochs} of {optimiser} (learning rate {schedule['rate']:g}, "
-                f"schedule {schedule['decay']}, batch {schedule['batch']}), and the {kept} was kept."
-            )
+    yield from trial.description(first).methods
     yield (
         "Metrics were computed for each model on the test images and averaged over seeds. The 95% interval of a "
         f"difference adds its variance over seeds to its variance over {trial.judge.resamples:,} resamples of the test "

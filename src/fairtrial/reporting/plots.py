@@ -7,10 +7,10 @@ import pandas as pd
 
 from fairtrial.reporting.curves import roc_curve
 from fairtrial.reporting.html import arm_colours
-from fairtrial.reporting.trial import Trial
+from fairtrial.reporting.trial import FinishedTrial
 
 
-def write_plots(trial: Trial, folder: Path) -> None:
+def write_plots(trial: FinishedTrial, folder: Path) -> None:
     roc = []
     for condition in trial.predictions.conditions:
         test = condition.test
@@ -18,17 +18,25 @@ def write_plots(trial: Trial, folder: Path) -> None:
             fpr, tpr = roc_curve(test.runs[arm].values(), test.labels, np.arange(len(test.labels)))
             roc += [(condition.name, arm, x, y) for x, y in zip(fpr, tpr, strict=True)]
 
-    history = trial.table("history")
-    losses = history[history["name"].isin(["loss", "contrastive"]) & history["arm"].isin(trial.headline_arms)]
-    # Fine-tuning goes on where training ended.
-    trained = losses["epoch"].where(losses["part"] == "train", 0).groupby([losses["condition"], losses["arm"]])
-    losses = losses.assign(epoch=losses["epoch"] + trained.transform("max") * losses["part"].str.startswith("tune"))
-    learning = losses[losses["part"] != "student"].groupby(["condition", "arm", "epoch"], sort=False)["value"].mean()
-
     tables = {
         "roc": pd.DataFrame(roc, columns=["condition", "arm", "fpr", "tpr"]),
-        "learning": learning.rename("loss").reset_index(),
+        "learning": _learning(trial),
     }
     for name, table in tables.items():
         coloured = table.assign(colour=table["arm"].map(arm_colours(trial.arms)))
         coloured.to_csv(folder / f"{name}.csv", index=False, float_format="%.5g", lineterminator="\n")
+
+
+def _learning(trial: FinishedTrial) -> pd.DataFrame:
+    """Each arm's mean loss by epoch. A later phase of training goes on where the one before it ended."""
+    history, points = trial.table("history"), []
+    runs = {(run["condition"], run["arm"]): run for run in trial.record["runs"] if run["arm"] in trial.headline_arms}
+    for (condition, arm), run in runs.items():
+        description, done = trial.description(run), 0
+        own = history[(history["condition"] == condition) & (history["arm"] == arm)]
+        losses = own[own["name"].isin(description.losses)]
+        for phase in description.phases:
+            means = losses[losses["part"].str.startswith(phase)].groupby("epoch")["value"].mean()
+            points += [(condition, arm, done + epoch, loss) for epoch, loss in means.items()]
+            done += max(means.index, default=0)
+    return pd.DataFrame(points, columns=["condition", "arm", "epoch", "loss"])

@@ -2,7 +2,6 @@
 
 import io
 import json
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,30 +9,50 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from fairtrial import formats, layout, params
-from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.cohort import LEAKAGE, LEAKY_RECIPE, SUBSET, Cohort
 from fairtrial.errors import counted
+from fairtrial.evaluation.comparisons import SEEDS
 from fairtrial.evaluation.predictions import Predictions, load
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.evaluation.warnings import Caution
 from fairtrial.fingerprints import digest
+from fairtrial.remarks import Remark
 from fairtrial.reporting import verdicts
+from fairtrial.reporting.caveats import MIXED_RUNS, STAND_IN, SYNTHETIC, caveat
 from fairtrial.reporting.curves import curves_section
 from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, table, tag
+from fairtrial.training.facts import Description
 
 CURVE_ARMS = 4
 
 
-class Trial:
+class FinishedTrial:
     def __init__(self, study: str, name: str) -> None:
         self.study, self.name = study, name
-        self.params: dict[str, Any] = params.read(f"{study}.{name}", dict)
         self.folder = layout.RUNS / study / name
         self.record = json.loads((self.folder / "runs.json").read_bytes())
         formats.require("runs", self.record.get("format"), self.folder)
+        self._settings = self._read_settings()
+        self.title: str = self._settings["title"]  # of the study
+        self.params: dict[str, Any] = self._settings["trial"]
         self.cohort = Cohort.read(layout.COHORTS / self.params["cohort"])
         self.evaluation = Evaluation.read(layout.RESULTS / study / name)
-        self.judge = JudgeSettings.model_validate(self.params["judge"])
+        self.judge = JudgeSettings.model_validate(self.params.get("judge", {}))
         self._tables: dict[str, pd.DataFrame] = {}
+
+    def _read_settings(self) -> dict[str, Any]:
+        return params.load(params.resolved_file(f"report_{self.study}", self.name))
+
+    @property
+    def text(self) -> dict[str, Any]:
+        """The cohort's reporters and encoder, if the study reads any."""
+        return self._settings["text"]
+
+    @cached_property
+    def cases(self) -> pd.DataFrame:
+        """The cohort's cases, each in the split that the runs were given."""
+        return self.cohort.cases.assign(split=self.table("splits")["split"])
 
     @property
     def arms(self) -> list[str]:
@@ -49,54 +68,31 @@ class Trial:
     def predictions(self) -> Predictions:
         return load(self.table("predictions"), self.judge)
 
-    @cached_property
-    def text(self) -> dict[str, Any]:
-        return params.read(f"text.{self.params['cohort']}", dict) if self.study == "fedmme" else {}
-
     def table(self, name: str) -> pd.DataFrame:
         if name not in self._tables:
             self._tables[name] = pd.read_parquet(self.folder / f"{name}.parquet")
         return self._tables[name]
 
-    def caveats(self) -> list[str]:
+    def description(self, run: dict[str, Any]) -> Description:
+        """Of an entry of `record["runs"]`."""
+        return Description(**run["description"])
+
+    def caveats(self) -> list[Remark]:
         """What a reader must know before any figure: synthetic data, subsets, leaks and stand-in models."""
-        card = self.cohort.card
-        found = ["Synthetic data: these are generated phantoms, and say nothing about patients."] * card["synthetic"]
-        found += [remark for remark in card["remarks"] if remark.startswith(("Subset", "Leak"))]
-        if crossing := int((self.cohort.cases.groupby("image_hash")["split"].nunique() > 1).sum()):
-            found.append(f"Leakage: {crossing:,} identical images are in more than one split.")
-        found += [f"Stand-in model: {text}." for text in dict.fromkeys(self._stand_ins())]
-        if (seeds := len(self.params["train"]["seeds"])) < 5:
-            found.append(f"Provisional: {counted(seeds, 'seed')}, where 5 are advised.")
+        found = []
+        if self.cohort.card["synthetic"]:
+            found.append(caveat(SYNTHETIC, "these are generated phantoms, and say nothing about patients"))
+        found += [remark for remark in self.cohort.remarks if remark.kind in (SUBSET, LEAKAGE, LEAKY_RECIPE)]
+        if crossing := int((self.cases.groupby("image_hash")["split"].nunique() > 1).sum()):
+            found.append(caveat(LEAKAGE, f"{crossing:,} identical images are in more than one split"))
+        headline = [self.description(run) for run in self.record["runs"] if run["arm"] in self.headline_arms]
+        found += dict.fromkeys(caveat(STAND_IN, text) for one in headline for text in one.stand_ins)
+        if (seeds := len(self.params["train"]["seeds"])) < SEEDS:
+            found.append(caveat(Caution.PROVISIONAL, f"{counted(seeds, 'seed')}, where {SEEDS} are advised"))
         stamps = pd.DataFrame([run["made_with"] for run in self.record["runs"]])
         if mixed := [name for name in stamps if stamps[name].nunique() > 1]:
-            found.append(f"Mixed runs: they differ in {', '.join(mixed)}; see Provenance.")
+            found.append(caveat(MIXED_RUNS, f"they differ in {', '.join(mixed)}; see Provenance"))
         return found
-
-    def _stand_ins(self) -> Iterator[str]:
-        """Where the headline arms' models are not the paper's."""
-        for settings in (run["about"]["settings"] for run in self.record["runs"] if run["arm"] in self.headline_arms):
-            size, model = (
-                settings["size"] or self.cohort.images.shape[1],
-                settings.get("backbone") or settings["network"],
-            )
-            if self.study == "fairmoe":
-                if not model["clip"]:
-                    yield f"{model['image']['model']} and {model['text']['model']} as the towers, in place of CLIP"
-                elif model["random"]:
-                    yield "a CLIP with random weights, in place of OpenAI's pretrained one"
-                if model["frozen_trunk"]:
-                    yield "only the layers after the last attention are trained"
-            elif self.study == "skewprune":
-                if model["family"] == "resnet" or not (model.get("pretrained") or model.get("weights")) or size != 224:
-                    start = "pretrained" if model.get("pretrained") or model.get("weights") else "from scratch"
-                    yield f"{model['family']} ({start}, {size} px), in place of full-size VGG11 or ViT-B/16"
-            elif model["width"] != 1 or model["name"] != "resnet18":
-                yield f"{model['name']} at width {model['width']:g}, in place of ResNet-18"
-        for reporter in self.text.get("reporters", {}).values():
-            name = reporter.get("model") or reporter.get("weights", {}).get("model", "the cohort's notes")
-            if "Llama-3.2-11B" not in name:
-                yield f"reports from {name}, in place of Llama-3.2-11B-Vision"
 
     def verdicts(self) -> Html:
         return fragment(bullets(self.caveats(), "warnings"), Html(verdicts.claims_section(self.evaluation)))

@@ -1,1 +1,1 @@
-"""One package per paper. No study imports another."""
+"""One folder for each study, and their registry. No study imports another."""

@@ -18,15 +18,19 @@ def local_engine(reporter: Local, prompt: str) -> Any:
     name, revision = reporter.weights.model, reporter.weights.revision
     dtype = getattr(torch, reporter.dtype)
     with reporter.weights.loading():
-        tiling = _one_tile(AutoConfig.from_pretrained(name, revision=revision), reporter.tile) if reporter.tile else {}
-        processor = AutoProcessor.from_pretrained(name, revision=revision, **tiling)
+        processor = AutoProcessor.from_pretrained(name, revision=revision, **tiling(reporter))
         model = AutoModelForImageTextToText.from_pretrained(name, revision=revision, dtype=dtype)
     processor.tokenizer.padding_side = "left"
     with out_of_memory("set the reporter's `dtype: bfloat16`, or serve the model and use `engine: server`"):
         return partial(_write, model.to(device()).eval(), processor, reporter, prompt)
 
 
-def _one_tile(config: Any, side: int) -> dict[str, Any]:
+def tiling(reporter: Local) -> dict[str, Any]:
+    """The processor's options for the reporter's `tile`."""
+    if not (side := reporter.tile):
+        return {}
+    with reporter.weights.loading():
+        config = AutoConfig.from_pretrained(reporter.weights.model, revision=reporter.weights.revision)
     if config.model_type not in ("idefics3", "smolvlm"):
         raise UserError(f"tile is for SmolVLM and Idefics3 models, not {config.model_type}")
     token_side = config.vision_config.patch_size * config.scale_factor
@@ -54,7 +58,7 @@ def _write(
         inputs = processor.apply_chat_template(
             chats, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
         ).to(device(), dtype=model.dtype)
-        with torch.inference_mode(), out_of_memory("lower the reporter's `batch`"):
+        with torch.inference_mode(), out_of_memory("lower the reporter's `batch_size`"):
             tokens = model.generate(**inputs, do_sample=False, max_new_tokens=reporter.max_new_tokens)
         new = tokens[:, inputs["input_ids"].shape[1] :].cpu()
         texts, ended = processor.batch_decode(new, skip_special_tokens=True), torch.isin(new, ends).any(1)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from fairtrial.settings import Name, Settings
+from fairtrial.settings import Name, Settings, written_as
 from fairtrial.weights import Weights
 
 
@@ -20,7 +20,7 @@ class Local(Generated):
     weights: Weights
     tile: PositiveInt | None = None  # SmolVLM: one tile of this side in place of 17 large ones
     dtype: Literal["float32", "bfloat16"] = "float32"
-    batch: PositiveInt = 8
+    batch: Annotated[PositiveInt, written_as("batch_size")] = 8
 
 
 class Served(Generated):

@@ -6,7 +6,7 @@ They are apart from `evaluation`, so that an edit to how verdicts are made retra
 import numpy as np
 
 from fairtrial.errors import UserError
-from fairtrial.formulas import auc, macro_f1, scored_classes
+from fairtrial.formulas import auc, macro_f1
 from fairtrial.training.data import UNKNOWN
 from fairtrial.training.settings import Criterion
 
@@ -48,7 +48,7 @@ def gaps(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray, classes:
         return float(np.ptp(rates)) if len(rates) > 1 else float("nan")
 
     dpd, eod = [], []
-    for label in scored_classes(classes):
+    for label in range(1 if classes == 2 else 0, classes):
         true, said = labels == label, predicted == label
         dpd.append(spread(said, np.ones_like(true)))
         eod.append(np.maximum(spread(said, true), spread(said, ~true)))

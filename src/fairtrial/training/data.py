@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.cohort import SPLITS, Cohort
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import digest
 from fairtrial.settings import suggest
@@ -21,23 +21,54 @@ class Groups:
 
 
 @dataclass(frozen=True)
+class Rows:
+    """The rows of a cohort that a run trains on, validates on and is tested on. Any others play no part."""
+
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+    @classmethod
+    def stated(cls, cohort: Cohort) -> "Rows":
+        """The split that the cohort was prepared with."""
+        return cls(*(np.flatnonzero(cohort.cases["split"] == split) for split in SPLITS))
+
+    def splits(self, count: int) -> np.ndarray:
+        """The split of each of `count` rows, or "" where it has none."""
+        names = np.full(count, "", object)
+        for split in SPLITS:
+            rows = getattr(self, split)
+            if (names[rows] != "").any():
+                raise ValueError(f"some {split} rows are in another split too")
+            names[rows] = split
+        return names
+
+
+@dataclass(frozen=True)
 class Data:
     images: np.ndarray  # (cases, side, side, 3) uint8
     cases: pd.DataFrame  # subject, split, label, note, image_hash and the attributes that have groups
     classes: list[str]
 
     @classmethod
-    def blind(cls, cohort: Cohort) -> "Data":
+    def blind(cls, cohort: Cohort, rows: Rows | None = None) -> "Data":
+        """`rows` are by default the cohort's own split. From here on, nothing reads that split."""
         grouped = [name for name in cohort.attributes if not pd.api.types.is_numeric_dtype(cohort.cases[name])]
-        cases = cohort.cases[["subject", "split", "label", "note", "image_hash", *grouped]].copy()
-        test = cases["split"] == "test"
-        cases.loc[test, "label"] = UNKNOWN
-        cases.loc[test, ["note", *grouped]] = ""
+        cases = cohort.cases[["subject", "label", "note", "image_hash", *grouped]].copy()
+        cases.insert(1, "split", (rows or Rows.stated(cohort)).splits(len(cases)).tolist())
+        hidden = ~cases["split"].isin(["train", "val"])
+        cases.loc[hidden, "label"] = UNKNOWN
+        cases.loc[hidden, ["note", *grouped]] = ""
         return cls(cohort.images, cases, cohort.classes)
 
     @cached_property
     def digest(self) -> str:
         return digest(self.classes, self.cases.to_dict("list"))
+
+    @cached_property
+    def pixel_digest(self) -> str:
+        """Of the images alone, whatever their labels and splits."""
+        return digest(self.cases["image_hash"].tolist())
 
     @cached_property
     def labels(self) -> np.ndarray:

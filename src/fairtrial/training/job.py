@@ -1,26 +1,24 @@
 """What a study gets to carry out one run."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, Generic
 
 import numpy as np
 import torch
 from torch import nn
-from tqdm import tqdm
 
 from fairtrial import devices
-from fairtrial.arrays import create_array
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import derive_seed, digest
-from fairtrial.store import Store
 from fairtrial.training import resume
 from fairtrial.training.data import Data, Groups
+from fairtrial.training.features import frozen_features
 from fairtrial.training.log import Log
-from fairtrial.training.loop import Task, batches, fit, trained_state
+from fairtrial.training.loop import Task, fit, trained_state
 from fairtrial.training.own import loaded, own_digest
 from fairtrial.training.plan import A
 from fairtrial.training.result import Result, stored
@@ -50,14 +48,31 @@ class Job(Generic[A]):
         """A digest of the user's own method, for the key of all work that goes through `self.fit`."""
         return own_digest(self.settings.own)
 
-    def fit(self, task: Task, schedule: Schedule, seed: int, log: Log, part: str) -> None:
-        """The training phase that is on trial: the one loop, or the user's own method, which is handed that loop."""
+    def fit(
+        self,
+        task: Task,
+        schedule: Schedule,
+        seed: int,
+        log: Log,
+        part: str,
+        shortcut: Callable[[], AbstractContextManager] = nullcontext,
+    ) -> None:
+        """The training phase that is on trial: the one loop, or the user's own method, which is handed that loop.
+
+        `shortcut` speeds up the study's own task. It is left out once a user's method has changed what the task does.
+        """
+        as_given = task.behaviour()
+
+        def loop(current: Task) -> None:
+            with shortcut() if current.behaviour() == as_given else nullcontext():
+                fit(current, schedule, seed, log, part)
+
         if self.settings.own is None:
-            return fit(task, schedule, seed, log, part)
+            return loop(task)
         # A saved epoch would not hold whatever the user's code remembers.
         with loaded(self.settings.own) as method, resume.within(None):
             torch.manual_seed(derive_seed(seed, "own"))
-            method(task, lambda changed: fit(changed, schedule, seed, log, part))
+            method(task, loop)
         if own_digest(self.settings.own) != self.own:
             raise UserError("a file in methods/ changed during the run, so its result is not stored: run again")
 
@@ -82,19 +97,8 @@ class Job(Generic[A]):
         return stored(key, stamped, weights=weights)
 
     def activations(self, inputs: Any, count: int, compute: Callable[[np.ndarray], torch.Tensor]) -> np.ndarray:
-        """A frozen network's outputs for rows 0 to `count`, memory-mapped and shared by all arms and seeds."""
-
-        @torch.no_grad()
-        def write(draft: Path) -> None:
-            array = None
-            for rows in tqdm(batches(np.arange(count), 32), "frozen activations", unit="batch", mininterval=1):
-                values = compute(rows).cpu().numpy()
-                if array is None:
-                    array = create_array(draft / "values.npy", values.dtype, (count, *values.shape[1:]))
-                array[rows] = values
-
-        entry = Store("activations").once(digest(self.code, self.data.digest, self.size, inputs), write)
-        return np.load(entry / "values.npy", mmap_mode="r")
+        """Frozen outputs that depend on the run's data or code. Others are shared more widely by `features_key`."""
+        return frozen_features(digest(self.code, self.data.digest, self.size, inputs), count, compute)
 
 
 def weights_of(model: nn.Module, *, frozen_too: bool = False) -> dict[str, np.ndarray]:

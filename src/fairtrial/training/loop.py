@@ -17,6 +17,7 @@ from fairtrial.devices import device
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import derive_seed
 from fairtrial.training import criteria, resume
+from fairtrial.training.convolutions import guard_convolutions
 from fairtrial.training.data import Data, Groups
 from fairtrial.training.log import Log
 from fairtrial.training.pixels import Pixels, to_device
@@ -46,6 +47,15 @@ class Task:
     gradient_norms: bool = False  # log each term's, on the first batch of each epoch
     carried: list[Tensor] = field(default_factory=list)  # what the hooks collect; saved with each epoch
 
+    def behaviour(self) -> list[Any]:
+        """Equal for two tasks that run the same functions and layers, with the same hooks and trained parameters."""
+        layers = [
+            (layer, layer.forward, len(layer._forward_pre_hooks), len(layer._forward_hooks))
+            for layer in self.model.modules()
+        ]
+        trained = [id(parameter) for parameter in self.model.parameters() if parameter.requires_grad]
+        return [self.forward, self.losses, self.before_epoch, self.after_epoch, layers, trained]
+
     def terms(self, rows: np.ndarray, rng: np.random.Generator) -> dict[str, Tensor]:
         if self.losses:
             return self.losses(rows, rng)
@@ -67,6 +77,7 @@ class Learner:
 
     def __init__(self, task: Task, schedule: Schedule) -> None:
         self.task, self.schedule = task, schedule
+        guard_convolutions(task.model)
         self.trained = [parameter for parameter in task.model.parameters() if parameter.requires_grad]
         self.steps = len(batches(task.rows, schedule.batch))  # in an epoch
         self.optimiser, self.scheduler = make_optimiser(self.trained, schedule, schedule.epochs * self.steps)

@@ -5,7 +5,7 @@ The outputs carry each run's store key, so `read_runs` can refill a teammate's s
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ from safetensors.numpy import load_file
 
 from fairtrial import formats
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.training.data import Data
+from fairtrial.training.data import Data, Rows
+from fairtrial.training.facts import Description
 from fairtrial.training.log import SCHEMAS, Log
 from fairtrial.training.models import read_model_card, save_model
 from fairtrial.training.result import Result
@@ -28,6 +29,7 @@ class FinishedRun:
     seed: int
     key: str
     result: Result
+    description: Description | None = None
 
     @property
     def ids(self) -> dict[str, Any]:
@@ -51,10 +53,18 @@ def score_columns(scores: np.ndarray, predictions: np.ndarray | None, classes: l
     return {"prediction": class_names(classes)[top if predictions is None else predictions], **columns}
 
 
-def write_runs(folder: Path, runs: list[FinishedRun], cohort: Cohort, **digests: str) -> None:
-    cases = cohort.cases.iloc[Data.blind(cohort).scored].reset_index(drop=True)
+def scored_cases(cohort: Cohort, data: Data) -> pd.DataFrame:
+    """The columns of the predictions table that all runs on `data` share."""
+    cases = cohort.cases.assign(split=data.cases["split"]).iloc[data.scored].reset_index(drop=True)
     cases = cases.assign(label=class_names(cohort.classes)[cases["label"]])
-    cases = cases[["case", "subject", "split", "label", *cohort.attributes]]
+    return cases[["case", "subject", "split", "label", *cohort.attributes]]
+
+
+def write_runs(
+    folder: Path, runs: list[FinishedRun], cohort: Cohort, *, rows: Rows | None = None, **digests: str
+) -> None:
+    data = Data.blind(cohort, rows)
+    cases = scored_cases(cohort, data)
 
     def labelled(table: pd.DataFrame, run: FinishedRun) -> pd.DataFrame:
         return pd.concat([pd.DataFrame(run.ids, table.index), table], axis=1)
@@ -75,7 +85,19 @@ def write_runs(folder: Path, runs: list[FinishedRun], cohort: Cohort, **digests:
         table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=list(runs[0].ids))
         table = table.astype({"condition": "str", "arm": "str", "seed": "int64"})
         table.to_parquet(folder / f"{name}.parquet", index=False)
-    listed = [{**run.ids, "key": run.key, "made_with": run.result.made_with, "about": run.result.about} for run in runs]
+    cohort.cases[["case", "subject"]].assign(split=data.cases["split"]).to_parquet(
+        folder / "splits.parquet", index=False
+    )
+    listed = [
+        {
+            **run.ids,
+            "key": run.key,
+            "made_with": run.result.made_with,
+            "about": run.result.about,
+            "description": asdict(run.description or Description()),
+        }
+        for run in runs
+    ]
     record = {"format": formats.VERSIONS["runs"], "classes": cohort.classes, **digests, "runs": listed}
     (folder / "runs.json").write_text(json.dumps(record, indent=1) + "\n")
 
@@ -105,7 +127,7 @@ def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
             about=entry["about"],
             made_with=entry["made_with"],
         )
-        run = FinishedRun(*ids, entry["key"], result)
+        run = FinishedRun(*ids, entry["key"], result, Description(**entry.get("description", {})))
         if (path := models / run.model_file).is_file() and read_model_card(path)["key"] == run.key:
             result.weights = load_file(path)
         yield run

@@ -1,10 +1,12 @@
 """From a trial's `train` section to the settings of each condition and arm."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any, Generic, TypeVar
 
 from fairtrial.errors import UserError
+from fairtrial.merging import extended, merge
 from fairtrial.settings import parse, suggest
 from fairtrial.training.settings import GROUP_CRITERIA, Arm, Sweep, Train
 
@@ -12,8 +14,8 @@ A = TypeVar("A", bound=Arm)
 
 
 @dataclass(frozen=True)
-class Cell(Generic[A]):
-    """One condition and arm."""
+class PlannedArm(Generic[A]):
+    """An arm under one condition."""
 
     condition: str
     arm: str
@@ -21,29 +23,21 @@ class Cell(Generic[A]):
     sweep: Sweep | None
 
 
-def plan(kind: type[A], train: Train, where: str) -> list[Cell[A]]:
+def plan(kind: type[A], train: Train, where: str) -> list[PlannedArm[A]]:
     for arm in train.keep:
         if arm not in train.arms:
-            raise UserError(f"{where}.keep names the unknown arm '{arm}' ({suggest(arm, train.arms)})")
-    cells = []
-    for (condition, shared), (arm, own) in product((train.conditions or {"": {}}).items(), train.arms.items()):
+            raise UserError(f"{where}.save_weights names the unknown arm '{arm}' ({suggest(arm, train.arms)})")
+    arms = extended(train.arms, f"{where}.arms", partial(merge, kind=kind))
+    planned = []
+    for (condition, shared), (arm, own) in product((train.conditions or {"": {}}).items(), arms.items()):
         place = f"{where} (arm {arm}{f', condition {condition}' if condition else ''})"
-        values = merge(merge(train.settings, shared), own)
+        values = merge(merge(train.settings, shared, kind), own, kind)
         sweep = parse(Sweep | None, values.pop("sweep", None), f"{place}.sweep")
-        candidates = {label: parse(kind, merge(values, change), place) for label, change in _grid(sweep).items()}
+        candidates = {label: parse(kind, merge(values, change, kind), place) for label, change in _grid(sweep).items()}
         if sweep and sweep.by in GROUP_CRITERIA and any(one.attribute is None for one in candidates.values()):
             raise UserError(f"{place}: a sweep by {sweep.by} needs an `attribute`")
-        cells.append(Cell(condition, arm, candidates, sweep))
-    return cells
-
-
-def merge(base: dict[str, Any], change: dict[str, Any]) -> dict[str, Any]:
-    """`base` with `change` laid over it, mappings key by key."""
-    merged = dict(base)
-    for key, value in change.items():
-        both = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = merge(base[key], value) if both else value
-    return merged
+        planned.append(PlannedArm(condition, arm, candidates, sweep))
+    return planned
 
 
 def _grid(sweep: Sweep | None) -> dict[str, dict[str, Any]]:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from fairtrial.errors import UserError
 from fairtrial.settings import suggest
+from fairtrial.training.convolutions import guard_convolutions
 from fairtrial.weights import Weights
 
 
@@ -20,15 +21,6 @@ class _Conv3x3(nn.Conv2d):
     def forward(self, maps: Tensor) -> Tensor:
         if maps.shape[2:] == (1, 1):
             return F.linear(maps.flatten(1), self.weight[:, :, 1, 1], self.bias)[:, :, None, None]
-        return super().forward(maps)
-
-
-class _Strided1x1(nn.Conv2d):
-    """With a stride and under 16 channels, oneDNN overruns a buffer: wrong gradients or a crash (its issue 6035)."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        if maps.size(1) < 16:
-            return F.conv2d(maps[:, :, :: self.stride[0], :: self.stride[1]], self.weight, self.bias)
         return super().forward(maps)
 
 
@@ -79,11 +71,10 @@ def create_resnet(name: str, weights: Weights | None, classes: int, **options: A
         raise UserError(f"timm has no ResNet '{name}' ({suggest(name, known)})")
     model: Any = timm.create_model(name, num_classes=classes, **options)
     for layer in model.modules():
-        if type(layer) is nn.Conv2d and layer.groups == 1:
-            if (layer.kernel_size, layer.padding) == ((3, 3), (1, 1)):
-                layer.__class__ = _Conv3x3
-            elif (layer.kernel_size, layer.padding) == ((1, 1), (0, 0)) and layer.stride != (1, 1):
-                layer.__class__ = _Strided1x1
+        plain = type(layer) is nn.Conv2d and layer.groups == 1
+        if plain and (layer.kernel_size, layer.padding) == ((3, 3), (1, 1)):
+            layer.__class__ = _Conv3x3
+    guard_convolutions(model)
     if weights:
         state = {key: value for key, value in load_file(weights.file("model.safetensors")).items() if key[:3] != "fc."}
         try:

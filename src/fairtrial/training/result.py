@@ -16,6 +16,8 @@ from fairtrial.store import Store
 from fairtrial.training import resume
 from fairtrial.training.log import SCHEMAS, Log
 
+Tensors = dict[str, np.ndarray]  # a model's weights by name
+
 
 @dataclass
 class Result:

@@ -1,9 +1,11 @@
 """Settings that the training of every study shares. This module imports no numerical library."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -13,37 +15,34 @@ from pydantic import (
     model_validator,
 )
 
-from fairtrial.settings import Name, Settings
+from fairtrial.errors import counted
+from fairtrial.settings import Name, Settings, Unit, suggest, written_as
+from fairtrial.spelling import column_name
+from fairtrial.training.augment import Augment
+from fairtrial.training.facts import CohortFacts, Description
 
-Unit = Annotated[float, Field(ge=0, le=1)]
 Decay = Annotated[float, Field(ge=0, lt=1)]
+ColumnName = Annotated[str, AfterValidator(column_name)]  # `Age` is `age`, as in a cohort
 Criterion = Literal["auc", "accuracy", "balanced_accuracy", "macro_f1", "es_auc", "fair_f1"]
 GROUP_CRITERIA = ("es_auc", "fair_f1")
 
 
-class Augment(Settings):
-    flip: Literal["none", "horizontal", "both"] = "none"
-    rotate: Annotated[float, Field(ge=0, le=180)] = 0  # degrees either way
-    crop: Annotated[float, Field(gt=0, le=1)] = 1  # the smallest share of the area that is kept
-    brightness: Unit = 0
-    contrast: Unit = 0
-
-
 class Optimiser(Settings):
-    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
-    rate: PositiveFloat = 1e-3
+    optimiser: Annotated[Literal["adamw", "adam", "sgd"], written_as("optimizer")] = "adamw"
+    rate: Annotated[PositiveFloat, written_as("lr")] = 1e-3
     weight_decay: NonNegativeFloat = 1e-4
     betas: tuple[Decay, Decay] = (0.9, 0.999)
     eps: PositiveFloat = 1e-8
     momentum: Decay = 0.9
     nesterov: bool = False
-    decay: Literal["constant", "cosine", "steps"] = "constant"
-    steps: tuple[Unit, ...] = (0.5, 0.75)  # the rate falls tenfold at these shares of the training
+    decay: Annotated[Literal["constant", "cosine", "steps"], written_as("lr_schedule")] = "constant"
+    # With `steps`, the rate falls tenfold at these shares of the training.
+    steps: Annotated[tuple[Unit, ...], written_as("milestones")] = (0.5, 0.75)
 
 
 class Schedule(Optimiser):
     epochs: NonNegativeInt = 10
-    batch: Annotated[int, Field(ge=2)] = 64
+    batch: Annotated[int, Field(ge=2), written_as("batch_size")] = 64
     balance: Literal["none", "class", "group", "group_class"] = "none"  # cells that are sampled equally often
     group_dro: PositiveFloat | None = None  # GroupDRO's step size for the group weights
     augment: Augment = Augment()
@@ -53,6 +52,14 @@ class Schedule(Optimiser):
     @property
     def needs_groups(self) -> bool:
         return self.balance.startswith("group") or self.group_dro is not None or self.select in GROUP_CRITERIA
+
+    def sentence(self, phase: str) -> str:
+        optimiser = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}[self.optimiser]
+        kept = "last epoch" if self.select == "last" else f"epoch of best validation {self.select}"
+        return (
+            f"{phase} took {counted(self.epochs, 'epoch')} of {optimiser} (learning rate {self.rate:g}, "
+            f"schedule {self.decay}, batch {self.batch}), and the {kept} was kept."
+        )
 
 
 class Own(Settings):
@@ -72,8 +79,10 @@ class Own(Settings):
 class Arm(Settings):
     """The settings of one run. Each study adds its own."""
 
-    attribute: str | None = None  # the one that training may use
-    size: PositiveInt | None = None  # the network's input side; by default the cohort's
+    READS_TEXT: ClassVar[bool] = False  # whether the study's runs are given the vectors of the cohort's reports
+
+    attribute: ColumnName | None = None  # the one that training may use
+    size: Annotated[PositiveInt | None, written_as("image_size")] = None  # by default the cohort's
     train: Schedule = Schedule()
     own: Own | None = None
 
@@ -84,6 +93,50 @@ class Arm(Settings):
     def needs_groups(self) -> bool:
         return self.train.needs_groups
 
+    def reporter(self) -> str | None:
+        """Whose reports the arm reads: a name, "" for the cohort's only reporter, or None for nobody's."""
+        return None
+
+    def class_count(self) -> int | None:
+        """How many classes these settings are written for, if they say."""
+        return None
+
+    def validated_schedules(self) -> list[Schedule]:
+        """The phases of training that choose their epoch on the cohort's validation cases."""
+        return [self.train] if self.trains() else []
+
+    def architecture(self) -> Any:
+        """The settings that decide whether the model can be built. `check` builds one arm of each such kind."""
+        return self.model_dump(mode="json", exclude={"attribute", "train", "own"})
+
+    def check(self, cohort: CohortFacts) -> Iterator[str]:
+        """Why the arm could not run on this cohort."""
+        yield from check_groups(self.attribute, cohort)
+        reporter = self.reporter()
+        if reporter and reporter not in cohort.reporters:
+            yield f"unknown reporter '{reporter}' ({suggest(reporter, cohort.reporters)})"
+
+    def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
+        """What a run did, given the side of the images that it read and its result's `about`."""
+        return Description(
+            self.training_sentences("Training", self.train) if self.trains() else ["It was not trained."]
+        )
+
+    @classmethod
+    def describe_run(cls, about: Mapping[str, Any], cohort_size: int) -> Description:
+        """From the settings that a run recorded, which in a sweep are those that it chose."""
+        settings = cls.model_validate(about["settings"])
+        return settings.describe(settings.size or cohort_size, about)
+
+    def training_sentences(self, phase: str, schedule: Schedule) -> list[str]:
+        """For the phase that `own` may take over."""
+        if self.own:
+            return [
+                f"{phase} was done by the function {self.own.function}, which was handed this loop.",
+                schedule.sentence("The loop"),
+            ]
+        return [schedule.sentence(phase)]
+
     @model_validator(mode="after")
     def _has_attribute(self) -> Self:
         if self.attribute is None and self.needs_groups():
@@ -91,6 +144,13 @@ class Arm(Settings):
         if self.own and not self.trains():
             raise ValueError("this arm trains nothing, so `own` would never be called")
         return self
+
+
+def check_groups(attribute: str | None, cohort: CohortFacts) -> Iterator[str]:
+    if attribute and attribute not in cohort.attributes:
+        yield f"unknown attribute '{attribute}' ({suggest(attribute, cohort.attributes)})"
+    elif attribute and attribute not in cohort.grouped:
+        yield f"{attribute} is a number, so the cohort needs `bins` for it"
 
 
 class Sweep(Settings):
@@ -104,11 +164,14 @@ class Train(Settings):
     """The `train` section of a trial. A run's settings are `settings`, then its condition's, then its arm's."""
 
     seeds: Annotated[list[NonNegativeInt], Field(min_length=1)]
-    settings: dict[str, Any]
+    settings: dict[str, Any] = Field(default={})
     conditions: dict[Name, dict[str, Any]] = Field(default={})
     arms: Annotated[dict[Name, dict[str, Any]], Field(min_length=1)]
-    keep: list[str] = Field(default=[])  # arms whose first seed's weights are saved
-    keep_all_seeds: bool = False
+    keep: Annotated[list[str], written_as("save_weights")] = Field(default=[])  # of these arms, for the first seed
+    keep_all_seeds: Annotated[bool, written_as("save_all_seeds")] = False
+
+    def saves(self, arm: str, seed: int) -> bool:
+        return arm in self.keep and (self.keep_all_seeds or seed == self.seeds[0])
 
     @model_validator(mode="after")
     def _distinct_seeds(self) -> Self:

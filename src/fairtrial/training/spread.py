@@ -15,9 +15,10 @@ from tqdm import tqdm
 from fairtrial import stage, store
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.errors import UserError
-from fairtrial.training.data import Data
-from fairtrial.training.runs import Study, list_work
+from fairtrial.training.data import Data, Rows
+from fairtrial.training.runs import list_runs
 from fairtrial.training.settings import Train
+from fairtrial.training.study import Study
 
 VARIABLES = ("FAIRTRIAL_WORKERS", "FAIRTRIAL_SCHEDULER", "FAIRTRIAL_SLURM")
 LOOPBACK = "127.0.0.1"
@@ -30,9 +31,9 @@ def wanted() -> bool:
     return bool(chosen)
 
 
-def fill_store(study: Study, train: Train, cohort: Path) -> None:
-    every = list_work(study, train, Data.blind(Cohort.read(cohort)))
-    missing = [place for place, work in enumerate(every) if not work.is_stored()]
+def fill_store(study: Study, train: Train, cohort: Path, rows: Rows | None = None) -> None:
+    every = list_runs(study, train, Data.blind(Cohort.read(cohort), rows))
+    missing = [place for place, run in enumerate(every) if not run.is_stored()]
     if not missing:
         return
     # Arm by arm, so that workers start on different seeds and seldom wait for a parent that another is making.
@@ -40,31 +41,33 @@ def fill_store(study: Study, train: Train, cohort: Path) -> None:
     with _client() as client:
         from distributed import KilledWorker, as_completed
 
-        where = Path.cwd(), store.root().resolve(), cohort
+        where = Path.cwd(), store.root().resolve(), cohort, rows
         futures = {
             client.submit(_carry_out, study, train, *where, place, every[place].key, priority=-rank, pure=False): place
             for rank, place in enumerate(missing)
         }
         print(f"runs: {len(every) - len(missing)} stored, {len(missing)} sent to workers", flush=True)
         for future in tqdm(as_completed(futures, loop=client.loop), study.name, len(futures), unit="run", smoothing=0):
-            work = every[futures[future]]
+            run = every[futures[future]]
             try:
                 future.result()
             except KilledWorker:
-                raise UserError(f"{work.name} killed every worker that tried it: is there enough memory?") from None
-            if not work.is_stored():
-                raise UserError(f"a worker finished {work.name}, but {store.root()} lacks it: share that folder")
+                raise UserError(f"{run.name} killed every worker that tried it: is there enough memory?") from None
+            if not run.is_stored():
+                raise UserError(f"a worker finished {run.name}, but {store.root()} lacks it: share that folder")
 
 
-def _carry_out(study: Study, train: Train, project: Path, runs: Path, cohort: Path, place: int, key: str) -> None:
+def _carry_out(
+    study: Study, train: Train, project: Path, runs: Path, cohort: Path, rows: Rows | None, place: int, key: str
+) -> None:
     if not (project / cohort).is_dir():
         raise UserError(f"a worker cannot see {project / cohort}: workers need the project on a shared disk")
     os.chdir(project)
     os.environ["FAIRTRIAL_STORE"] = str(runs)
-    work = list_work(study, train, Data.blind(Cohort.read(cohort)))[place]
-    if work.key != key:  # a process keeps the code, and the code's digest, that it first loaded
+    run = list_runs(study, train, Data.blind(Cohort.read(cohort), rows))[place]
+    if run.key != key:  # a process keeps the code, and the code's digest, that it first loaded
         raise UserError("a worker has other code or data than this stage: restart it from this project's folder")
-    work.result()
+    run.result()
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from fairtrial.errors import UserError
 from fairtrial.settings import suggest
-from fairtrial.studies.fairmoe.settings import Backbone
-from fairtrial.studies.fairmoe.towers import Parts, Trunk, take
+from fairtrial.studies.fairmoe.backbone_settings import Backbone
+from fairtrial.studies.fairmoe.trunks import Parts, Trunk, take
 from fairtrial.training.pixels import IMAGENET, Colour
 from fairtrial.weights import Weights
 

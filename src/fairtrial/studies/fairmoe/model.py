@@ -14,6 +14,7 @@ from fairtrial.studies.fairmoe import backbones
 from fairtrial.studies.fairmoe.experts import Routing, embedding_layer, feature_layer
 from fairtrial.studies.fairmoe.settings import LAYERS, FairMoe
 from fairtrial.studies.fairmoe.towers import Tower
+from fairtrial.training.features import features_key, frozen_features
 from fairtrial.training.job import Job
 from fairtrial.training.pixels import Pixels, to_device
 
@@ -66,12 +67,13 @@ class Clip(nn.Module):
     def cache_trunks(self, job: Job[FairMoe]) -> None:
         """Run the frozen trunks once over every image and text, for all arms and seeds."""
         backbone, image, text = self.settings.backbone, self.image.trunk.eval(), self.text.trunk.eval()
-        weights = [backbone, job.seed if backbone.random else None]
+        trunks = [backbone.trunks(), job.seed if backbone.random else None]
+        images = features_key(job.data.pixel_digest, ["image", trunks, job.size], backbones)
+        # The image size decides how many numbers a random image tower draws before the text tower's turn.
+        texts = features_key(self.ids.tolist(), ["text", trunks, job.size if backbone.random else None], backbones)
         self.cached = {
-            "image": job.activations(["image", weights], len(self.paired), lambda rows: image(self.pixels(rows))),
-            "text": job.activations(
-                [weights, self.ids.tolist()], len(self.ids), lambda rows: text(to_device(self.ids[rows]))
-            ),
+            "image": frozen_features(images, len(self.paired), lambda rows: image(self.pixels(rows))),
+            "text": frozen_features(texts, len(self.ids), lambda rows: text(to_device(self.ids[rows]))),
         }
 
     def _add_experts(self, job: Job[FairMoe], groups: int) -> None:

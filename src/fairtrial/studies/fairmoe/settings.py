@@ -1,53 +1,25 @@
 """The settings of a Fair-MoE arm. The defaults give fine-tuned CLIP."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from fairtrial.settings import Settings
-from fairtrial.training.settings import Arm, Augment
-from fairtrial.weights import Weights
+from fairtrial.settings import Settings, written_as
+from fairtrial.studies.fairmoe.backbone_settings import Backbone
+from fairtrial.training.augment import Augment
+from fairtrial.training.facts import CohortFacts, Description
+from fairtrial.training.settings import Arm
 
 Layer = Literal["embedding_image", "embedding_text", "feature_image", "feature_text"]
 LAYERS: tuple[Layer, ...] = ("embedding_image", "embedding_text", "feature_image", "feature_text")
 
 
-class Backbone(Settings):
-    """An open_clip model, or else two separately pretrained towers with new projections."""
-
-    clip: str | None = None  # an open_clip architecture, such as ViT-B-16
-    pretrained: str | None = None  # an open_clip tag, such as openai
-    checkpoint: Weights | None = None  # in place of a tag
-    random: bool = False  # no pretrained weights at all
-    shape: dict[Literal["vision_cfg", "text_cfg"], dict[str, int]] = Field(default={})  # changes to the architecture
-
-    image: Weights | None = None  # a DINOv2 model
-    text: Weights | None = None  # a BERT model
-    tokens: Annotated[int, Field(ge=4)] = 32
-    scale: PositiveFloat = 14.0  # of the logits; CLIP brings its own
-
-    width: PositiveInt | None = None  # of the shared features; by default CLIP's own, or else 128
-    frozen_trunk: bool = False  # train only what follows the last attention, on cached activations
-    recompute: bool = False  # activation checkpointing: the same result in less memory and more time
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        sources = bool(self.pretrained) + bool(self.checkpoint) + self.random
-        if self.clip is None:
-            if not (self.image and self.text) or sources or self.shape:
-                raise ValueError("give `clip` with its weights, or else `image` and `text`")
-        elif self.image or self.text:
-            raise ValueError("`clip` excludes `image` and `text`")
-        elif sources != 1:
-            raise ValueError("`clip` needs exactly one of `pretrained`, `checkpoint` and `random: true`")
-        return self
-
-
 class Experts(Settings):
     layers: list[Layer] = Field(default=[])
-    count: PositiveInt = 10
-    top: PositiveInt = 3
-    capacity: PositiveFloat | None = 0.8  # null: no limit
+    count: Annotated[PositiveInt, written_as("num_experts")] = 10
+    top: Annotated[PositiveInt, written_as("top_k")] = 3
+    capacity: Annotated[PositiveFloat | None, written_as("capacity_factor")] = 0.8  # null: no limit
     feature_count: PositiveInt | None = None  # by default, one per group
     feature_top: PositiveInt | None = None  # by default, all
     drop: Literal["weakest", "random"] = "weakest"  # which tokens a full expert turns away
@@ -62,7 +34,7 @@ class Experts(Settings):
     @model_validator(mode="after")
     def _enough_experts(self) -> Self:
         if self.top > self.count:
-            raise ValueError("top cannot exceed count")
+            raise ValueError("top_k cannot exceed num_experts")
         return self
 
 
@@ -89,7 +61,7 @@ class FairMoe(Arm):
     experts: Experts = Experts()
     variance: Variance = Variance()
     sinkhorn: Sinkhorn = Sinkhorn()
-    group_batch: Annotated[int, Field(ge=2)] = 32
+    group_batch: Annotated[int, Field(ge=2), written_as("group_batch_size")] = 32
     shuffle_groups: bool = False
     epoch_scores: bool = False  # keep each epoch's scores, to show what choosing the epoch on test data would give
 
@@ -103,6 +75,31 @@ class FairMoe(Arm):
     def needs_groups(self) -> bool:
         per_group = self.experts.feature_count is None and any("feature" in layer for layer in self.experts.layers)
         return super().needs_groups() or per_group or bool(self.sinkhorn.weight or self.variance_layers())
+
+    def class_count(self) -> int:
+        return len(self.prompts)
+
+    def architecture(self) -> Any:
+        return [self.backbone, self.experts, self.objective]
+
+    def check(self, cohort: CohortFacts) -> Iterator[str]:
+        yield from super().check(cohort)
+        if cohort.classes and len(self.prompts) != len(cohort.classes):
+            yield f"give a prompt for each of {', '.join(cohort.classes)}"
+        if cohort.has_notes is False and self.text == "notes" and self.objective == "contrastive":
+            yield "the cohort has no text to pair its images with: supply notes, or set `text: prompts`"
+
+    def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
+        description, backbone = super().describe(image_size, about), self.backbone
+        description.losses.append("contrastive")
+        if backbone.image and backbone.text:
+            towers = f"{backbone.image.model} and {backbone.text.model}"
+            description.stand_ins.append(f"{towers} as the towers, in place of CLIP")
+        elif backbone.random:
+            description.stand_ins.append("a CLIP with random weights, in place of OpenAI's pretrained one")
+        if backbone.frozen_trunk:
+            description.stand_ins.append("only the layers after the last attention are trained")
+        return description
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -10,7 +10,7 @@ from torch import nn
 
 from fairtrial.devices import device, precision
 from fairtrial.errors import UserError
-from fairtrial.studies.fairmoe import mechanism
+from fairtrial.studies.fairmoe import mechanism, workload
 from fairtrial.studies.fairmoe.losses import Objective
 from fairtrial.studies.fairmoe.model import Clip
 from fairtrial.studies.fairmoe.settings import FairMoe
@@ -20,7 +20,7 @@ from fairtrial.training.log import Log
 from fairtrial.training.loop import Task, batches, trained_state
 from fairtrial.training.pixels import to_device
 from fairtrial.training.result import Result
-from fairtrial.training.runs import Study
+from fairtrial.training.study import SavedModel, Study
 
 
 def run(job: Job[FairMoe]) -> Result:
@@ -140,9 +140,27 @@ def _probe(clip: Clip, job: Job[FairMoe]) -> tuple[nn.Module, Callable[..., torc
     return model, lambda rows, rng: head(features()[to_device(rows)])
 
 
+def predict(job: Job[FairMoe], model: SavedModel) -> Result:
+    return Result(score(build(job, model.card["groups"], model.weights), job))
+
+
+def check(job: Job[FairMoe]) -> None:
+    if job.settings.objective == "contrastive":
+        _training_rows(job, Log())
+
+
 STUDY = Study(
     "fairmoe",
     FairMoe,
     run,
-    to_save_memory="set `backbone.recompute: true` or `train.precision: bfloat16`, or lower `train.batch`",
+    to_save_memory=(
+        "turn on `backbone.gradient_checkpointing` (also spelled `backbone.recompute`), "
+        "set `train.precision: bfloat16`, or lower `train.batch_size`"
+    ),
+    predict=predict,
+    check=check,
+    untrained=lambda job: training_task(job, Log()),
+    workload=workload.pieces,
+    step_shape=workload.step_shape,
+    stand_in=workload.stand_in,
 )

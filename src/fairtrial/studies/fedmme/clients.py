@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import psutil
@@ -24,10 +24,8 @@ from fairtrial.training.log import Log
 from fairtrial.training.loop import Task
 from fairtrial.training.pixels import IMAGENET, SYMMETRIC, Pixels, to_device
 from fairtrial.training.resnet import live_taps
-from fairtrial.training.result import Result
+from fairtrial.training.result import Result, Tensors
 from fairtrial.training.settings import Schedule
-
-Weights = dict[str, np.ndarray]
 
 
 def text_digest(settings: FedMme, vectors: Mapping[str, Vectors]) -> str | None:
@@ -36,6 +34,18 @@ def text_digest(settings: FedMme, vectors: Mapping[str, Vectors]) -> str | None:
         return None
     made = vectors_of(settings.side, vectors)
     return digest(made.digest, made.made_by)
+
+
+def client_rows(job: Job[FedMme], rows: np.ndarray, index: int, schedule: Schedule) -> tuple[np.ndarray, np.ndarray]:
+    """A client's rows to train on; and, if an epoch is to be chosen, those of the subjects that it holds back."""
+    held = np.zeros(len(rows), bool)
+    if schedule.select != "last":
+        subjects, names = job.data.cases["subject"].iloc[rows].factorize()
+        count = max(1, round(job.settings.holdout * len(names)))
+        held = job.rng("holdout", index).permutation(len(names))[subjects] < count
+        if (~held).sum() < 2:
+            raise UserError(f"client {index} has too few subjects to hold any back: raise partition.min_cases")
+    return rows[~held], rows[held]
 
 
 class Federation:
@@ -48,7 +58,7 @@ class Federation:
     def shares(self) -> list[np.ndarray]:
         return partition(self.job.data, self.settings.partition, self.job.rng("partition"))
 
-    def model(self, weights: Weights | None = None, start: str = "network") -> Fusion:
+    def model(self, weights: Tensors | None = None, start: str = "network") -> Fusion:
         """All clients of a seed start alike: the average of unrelated starts would be a straw man."""
         self.job.seed_torch(start)
         side_width = self.side.table.shape[1] if self.side else 0
@@ -61,10 +71,8 @@ class Federation:
         return [self.client(index, weights=weights) for index in range(len(self.shares))]
 
     def client(self, index: int, *, weights: bool) -> Result:
-        settings = self.settings
-        inputs = settings.partition, settings.backbone, settings.vision, settings.train, settings.holdout
-        side = [settings.side, text_digest(settings, self.vectors)] if self.side else None
-        key = self.job.key("client", index, digest(inputs), side, settings.attribute, self.job.own)
+        reports = text_digest(self.settings, self.vectors)
+        key = self.job.key("client", index, self.settings.client_inputs(), reports, self.job.own)
         # The baselines need the vision-only clients' weights, so those are always stored.
         return self.job.once(key, lambda: self._train_client(index), weights=weights or not self.side)
 
@@ -77,20 +85,13 @@ class Federation:
         return result
 
     def train_locally(self, model: Fusion, index: int, schedule: Schedule, log: Log, part: str) -> None:
-        """Train on one client's rows. If an epoch is to be chosen, it is on subjects that this client holds back."""
-        rows, held = self.shares[index], np.zeros(len(self.shares[index]), bool)
-        if schedule.select != "last":
-            subjects, names = self.job.data.cases["subject"].iloc[rows].factorize()
-            count = max(1, round(self.settings.holdout * len(names)))
-            held = self.job.rng("holdout", index).permutation(len(names))[subjects] < count
-            if (~held).sum() < 2:
-                raise UserError(f"client {index} has too few subjects to hold any back: raise partition.min_cases")
-        self.fit(self.task(model, rows[~held], rows[held]), schedule, derive_seed(self.job.seed, part), log, part)
+        task = self.task(model, *client_rows(self.job, self.shares[index], index, schedule))
+        self.fit(task, schedule, derive_seed(self.job.seed, part), log, part)
 
     def fit(self, task: Task, schedule: Schedule, seed: int, log: Log, part: str) -> None:
         vision = task.model.vision
-        with live_taps(vision, self.job.size) if isinstance(vision, nn.Module) else nullcontext():
-            self.job.fit(task, schedule, seed, log, part)
+        shortcut = partial(live_taps, vision, self.job.size) if isinstance(vision, nn.Module) else nullcontext
+        self.job.fit(task, schedule, seed, log, part, shortcut)
 
     def task(self, model: Fusion, rows: np.ndarray, held_out: np.ndarray) -> Task:
         def forward(batch: np.ndarray, rng: np.random.Generator | None) -> Tensor:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fairtrial.training.result import Tensors
+
 
 def vote(scores: np.ndarray) -> np.ndarray:
     """(clients, cases, classes) -> the class with most votes; then the highest mean probability; then the first."""
@@ -17,3 +19,17 @@ def average(states: Sequence[dict[str, np.ndarray]], counts: Sequence[int]) -> d
         name: np.asarray(np.average([state[name] for state in states], axis=0, weights=counts), first.dtype)
         for name, first in states[0].items()
     }
+
+
+def pack(models: Sequence[Tensors]) -> Tensors:
+    """An ensemble's tensors are named `<member>/<tensor>`."""
+    return {f"{index}/{name}": array for index, own in enumerate(models) for name, array in own.items()}
+
+
+def members(weights: Tensors) -> list[Tensors]:
+    """The inverse of `pack`."""
+    found: dict[int, Tensors] = {}
+    for name, array in weights.items():
+        member, _, tensor = name.partition("/")
+        found.setdefault(int(member), {})[tensor] = array
+    return [found[member] for member in sorted(found)]

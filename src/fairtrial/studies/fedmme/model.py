@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fairtrial.studies.fedmme.settings import Backbone, FedMme
+from fairtrial.studies.fedmme.settings import ClientNetwork, FedMme
 from fairtrial.training.resnet import create_resnet
 
 
-def backbone(settings: Backbone, pretrained: bool = True) -> Any:
+def backbone(settings: ClientNetwork, pretrained: bool = True) -> Any:
     channels = tuple(max(1, round(full * settings.width)) for full in (64, 128, 256, 512))
     model = create_resnet(settings.name, settings.weights if pretrained else None, 0, channels=channels)
     if settings.small_stem:

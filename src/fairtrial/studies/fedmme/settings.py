@@ -1,11 +1,13 @@
 """The settings of a FedMME arm. The defaults give the vision-only ensemble."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from fairtrial.settings import Settings
-from fairtrial.training.settings import Arm, Optimiser
+from fairtrial.settings import Settings, Share, written_as
+from fairtrial.training.facts import CohortFacts, Description
+from fairtrial.training.settings import Arm, ColumnName, Optimiser, Schedule, check_groups
 from fairtrial.weights import Weights
 
 Batch = Annotated[int, Field(ge=2)]
@@ -18,7 +20,15 @@ class Partition(Settings):
     alpha: PositiveFloat = 0.3
     min_cases: Batch = 10
     attempts: PositiveInt = 1000
-    column: str | None = None  # kind `site`: the attribute whose groups are the clients
+    column: ColumnName | None = None  # kind `site`: the attribute whose groups are the clients
+
+    def sentence(self) -> str:
+        how = {
+            "dirichlet": f"{self.clients} clients by a Dirichlet draw with alpha {self.alpha:g}",
+            "iid": f"{self.clients} clients at random",
+            "site": f"clients by {self.column}",
+        }
+        return f"Training subjects were dealt to {how[self.kind]}."
 
     @model_validator(mode="after")
     def _has_column(self) -> Self:
@@ -27,7 +37,7 @@ class Partition(Settings):
         return self
 
 
-class Backbone(Settings):
+class ClientNetwork(Settings):
     name: str = "resnet18"  # a timm ResNet
     weights: Weights | None = None
     width: PositiveFloat = 1
@@ -63,10 +73,10 @@ class Side(Settings):
 class Dafl(Settings):
     epochs: PositiveInt = 2000
     steps: PositiveInt = 120
-    batch: Batch = 1024
-    noise: PositiveInt = 1000
+    batch: Annotated[Batch, written_as("batch_size")] = 1024
+    noise: Annotated[PositiveInt, written_as("latent_dim")] = 1000
     channels: Batch = 128
-    rate: PositiveFloat = 0.02
+    rate: Annotated[PositiveFloat, written_as("lr")] = 0.02
     one_hot: NonNegativeFloat = 0.05
     entropy: NonNegativeFloat = 5
     activation: NonNegativeFloat = 0.01
@@ -76,10 +86,10 @@ class Dafl(Settings):
 class Dense(Settings):
     epochs: PositiveInt = 200
     steps: PositiveInt = 30
-    batch: Batch = 256
-    noise: PositiveInt = 256
+    batch: Annotated[Batch, written_as("batch_size")] = 256
+    noise: Annotated[PositiveInt, written_as("latent_dim")] = 256
     channels: Batch = 128
-    rate: PositiveFloat = 1e-3
+    rate: Annotated[PositiveFloat, written_as("lr")] = 1e-3
     batch_norm: NonNegativeFloat = 1
     boundary: NonNegativeFloat = 1
     black_border: bool = False  # the official crop, for clients that were trained with it
@@ -90,8 +100,8 @@ class Dense(Settings):
 class Fedisca(Settings):
     epochs: PositiveInt = 100
     steps: PositiveInt = 500
-    batch: Batch = 256
-    rate: PositiveFloat = 0.05
+    batch: Annotated[Batch, written_as("batch_size")] = 256
+    rate: Annotated[PositiveFloat, written_as("lr")] = 0.05
     batch_norm: NonNegativeFloat = 10
     variation: NonNegativeFloat = 2.5e-5
     jitter: NonNegativeInt = 2
@@ -100,21 +110,61 @@ class Fedisca(Settings):
 
 
 class FedMme(Arm):
+    READS_TEXT = True
+
     method: Literal["vote", "fedavg", "pooled", "single", "majority", "dafl", "dense", "fedisca"] = "vote"
     partition: Partition = Partition()
-    backbone: Backbone = Backbone()
+    backbone: ClientNetwork = ClientNetwork()
     side: Side = Side()
     vision: bool = True  # off: the side input alone
     vote: Literal["hard", "soft"] = "hard"
     rounds: PositiveInt = 1  # FedAvg shares the epochs out among them
     client: NonNegativeInt | None = None  # method `single`; by default the seed picks one
-    holdout: Annotated[float, Field(gt=0, lt=1)] = 0.1  # of a client's subjects, where `train.select` needs any
+    holdout: Share = 0.1  # of a client's subjects, where `train.select` needs any
     dafl: Dafl = Dafl()
     dense: Dense = Dense()
     fedisca: Fedisca = Fedisca()
 
     def trains(self) -> bool:
         return super().trains() and self.method != "majority"
+
+    def has_clients(self) -> bool:
+        return self.method not in ("pooled", "majority")
+
+    def client_inputs(self) -> list[Any]:
+        """What a trained client depends on, besides the reports and `own`'s code. Arms that agree in these share it."""
+        side = None if self.side.kind == "none" else self.side
+        return [self.partition, self.backbone, self.vision, self.train, self.holdout, side, self.attribute, self.own]
+
+    def reporter(self) -> str | None:
+        if not self.side.from_text:
+            return None
+        return self.side.reporter or ""
+
+    def validated_schedules(self) -> list[Schedule]:
+        return [self.train] if self.method == "pooled" else []  # a client holds back cases of its own
+
+    def architecture(self) -> Any:
+        return [self.backbone, self.side.encoder, self.side.encoder_size, self.vision]
+
+    def check(self, cohort: CohortFacts) -> Iterator[str]:
+        yield from super().check(cohort)
+        yield from check_groups(self.partition.column, cohort)
+        if self.reporter() == "" and len(cohort.reporters) > 1:
+            yield f"set side.reporter to one of {', '.join(cohort.reporters)}"
+
+    def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
+        description, network = super().describe(image_size, about), self.backbone
+        description.phases = ["client" if self.has_clients() else "pooled"]
+        if self.has_clients():
+            description.methods.insert(0, self.partition.sentence())
+        if network.width != 1 or network.name != "resnet18":
+            description.stand_ins.append(f"{network.name} at width {network.width:g}, in place of ResNet-18")
+        if reporter := about.get("text", {}).get("reporter"):
+            name = reporter.get("model") or reporter.get("weights", {}).get("model", "the cohort's notes")
+            if "Llama-3.2-11B" not in name:
+                description.stand_ins.append(f"reports from {name}, in place of Llama-3.2-11B-Vision")
+        return description
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,20 +1,18 @@
 """The side input of each case: its report's vector, or a control in its place."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
-import torch
 
-from fairtrial.devices import device
 from fairtrial.errors import UserError
 from fairtrial.settings import suggest
 from fairtrial.studies.fedmme.settings import FedMme, Side
 from fairtrial.text.files import Vectors
+from fairtrial.training import encoders
+from fairtrial.training.features import features_key, frozen_features
 from fairtrial.training.job import Job
-from fairtrial.training.pixels import Pixels
 
 
 @dataclass(frozen=True)
@@ -54,22 +52,8 @@ def side_input(job: Job[FedMme], vectors: Mapping[str, Vectors]) -> SideInput | 
 
 
 def _encoded_images(job: Job[FedMme]) -> np.ndarray:
-    side = job.settings.side
-    load = cache(lambda: _image_encoder(side, job.data.images))  # not loaded if the activations are stored
-    return job.activations([side.encoder, side.encoder_size], len(job.data.cases), lambda rows: load()(rows))
-
-
-def _image_encoder(side: Side, images: np.ndarray) -> Callable[[np.ndarray], torch.Tensor]:
-    from transformers import AutoImageProcessor, AutoModel
-
-    assert side.encoder
-    name, revision = side.encoder.model, side.encoder.revision
-    with side.encoder.loading():
-        whole: Any = AutoModel.from_pretrained(name, revision=revision, dtype=torch.float32)
-        processor = AutoImageProcessor.from_pretrained(name, revision=revision)
-    if whole.config.model_type not in ("dinov2", "clip", "clip_vision_model"):
-        raise UserError(f"{name} is a {whole.config.model_type} model; side.encoder must be DINOv2 or CLIP")
-    model = getattr(whole, "vision_model", whole).to(device()).eval()
-    options = {} if whole.config.model_type == "dinov2" else {"interpolate_pos_encoding": True}
-    pixels = Pixels(images, side.encoder_size, (processor.image_mean, processor.image_std))
-    return lambda rows: model(pixel_values=pixels(rows), **options).pooler_output
+    weights, size, data = job.settings.side.encoder, job.settings.side.encoder_size, job.data
+    assert weights
+    load = cache(lambda: encoders.image_encoder(weights, size, data.images))  # not loaded if the features are stored
+    key = features_key(data.pixel_digest, [weights, size], encoders)
+    return frozen_features(key, len(data.cases), lambda rows: load()(rows))

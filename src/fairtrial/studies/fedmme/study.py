@@ -9,8 +9,9 @@ import numpy as np
 from safetensors.numpy import save
 
 from fairtrial.errors import UserError
-from fairtrial.studies.fedmme import combine, distil
-from fairtrial.studies.fedmme.clients import Federation, text_digest
+from fairtrial.studies.fedmme import combine, distil, workload
+from fairtrial.studies.fedmme.clients import Federation, client_rows, text_digest
+from fairtrial.studies.fedmme.partition import partition
 from fairtrial.studies.fedmme.settings import FedMme
 from fairtrial.studies.fedmme.side import vectors_of
 from fairtrial.studies.fedmme.synthesis import Teacher
@@ -18,23 +19,37 @@ from fairtrial.text.files import Vectors
 from fairtrial.training import criteria
 from fairtrial.training.job import Job, weights_of
 from fairtrial.training.log import Log
+from fairtrial.training.loop import Task
 from fairtrial.training.probe import probe
 from fairtrial.training.result import Result
-from fairtrial.training.runs import Study
+from fairtrial.training.study import SavedModel, Study
 
 PROBE_CASES = 5000
+TEXT_WIDTH = 768  # of the noise that stands in for reports
 
 
 def study(vectors: Mapping[str, Vectors]) -> Study[FedMme]:
     """The study, given each reporter's vectors for the cohort."""
-    advice = "lower `train.batch`, or the `batch` under `dafl`, `dense` or `fedisca`"
-    return Study("fedmme", FedMme, partial(run, vectors=vectors), partial(text_digest, vectors=vectors), advice)
+    return Study(
+        "fedmme",
+        FedMme,
+        partial(run, vectors=vectors),
+        inputs=partial(text_digest, vectors=vectors),
+        to_save_memory="lower `train.batch_size`, or the `batch_size` under `dafl`, `dense` or `fedisca`",
+        with_text=study,
+        predict=partial(predict, vectors=vectors),
+        check=check,
+        untrained=untrained,
+        workload=workload.pieces,
+        step_shape=workload.step_shape,
+        stand_in=workload.stand_in,
+    )
 
 
 def run(job: Job[FedMme], vectors: Mapping[str, Vectors]) -> Result:
     federation, log = Federation(job, vectors), Log()
     result = METHODS[job.settings.method](federation, log)
-    if job.settings.method not in ("pooled", "majority"):
+    if job.settings.has_clients():
         _log_partition(federation, log)
         result.about["owners"] = _owners(federation)
     if job.settings.side.from_text:
@@ -42,6 +57,36 @@ def run(job: Job[FedMme], vectors: Mapping[str, Vectors]) -> Result:
     if job.settings.side.kind in ("reports", "image_encoder") and len(job.data.val):
         _log_side_probe(federation, log)
     return replace(result, log=log)
+
+
+def predict(job: Job[FedMme], model: SavedModel, vectors: Mapping[str, Vectors]) -> Result:
+    if job.settings.method == "majority":
+        return Result(np.tile(model.weights["shares"], (len(job.data.scored), 1)))
+    federation = Federation(job, vectors)
+    if job.settings.method != "vote":
+        return federation.finish(federation.model(model.weights), Log())
+    voters = (federation.model(own) for own in combine.members(model.weights))
+    scores = np.stack([federation.finish(voter, Log()).scores for voter in voters])
+    return Result(scores.mean(0), predictions=combine.vote(scores) if job.settings.vote == "hard" else None)
+
+
+def check(job: Job[FedMme]) -> None:
+    if job.settings.has_clients():
+        shares = partition(job.data, job.settings.partition, job.rng("partition"))
+        _require_client(job.settings, len(shares))
+        for index, rows in enumerate(shares):
+            client_rows(job, rows, index, job.settings.train)
+
+
+def untrained(job: Job[FedMme]) -> Task:
+    table = np.random.default_rng(0).standard_normal((len(job.data.cases), TEXT_WIDTH), np.float32)
+    federation = Federation(job, {job.settings.reporter() or "noise": Vectors(table, np.arange(len(table)), [])})
+    return federation.task(federation.model(), job.data.train, job.data.val)
+
+
+def _require_client(settings: FedMme, count: int) -> None:
+    if settings.method == "single" and settings.client is not None and settings.client >= count:
+        raise UserError(f"client is {settings.client}, but there are only {count} sites")
 
 
 def _clients(federation: Federation, log: Log, *, weights: bool) -> list[Result]:
@@ -59,15 +104,14 @@ def _vote(federation: Federation, log: Log) -> Result:
     return Result(
         scores.mean(0),
         predictions=combine.vote(scores) if federation.settings.vote == "hard" else None,
-        weights={f"{index}/{name}": array for index, own in enumerate(clients) for name, array in own.weights.items()},
+        weights=combine.pack([client.weights for client in clients]),
         made_with=clients[0].made_with,
     )
 
 
 def _single(federation: Federation, log: Log) -> Result:
     index, count = federation.settings.client, len(federation.shares)
-    if index is not None and index >= count:
-        raise UserError(f"client is {index}, but there are only {count} sites")
+    _require_client(federation.settings, count)
     index = int(federation.job.rng("single").integers(count)) if index is None else index
     client = federation.client(index, weights=federation.job.keep)
     log.extend(client.log)
@@ -157,3 +201,6 @@ def _log_side_probe(federation: Federation, log: Log) -> None:
         probe_val_auc=criteria.auc(labels[val], scores),
         val_majority_rate=np.bincount(labels[val]).max() / len(val),
     )
+
+
+STUDY = study({})

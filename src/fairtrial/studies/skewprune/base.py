@@ -28,7 +28,7 @@ def restore(job: Job[SkewPrune], weights: dict[str, np.ndarray], kept: Kept) -> 
 class Base:
     def __init__(self, job: Job[SkewPrune]) -> None:
         self.job, self.settings = job, job.settings
-        self.key = job.key("base", self.settings.network, *self._inputs(self.settings.train))
+        self.key = job.key("base", self.settings.base_inputs())
 
     @cached_property
     def result(self) -> Result:
@@ -54,7 +54,7 @@ class Base:
             return self.finish(network, log)
 
         own = [self.job.own, self.settings.attribute] if self.job.own else None
-        inputs = self.key, kept, self.settings.freeze_embedding, own, *self._inputs(self.settings.tune)
+        inputs = self.key, kept, self.settings.freeze_embedding, own, self.settings.schedule_inputs(self.settings.tune)
         key = self.job.key("tuned", *inputs)
         return self.job.once(key, compute, weights=self.job.keep)
 
@@ -87,7 +87,3 @@ class Base:
         codes, train, pixels = self.job.groups.codes, self.job.data.train, self.pixels(network)
         for rows in batches(train[codes[train] >= 0], self.settings.scp.batch):
             yield pixels(rows), to_device(codes[rows])
-
-    def _inputs(self, schedule: Schedule) -> tuple[Schedule, str | None]:
-        # Conditions that differ only in the attribute share all training that does not read it.
-        return schedule, self.settings.attribute if schedule.needs_groups else None

@@ -22,6 +22,8 @@ class Network(nn.Module):
     def __init__(self, settings: Vgg | Resnet | Vit, classes: int, size: int, *, pretrained: bool = True) -> None:
         """With `pretrained` off, the same architecture is built without reading any weights."""
         super().__init__()
+        for problem in settings.check(size):
+            raise UserError(problem)
         builders: dict[str, Callable[..., tuple[nn.Module, list[Site]]]] = {
             "vgg11": _vgg,
             "resnet": _resnet,
@@ -71,8 +73,6 @@ def watching(modules: Mapping[str, nn.Module], see: Callable[[str, Tensor], None
 def _vgg(settings: Vgg, classes: int, size: int, pretrained: bool) -> tuple[nn.Module, list[Site]]:
     from torchvision.models import get_model_weights, vgg
 
-    if size < 64:
-        raise UserError(f"VGG11 needs images of at least 64 pixels, not {size}: its last maps would be single values")
     layout = [item if item == "M" else max(2, round(int(item) * settings.width)) for item in vgg.cfgs["A"]]
     features = vgg.make_layers(layout, settings.batch_norm)
     side, hidden = 7 if settings.pretrained else min(7, size // 32), max(2, round(4096 * settings.width))
@@ -104,8 +104,6 @@ def _vgg(settings: Vgg, classes: int, size: int, pretrained: bool) -> tuple[nn.M
 
 def _resnet(settings: Resnet, classes: int, size: int, pretrained: bool) -> tuple[nn.Module, list[Site]]:
     """Only the channels inside a block are pruned: the residual path keeps its width."""
-    if size < 64:
-        raise UserError(f"a ResNet needs images of at least 64 pixels here, not {size}: its last maps are too small")
     model, sites = create_resnet(settings.name, settings.weights if pretrained else None, classes), []
     for name, block in model.named_modules():
         if re.fullmatch(r"layer\d\.\d+", name):
@@ -120,8 +118,6 @@ def _resnet(settings: Resnet, classes: int, size: int, pretrained: bool) -> tupl
 def _vit(settings: Vit, classes: int, size: int, pretrained: bool) -> tuple[nn.Module, list[Site]]:
     from timm.models.vision_transformer import VisionTransformer
 
-    if size % settings.patch or size < 2 * settings.patch:
-        raise UserError(f"the image size {size} must be two or more whole patches of {settings.patch}")
     model: Any = VisionTransformer(
         size,
         settings.patch,

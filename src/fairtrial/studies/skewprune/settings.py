@@ -1,16 +1,18 @@
 """The settings of a SkewPrune arm. The defaults give the unpruned model with equal fine-tuning."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from fairtrial.settings import Settings
+from fairtrial.settings import Settings, Share, written_as
+from fairtrial.training.facts import CohortFacts, Description
 from fairtrial.training.settings import Arm, Schedule
 from fairtrial.weights import Weights
 
-Share = Annotated[float, Field(gt=0, lt=1)]
 Kind = Literal["channels", "patches", "heads"]
 Rule = Literal["skewness", "random", "magnitude", "activation", "highest_skew", "snnl"]
+SMALLEST_SIZE = 64  # below it a convolutional network's last maps are too small to have a skewness
 
 
 class Vgg(Settings):
@@ -18,6 +20,10 @@ class Vgg(Settings):
     width: PositiveFloat = 1
     batch_norm: bool = False
     pretrained: bool = False  # torchvision's IMAGENET1K_V1
+
+    def check(self, size: int) -> Iterator[str]:
+        if size < SMALLEST_SIZE:
+            yield f"VGG11 needs images of at least {SMALLEST_SIZE} pixels, not {size}"
 
     @model_validator(mode="after")
     def _full_width(self) -> Self:
@@ -31,16 +37,24 @@ class Resnet(Settings):
     name: str = "resnet18"  # a timm ResNet
     weights: Weights | None = None
 
+    def check(self, size: int) -> Iterator[str]:
+        if size < SMALLEST_SIZE:
+            yield f"a ResNet needs images of at least {SMALLEST_SIZE} pixels here, not {size}"
+
 
 class Vit(Settings):
     """The defaults are ViT-B/16."""
 
     family: Literal["vit"]
-    patch: PositiveInt = 16
+    patch: Annotated[PositiveInt, written_as("patch_size")] = 16
     width: PositiveInt = 768
     depth: PositiveInt = 12
     heads: PositiveInt = 12
     weights: Weights | None = None  # in transformers' layout, such as google/vit-base-patch16-224
+
+    def check(self, size: int) -> Iterator[str]:
+        if size % self.patch or size < 2 * self.patch:
+            yield f"the image size {size} must be two or more whole patches of {self.patch}"
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:
@@ -55,7 +69,8 @@ NetworkSettings = Annotated[Vgg | Resnet | Vit, Field(discriminator="family")]
 class Scoring(Settings):
     """Which units the skewness rule selects. A control removes as many from each layer."""
 
-    share: Share | None = None  # of each layer's units; null is the paper's rule, a median skewness of at most 0
+    # Of each layer's units. Null is the paper's rule, a median skewness of at most 0.
+    share: Annotated[Share | None, written_as("ratio")] = None
     layers: Literal["all", "last"] = "all"
     ignore_constant: bool = False  # leave constant maps out of the median, instead of scoring them 0
     class_token_row: bool = False  # score a head by that row of its attention, not the whole matrix
@@ -64,7 +79,7 @@ class Scoring(Settings):
 class Scp(Settings):
     channels: PositiveInt = 10  # a round
     rounds: PositiveInt = 3
-    batch: Annotated[int, Field(ge=3)] = 128
+    batch: Annotated[int, Field(ge=3), written_as("batch_size")] = 128
     tolerance: NonNegativeFloat = 0.02  # of validation macro-F1, against the unpruned model
 
 
@@ -81,7 +96,7 @@ class SkewPrune(Arm):
     rule: Rule = "skewness"
     scoring: Scoring = Scoring()
     freeze_embedding: bool = False  # while fine-tuning
-    tune: Schedule = Schedule(rate=1e-4)
+    tune: Annotated[Schedule, written_as("finetune")] = Schedule(rate=1e-4)
     scp: Scp = Scp()
     fairprune: FairPrune = FairPrune()
     mechanism_cases: Annotated[int, Field(ge=0)] = 0  # images for the skin-tone test of pruned against kept units
@@ -91,6 +106,37 @@ class SkewPrune(Arm):
 
     def needs_groups(self) -> bool:
         return self.tune.needs_groups or self.method != "structured" or self.rule == "snnl" or super().needs_groups()
+
+    def schedule_inputs(self, schedule: Schedule) -> list[Any]:
+        """Conditions that differ only in the attribute share all training that does not read it."""
+        return [schedule, self.attribute if schedule.needs_groups else None]
+
+    def base_inputs(self) -> list[Any]:
+        """What the unpruned model depends on. Arms that agree in these share it."""
+        return [self.network, *self.schedule_inputs(self.train)]
+
+    def validated_schedules(self) -> list[Schedule]:
+        return [self.train, self.tune] if self.trains() else [self.train]
+
+    def architecture(self) -> Any:
+        return self.network
+
+    def check(self, cohort: CohortFacts) -> Iterator[str]:
+        yield from super().check(cohort)
+        yield from self.network.check(self.size or cohort.image_size)
+
+    def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
+        description, network = Description([self.train.sentence("Training")], phases=["train", "tune"]), self.network
+        description.methods += (
+            self.training_sentences("Fine-tuning", self.tune) if self.trains() else ["It was not fine-tuned."]
+        )
+        pretrained = network.pretrained if isinstance(network, Vgg) else network.weights is not None
+        if isinstance(network, Resnet) or not pretrained or image_size != 224:
+            start = "pretrained" if pretrained else "from scratch"
+            description.stand_ins.append(
+                f"{network.family} ({start}, {image_size} px), in place of full-size VGG11 or ViT-B/16"
+            )
+        return description
 
     @model_validator(mode="after")
     def _fits_network(self) -> Self:

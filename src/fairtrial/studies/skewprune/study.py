@@ -2,13 +2,18 @@
 
 from dataclasses import replace
 
-from fairtrial.studies.skewprune import baselines, cost, mechanism, structured
-from fairtrial.studies.skewprune.base import Base
+from fairtrial.devices import device
+from fairtrial.errors import UserError
+from fairtrial.studies.skewprune import baselines, cost, mechanism, structured, workload
+from fairtrial.studies.skewprune.base import Base, restore
+from fairtrial.studies.skewprune.networks import Network
 from fairtrial.studies.skewprune.settings import SkewPrune
+from fairtrial.training.data import UNKNOWN
 from fairtrial.training.job import Job
 from fairtrial.training.log import Log
+from fairtrial.training.loop import Task
 from fairtrial.training.result import Result
-from fairtrial.training.runs import Study
+from fairtrial.training.study import SavedModel, Study
 
 LATENCY_BATCH = 8
 
@@ -32,4 +37,29 @@ def run(job: Job[SkewPrune]) -> Result:
     return replace(result, log=log)
 
 
-STUDY = Study("skewprune", SkewPrune, run, to_save_memory="lower `train.batch`, `tune.batch` or `scp.batch`")
+def predict(job: Job[SkewPrune], model: SavedModel) -> Result:
+    return Base(job).finish(restore(job, model.weights, model.card["kept"]), Log())
+
+
+def check(job: Job[SkewPrune]) -> None:
+    compares_groups = job.settings.method != "structured" or job.settings.rule == "snnl"
+    if compares_groups and len(set(job.groups.codes[job.data.train]) - {UNKNOWN}) < 2:
+        raise UserError(f"it needs training cases from two groups of {job.settings.attribute}")
+
+
+def untrained(job: Job[SkewPrune]) -> Task:
+    network = Network(job.settings.network, len(job.data.classes), job.size)
+    return Base(job).task(network.to(device()), job.settings.train)
+
+
+STUDY = Study(
+    "skewprune",
+    SkewPrune,
+    run,
+    to_save_memory="lower `train.batch_size`, `finetune.batch_size` or `scp.batch_size`",
+    predict=predict,
+    check=check,
+    untrained=untrained,
+    workload=workload.pieces,
+    stand_in=workload.stand_in,
+)

@@ -7,52 +7,30 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import BaseModel
 
-from fairtrial import layout
+from fairtrial import layout, params
 from fairtrial.cohorts.settings import CohortSettings, Download, Downloads, Phantoms, Prepared
-from fairtrial.errors import UserError
-from fairtrial.evaluation.settings import JudgeSettings
-from fairtrial.settings import Name, Settings, parse, suggest
-from fairtrial.studies.fairmoe.settings import FairMoe
-from fairtrial.studies.fedmme.settings import FedMme
-from fairtrial.studies.skewprune.settings import SkewPrune
+from fairtrial.errors import UserError, counted
+from fairtrial.project.expansion import expand
+from fairtrial.project.sections import CommonSections, Sections, TrialSettings
+from fairtrial.project.template import outdated
+from fairtrial.settings import parse, suggest
+from fairtrial.spelling import column_name
+from fairtrial.studies import registry
 from fairtrial.text.settings import Text
-from fairtrial.training.plan import Cell, plan
-from fairtrial.training.settings import Arm, Train
-
-KINDS: dict[str, type[Arm]] = {"fairmoe": FairMoe, "skewprune": SkewPrune, "fedmme": FedMme}
-
-
-class Trial(Settings):
-    cohort: Name
-    train: Train
-    judge: JudgeSettings
-    # A paper's own figures on this data set, shown beside ours: condition -> arm -> "metric [attribute]" -> value.
-    published: dict[str, dict[str, dict[str, float]]] = Field(default={})
-
-
-class Sections(Settings):
-    """Each entry is validated on its own, so that one mistake hides no other."""
-
-    profile: str
-    folders: dict[Name, Path]
-    downloads: dict[Name, Any]
-    phantoms: dict[Name, Any]
-    cohorts: dict[Name, Any]
-    text: dict[Name, Any]
-    fairmoe: dict[Name, Any]
-    skewprune: dict[Name, Any]
-    fedmme: dict[Name, Any]
+from fairtrial.training.facts import CohortFacts
+from fairtrial.training.plan import PlannedArm, plan
+from fairtrial.training.settings import Arm
 
 
 @dataclass
 class Project:
-    sections: Sections
+    sections: CommonSections  # expanded, and with a section for each study
     downloads: dict[str, list[Download]] = field(default_factory=dict)
     cohorts: dict[str, Prepared | Phantoms] = field(default_factory=dict)
     text: dict[str, Text] = field(default_factory=dict)
-    trials: dict[tuple[str, str], tuple[Trial, list[Cell]]] = field(default_factory=dict)
+    trials: dict[tuple[str, str], tuple[TrialSettings, list[PlannedArm]]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
     @contextmanager
@@ -61,6 +39,31 @@ class Project:
             yield
         except UserError as error:
             self.problems += [prefix + line for line in str(error).splitlines()]
+
+    def require_no_problems(self) -> None:
+        if problems := list(dict.fromkeys(self.problems)):
+            raise UserError("\n  ".join([counted(len(problems), "problem"), *problems]))
+
+    def arms(self, study: str, trial: str) -> Iterator[tuple[str, Arm]]:
+        """The settings of every condition, arm and candidate of a sweep, each with its place for a message."""
+        for planned in self.trials[study, trial][1]:
+            for settings in planned.candidates.values():
+                yield f"{study}.{trial}.train (arm {planned.arm})", settings
+
+    def parts(self) -> list[BaseModel]:
+        """Every distinct section within the settings of the arms and of `text`."""
+        arms = [settings for trial in self.trials for _, settings in self.arms(*trial)]
+        return list({part.model_dump_json(): part for part in sections_in([*arms, *self.text.values()])}.values())
+
+    def facts(self, cohort: str) -> CohortFacts:
+        """As far as the params tell them."""
+        settings = self.cohorts[cohort]
+        reporters = list(self.text[cohort].reporters) if cohort in self.text else []
+        return CohortFacts(settings.size, settings.attribute_names(), settings.grouped(), reporters)
+
+    def check_arms(self, study: str, trial: str, facts: CohortFacts) -> None:
+        for where, settings in self.arms(study, trial):
+            self.problems += [f"{where}: {problem}" for problem in settings.check(facts)]
 
     def to_download(self, name: str) -> list[Download]:
         return [file for file in self.downloads[name] if not (layout.RAW / name / file.name).exists()]
@@ -84,14 +87,30 @@ class Project:
         ]
 
 
+def sections_in(value: Any) -> Iterator[BaseModel]:
+    if isinstance(value, BaseModel):
+        yield value
+        value = dict(value)
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from sections_in(inner)
+
+
 def _links_to_folders(folder: Path) -> Iterator[Path]:
     for parent, names, _ in os.walk(folder):
         names[:] = sorted(name for name in names if not name.startswith("."))  # hidden folders are never read
         yield from filter(Path.is_symlink, (Path(parent, name) for name in names))
 
 
+def open_project() -> Project:
+    """The project in this folder, with every problem that can be found without reading its data."""
+    project = read_project(params.load())
+    project.problems += [*project.missing_folders(), *project.linked_folders(), *outdated()]
+    return project
+
+
 def read_project(values: dict[str, Any]) -> Project:
-    project = Project(sections := parse(Sections, values, str(layout.PARAMS)))
+    project = Project(sections := parse(Sections, expand(values), str(layout.PARAMS)))
     for name, entry in sections.downloads.items():
         with project.noting():
             if name in sections.folders:
@@ -110,53 +129,41 @@ def read_project(values: dict[str, Any]) -> Project:
         with project.noting():
             _known(name, sections.phantoms | sections.cohorts, "text", "cohort")
             project.text[name] = parse(Text, entry, f"text.{name}")
-    for study in KINDS:
+    for study in registry.STUDIES:
         for name, entry in getattr(sections, study).items():
             with project.noting():
                 _read_trial(project, study, name, entry)
-    if not any(getattr(sections, study) for study in KINDS):
-        project.problems.append(f"no trial is declared under {', '.join(KINDS)}")
+    if not any(getattr(sections, study) for study in registry.STUDIES):
+        project.problems.append(f"no trial is declared under {', '.join(registry.STUDIES)}")
     return project
 
 
 def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
     where, sections = f"{study}.{name}", project.sections
-    trial = parse(Trial, entry, where)
+    trial = parse(TrialSettings, entry, where)
     with project.noting(f"{where}.judge: "):
         trial.judge.check(list(trial.train.arms), list(trial.train.conditions) or [""])
     for condition, arms in trial.published.items():
         _known(condition, trial.train.conditions or [""], f"{where}.published", "condition")
         for arm in arms:
             _known(arm, trial.train.arms, f"{where}.published", "arm")
-    cells = plan(KINDS[study], trial.train, f"{where}.train")
-    project.trials[study, name] = trial, cells
+    kind = registry.arm_class(study)
+    project.trials[study, name] = trial, plan(kind, trial.train, f"{where}.train")
     _known(trial.cohort, sections.phantoms | sections.cohorts, f"{where}.cohort", "cohort")
-    if study == "fedmme" and trial.cohort not in sections.text:
-        raise UserError(f"{where}: FedMME needs reports, and the section text has no entry '{trial.cohort}'")
-    if not (cohort := project.cohorts.get(trial.cohort)):
+    if kind.READS_TEXT and trial.cohort not in sections.text:
+        title = registry.STUDIES[study].title
+        raise UserError(f"{where}: {title} needs reports, and the section text has no entry '{trial.cohort}'")
+    if trial.cohort not in project.cohorts or (kind.READS_TEXT and trial.cohort not in project.text):
         return  # its own problem is already listed
+    facts = project.facts(trial.cohort)
+    project.check_arms(study, name, facts)
     for column in sorted(trial.judge.columns()):
-        _known(column, cohort.attribute_names(), f"{where}.judge", "attribute")
-    for cell in cells:
-        for settings in cell.candidates.values():
-            _check_arm(settings, cohort, project.text.get(trial.cohort), f"{where}.train (arm {cell.arm})")
-
-
-def _check_arm(settings: Arm, cohort: Prepared | Phantoms, text: Text | None, where: str) -> None:
-    columns = [settings.attribute, settings.partition.column if isinstance(settings, FedMme) else None]
-    for column in filter(None, columns):
-        _known(column, cohort.attribute_names(), where, "attribute")
-        if column not in cohort.grouped():
-            raise UserError(f"{where}: {column} is a number, so the cohort needs `bins` for it")
-    if settings.own:
-        module = Path(*settings.own.function.partition(":")[0].split("."))
-        if not (module.with_suffix(".py").is_file() or module.is_dir()):
-            raise UserError(f"{where}: own.function needs the file {module}.py")
-    if isinstance(settings, FedMme) and settings.side.from_text and text:
-        if settings.side.reporter:
-            _known(settings.side.reporter, text.reporters, where, "reporter")
-        elif len(text.reporters) > 1:
-            raise UserError(f"{where}: set side.reporter to one of {', '.join(text.reporters)}")
+        _known(column_name(column), facts.attributes, f"{where}.judge", "attribute")
+    for place, settings in project.arms(study, name):
+        if settings.own:
+            module = Path(*settings.own.function.partition(":")[0].split("."))
+            if not (module.with_suffix(".py").is_file() or module.is_dir()):
+                raise UserError(f"{place}: own.function needs the file {module}.py")
 
 
 def _known(name: str, known: Any, where: str, what: str) -> None:

@@ -9,41 +9,48 @@ import pandas as pd
 from tqdm import tqdm
 
 from fairtrial import devices, layout, store
-from fairtrial.cli import rehearsal, workload
-from fairtrial.cli.project import Project
 from fairtrial.cohorts import official
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.settings import Phantoms
-from fairtrial.studies.fairmoe.study import STUDY as FAIRMOE
-from fairtrial.studies.fedmme.study import study as fedmme
-from fairtrial.studies.skewprune.study import STUDY as SKEWPRUNE
-from fairtrial.text.files import Vectors
-from fairtrial.training.data import Data
+from fairtrial.fingerprints import digest
+from fairtrial.project import rehearsal
+from fairtrial.project.sections import TrialSettings
+from fairtrial.project.validation import Project
+from fairtrial.studies import registry
+from fairtrial.training.data import Data, Rows
 from fairtrial.training.job import count_parameters
-from fairtrial.training.runs import list_work
+from fairtrial.training.runs import list_runs
+from fairtrial.training.settings import Arm
+from fairtrial.training.study import Sizes
+from fairtrial.training.trial import for_cohort
 
 CPU_BATCH = 4  # for large images on a CPU, where a whole batch can take minutes
 
 
 @dataclass(frozen=True)
-class Size:
+class CohortSize:
     cases: int
     train: int
     cohort: Cohort | None = None  # if it is prepared with the current settings
 
 
-def _size(name: str, settings: Any) -> Size:
+def _size(name: str, settings: Any) -> CohortSize:
     if (layout.COHORTS / name / "card.json").exists():
         cohort = Cohort.read(layout.COHORTS / name)
         if cohort.card["settings"] == settings.model_dump(mode="json"):
-            return Size(len(cohort.cases), int((cohort.cases["split"] == "train").sum()), cohort)
+            return CohortSize(len(cohort.cases), len(Rows.stated(cohort).train), cohort)
     if isinstance(settings, Phantoms):
         total, caps = settings.subjects * settings.cases_per_subject, {}
     else:
         total, caps = official.CASES.get(getattr(settings, "name", settings.reader), 0), settings.max_subjects
     shares = {"train": 1 - settings.split.val - settings.split.test, **settings.split.model_dump()}
     counts = {split: round(min(share * total, caps.get(split, total))) for split, share in shares.items()}
-    return Size(sum(counts.values()), counts["train"])
+    return CohortSize(sum(counts.values()), counts["train"])
+
+
+def step_shape(settings: Arm) -> str:
+    """Equal for arms whose training step takes about the same time."""
+    return digest(registry.study_of(settings).step_shape(settings), settings.size, settings.train.precision)
 
 
 @dataclass
@@ -54,49 +61,46 @@ class Rates:
     known: dict[str, tuple[float, float]] = field(default_factory=dict)
     other_precision: bool = False
 
-    def of(self, settings: Any, side: int) -> tuple[float, float]:
-        if not self.measure:
+    def of(self, settings: Arm, side: int) -> tuple[float, float]:
+        if not self.measure or registry.study_of(settings).untrained is None:
             return float("nan"), float("nan")
-        if (key := f"{workload.shape(settings)} {side}") not in self.known:
+        if (key := f"{step_shape(settings)} {side}") not in self.known:
             slow = devices.device().type == "cpu" and (settings.size or side) > 128
             batch = CPU_BATCH if slow else settings.train.batch
-            trainable = {"objective": "contrastive"} if hasattr(settings, "objective") else {}
-            arm = rehearsal.stand_in(settings.model_copy(update=trainable), batch)
+            arm = rehearsal.stand_in(settings, batch)
             self.other_precision |= arm.train.precision != settings.train.precision
-            with store.temporary(), devices.out_of_memory("lower `train.batch`, or pass --no-measure"):
+            with store.temporary(), devices.out_of_memory("lower `train.batch_size`, or pass --no-measure"):
                 task = rehearsal.untrained(arm, rehearsal.noise(arm, max(batch, 8), side))
                 self.known[key] = rehearsal.step_seconds(task, arm) / batch, 4 * count_parameters(task.model)
         return self.known[key]
 
 
-def _stored(name: str, trial: Any, cohort: Cohort | None) -> set[tuple[str, str, int]]:
-    paths = (layout.VECTORS / trial.cohort).glob("*.safetensors")
-    vectors = {path.stem: Vectors.read(path) for path in paths}
-    if cohort is None or (name == "fedmme" and not vectors):
+def _stored(study: str, trial: TrialSettings, cohort: Cohort | None) -> set[tuple[str, str, int]]:
+    lacks_text = registry.arm_class(study).READS_TEXT and not (layout.VECTORS / trial.cohort).exists()
+    if cohort is None or lacks_text:
         return set()
-    study: Any = {"fairmoe": FAIRMOE, "skewprune": SKEWPRUNE, "fedmme": fedmme(vectors)}[name]
-    every = list_work(study, trial.train, Data.blind(cohort))
-    return {(work.cell.condition, work.cell.arm, work.job.seed) for work in every if work.is_stored()}
+    every = list_runs(for_cohort(registry.load(study), trial.cohort), trial.train, Data.blind(cohort))
+    return {(run.planned.condition, run.planned.arm, run.job.seed) for run in every if run.is_stored()}
 
 
-def _runs(project: Project, sizes: dict[str, Size], rates: Rates) -> Iterator[dict[str, Any]]:
-    for (study, name), (trial, cells) in tqdm(project.trials.items(), "planning", unit="trial", leave=False, delay=2):
-        size, train = sizes[trial.cohort], trial.train
-        stored = _stored(study, trial, size.cohort)
-        for seed in train.seeds:
+def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Iterator[dict[str, Any]]:
+    for (study, name), (trial, arms) in tqdm(project.trials.items(), "planning", unit="trial", leave=False, delay=2):
+        size, side = sizes[trial.cohort], project.cohorts[trial.cohort].size
+        stored, workload = _stored(study, trial, size.cohort), registry.load(study).workload
+        for seed in trial.train.seeds:
             done: set[str] = set()
             # Stored runs come first, as the work that they share with the others is done too.
-            for cell in sorted(cells, key=lambda cell: (cell.condition, cell.arm, seed) not in stored):
-                is_stored, seconds, disk = (cell.condition, cell.arm, seed) in stored, 0.0, 0.0
-                kept = cell.arm in train.keep and (train.keep_all_seeds or seed == train.seeds[0])
-                for settings in cell.candidates.values():
-                    for piece in workload.pieces(settings, size.train, size.cases - size.train):
+            for planned in sorted(arms, key=lambda one: (one.condition, one.arm, seed) not in stored):
+                is_stored, seconds, disk = (planned.condition, planned.arm, seed) in stored, 0.0, 0.0
+                copies = 3 if trial.train.saves(planned.arm, seed) else 0  # in the store, the outputs and DVC's cache
+                for settings in planned.candidates.values():
+                    for piece in workload(settings, Sizes(size.train, size.cases - size.train)):
                         if piece.key not in done and not is_stored:
-                            rate, weights = rates.of(settings, project.cohorts[trial.cohort].size)
+                            rate, weights = rates.of(piece.timed_as or settings, side)
                             seconds += rate * piece.images
-                            disk += weights * (piece.models + 3 * kept)  # in the store, the outputs and DVC's cache
+                            disk += weights * (piece.models + copies)
                         done.add(piece.key)
-                names = {"trial": f"{study}.{name}", "condition": cell.condition, "arm": cell.arm}
+                names = {"trial": f"{study}.{name}", "condition": planned.condition, "arm": planned.arm}
                 yield names | {"runs": 1, "stored": is_stored, "hours": seconds / 3600, "GB": disk / 1e9}
 
 
@@ -105,7 +109,7 @@ def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
     rates = Rates(measure)
     runs = pd.DataFrame(_runs(project, sizes, rates))
     numbers = ["runs", "stored", *(["hours", "GB"] if measure else [])]
-    table = runs.groupby(["trial", "condition", "arm"] if each_arm else "trial", sort=False)[numbers].sum()
+    table = runs.groupby(["trial", "condition", "arm"] if each_arm else "trial", sort=False)[numbers].sum(min_count=1)
 
     absent = [file for name in project.downloads for file in project.to_download(name)]
     disk = {

@@ -1,0 +1,92 @@
+"""Take each trial through the pipeline's own code without training it, to meet now what would stop it later."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fairtrial import store
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.errors import UserError
+from fairtrial.evaluation.judge import judge
+from fairtrial.fingerprints import digest
+from fairtrial.project import rehearsal
+from fairtrial.project.sections import TrialSettings
+from fairtrial.project.validation import Project
+from fairtrial.studies import registry
+from fairtrial.text.settings import Supplied
+from fairtrial.training import criteria
+from fairtrial.training.data import UNKNOWN, Data
+from fairtrial.training.job import Job
+from fairtrial.training.outputs import score_columns, scored_cases
+from fairtrial.training.settings import Arm, Criterion
+
+NOISE_CASES = 4
+
+
+def try_cases(project: Project, name: str, cohort: Cohort) -> None:
+    """Whatever depends on a cohort's classes, groups, notes and counts."""
+    data, has_notes = Data.blind(cohort), bool((cohort.cases["note"] != "").any())
+    facts = replace(project.facts(name), classes=cohort.classes, has_notes=has_notes)
+    reporters = project.text[name].reporters.values() if name in project.text else []
+    if not has_notes and any(isinstance(reporter, Supplied) for reporter in reporters):
+        project.problems.append(f"cohort {name}: it has no text, which `engine: notes` needs")
+    for (study, trial), (declared, arms) in project.trials.items():
+        if declared.cohort != name:
+            continue
+        project.check_arms(study, trial, facts)
+        for planned in arms:
+            for settings in (one for one in planned.candidates.values() if not list(one.check(facts))):
+                chosen_by = [one.select for one in settings.validated_schedules() if one.select != "last"]
+                with project.noting(f"{study}.{trial}.train (arm {planned.arm}): "):
+                    _try_groups(settings, data, [*chosen_by, planned.sweep.by] if planned.sweep else chosen_by)
+                    for seed in declared.train.seeds:
+                        registry.load(study).check(Job(settings, seed, data, "check"))
+        with project.noting(f"{study}.{trial}.judge: "):
+            judge(_random_predictions(declared, cohort, data), declared.judge)
+
+
+def _try_groups(settings: Arm, data: Data, chosen_by: list[Criterion]) -> None:
+    codes = data.groups(settings.attribute).codes
+    if settings.needs_groups() and (codes[data.train] == UNKNOWN).all():
+        raise UserError(f"no training case has a known {settings.attribute}")
+    scores = _random_scores(len(data.val), data)
+    for name in chosen_by:
+        criteria.best([criteria.criterion(name, data.labels[data.val], scores, codes[data.val])], name)
+
+
+def _random_scores(count: int, data: Data, seed: int = 0) -> np.ndarray:
+    return np.random.default_rng(seed).dirichlet(np.ones(len(data.classes)), count)
+
+
+def _random_predictions(trial: TrialSettings, cohort: Cohort, data: Data) -> pd.DataFrame:
+    cases, tables = scored_cases(cohort, data), []
+    for condition in trial.train.conditions or [""]:
+        for place, arm in enumerate(trial.train.arms):
+            scores = score_columns(_random_scores(len(cases), data, place), None, data.classes)
+            tables.append(cases.assign(condition=condition, arm=arm, **scores))
+    return pd.concat(tables, ignore_index=True)
+
+
+def try_models(project: Project) -> None:
+    """Build each distinct model with its pretrained weights, and pass noise through it."""
+    tried = set()
+    for (study, trial), (declared, _) in project.trials.items():
+        if declared.cohort not in project.cohorts or registry.load(study).untrained is None:
+            continue
+        facts = project.facts(declared.cohort)
+        for where, settings in project.arms(study, trial):
+            side = settings.size or facts.image_size
+            key = digest(study, settings.architecture(), side)
+            if key not in tried and not list(settings.check(facts)):
+                tried.add(key)
+                with project.noting(f"{where}: "), store.temporary():
+                    _try_model(settings, side)
+
+
+def _try_model(settings: Arm, side: int) -> None:
+    try:
+        task = rehearsal.untrained(settings, rehearsal.noise(settings, NOISE_CASES, side))
+        task.predict(task.rows, NOISE_CASES)
+    except (RuntimeError, AssertionError, TypeError, ValueError) as error:  # as the libraries refuse a shape
+        raise UserError(f"its model does not run at {side} px: {error}") from None

@@ -1,0 +1,85 @@
+"""The slow part of `fairtrial check`: what the params point at."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fairtrial import devices, layout, store
+from fairtrial.cohorts import census
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.download import kaggle_credentials
+from fairtrial.cohorts.phantoms import generate
+from fairtrial.cohorts.prepare import prepare
+from fairtrial.cohorts.settings import Phantoms
+from fairtrial.project import dry_run, workspace
+from fairtrial.project.validation import Project, sections_in
+from fairtrial.text.endpoint import Endpoint
+from fairtrial.text.settings import Local, Served
+from fairtrial.training import spread
+from fairtrial.training.own import loaded, own_digest
+from fairtrial.training.settings import Own
+from fairtrial.weights import Weights
+
+SIDE = 64  # every image is decoded, but need not be kept at its full size
+
+
+def inspect_resources(project: Project) -> Iterator[str]:
+    """Add to the project's problems, and yield what else a user should read, such as the data cards."""
+    for folder in workspace.exposed_folders(project):
+        yield f"git does not ignore {folder}, which holds patient data. The first stage will add it to .gitignore."
+    folders = {name: path for name, path in project.sections.folders.items() if path.is_dir()}
+    for name in project.downloads:
+        if not (absent := project.to_download(name)):
+            folders[name] = layout.RAW / name
+            continue
+        size = sum(file.gigabytes or 0 for file in absent)
+        about = f", about {size:.2g} GB" if size else ""
+        yield f"{name} is still to be downloaded{about}, so its data are not checked."
+        if any(file.on_kaggle for file in absent):
+            with project.noting("downloads: "):
+                kaggle_credentials()
+    for name in project.cohorts:
+        cohort = None
+        with project.noting(f"cohort {name}: "):
+            cohort = _small_copy(project.cohorts[name], folders)
+        if cohort:
+            remarks = [f"- {line}\n" for line in [*cohort.remarks, *census.concerns(cohort)]]
+            yield f"\nCohort {name}\n{census.counts(cohort).to_string(index=False)}\n{''.join(remarks)}"
+            dry_run.try_cases(project, name, cohort)
+    _check_text_and_methods(project)
+    with project.noting():
+        spread.wanted()
+        devices.device()
+        dry_run.try_models(project)
+
+
+def _small_copy(settings: Any, folders: dict[str, Path]) -> Cohort | None:
+    with store.temporary() as scratch:
+        if isinstance(settings, Phantoms):
+            generate(settings, scratch / "cohort")
+        elif settings.dataset in folders:
+            small = settings.model_copy(update={"size": min(settings.size, SIDE)})
+            prepare(small, folders[settings.dataset], scratch / "cohort")
+        else:
+            return None
+        return Cohort.read(scratch / "cohort")
+
+
+def _check_text_and_methods(project: Project) -> None:
+    """A reporter may be too large to load, so its weights are only looked up."""
+    for part in sections_in(project.text):
+        with project.noting():
+            if isinstance(part, Weights):
+                part.require("config.json")
+            elif isinstance(part, Served):
+                Endpoint.from_environment()
+            elif isinstance(part, Local) and part.tile:
+                from fairtrial.text.local import tiling
+
+                tiling(part)
+    for part in project.parts():
+        if isinstance(part, Own):
+            with project.noting():
+                own_digest(part)  # names a syntax error
+                with loaded(part):
+                    pass

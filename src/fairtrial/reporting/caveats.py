@@ -1,0 +1,23 @@
+"""What limits a whole trial, and the files that carry it from the trial's report to the summary."""
+
+import json
+from pathlib import Path
+
+from fairtrial.remarks import Remark, as_pairs, from_pairs
+
+SYNTHETIC, STAND_IN, MIXED_RUNS = "synthetic data", "stand-in model", "mixed runs"
+
+
+def caveat(kind: str, detail: str) -> Remark:
+    return Remark(kind, f"{kind.capitalize()}: {detail}.")
+
+
+def write_caveats(caveats: list[Remark], folder: Path) -> None:
+    (folder / "caveats.json").write_text(json.dumps(caveats, indent=2) + "\n")
+    (folder / "remarks.json").write_text(json.dumps(as_pairs(caveats), indent=2) + "\n")
+
+
+def read_caveats(folder: Path) -> list[Remark]:
+    if (folder / "remarks.json").exists():
+        return from_pairs(json.loads((folder / "remarks.json").read_bytes()))
+    return [Remark.untyped(text) for text in json.loads((folder / "caveats.json").read_bytes())]  # earlier results

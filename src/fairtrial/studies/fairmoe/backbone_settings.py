@@ -1,0 +1,49 @@
+"""Which pretrained towers an arm starts from. These stand alone, as the key of their frozen outputs rests on them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from fairtrial.settings import Settings, written_as
+from fairtrial.weights import Weights
+
+
+class Backbone(Settings):
+    """An open_clip model, or else two separately pretrained towers with new projections."""
+
+    CHOICES = (
+        ({"clip", "pretrained", "checkpoint", "random", "shape"}, {"image", "text"}),
+        ({"pretrained"}, {"checkpoint"}, {"random"}),
+    )
+
+    clip: str | None = None  # an open_clip architecture, such as ViT-B-16
+    pretrained: str | None = None  # an open_clip tag, such as openai
+    checkpoint: Weights | None = None  # in place of a tag
+    random: bool = False  # no pretrained weights at all
+    shape: dict[Literal["vision_cfg", "text_cfg"], dict[str, int]] = Field(default={})  # changes to the architecture
+
+    image: Weights | None = None  # a DINOv2 model
+    text: Weights | None = None  # a BERT model
+    tokens: Annotated[int, Field(ge=4), written_as("max_tokens")] = 32
+    scale: Annotated[PositiveFloat, written_as("logit_scale")] = 14.0  # CLIP brings its own
+
+    width: PositiveInt | None = None  # of the shared features; by default CLIP's own, or else 128
+    frozen_trunk: bool = False  # train only what follows the last attention, on cached activations
+    recompute: Annotated[bool, written_as("gradient_checkpointing")] = False  # less memory and more time
+
+    def trunks(self) -> dict[str, Any]:
+        """The settings on which the outputs of the frozen trunks depend."""
+        unread = {"frozen_trunk", "recompute", "scale"} | (set() if self.clip else {"width"})
+        return self.model_dump(mode="json", exclude=unread)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        sources = bool(self.pretrained) + bool(self.checkpoint) + self.random
+        if self.clip is None:
+            if not (self.image and self.text) or sources or self.shape:
+                raise ValueError("give `clip` with its weights, or else `image` and `text`")
+        elif self.image or self.text:
+            raise ValueError("`clip` excludes `image` and `text`")
+        elif sources != 1:
+            raise ValueError("`clip` needs exactly one of `pretrained`, `checkpoint` and `random: true`")
+        return self

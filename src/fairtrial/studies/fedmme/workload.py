@@ -1,0 +1,37 @@
+"""What a FedMME run costs, for `plan`."""
+
+from typing import Any
+
+from fairtrial.fingerprints import digest
+from fairtrial.studies.fedmme.settings import DATA_FREE, FedMme
+from fairtrial.training.study import FORWARD, Piece, Sizes
+
+
+def pieces(arm: FedMme, sizes: Sizes) -> list[Piece]:
+    training, clients = sizes.training(arm.train.epochs), arm.partition.clients
+    if arm.method == "majority":
+        return []
+    if arm.method == "pooled" or arm.rounds > 1:
+        return [Piece(digest(arm), training)]
+    shared = Piece(digest(arm.size, arm.client_inputs()), training, models=clients if arm.side.kind == "none" else 0)
+    return [shared, Piece(digest(arm), _distillation(arm, clients))] if arm.method in DATA_FREE else [shared]
+
+
+def _distillation(arm: FedMme, clients: int) -> float:
+    """A frozen teacher costs a forward and a backward pass to its input. The generator counts as one more network."""
+    own = getattr(arm, arm.method)
+    made, teacher = own.epochs * own.steps * own.batch, 2 * FORWARD * clients
+    if arm.method == "dafl":
+        return made * (teacher + 2)
+    if arm.method == "fedisca":
+        return made * (2 * teacher + 1)
+    return made * (teacher + 2) + own.batch * own.epochs * (own.epochs + 1) / 2 * (FORWARD * clients + 1)
+
+
+def step_shape(arm: FedMme) -> Any:
+    return arm.backbone
+
+
+def stand_in(arm: FedMme, batch: int) -> dict[str, Any]:
+    side = {"kind": "none" if arm.side.kind == "none" else "reports", "reporter": None}
+    return {"backbone": {"weights": None}, "side": side}

@@ -1,0 +1,44 @@
+"""Every study. This holds strings alone and no study imports it, so a new line here changes no run's key."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from fairtrial.training.settings import Arm
+
+if TYPE_CHECKING:  # it imports torch
+    from fairtrial.training.study import Study
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A study's folder has `settings.py`, and `study.py` with `STUDY`. It may have `report.md`."""
+
+    title: str
+    arm_class: str  # in settings.py
+    sites: bool = False  # its sites.py serves `fairtrial site` and `combine`
+
+
+STUDIES = {
+    "fairmoe": Entry("Fair-MoE", "FairMoe"),
+    "skewprune": Entry("SkewPrune", "SkewPrune"),
+    "fedmme": Entry("FedMME", "FedMme", sites=True),
+}
+
+
+def arm_class(name: str) -> type[Arm]:
+    return getattr(import_module(f"fairtrial.studies.{name}.settings"), STUDIES[name].arm_class)
+
+
+def load(name: str) -> "Study":
+    return import_module(f"fairtrial.studies.{name}.study").STUDY
+
+
+def study_of(arm: Arm) -> "Study":
+    return load(next(name for name in STUDIES if isinstance(arm, arm_class(name))))
+
+
+def sites() -> ModuleType:
+    name = next(name for name, entry in STUDIES.items() if entry.sites)
+    return import_module(f"fairtrial.studies.{name}.sites")

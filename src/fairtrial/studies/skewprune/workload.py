@@ -1,0 +1,21 @@
+"""What a SkewPrune run costs, for `plan`."""
+
+from typing import Any
+
+from fairtrial.fingerprints import digest
+from fairtrial.studies.skewprune.settings import SkewPrune, Vgg
+from fairtrial.training.study import FORWARD, Piece, Sizes
+
+
+def pieces(arm: SkewPrune, sizes: Sizes) -> list[Piece]:
+    if arm.method == "fairprune":
+        own = 2 * arm.fairprune.cases  # a gradient for single images of each side
+    else:
+        rounds = arm.scp.rounds if arm.method == "scp" else 1
+        own = rounds * arm.tune.epochs * sizes.trained
+    base = Piece(digest(arm.size, arm.base_inputs()), sizes.training(arm.train.epochs), models=1)
+    return [base, Piece(digest(arm), own + sizes.scored * FORWARD)]
+
+
+def stand_in(arm: SkewPrune, batch: int) -> dict[str, Any]:
+    return {"network": {"pretrained": False} if isinstance(arm.network, Vgg) else {"weights": None}}

@@ -1,0 +1,19 @@
+"""Reports and vectors for images outside the pipeline."""
+
+from typing import Any
+
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.errors import UserError
+from fairtrial.settings import parse
+from fairtrial.text.describe import describe
+from fairtrial.text.embed import embed_reports
+from fairtrial.text.files import Vectors
+from fairtrial.text.settings import Encoder, Reporter, Supplied
+
+
+def vectors_for(cohort: Cohort, made_by: dict[str, Any]) -> Vectors:
+    """Describe and embed a cohort's images with a model's own reporter and encoder."""
+    reporter: Reporter = parse(Reporter, made_by["reporter"], "reporter")
+    if isinstance(reporter, Supplied) and (cohort.cases["note"] == "").all():
+        raise UserError("this model reads supplied reports: give a manifest with a `text` column")
+    return embed_reports(describe(cohort, reporter), parse(Encoder, made_by["encoder"], "encoder"))

@@ -1,0 +1,27 @@
+"""A pretrained image model as a frozen encoder. Its features are keyed by this file and what it imports."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairtrial.devices import device
+from fairtrial.errors import UserError
+from fairtrial.training.pixels import Pixels
+from fairtrial.weights import Weights
+
+
+def image_encoder(weights: Weights, size: int, images: np.ndarray) -> Callable[[np.ndarray], torch.Tensor]:
+    """Rows of `images` -> (rows, width), from a DINOv2 or CLIP model in transformers' layout."""
+    from transformers import AutoImageProcessor, AutoModel
+
+    with weights.loading():
+        whole: Any = AutoModel.from_pretrained(weights.model, revision=weights.revision, dtype=torch.float32)
+        processor = AutoImageProcessor.from_pretrained(weights.model, revision=weights.revision)
+    if whole.config.model_type not in ("dinov2", "clip", "clip_vision_model"):
+        raise UserError(f"{weights.model} is a {whole.config.model_type} model; an encoder must be DINOv2 or CLIP")
+    model = getattr(whole, "vision_model", whole).to(device()).eval()
+    options = {} if whole.config.model_type == "dinov2" else {"interpolate_pos_encoding": True}
+    pixels = Pixels(images, size, (processor.image_mean, processor.image_std))
+    return lambda rows: model(pixel_values=pixels(rows), **options).pooler_output

@@ -1,0 +1,26 @@
+"""What an arm is told of its cohort, and what it tells a report of itself. No numerical library is imported here."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class CohortFacts:
+    """None stands for what is not known until the data are read."""
+
+    image_size: int
+    attributes: list[str]
+    grouped: list[str]  # the attributes that have groups: a number needs bins
+    reporters: list[str]
+    classes: list[str] | None = None
+    has_notes: bool | None = None
+
+
+@dataclass
+class Description:
+    """What a run did. It is saved in runs.json, and a report prints it as it is."""
+
+    methods: list[str] = field(default_factory=list)  # sentences for a methods paragraph
+    stand_ins: list[str] = field(default_factory=list)  # where its models are not those of the study's paper
+    # The learning curve: the names of its loss in the history, and how the names of its parts begin, in their order.
+    losses: list[str] = field(default_factory=lambda: ["loss"])
+    phases: list[str] = field(default_factory=lambda: ["train"])

@@ -1,0 +1,38 @@
+"""A frozen network's outputs. They are computed once, and shared by every arm, seed, split and trial."""
+
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from fairtrial.arrays import create_array
+from fairtrial.fingerprints import code_digest, digest
+from fairtrial.store import Store
+
+BATCH = 32
+Encode = Callable[[np.ndarray], torch.Tensor]  # rows -> (rows, ...)
+
+
+def features_key(inputs: Any, encoder: Any, code: ModuleType) -> str:
+    """Features depend on these alone: a digest of the pixels or texts, the encoder's settings, and its module."""
+    return digest(inputs, encoder, code_digest(Path(str(code.__file__))), code_digest(Path(__file__)))
+
+
+def frozen_features(key: str, count: int, encode: Encode) -> np.ndarray:
+    """The outputs for rows 0 to `count`, memory-mapped."""
+
+    @torch.no_grad()
+    def write(draft: Path) -> None:
+        array = None
+        for start in tqdm(range(0, count, BATCH), "frozen features", unit="batch", mininterval=1, delay=1):
+            rows = np.arange(start, min(start + BATCH, count))
+            values = encode(rows).cpu().numpy()
+            if array is None:
+                array = create_array(draft / "values.npy", values.dtype, (count, *values.shape[1:]))
+            array[rows] = values
+
+    return np.load(Store("activations").once(key, write) / "values.npy", mmap_mode="r")

@@ -1,0 +1,22 @@
+"""Ready this copy of the project: keep patient data out of git, and move outdated verdicts aside."""
+
+from fairtrial import layout, params, stage
+from fairtrial.project import leftovers, workspace
+from fairtrial.project.validation import read_project
+
+
+def main() -> None:
+    project = read_project(params.load())
+    project.require_no_problems()
+    for folder in workspace.exposed_folders(project):
+        workspace.ignore_in_git(folder)
+        print(f"{folder} holds patient data, so it is now listed in .gitignore.")
+    if retired := leftovers.retire_results(project.trials):
+        print(f"Results of trials that the params no longer have are now in {retired}.")
+    layout.WORKSPACE.mkdir(parents=True, exist_ok=True)
+    for name in ("ready", "local"):
+        (layout.WORKSPACE / name).write_text("The stage `workspace` has run.\n")
+
+
+if __name__ == "__main__":
+    stage.run(main)
