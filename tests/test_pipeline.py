@@ -6,70 +6,34 @@ import re
 import runpy
 import shutil
 import signal
-import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
 from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
-import numpy as np
 import psutil
 import pytest
 from helpers import ROOT
-from PIL import Image
+from running import ENVIRONMENT, call, commit, held, ran, write_eyes
 
 from fairtrial import params
 from fairtrial.fingerprints import file_digest
 
 EYES = 30
-ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("FAIRTRIAL", "GIT_", "AWS_"))}
-ENVIRONMENT |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "FAIRTRIAL_DEVICE": "cpu"}
-ENVIRONMENT["SHELL"] = "/bin/sh"  # as in containers and cron. Unlike bash, Debian's stays alive around a lone command
-ENVIRONMENT |= {
-    f"GIT_{who}_{what}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
-}
-
-
-def call(project, *command, check=True, **environment):
-    done = subprocess.run(
-        command, cwd=project, env=ENVIRONMENT | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
-    assert (done.returncode == 0) == check, done.stdout[-4000:]
-    return done.stdout
-
-
-def ran(output):
-    return set(re.findall(r"Running stage '(.+)'", output))
-
-
-# Holds a stage still at a fixed point, so that what a kill leaves behind does not depend on the machine's speed.
-STALL = """
-import itertools, pathlib, sys, time
-calls = itertools.count(1)
-def stall(event, arguments):
-    if event == {event!r} and {path!r} in str(arguments) and next(calls) == {nth}:
-        pathlib.Path(__file__).with_name("stalled").touch()
-        time.sleep(120)  # a stage that outlives DVC then finishes its work, which the counts show
-sys.addaudithook(stall)
-"""
 
 
 def kill_at(project, target, scratch, **point):
-    """Start `dvc repro`, and kill DVC alone just before the `nth` audit `event` on `path`. Its stage must then end."""
-    (scratch / "sitecustomize.py").write_text(STALL.format(**point))
-    paths = f"{scratch}{os.pathsep}{ENVIRONMENT['PYTHONPATH']}"
-    process = subprocess.Popen(["dvc", "repro", target], cwd=project, env=ENVIRONMENT | {"PYTHONPATH": paths})
-    while not (scratch / "stalled").exists():
-        assert process.poll() is None
-        time.sleep(0.02)
-    stages = psutil.Process(process.pid).children(recursive=True)
-    process.send_signal(signal.SIGKILL)
-    process.wait()
-    for stage in stages:
-        with suppress(psutil.NoSuchProcess):
-            while stage.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.02)
+    """Kill DVC alone while its stage is held still. The stage must then end."""
+    with held(project, scratch, "dvc", "repro", target, **point) as process:
+        stages = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGKILL)
+        process.wait()
+        for stage in stages:
+            with suppress(psutil.NoSuchProcess):
+                while stage.status() != psutil.STATUS_ZOMBIE:
+                    time.sleep(0.02)
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +42,10 @@ def installed(tmp_path_factory):
     folder, pip = tmp_path_factory.mktemp("installed"), [sys.executable, "-m", "pip", "--disable-pip-version-check"]
     call(ROOT, sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder)
     call(folder, *pip, "install", "--no-deps", "--no-index", "--target", "site", *folder.glob("*.whl"))
-    ENVIRONMENT.update(PATH=f"{folder}/site/bin{os.pathsep}{ENVIRONMENT['PATH']}", PYTHONPATH=f"{folder}/site")
-    return folder / "site/fairtrial"
+    with patch.dict(
+        ENVIRONMENT, PATH=f"{folder}/site/bin{os.pathsep}{ENVIRONMENT['PATH']}", PYTHONPATH=f"{folder}/site"
+    ):
+        yield folder / "site/fairtrial"
 
 
 @pytest.fixture(scope="module")
@@ -89,17 +55,13 @@ def finished(tmp_path_factory, installed):
     call(project, "fairtrial", "init", ".")
     assert (project / "src/fairtrial").resolve() == installed
     shutil.copy(ROOT / "tests/tiny.yaml", project / "params.yaml")
-    (eyes := project / "data/raw/eyes").mkdir(parents=True)
-    (eyes / "manifest.csv").write_text("image,label\n" + "".join(f"eye{n}.png,{n % 2}\n" for n in range(EYES)))
-    for n, colour in enumerate(np.random.default_rng(0).integers(256, size=(EYES, 3)).tolist()):
-        Image.new("RGB", (40, 32), tuple(colour)).save(eyes / f"eye{n}.png")
+    write_eyes(project / "data/raw/eyes", EYES)
 
     # After the lookup and one batch of 4; then in the middle of the second run, which leaves drafts behind.
     kill_at(project, "describe", tmp_path_factory.mktemp("stall"), event="sqlite3.connect", path="store/reports", nth=3)
     kill_at(project, "train_skewprune", tmp_path_factory.mktemp("stall"), event="os.rename", path="store/runs", nth=4)
     output = call(project, "dvc", "repro")
-    call(project, "git", "add", ".")
-    call(project, "git", "commit", "--quiet", "-m", "tiny")
+    commit(project)
     return project, output
 
 
@@ -158,7 +120,12 @@ def test_an_uninterrupted_run_gives_the_same_bytes(project, tmp_path):
 def test_a_changed_parameter_reruns_one_study_and_shows_in_the_metrics(project):
     with edited(project, "params.yaml", "share: 0.25", "share: 0.5"):
         output = call(project, "dvc", "repro")
-        assert ran(output) == {"summary", *(f"{verb}_skewprune@lesions" for verb in ("train", "judge", "report"))}
+        assert ran(output) == {
+            "workspace",
+            "resolve",
+            "summary",
+            *(f"{verb}_skewprune@lesions" for verb in ("train", "judge", "report")),
+        }
         assert "runs: 3 stored, 3 to train" in output
         changed = json.loads(call(project, "dvc", "metrics", "diff", "--json"))
         assert set(changed) - {"summary/metrics.json"} == {"results/skewprune/lesions/metrics.json"}
@@ -171,7 +138,7 @@ def test_a_changed_parameter_reruns_one_study_and_shows_in_the_metrics(project):
 def test_changed_code_retrains_one_study(project):
     with edited(project, "src/fairtrial/studies/fedmme/study.py", "scores.mean(0),", "scores[0],"):
         output = call(project, "dvc", "repro")
-        assert ran(output) == {"summary", *(f"{verb}_fedmme@eyes" for verb in ("train", "judge", "report"))}
+        assert ran(output) == {"resolve", "summary", *(f"{verb}_fedmme@eyes" for verb in ("train", "judge", "report"))}
         assert "runs: 0 stored, 4 to train" in output
 
 
@@ -219,7 +186,12 @@ def test_a_clone_gets_everything_from_s3_and_trains_only_a_new_seed(project, tmp
     assert not ran(call(clone, "dvc", "repro", "--allow-missing")) and not (clone / "data/raw").exists()
 
     output = call(clone, "dvc", "exp", "run", "--allow-missing", "-S", "fedmme.eyes.train.seeds=[0, 1, 2]")
-    assert ran(output) == {"summary", *(f"{verb}_fedmme@eyes" for verb in ("train", "judge", "report"))}
+    assert ran(output) == {
+        "workspace",
+        "resolve",
+        "summary",
+        *(f"{verb}_fedmme@eyes" for verb in ("train", "judge", "report")),
+    }
     assert "runs: 4 stored, 2 to train" in output
     call(clone, "git", "commit", "--quiet", "--all", "-m", "a third seed")
     assert "seeds" in call(clone, "dvc", "params", "diff", "HEAD~", "HEAD")
@@ -235,7 +207,7 @@ def test_a_folder_remote_carries_the_run_cache(project, tmp_path):
     call(project, "dvc", "push", "--run-cache")
     (clone / "dvc.lock").unlink()
     output = call(clone, "dvc", "repro", "--pull", "train_fairmoe")
-    assert "is cached" in output and not ran(output)
+    assert "is cached" in output and ran(output) == {"workspace"}
 
 
 def test_the_pages_fit_a_laptop_and_a_phone_and_fetch_nothing(project, tmp_path):
@@ -293,35 +265,21 @@ def test_an_inactive_environment_is_named(project, tmp_path):
     )
 
 
-def test_each_stage_needs_only_its_declared_params_and_deps(project, tmp_path, monkeypatch):
+def test_each_stage_needs_only_its_declared_deps(project, tmp_path, monkeypatch):
     """Run each stage in a folder that holds nothing else, and expect the same bytes."""
     monkeypatch.setenv("FAIRTRIAL_STORE", str(project / "data/store"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "src"))
     for name, stage in params.load(project / "dvc.lock")["stages"].items():
+        if name == "workspace":  # it makes nothing
+            continue
         (folder := tmp_path / name).mkdir()
         monkeypatch.chdir(folder)
         paths = [dep["path"] for dep in stage["deps"]]
         for path in [*paths, *(["data/raw"] if name.startswith("prepare") else [])]:  # its checksums stand for it
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             Path(path).symlink_to(project / path)
-        declared = {}
-        for key, value in stage["params"]["params.yaml"].items():
-            *parents, last = key.split(".")
-            section = declared
-            for part in parents:
-                section = section.setdefault(part, {})
-            section[last] = value
-        Path("params.yaml").write_text(json.dumps(_in_order(declared, params.load(project / "params.yaml"))))
-
         script, *arguments = stage["cmd"].split()[3:]
         runpy.run_path(f"stages/{script}.py")["main"](*arguments)
         for out in (Path(out["path"]) for out in stage["outs"]):
-            for file in out.iterdir() if out.is_dir() else [out]:
+            for file in filter(Path.is_file, [out, *out.rglob("*")]):
                 assert file.read_bytes() == (project / file).read_bytes(), (name, file)
-
-
-def _in_order(declared, whole):
-    """The lock file sorts its keys."""
-    if not isinstance(declared, dict):
-        return declared
-    return {key: _in_order(declared[key], value) for key, value in whole.items() if key in declared}

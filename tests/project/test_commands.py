@@ -1,5 +1,6 @@
 """`check`, `plan` and `init`, and the `paper` profile."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -138,3 +139,47 @@ def test_every_arm_of_the_paper_profile_builds_and_steps_without_data(study):
         if getattr(settings, "objective", "") != "zero_shot":
             learner = Learner(task, settings.train)
             assert learner.learn(learner.terms(task.rows, np.random.default_rng(0))).isfinite().all()
+
+
+DINO = "{model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}"
+VGG = "{family: vgg11, width: 0.0625, batch_norm: true}"
+JUDGE = "mechanism_cases: 4}\n    judge:\n"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ([(JUDGE, JUDGE + "      contrasts: {tone: [lighter, darkr]}\n")], "no group 'darkr' to contrast"),
+        ([("control: unpruned,", "control: unpruned, attribute: sex, group: women,")], "sex has no group 'women'"),
+        ([(JUDGE, JUDGE + "      posthoc: [unpruned]\n"), ("signal: 5", "classes: 4")], "need two classes"),
+        ([("size: 64", "size: 32")], "VGG11 needs images of at least 64 pixels, not 32"),
+        ([(VGG, "{family: resnet, name: densenet121}")], "timm has no ResNet 'densenet121'"),
+        ([(VGG, f"{{family: vit, weights: {DINO}}}"), ("[channels]", "[heads]")], "does not fit this ViT"),
+        ([("min_cases: 4", "min_cases: 40")], "did not give each of 2 clients 40"),
+        ([("layers: [embedding_image,", "copy_block: 3, layers: [embedding_image,")], "copy_block is 3"),
+        ([("tile: 64", "tile: 100")], "tile must be a multiple of 64"),
+        ([("signal: 5", "classes: 3")], "give a prompt for each of benign, malignant, vascular"),
+    ],
+)
+def test_check_refuses_what_would_fail_later(tiny, changes, message):
+    for old, new in changes:
+        change(old, new)
+    with pytest.raises(UserError, match=message):
+        fairtrial("check")
+
+
+def test_check_needs_no_more_of_a_model_than_training_does(tiny, tmp_path, monkeypatch):
+    """Offline, with a cache that holds the weights and no config.json."""
+    import timm
+    from huggingface_hub import constants
+    from safetensors.torch import save_file
+
+    revision = "0" * 40
+    (folder := tmp_path / "hub/models--some--resnet/snapshots" / revision).mkdir(parents=True)
+    save_file(timm.create_model("resnet10t").state_dict(), folder / "model.safetensors")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    change(VGG, f"{{family: resnet, name: resnet10t, weights: {{model: some/resnet, revision: '{revision}'}}}}")
+    values = {section: params.load()[section] for section in ("phantoms", "skewprune")}
+    layout.PARAMS.write_text(json.dumps(values))
+    assert "No problem found" in fairtrial("check")

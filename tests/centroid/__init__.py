@@ -1,0 +1,1 @@
+"""A toy study: the class whose mean colour is nearest."""

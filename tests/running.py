@@ -1,0 +1,90 @@
+"""Run real DVC on a project."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+ENVIRONMENT = {
+    name: value for name, value in os.environ.items() if not name.startswith(("FAIRTRIAL", "GIT_", "AWS_", "DVC_"))
+}
+ENVIRONMENT |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "FAIRTRIAL_DEVICE": "cpu"}
+ENVIRONMENT["DVC_NO_ANALYTICS"] = "1"
+ENVIRONMENT["SHELL"] = "/bin/sh"  # as in containers and cron. Unlike bash, Debian's stays alive around a lone command
+ENVIRONMENT |= {
+    f"GIT_{who}_{what}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+}
+
+
+def call(project, *command, check=True, **environment):
+    done = subprocess.run(
+        command, cwd=project, env=ENVIRONMENT | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    assert (done.returncode == 0) == check, done.stdout[-4000:]
+    return done.stdout
+
+
+def ran(output):
+    return set(re.findall(r"Running stage '(.+)'", output))
+
+
+def commit(project):
+    call(project, "git", "add", "--all")
+    call(project, "git", "commit", "--quiet", "--allow-empty", "-m", "work")
+
+
+def write_eyes(folder, count):
+    """Plain images of random colours, with a manifest."""
+    folder.mkdir(parents=True)
+    (folder / "manifest.csv").write_text("image,label\n" + "".join(f"eye{n}.png,{n % 2}\n" for n in range(count)))
+    for n, colour in enumerate(np.random.default_rng(0).integers(256, size=(count, 3)).tolist()):
+        Image.new("RGB", (40, 32), tuple(colour)).save(folder / f"eye{n}.png")
+
+
+def replace_in(file, old, new):
+    content = file.read_bytes()
+    assert old.encode() in content
+    file.write_bytes(content.replace(old.encode(), new.encode(), 1))
+
+
+# Holds a stage still at a fixed point, so that a test does not depend on the machine's speed.
+HOLD = """
+import itertools, pathlib, sys, time
+calls, marker = itertools.count(1), pathlib.Path(__file__).with_name("held")
+def hold(event, arguments):
+    if event == {event!r} and {path!r} in str(arguments) and next(calls) == {nth}:
+        marker.touch()
+        {first}
+        while marker.exists():
+            time.sleep(0.02)
+if sys.orig_argv[1].startswith("stages/"):
+    sys.addaudithook(hold)
+"""
+
+
+@contextmanager
+def held(project, scratch, *command, event, path, nth=1, first="pass"):
+    """Start a command, and hold its stage just before the `nth` audit `event` on `path`, after the statement `first`.
+
+    The command then goes on to its end, and its process gains `output`.
+    """
+    (scratch / "sitecustomize.py").write_text(HOLD.format(event=event, path=path, nth=nth, first=first))
+    paths = os.pathsep.join(filter(None, [str(scratch), ENVIRONMENT.get("PYTHONPATH")]))
+    with (scratch / "output").open("w") as output:
+        options = {"stdout": output, "stderr": output, "start_new_session": True}
+        process = subprocess.Popen(command, cwd=project, env=ENVIRONMENT | {"PYTHONPATH": paths}, **options)
+    try:
+        while not (scratch / "held").exists():
+            assert process.poll() is None, (scratch / "output").read_text()
+            time.sleep(0.02)
+        yield process
+    finally:
+        (scratch / "held").unlink(missing_ok=True)
+        process.wait()
+        process.output = (scratch / "output").read_text()

@@ -1,0 +1,75 @@
+"""`dvc exp run` and the team's recipe in a project from `fairtrial init`, whose images lie where git would see them."""
+
+import re
+import shutil
+
+import pytest
+from helpers import ROOT
+from running import call, commit, ran, write_eyes
+
+PARAMS = """\
+folders:
+  eyes: my scans [1]
+cohorts:
+  eyes: {reader: manifest, dataset: eyes, image_size: 64}
+skewprune:
+  eyes:
+    cohort: eyes
+    train:
+      seeds: [0]
+      settings:
+        network: {family: vgg11, width: 0.02}
+        train: {epochs: 1}
+        finetune: {epochs: 1}
+      arms: {plain: {}}
+"""
+SEEDS = "skewprune.eyes.train.seeds"
+
+
+@pytest.fixture
+def project(tmp_path):
+    call(tmp_path, "fairtrial", "init", project := tmp_path / "project")
+    (project / "params.yaml").write_text(PARAMS)
+    commit(project)
+    write_eyes(project / "my scans [1]", 20)
+    return project
+
+
+def everything_in_git(project):
+    return call(project, "git", "rev-list", "--all", "--objects") + call(project, "git", "ls-files")
+
+
+def test_experiments_in_copies_find_the_package_the_data_and_the_store(project):
+    run = ["dvc", "exp", "run", "train_skewprune"]
+    assert "0 stored, 1 to train" in call(project, *run, "--temp")
+    call(project, *run, "--queue", "-S", f"{SEEDS}=[0, 1]")
+    assert "1 stored, 1 to train" in call(project, "dvc", "exp", "run", "--run-all")
+    assert len(call(project, "git", "for-each-ref", "refs/exps/??/*/*").splitlines()) == 2
+    assert not re.search("scans|eye\\d|fairtrial", everything_in_git(project))
+    assert len(list(project.glob("my scans*/*"))) == 21
+
+
+@pytest.mark.parametrize("forgotten", [False, True])
+def test_an_experiment_in_the_workspace_commits_no_image(project, forgotten):
+    if forgotten:  # the line in .gitignore is lost after the first run
+        call(project, "dvc", "repro", "fetch")
+        call(project, "git", "checkout", ".gitignore")
+    assert "now listed in .gitignore" in call(project, "dvc", "exp", "run", "fetch")
+    commit(project)
+    assert "scans" not in everything_in_git(project)
+
+
+def test_the_teams_recipe_gives_a_clone_everything(tmp_path):
+    call(tmp_path, "fairtrial", "init", project := tmp_path / "project")
+    (project / "params.yaml").write_text(PARAMS)
+    write_eyes(project / "my scans [1]", 20)
+    call(project, "dvc", "repro")
+    sharing, joining = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/teams.md").read_text(), re.DOTALL)[:2]
+    call(project, "sh", "-ec", sharing.replace("/shared/fairtrial", str(tmp_path / "remote")))
+    assert "scans" not in everything_in_git(project)
+
+    call(tmp_path, "git", "clone", "--quiet", project, clone := tmp_path / "clone")
+    shutil.rmtree(project / ".dvc/cache")
+    output = call(clone, "sh", "-ec", joining.split("dvc exp run")[0])
+    report = "results/skewprune/eyes/report.html"
+    assert (clone / report).read_bytes() == (project / report).read_bytes() and not ran(output)
