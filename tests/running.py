@@ -2,10 +2,12 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +80,8 @@ def held(project, scratch, *command, event, path, nth=1, first="pass"):
     paths = os.pathsep.join(filter(None, [str(scratch), ENVIRONMENT.get("PYTHONPATH")]))
     with (scratch / "output").open("w") as output:
         options = {"stdout": output, "stderr": output, "start_new_session": True}
+        # A shell's background job ignores Ctrl-C, and would pass that on.
+        options["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
         process = subprocess.Popen(command, cwd=project, env=ENVIRONMENT | {"PYTHONPATH": paths}, **options)
     try:
         while not (scratch / "held").exists():
