@@ -7,7 +7,9 @@ vars:
     folders: {}
     cohorts: {}
     phantoms: {}
+    external: {}
     text: {}
+    classifier: {}
     fairmoe: {}
     skewprune: {}
     fedmme: {}
@@ -22,6 +24,7 @@ stages:
       - .gitignore
     outs:
       - data/workspace/ready
+      - data/external/ready
       - data/workspace/local:
           cache: false
   resolve:
@@ -156,6 +159,32 @@ stages:
         - data/settings/generate/${key}.yaml
       outs:
         - data/cohorts/${key}
+  external:
+    foreach: ${external}
+    do:
+      cmd: exec sh stages/run.sh external ${key}
+      deps:
+        - stages/external.py
+        - stages/run.sh
+        - src/fairtrial/__init__.py
+        - src/fairtrial/arrays.py
+        - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
+        - src/fairtrial/forwarding.py
+        - src/fairtrial/layout.py
+        - src/fairtrial/params.py
+        - src/fairtrial/remarks.py
+        - src/fairtrial/settings.py
+        - src/fairtrial/spelling.py
+        - src/fairtrial/stage.py
+        - src/fairtrial/cohorts/__init__.py
+        - src/fairtrial/cohorts/cohort.py
+        - src/fairtrial/cohorts/settings.py
+        - data/settings/external/${key}.yaml
+        - data/cohorts/${key}
+      outs:
+        - data/external/${key}.json
   describe:
     foreach: ${text}
     do:
@@ -217,6 +246,143 @@ stages:
         - data/reports/${key}
       outs:
         - data/vectors/${key}
+  train_classifier:
+    foreach: ${classifier}
+    do:
+      cmd: exec sh stages/run.sh train_classifier ${key}
+      deps:
+        - stages/train_classifier.py
+        - stages/run.sh
+        - src/fairtrial/__init__.py
+        - src/fairtrial/arrays.py
+        - src/fairtrial/devices.py
+        - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
+        - src/fairtrial/formulas.py
+        - src/fairtrial/forwarding.py
+        - src/fairtrial/layout.py
+        - src/fairtrial/merging.py
+        - src/fairtrial/params.py
+        - src/fairtrial/remarks.py
+        - src/fairtrial/settings.py
+        - src/fairtrial/spelling.py
+        - src/fairtrial/stage.py
+        - src/fairtrial/store.py
+        - src/fairtrial/thresholds.py
+        - src/fairtrial/weights.py
+        - src/fairtrial/cohorts/__init__.py
+        - src/fairtrial/cohorts/cohort.py
+        - src/fairtrial/cohorts/overlap.py
+        - src/fairtrial/studies/__init__.py
+        - src/fairtrial/studies/classifier
+        - src/fairtrial/text/__init__.py
+        - src/fairtrial/text/describe.py
+        - src/fairtrial/text/embed.py
+        - src/fairtrial/text/endpoint.py
+        - src/fairtrial/text/files.py
+        - src/fairtrial/text/local.py
+        - src/fairtrial/text/new_cases.py
+        - src/fairtrial/text/server.py
+        - src/fairtrial/text/settings.py
+        - src/fairtrial/training
+        - data/settings/train_classifier/${key}.yaml
+        - methods
+        - data/cohorts/${item.cohort}
+        - data/external
+      outs:
+        - data/runs/classifier/${key}
+        - data/models/classifier/${key}
+  judge_classifier:
+    foreach: ${classifier}
+    do:
+      cmd: exec sh stages/run.sh judge classifier ${key}
+      deps:
+        - stages/judge.py
+        - stages/run.sh
+        - src/fairtrial/__init__.py
+        - src/fairtrial/bins.py
+        - src/fairtrial/errors.py
+        - src/fairtrial/formats.py
+        - src/fairtrial/formulas.py
+        - src/fairtrial/forwarding.py
+        - src/fairtrial/layout.py
+        - src/fairtrial/params.py
+        - src/fairtrial/remarks.py
+        - src/fairtrial/settings.py
+        - src/fairtrial/spelling.py
+        - src/fairtrial/stage.py
+        - src/fairtrial/tables.py
+        - src/fairtrial/thresholds.py
+        - src/fairtrial/evaluation
+        - data/settings/judge_classifier/${key}.yaml
+        - data/runs/classifier/${key}/predictions.parquet
+        - data/runs/classifier/${key}/epochs.parquet
+        - data/runs/classifier/${key}/splits.parquet
+        - data/runs/classifier/${key}/external.parquet
+        - data/runs/classifier/${key}/setups.json
+      outs:
+        - results/classifier/${key}/claims.csv
+        - results/classifier/${key}/comparisons.csv
+        - results/classifier/${key}/estimates.csv
+      metrics:
+        - results/classifier/${key}/metrics.json:
+            cache: false
+  report_classifier:
+    foreach: ${classifier}
+    do:
+      cmd: exec sh stages/run.sh report classifier ${key}
+      deps:
+        - stages/report.py
+        - stages/run.sh
+        - src/fairtrial/__init__.py
+        - src/fairtrial/arrays.py
+        - src/fairtrial/bins.py
+        - src/fairtrial/errors.py
+        - src/fairtrial/fingerprints.py
+        - src/fairtrial/formats.py
+        - src/fairtrial/formulas.py
+        - src/fairtrial/forwarding.py
+        - src/fairtrial/layout.py
+        - src/fairtrial/params.py
+        - src/fairtrial/remarks.py
+        - src/fairtrial/settings.py
+        - src/fairtrial/spelling.py
+        - src/fairtrial/stage.py
+        - src/fairtrial/tables.py
+        - src/fairtrial/thresholds.py
+        - src/fairtrial/cohorts/__init__.py
+        - src/fairtrial/cohorts/census.py
+        - src/fairtrial/cohorts/cohort.py
+        - src/fairtrial/evaluation
+        - src/fairtrial/reporting
+        - src/fairtrial/text/__init__.py
+        - src/fairtrial/text/files.py
+        - src/fairtrial/training/__init__.py
+        - src/fairtrial/training/facts.py
+        - data/settings/report_classifier/${key}.yaml
+        - notebooks/classifier.ipynb
+        - data/cohorts/${item.cohort}
+        - data/runs/classifier/${key}
+        - results/classifier/${key}/claims.csv
+        - results/classifier/${key}/comparisons.csv
+        - results/classifier/${key}/estimates.csv
+        - results/classifier/${key}/metrics.json
+      outs:
+        - results/classifier/${key}/report.ipynb
+        - results/classifier/${key}/report.html
+        - results/classifier/${key}/caveats.json
+        - results/classifier/${key}/remarks.json
+        - results/classifier/${key}/paper
+      plots:
+        - results/classifier/${key}/roc.csv:
+            template: notebooks/by_arm.json
+            x: fpr
+            y: tpr
+        - results/classifier/${key}/learning.csv:
+            template: notebooks/by_arm.json
+            x: epoch
+            y: loss
   train_fairmoe:
     foreach: ${fairmoe}
     do:
@@ -243,14 +409,23 @@ stages:
         - src/fairtrial/weights.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
+        - src/fairtrial/cohorts/overlap.py
         - src/fairtrial/studies/__init__.py
         - src/fairtrial/studies/fairmoe
         - src/fairtrial/text/__init__.py
+        - src/fairtrial/text/describe.py
+        - src/fairtrial/text/embed.py
+        - src/fairtrial/text/endpoint.py
         - src/fairtrial/text/files.py
+        - src/fairtrial/text/local.py
+        - src/fairtrial/text/new_cases.py
+        - src/fairtrial/text/server.py
+        - src/fairtrial/text/settings.py
         - src/fairtrial/training
         - data/settings/train_fairmoe/${key}.yaml
         - methods
         - data/cohorts/${item.cohort}
+        - data/external
       outs:
         - data/runs/fairmoe/${key}
         - data/models/fairmoe/${key}
@@ -274,11 +449,14 @@ stages:
         - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
         - src/fairtrial/tables.py
+        - src/fairtrial/thresholds.py
         - src/fairtrial/evaluation
         - data/settings/judge_fairmoe/${key}.yaml
         - data/runs/fairmoe/${key}/predictions.parquet
         - data/runs/fairmoe/${key}/epochs.parquet
         - data/runs/fairmoe/${key}/splits.parquet
+        - data/runs/fairmoe/${key}/external.parquet
+        - data/runs/fairmoe/${key}/setups.json
       outs:
         - results/fairmoe/${key}/claims.csv
         - results/fairmoe/${key}/comparisons.csv
@@ -308,6 +486,7 @@ stages:
         - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
         - src/fairtrial/tables.py
+        - src/fairtrial/thresholds.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/census.py
         - src/fairtrial/cohorts/cohort.py
@@ -366,15 +545,24 @@ stages:
         - src/fairtrial/weights.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
+        - src/fairtrial/cohorts/overlap.py
         - src/fairtrial/cohorts/tone.py
         - src/fairtrial/studies/__init__.py
         - src/fairtrial/studies/skewprune
         - src/fairtrial/text/__init__.py
+        - src/fairtrial/text/describe.py
+        - src/fairtrial/text/embed.py
+        - src/fairtrial/text/endpoint.py
         - src/fairtrial/text/files.py
+        - src/fairtrial/text/local.py
+        - src/fairtrial/text/new_cases.py
+        - src/fairtrial/text/server.py
+        - src/fairtrial/text/settings.py
         - src/fairtrial/training
         - data/settings/train_skewprune/${key}.yaml
         - methods
         - data/cohorts/${item.cohort}
+        - data/external
       outs:
         - data/runs/skewprune/${key}
         - data/models/skewprune/${key}
@@ -398,11 +586,14 @@ stages:
         - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
         - src/fairtrial/tables.py
+        - src/fairtrial/thresholds.py
         - src/fairtrial/evaluation
         - data/settings/judge_skewprune/${key}.yaml
         - data/runs/skewprune/${key}/predictions.parquet
         - data/runs/skewprune/${key}/epochs.parquet
         - data/runs/skewprune/${key}/splits.parquet
+        - data/runs/skewprune/${key}/external.parquet
+        - data/runs/skewprune/${key}/setups.json
       outs:
         - results/skewprune/${key}/claims.csv
         - results/skewprune/${key}/comparisons.csv
@@ -432,6 +623,7 @@ stages:
         - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
         - src/fairtrial/tables.py
+        - src/fairtrial/thresholds.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/census.py
         - src/fairtrial/cohorts/cohort.py
@@ -490,14 +682,23 @@ stages:
         - src/fairtrial/weights.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
+        - src/fairtrial/cohorts/overlap.py
         - src/fairtrial/studies/__init__.py
         - src/fairtrial/studies/fedmme
         - src/fairtrial/text/__init__.py
+        - src/fairtrial/text/describe.py
+        - src/fairtrial/text/embed.py
+        - src/fairtrial/text/endpoint.py
         - src/fairtrial/text/files.py
+        - src/fairtrial/text/local.py
+        - src/fairtrial/text/new_cases.py
+        - src/fairtrial/text/server.py
+        - src/fairtrial/text/settings.py
         - src/fairtrial/training
         - data/settings/train_fedmme/${key}.yaml
         - methods
         - data/cohorts/${item.cohort}
+        - data/external
         - data/vectors/${item.cohort}
       outs:
         - data/runs/fedmme/${key}
@@ -522,11 +723,14 @@ stages:
         - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
         - src/fairtrial/tables.py
+        - src/fairtrial/thresholds.py
         - src/fairtrial/evaluation
         - data/settings/judge_fedmme/${key}.yaml
         - data/runs/fedmme/${key}/predictions.parquet
         - data/runs/fedmme/${key}/epochs.parquet
         - data/runs/fedmme/${key}/splits.parquet
+        - data/runs/fedmme/${key}/external.parquet
+        - data/runs/fedmme/${key}/setups.json
       outs:
         - results/fedmme/${key}/claims.csv
         - results/fedmme/${key}/comparisons.csv
@@ -556,6 +760,7 @@ stages:
         - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
         - src/fairtrial/tables.py
+        - src/fairtrial/thresholds.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/census.py
         - src/fairtrial/cohorts/cohort.py

@@ -1,5 +1,7 @@
 """Estimate a trial's metrics and settle its claims."""
 
+import json
+
 import pandas as pd
 
 from fairtrial import layout, params, stage
@@ -15,7 +17,15 @@ def main(study: str, trial: str) -> None:
         pd.read_parquet(runs / "predictions.parquet"), pd.read_parquet(runs / "epochs.parquet")
     )
     trained_on = set(cases.loc[cases["split"] == "train", "subject"])
-    evaluation = judge(predictions, settings, pipeline=True, arm_notes=notes, training_subjects=trained_on)
+    evaluation = judge(
+        predictions,
+        settings,
+        pipeline=True,
+        arm_notes=notes,
+        training_subjects=trained_on,
+        external=pd.read_parquet(runs / "external.parquet"),
+        setups=json.loads((runs / "setups.json").read_bytes()),
+    )
     evaluation.write(layout.RESULTS / study / trial)
     for claim in evaluation.claims.itertuples():
         print(f"{claim.verdict}: {claim.statement}")

@@ -13,9 +13,10 @@ def main() -> None:
         print(f"{folder} holds patient data, so it is now listed in .gitignore.")
     if retired := leftovers.retire_results(project.trials):
         print(f"Results of trials that the params no longer have are now in {retired}.")
-    layout.WORKSPACE.mkdir(parents=True, exist_ok=True)
-    for name in ("ready", "local"):
-        (layout.WORKSPACE / name).write_text("The stage `workspace` has run.\n")
+    leftovers.drop_external_records(project.external)
+    for marker in (layout.WORKSPACE / "ready", layout.WORKSPACE / "local", layout.EXTERNAL / "ready"):
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.write_text("The stage `workspace` has run.\n")
 
 
 if __name__ == "__main__":

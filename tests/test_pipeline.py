@@ -136,7 +136,7 @@ def test_a_changed_parameter_reruns_one_study_and_shows_in_the_metrics(project):
 
 
 def test_changed_code_retrains_one_study(project):
-    with edited(project, "src/fairtrial/studies/fedmme/study.py", "scores.mean(0),", "scores[0],"):
+    with edited(project, "src/fairtrial/studies/fedmme/study.py", "\n        scores.mean(0),", "\n        scores[0],"):
         output = call(project, "dvc", "repro")
         assert ran(output) == {"resolve", "summary", *(f"{verb}_fedmme@eyes" for verb in ("train", "judge", "report"))}
         assert "runs: 0 stored, 4 to train" in output

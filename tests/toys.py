@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fairtrial.studies.classifier.study import STUDY as CLASSIFIER
 from fairtrial.studies.fairmoe.study import STUDY as FAIRMOE
 from fairtrial.studies.fedmme.study import study
 from fairtrial.studies.skewprune.study import STUDY as SKEWPRUNE
@@ -13,6 +14,13 @@ TOWERS = {
     "text_cfg": {"layers": 2, "width": 16, "heads": 2, "context_length": 12},
 }
 ARMS = {
+    "classifier": {
+        "attribute": "tone",
+        "backbone": {"model": "test_resnet", "pretrained": False},
+        "size": 32,
+        "mode": "full",
+        "train": SCHEDULE,
+    },
     "fairmoe": {
         "attribute": "tone",
         "prompts": ["a calm even lesion", "a red inflamed lesion"],
@@ -51,4 +59,9 @@ def note_vectors(cohort):
 
 
 def toy_study(name, cohort):
-    return {"fairmoe": FAIRMOE, "skewprune": SKEWPRUNE, "fedmme": study(note_vectors(cohort))}[name]
+    return {
+        "classifier": CLASSIFIER,
+        "fairmoe": FAIRMOE,
+        "skewprune": SKEWPRUNE,
+        "fedmme": study(note_vectors(cohort)),
+    }[name]

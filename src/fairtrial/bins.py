@@ -21,3 +21,9 @@ def in_words(name: str) -> str:
     """A bin's name as a cohort spells it: `under 40`, `40 to under 60` or `60 and over`. Other names stay."""
     name = re.sub(r"^>=(-?\d\S*)$", r"\1 and over", name)
     return re.sub(r"<(-?\d\S*)$", r"under \1", name)
+
+
+def middle_cut(values: np.ndarray) -> float:
+    """A cut point near the median. It lies above the smallest value, or a column of mostly zeros would be one group."""
+    cut = max(np.median(values), values[values > values.min()].min(initial=values.max()))
+    return float(f"{cut:.4g}")

@@ -22,6 +22,9 @@ def merge(base: Values, change: Values, kind: Any = None) -> Values:
         return dict(change)
     fields = {key: name for one in classes for key, name in one.spellings().items()}
     dropped = _ruled_out(classes, {fields.get(key, key) for key, value in change.items() if value})
+    for key, companions in (pair for one in classes for pair in one.GO_WITH.items()):
+        if key in change and change[key] != base.get(key, change[key]):
+            dropped |= companions
     merged = {key: value for key, value in base.items() if fields.get(key, key) not in dropped}
     below = {fields.get(key, key): key for key in merged}
     for key, value in change.items():

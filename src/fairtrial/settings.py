@@ -29,11 +29,13 @@ def written_as(key: str) -> Any:
     return Field(validation_alias=AliasChoices(key))
 
 
-def suggest(word: object, known: Any) -> str:
-    """The closest known name, or else all of them, as the end of a message."""
+def suggest(word: object, known: Any, *, listing: bool = True) -> str:
+    """The closest known name, or else all of them if `listing`, as the end of a message."""
     names = [str(name) for name in known]
     close = difflib.get_close_matches(str(word), names, n=1)
-    return f"did you mean '{close[0]}'?" if close else f"known: {', '.join(names) or 'none'}"
+    if close:
+        return f"did you mean '{close[0]}'?"
+    return f"known: {', '.join(names) or 'none'}" if listing else "no name is close to it"
 
 
 class Settings(BaseModel):
@@ -43,6 +45,8 @@ class Settings(BaseModel):
 
     # Choices between sets of keys. A layer of settings that makes one drops the others' keys from the layers below.
     CHOICES: ClassVar[tuple[tuple[set[str], ...], ...]] = ()
+    # Keys that only make sense with one value of another key. A layer that changes that value drops them too.
+    GO_WITH: ClassVar[dict[str, set[str]]] = {}
 
     @classmethod
     def written_keys(cls) -> dict[str, str]:

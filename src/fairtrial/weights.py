@@ -48,12 +48,16 @@ class Weights(Settings):
             if not self.local and not isinstance(try_to_load_from_cache(self.model, name, revision=self.revision), str):
                 hf_hub_download(self.model, name, revision=self.revision, dry_run=True)
 
-    def _verify(self) -> None:
-        # DVC cannot see a local checkpoint change, so its checksum is a parameter.
+    def checksum(self) -> str:
+        """The revision of local weights. DVC cannot see them change, so it is a parameter."""
         path = Path(self.model)
         if not path.exists():
             raise UserError(f"the weights {path} do not exist")
         files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
-        checksum = "sha-" + digest([file_digest(file) for file in files if file.is_file()])[:12]
-        if self.revision != checksum:
-            raise UserError(f"local weights are versioned by their checksum: set `revision: {checksum}` for {path}")
+        return "sha-" + digest([file_digest(file) for file in files if file.is_file()])[:12]
+
+    def _verify(self) -> None:
+        if self.revision != (checksum := self.checksum()):
+            raise UserError(
+                f"local weights are versioned by their checksum: set `revision: {checksum}` for {Path(self.model)}"
+            )

@@ -22,6 +22,7 @@ WEIGHTS, COLUMN = {"model": "a"}, {"file": "a", "column": "a"}
 TEXT = {"reporters": {"a": {"engine": "notes"}}, "encoder": {"weights": WEIGHTS}}
 COMPARISON = {"arm": "a", "control": "b", "metric": "auc", "attribute": ["tone"]}
 ARMS = {
+    "classifier": {"backbone": {"model": "a"}},
     "fairmoe": {"prompts": ["a", "b"], "backbone": {"clip": "a", "random": True}},
     "skewprune": {"network": {"family": "vgg11"}},
     "fedmme": {},
@@ -41,6 +42,7 @@ BASE = {
     "phantoms": {"a": {}, "other": {}},
     "cohorts": {"real": {"reader": "odir5k", "dataset": "a"}},
     "text": {"a": TEXT, "other": TEXT},
+    "external": {"other": {}},
     **{study: {"a": trial(study), "other": trial(study) | {"cohort": "other"}} for study in STUDIES},
 }
 OWN = {"own": {"function": "methods.logit_adjustment:train"}, "sweep": {"by": "auc", "values": {"train.eps": [0.1]}}}
@@ -67,8 +69,9 @@ VARIANTS = {
         {"reporters": {"a": {"engine": "server", "prompt": "a", "model": "a"}}},
     ],
     **{
-        (study, "a"): [{"train": {"settings": own}} for own in [OWN, {}, *variants]]
+        (study, "a"): [{"train": {"settings": own}} for own in [OWN, {}, *variants]] + [{"external": ["other"]}]
         for study, variants in {
+            "classifier": [{"backbone": {"model": "a.safetensors", "architecture": "a"}}],
             "fairmoe": [
                 {"backbone": {"image": WEIGHTS, "text": WEIGHTS}},
                 {"backbone": {"checkpoint": WEIGHTS}},
@@ -198,7 +201,9 @@ def readers(path):
     if section == "text":
         return {f"{'describe' if part == 'reporters' else 'embed'}@{name}", "report_fedmme@a"}
     if section in STUDIES:
-        verbs = {"cohort": ["train"], "train": ["train"], "judge": ["judge"], "published": []}[part]
+        verbs = {"cohort": ["train"], "external": ["train"], "train": ["train"], "judge": ["judge"], "published": []}[
+            part
+        ]
         return {f"{verb}_{section}@{name}" for verb in [*verbs, "report"]}
     return {f"{ {'downloads': 'download', 'phantoms': 'generate', 'cohorts': 'prepare'}[section] }@{name}"}
 
@@ -243,6 +248,7 @@ def test_each_leaf_gives_a_new_key_to_the_stages_that_read_it_and_no_others(sect
     ("path", "value", "stages"),
     [
         (("profile",), "other", {"summary"}),
+        (("external", "other"), {"own_ids": True}, {"external@other"}),
         (("folders", "a"), "elsewhere", {"fetch@a"}),
         (
             ("fairmoe", "a", "train", "arms", "b"),

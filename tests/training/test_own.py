@@ -59,3 +59,20 @@ def test_a_mistake_is_named(trial, own, message):
 
 def test_the_example_is_short():
     assert len((ROOT / "methods/logit_adjustment.py").read_text().splitlines()) < 50
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "task.model = nn.Linear(1, 1)",
+        "task.model = nn.Sequential(task.model, nn.Linear(2, 2)); fit(task)",
+        "new = nn.Linear(1, 2)\n    "
+        "fit(replace(task, model=new, losses=None, forward=lambda rows, _: new.bias.expand(len(rows), 2)))",
+    ],
+)
+@pytest.mark.parametrize("name", ARMS)
+def test_a_replaced_model_is_refused_and_not_ignored(trial, name, body):
+    header = "from dataclasses import replace\nfrom torch import nn\n"
+    Path("methods/mine.py").write_text(f"{header}def train(task, fit):\n    {body}\n")
+    with pytest.raises(UserError, match=r"replaced `task\.model`"):
+        trial(name, mine={"function": "methods.mine:train"})

@@ -6,6 +6,7 @@ from fairtrial.cli.audit import audit
 from fairtrial.cli.check import check
 from fairtrial.cli.federation import combine, site
 from fairtrial.cli.init import init
+from fairtrial.cli.new import new
 from fairtrial.cli.plan import plan
 from fairtrial.cli.predict import predict
 from fairtrial.cli.prune import prune
@@ -22,7 +23,7 @@ def _about() -> None:
     """Controlled trials for medical-imaging methods."""
 
 
-for command in (init, use, check, plan, audit, predict, site, combine, refill, prune):
+for command in (new, init, use, check, plan, audit, predict, site, combine, refill, prune):
     app.command()(command)
 
 

@@ -1,5 +1,6 @@
 """`fairtrial predict`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,13 @@ def predict(
     out: Annotated[Path, typer.Option(help="The CSV file to write.")] = Path("predictions.csv"),
     skip: Annotated[bool, typer.Option("--skip", help="Leave out missing and unreadable images.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    image: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="The column of files; by default `image`, or the training table's."),
+    ] = None,
+    text: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column of reports, for a model that reads them.")
+    ] = None,
 ) -> None:
     """Score images with a saved model. A manifest's other columns are kept, so that `audit` can read the result."""
     if out.exists() and (not force or out.samefile(model) or (images.exists() and out.samefile(images))):
@@ -29,15 +37,23 @@ def predict(
     from fairtrial.training.models import read_model_card
 
     card = read_model_card(model)
-    classes, source = card["classes"], read_images(images, skip=skip)
+    classes, is_table = card["classes"], images.suffix.lower() in TABLES
+    headers = _headers(images, card.get("columns", {}), image, text) if is_table else {}
+    source = read_images(
+        images, skip=skip, columns={role: headers[role] for role in ("image", "text") if role in headers}
+    )
     with store.temporary() as scratch:
         cohort = as_cohort(source, classes, card["cohort_size"], "test", scratch / "cohort", skip=skip)
         result = score(card, load_file(model), cohort)
 
     table = cohort.cases[["case"]]
-    if images.suffix.lower() in TABLES:
-        given = read_table(images, ["image"]).loc[cohort.cases["origin"]].reset_index(drop=True)
-        taken = [name for name in given if name in ("image", "text", "case", "prediction") or name.startswith("score")]
+    if is_table:
+        given = read_table(images, [headers["image"]]).loc[cohort.cases["origin"]].reset_index(drop=True)
+        taken = [
+            name
+            for name in given
+            if name in ("image", headers.get("text", "text"), "case", "prediction") or name.startswith("score")
+        ]
         table = table.join(given.drop(columns=taken))
     top = result.scores[:, 1] >= 0.5 if len(classes) == 2 else result.scores.argmax(1)
     table = table.assign(
@@ -47,5 +63,31 @@ def predict(
     table = table.assign(**{f"score_{name}": result.scores[:, index] for index, name in enumerate(classes)})
     out.parent.mkdir(parents=True, exist_ok=True)
     table.to_csv(out, index=False, lineterminator="\n")
-    positive = f" --positive '{classes[1]}'" if len(classes) == 2 else ""
-    print(f"Wrote {len(table):,} rows. With a `label` column: fairtrial audit {out}{positive} --out audit")
+    if card.get("threshold") is not None:
+        print(f"A case is called {classes[1]} from a score of {card['threshold']:.4g}, the model's own threshold.")
+    flags = [
+        word
+        for role in ("label", "subject")
+        if headers.get(role, role) != role
+        for word in (f"--{role}", headers[role])
+    ]
+    flags += ["--positive", classes[1]] if len(classes) == 2 else []
+    command = shlex.join(["fairtrial", "audit", str(out), *flags, "--out", "audit"])
+    print(f"Wrote {len(table):,} rows. With a column of labels: {command}")
+
+
+def _headers(table: Path, trained_with: dict[str, str | None], image: str | None, text: str | None) -> dict[str, str]:
+    """The column of each role: as it is given, or else as in the model's own table if this one has it too."""
+    from fairtrial.spelling import column_name
+    from fairtrial.tables import read_table
+
+    given = {role: column_name(name) for role, name in (("image", image), ("text", text)) if name}
+    known = {role: column_name(name) for role, name in trained_with.items() if name}
+    for name in [given["image"]] if image else dict.fromkeys([known.get("image", "image"), "image"]):
+        try:
+            present = read_table(table, [name]).columns
+        except UserError as error:
+            problem = error
+            continue
+        return {role: column for role, column in known.items() if column in present} | given | {"image": name}
+    raise UserError(f"{problem}" + ("" if image else ". Name the column of files with --image"))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairtrial import formats
 from fairtrial.arrays import create_array
+from fairtrial.fingerprints import digest
 from fairtrial.remarks import Remark, as_pairs, from_pairs
 
 SPLITS = ("train", "val", "test")
@@ -36,6 +37,10 @@ class Cohort:
         if "typed_remarks" in self.card:
             return from_pairs(self.card["typed_remarks"])
         return [Remark.untyped(text) for text in self.card["remarks"]]  # an earlier card has the words alone
+
+    @property
+    def digest(self) -> str:
+        return digest(self.card, self.cases.astype(str).to_dict("list"))
 
     @classmethod
     def read(cls, folder: Path) -> "Cohort":

@@ -2,13 +2,14 @@
 
 import sys
 import unicodedata
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
 from fairtrial.cohorts.cohort import Cohort, write_cases
 from fairtrial.cohorts.decoding import decode_all
-from fairtrial.cohorts.readers.own import image_files, read_rows
+from fairtrial.cohorts.readers.own import Paths, image_files, read_rows
 from fairtrial.cohorts.settings import Manifest
 from fairtrial.cohorts.source import Folder, Source
 from fairtrial.errors import UserError, listed
@@ -17,13 +18,19 @@ from fairtrial.spelling import fold
 TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 
 
-def read_images(path: Path, *, labelled: bool = False, skip: bool = False) -> Source:
+def read_images(
+    path: Path, *, labelled: bool = False, skip: bool = False, columns: dict[str, str] | None = None
+) -> Source:
     """A manifest, a folder, or one image. In a folder, a labelled image's class is its first subfolder."""
     if path.suffix.lower() in TABLES:
-        settings = Manifest(reader="manifest", dataset="own", missing_images="skip" if skip else "error")
-        if labelled:  # nothing is split, so a column that only looks like a role does no harm
-            settings = settings.model_copy(update={"columns": {"split": None}})
-        return read_rows(path, settings, lambda cell: _beside(path, cell), labelled=labelled)
+        # Nothing is split, so a column that only looks like a role does no harm.
+        roles = {"split": None} | (columns or {})
+        values = {"columns": roles, "missing_images": "skip" if skip else "error", "repeated_images": "merge"}
+        settings = Manifest.model_validate({"reader": "manifest", "dataset": "own", **values})
+        paths = cache(lambda: Paths(Folder(path.parent)))  # a folder is searched only if a plain path fails
+        return read_rows(
+            path, settings, lambda cell: _beside(path, cell) or paths().find(Path(), cell), labelled=labelled
+        )
     if not path.exists():
         raise UserError(f"{path} does not exist")
     files = image_files(Folder(path)) if path.is_dir() else [path]

@@ -10,7 +10,7 @@ from fairtrial.spelling import column_name
 Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 Estimator = Literal["masked", "bevan", "supplied"]
 Role = Literal["image", "label", "subject", "split", "site", "text"]
-RESERVED = "case subject split label note file row image_hash arm seed condition score prediction epoch"
+RESERVED = "case subject split label note file row image_hash arm seed condition score prediction epoch external_cohort"
 
 
 def _attribute(text: str) -> str:
@@ -183,7 +183,7 @@ class OwnImages(Prepared):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    positive: str | None = None  # needed for two classes, unless they read like 0 and 1 or no and yes
+    positive: str | None = None  # of two classes, unless they read like no and yes; of more, that one against the rest
 
 
 class ClassFolders(OwnImages):
@@ -194,6 +194,7 @@ class Manifest(OwnImages):
     reader: Literal["manifest"]
     file: str = "manifest.csv"
     columns: dict[Role, str | None] = Field(default={})  # where the header differs; null: there is none
+    repeated_images: Literal["error", "merge"] = "error"  # merge: the rows of one image are one case, if they agree
     attributes: list[AttributeName] = Field(default=[])  # further columns to keep; those under `bins` need no listing
 
     def recorded(self) -> list[str]:
@@ -225,6 +226,12 @@ class Phantoms(Settings):
         return ["tone", "sex"]
 
     grouped = attribute_names
+
+
+class External(Settings):
+    """A cohort that trials may be tested on. All its cases are then test cases."""
+
+    own_ids: bool = False  # it numbers its subjects apart from the other cohorts, so an equal id is no shared patient
 
 
 class Download(Settings):

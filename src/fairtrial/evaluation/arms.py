@@ -35,7 +35,7 @@ def _spelling(group: str) -> str:
 
 class Arms:
     def __init__(self, condition: Condition, settings: JudgeSettings, notes: Mapping[str, str]) -> None:
-        self.condition = condition.name
+        self.condition = condition.title
         self.split, self.baselines = add_baselines(condition, settings)
         self.runs = self.split.runs
         self.notes = {arm: Remarks(notes.get(one, "") for one in self.baselines.get(arm, (arm,))) for arm in self.runs}

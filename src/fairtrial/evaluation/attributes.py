@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from fairtrial.bins import bin_codes, bin_names
+from fairtrial.bins import bin_codes, bin_names, middle_cut
 from fairtrial.errors import UserError
 from fairtrial.evaluation.cells import Coded, NamedTable
 from fairtrial.evaluation.settings import JudgeSettings, parts
@@ -83,9 +83,7 @@ def _read_column(
         values = source.numbers(column)
         known = values[sample][~np.isnan(values[sample])]
         known = known if len(known) else values[~np.isnan(values)]
-        # Above the smallest value, or a column of mostly zeros would have one group.
-        cut = max(np.median(known), known[known > known.min()].min(initial=known.max()))
-        cut = float(f"{cut:.4g}")
+        cut = middle_cut(known)
         return replace(_binned(values, (cut,)), note=f"no bins were stated, so it is cut near its median, {cut:g}")
     return _grouped(source.names(column, limit, blanks=True))
 

@@ -12,6 +12,7 @@ from fairtrial.errors import UserError
 from fairtrial.evaluation.arms import Arms, Record
 from fairtrial.evaluation.attributes import UNKNOWN, attribute_name
 from fairtrial.evaluation.comparisons import Finding, Request, compare
+from fairtrial.evaluation.external import external_conditions
 from fairtrial.evaluation.inference import holm
 from fairtrial.evaluation.metrics import DEFINITIONS, SCORE_METRICS
 from fairtrial.evaluation.predictions import Predictions, load
@@ -23,6 +24,8 @@ from fairtrial.remarks import Remarks
 from fairtrial.settings import suggest
 
 _NO_NOTES: Mapping[str, str] = MappingProxyType({})
+Setups = Mapping[str, Mapping[str, Mapping[str, str]]]  # condition -> arm -> what -> its value
+_NO_SETUPS: Setups = MappingProxyType({})
 _HEADLINE_ARMS = 6
 
 
@@ -33,14 +36,21 @@ def judge(
     pipeline: bool = False,
     arm_notes: Mapping[str, str] = _NO_NOTES,
     training_subjects: Collection[str] = (),
+    external: pd.DataFrame | None = None,
+    setups: Setups = _NO_SETUPS,
 ) -> Evaluation:
     """Estimate every metric of every arm, and test the comparisons that the settings ask for.
 
     With `pipeline`, claims are about methods, so single runs cannot settle them. Nor can an arm in `arm_notes`.
-    `training_subjects` is checked against the test subjects of a DataFrame.
+    `training_subjects` is checked against the test subjects of a DataFrame, which `external` may go with.
     """
+    internal, outside = settings.on_cohort(None), []
     if isinstance(predictions, pd.DataFrame):
-        predictions = load(predictions, settings, training_subjects=training_subjects)
+        outside = [] if external is None else list(external_conditions(predictions, external, settings))
+        predictions = load(predictions, internal, training_subjects=training_subjects)
+    for name, comparison in settings.claimed():
+        if comparison.cohort not in (None, *(condition.cohort for condition, _ in outside)):
+            raise UserError(f"the claim '{name}' is about the cohort '{comparison.cohort}', which has no predictions")
     conditions = predictions.conditions
     settings.check(
         list(dict.fromkeys(arm for condition in conditions for arm in condition.test.runs)),
@@ -48,10 +58,13 @@ def judge(
     )
     estimates: list[Record] = []
     findings: list[Finding] = []
-    for condition in conditions:
-        arms = Arms(condition, settings, arm_notes)
+    for condition, own in [*((one, internal) for one in conditions), *outside]:
+        arms = Arms(condition, own, arm_notes)
         estimates += arms.estimates()
-        findings += [compare(arms, request, pipeline=pipeline) for request in _requests(arms, settings)]
+        for request in _requests(arms, own, condition.name):
+            findings.append(finding := compare(arms, request, pipeline=pipeline))
+            if differences := _differences(arms, request, setups.get(condition.name, {})):
+                finding.warn(Caution.UNEQUAL, differences)
     known = list(dict.fromkeys(row["arm"] for row in estimates))
     if unknown := [arm for pair in settings.pairs() for arm in pair if arm not in known]:
         raise UserError(f"a comparison names the unknown arm '{unknown[0]}' ({suggest(unknown[0], known)})")
@@ -75,7 +88,16 @@ def judge(
         ),
     )
     table = typed("estimates", estimates)
-    return Evaluation(table, comparisons, claims, _headline(table, comparisons, claims), tuple(predictions.notices))
+    headline = _headline(table[table.condition.isin([one.name for one in conditions])], comparisons, claims)
+    return Evaluation(table, comparisons, claims, headline, tuple(predictions.notices))
+
+
+def _differences(arms: Arms, request: Request, setups: Mapping[str, Mapping[str, str]]) -> str:
+    """Where the two arms' models, image sizes or budgets differ. A post-hoc baseline has those of its arm."""
+    ours, theirs = (setups.get(arms.baselines.get(arm, (arm,))[0], {}) for arm in (request.arm, request.control))
+    return ", ".join(
+        f"{what} ({ours[what]} against {theirs[what]})" for what in ours if ours[what] != theirs.get(what, ours[what])
+    )
 
 
 def _claimed_keys(arms: Arms, comparison: Comparison) -> list[Key]:
@@ -95,12 +117,12 @@ def _claimed_keys(arms: Arms, comparison: Comparison) -> list[Key]:
     return keys or [Key(metric)]
 
 
-def _requests(arms: Arms, settings: JudgeSettings) -> Iterator[Request]:
+def _requests(arms: Arms, settings: JudgeSettings, condition: str) -> Iterator[Request]:
     """The claimed comparisons of one condition, then the exploratory ones."""
     claimed = dict.fromkeys(
         Request(name, comparison.arm, comparison.control, key, comparison.margin)
         for name, comparison in settings.claimed()
-        if comparison.condition in (None, arms.condition)
+        if comparison.condition in (None, condition)
         for key in _claimed_keys(arms, comparison)
     )
     yield from claimed

@@ -48,6 +48,12 @@ class Condition:
     test: Split
     val: Split | None  # only where post-hoc baselines need it
     shared_subjects: int  # test subjects that are also in another split
+    cohort: str | None = None  # the external cohort that the test cases are from
+
+    @property
+    def title(self) -> str:
+        """The value of the column `condition` in the results."""
+        return f"{self.name} on {self.cohort}".strip() if self.cohort else self.name
 
 
 @dataclass(frozen=True)

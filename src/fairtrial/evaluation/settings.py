@@ -59,6 +59,7 @@ class Comparison(Settings):
     group: str | None = None
     condition: str | None = None
     margin: Margin | None = None
+    cohort: str | None = None  # one of the trial's external cohorts; by default its own
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -119,10 +120,30 @@ class JudgeSettings(Settings):
             for comparison in claim.comparisons:
                 yield name, comparison
 
+    def on_cohort(self, cohort: str | None, columns: Collection[str] = ()) -> Self:
+        """What applies to the trial's own cohort, which is None, or to an external one with these attributes."""
+        claims = {
+            name: claim.model_copy(update={"comparisons": own})
+            for name, claim in self.claims.items()
+            if (own := tuple(one for one in claim.comparisons if one.cohort == cohort))
+        }
+        # A pair that is claimed on one cohort is explored on the others.
+        elsewhere = [f"{one.arm}:{one.control}" for _, one in self.claimed() if one.cohort != cohort]
+        changes: dict[str, Any] = {"claims": claims, "compare": (*self.compare, *elsewhere)}
+        if cohort is not None:
+
+            def present(attribute: str) -> bool:
+                return all(column_name(part) in columns for part in parts(attribute))
+
+            changes["attributes"] = self.attributes and tuple(filter(present, self.attributes))
+            changes["bins"] = {name: cuts for name, cuts in self.bins.items() if present(name)}
+            changes["contrasts"] = {}  # its groups may be others
+        return self.model_copy(update=changes)
+
     def pairs(self) -> list[tuple[str, str]]:
         """Every (arm, control) that is compared, the claimed ones first."""
         claimed = [(comparison.arm, comparison.control) for _, comparison in self.claimed()]
-        further = [(arm, control) for arm, control in (pair.split(":") for pair in self.compare)]
+        further = [(arm, control) for arm, control in (pair.split(":", 1) for pair in self.compare)]
         return list(dict.fromkeys(claimed + further))
 
     def named_attributes(self) -> list[str]:

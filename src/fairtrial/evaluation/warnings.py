@@ -18,4 +18,5 @@ class Caution(StrEnum):
     LEVELLING_DOWN = "levelling down"
     COSTS_PERFORMANCE = "costs performance"
     POSSIBLE_LOSS = "a loss is not ruled out"
+    UNEQUAL = "the arms differ in more than their method"
     UNUSED_COLUMNS = "columns not used as attributes"

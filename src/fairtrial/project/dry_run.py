@@ -1,5 +1,6 @@
 """Take each trial through the pipeline's own code without training it, to meet now what would stop it later."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from fairtrial import store
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.settings import External
 from fairtrial.errors import UserError
 from fairtrial.evaluation.judge import judge
 from fairtrial.fingerprints import digest
@@ -17,15 +19,19 @@ from fairtrial.studies import registry
 from fairtrial.text.settings import Supplied
 from fairtrial.training import criteria
 from fairtrial.training.data import UNKNOWN, Data
+from fairtrial.training.external import ExternalTest
 from fairtrial.training.job import Job
+from fairtrial.training.loop import Learner
 from fairtrial.training.outputs import score_columns, scored_cases
+from fairtrial.training.own import citing_the_users_line
 from fairtrial.training.settings import Arm, Criterion
 
 NOISE_CASES = 4
 
 
-def try_cases(project: Project, name: str, cohort: Cohort) -> None:
-    """Whatever depends on a cohort's classes, groups, notes and counts."""
+def try_cases(project: Project, name: str, cohorts: dict[str, Cohort]) -> None:
+    """Whatever depends on a cohort's classes, groups, notes and counts. `cohorts` are those that could be read."""
+    cohort = cohorts[name]
     data, has_notes = Data.blind(cohort), bool((cohort.cases["note"] != "").any())
     facts = replace(project.facts(name), classes=cohort.classes, has_notes=has_notes)
     reporters = project.text[name].reporters.values() if name in project.text else []
@@ -42,8 +48,19 @@ def try_cases(project: Project, name: str, cohort: Cohort) -> None:
                     _try_groups(settings, data, [*chosen_by, planned.sweep.by] if planned.sweep else chosen_by)
                     for seed in declared.train.seeds:
                         registry.load(study).check(Job(settings, seed, data, "check"))
+        external = []
+        for other in filter(cohorts.__contains__, declared.external):
+            with project.noting(f"{study}.{trial}: "):
+                if registry.load(study).predict is None:
+                    raise UserError(f"the study {study} cannot score an external cohort")
+                own_ids = project.external.get(other, External()).own_ids
+                test = ExternalTest.of(other, cohorts[other], cohort, own_ids=own_ids)
+                external.append(_random_predictions(declared, test.cohort, test.data).assign(external_cohort=other))
         with project.noting(f"{study}.{trial}.judge: "):
-            judge(_random_predictions(declared, cohort, data), declared.judge)
+            if external and len(external) == len(declared.external):
+                judge(_random_predictions(declared, cohort, data), declared.judge, external=pd.concat(external))
+            else:
+                judge(_random_predictions(declared, cohort, data), declared.judge.on_cohort(None))
 
 
 def _try_groups(settings: Arm, data: Data, chosen_by: list[Criterion]) -> None:
@@ -68,23 +85,36 @@ def _random_predictions(trial: TrialSettings, cohort: Cohort, data: Data) -> pd.
     return pd.concat(tables, ignore_index=True)
 
 
-def try_models(project: Project) -> None:
-    """Build each distinct model with its pretrained weights, and pass noise through it."""
+def try_models(project: Project, cohorts: dict[str, Cohort]) -> Iterator[str]:
+    """Build each distinct model with its pretrained weights, and pass noise through it. Yields the studies' advice."""
     tried = set()
     for (study, trial), (declared, _) in project.trials.items():
         if declared.cohort not in project.cohorts or registry.load(study).untrained is None:
             continue
-        facts = project.facts(declared.cohort)
+        facts, cohort = project.facts(declared.cohort), cohorts.get(declared.cohort)
         for where, settings in project.arms(study, trial):
             side = settings.size or facts.image_size
             key = digest(study, settings.architecture(), side)
             if key not in tried and not list(settings.check(facts)):
                 tried.add(key)
                 with project.noting(f"{where}: "), store.temporary():
-                    _try_model(settings, side)
+                    _try_model(settings, side, cohort)
+                    yield from registry.load(study).advice(settings)
 
 
-def _try_model(settings: Arm, side: int) -> None:
+def _try_model(settings: Arm, side: int, cohort: Cohort | None) -> None:
+    own = settings.user_code()
+    if own and own != settings.own:  # a `Method`: it takes one step, with the cohort's classes and groups
+        data = (
+            rehearsal.noise_like(settings, Data.blind(cohort), side) if cohort else rehearsal.noise(settings, 8, side)
+        )
+        with citing_the_users_line():
+            task = rehearsal.untrained(settings, data)
+            learner = Learner(task, settings.train)
+            task.model.train()
+            learner.learn(learner.terms(task.rows[:NOISE_CASES], np.random.default_rng(0)))
+            task.predict(task.rows[:NOISE_CASES], NOISE_CASES)
+        return
     try:
         task = rehearsal.untrained(settings, rehearsal.noise(settings, NOISE_CASES, side))
         task.predict(task.rows, NOISE_CASES)

@@ -3,15 +3,17 @@
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
 from fairtrial import devices, layout, store
-from fairtrial.cohorts import official
+from fairtrial.cohorts import archives, official
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.cohorts.settings import Phantoms
+from fairtrial.cohorts.prepare import READERS
+from fairtrial.cohorts.settings import ClassFolders, Manifest, Phantoms
 from fairtrial.fingerprints import digest
 from fairtrial.project import rehearsal
 from fairtrial.project.sections import TrialSettings
@@ -34,13 +36,19 @@ class CohortSize:
     cohort: Cohort | None = None  # if it is prepared with the current settings
 
 
-def _size(name: str, settings: Any) -> CohortSize:
+def _size(name: str, settings: Any, folders: dict[str, Path]) -> CohortSize:
     if (layout.COHORTS / name / "card.json").exists():
         cohort = Cohort.read(layout.COHORTS / name)
         if cohort.card["settings"] == settings.model_dump(mode="json"):
             return CohortSize(len(cohort.cases), len(Rows.stated(cohort).train), cohort)
     if isinstance(settings, Phantoms):
         total, caps = settings.subjects * settings.cases_per_subject, {}
+    elif (
+        isinstance(settings, Manifest | ClassFolders) and (folder := folders.get(settings.dataset)) and folder.is_dir()
+    ):
+        with archives.opened(folder) as opened:
+            files = READERS[settings.reader](opened, settings).cases["file"]
+        total, caps = int((files != "").sum()), settings.max_subjects
     else:
         total, caps = official.CASES.get(getattr(settings, "name", settings.reader), 0), settings.max_subjects
     shares = {"train": 1 - settings.split.val - settings.split.test, **settings.split.model_dump()}
@@ -79,33 +87,40 @@ def _stored(study: str, trial: TrialSettings, cohort: Cohort | None) -> set[tupl
     lacks_text = registry.arm_class(study).READS_TEXT and not (layout.VECTORS / trial.cohort).exists()
     if cohort is None or lacks_text:
         return set()
-    every = list_runs(for_cohort(registry.load(study), trial.cohort), trial.train, Data.blind(cohort))
+    every = list_runs(
+        for_cohort(registry.load(study), trial.cohort), trial.train, Data.blind(cohort), keep_all=bool(trial.external)
+    )
     return {(run.planned.condition, run.planned.arm, run.job.seed) for run in every if run.is_stored()}
 
 
 def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Iterator[dict[str, Any]]:
+    done_once: set[tuple[str, str]] = set()
     for (study, name), (trial, arms) in tqdm(project.trials.items(), "planning", unit="trial", leave=False, delay=2):
         size, side = sizes[trial.cohort], project.cohorts[trial.cohort].size
         stored, workload = _stored(study, trial, size.cohort), registry.load(study).workload
+        scored = size.cases - size.train + sum(sizes[other].cases for other in trial.external)
         for seed in trial.train.seeds:
             done: set[str] = set()
             # Stored runs come first, as the work that they share with the others is done too.
             for planned in sorted(arms, key=lambda one: (one.condition, one.arm, seed) not in stored):
                 is_stored, seconds, disk = (planned.condition, planned.arm, seed) in stored, 0.0, 0.0
-                copies = 3 if trial.train.saves(planned.arm, seed) else 0  # in the store, the outputs and DVC's cache
+                # In the store, the outputs and DVC's cache.
+                copies = 3 if trial.train.saves(planned.arm, seed) else int(bool(trial.external))
                 for settings in planned.candidates.values():
-                    for piece in workload(settings, Sizes(size.train, size.cases - size.train)):
-                        if piece.key not in done and not is_stored:
+                    for piece in workload(settings, Sizes(size.train, scored)):
+                        if piece.key not in done and (trial.cohort, piece.key) not in done_once and not is_stored:
                             rate, weights = rates.of(piece.timed_as or settings, side)
                             seconds += rate * piece.images
                             disk += weights * (piece.models + copies)
                         done.add(piece.key)
+                        if piece.once:
+                            done_once.add((trial.cohort, piece.key))
                 names = {"trial": f"{study}.{name}", "condition": planned.condition, "arm": planned.arm}
                 yield names | {"runs": 1, "stored": is_stored, "hours": seconds / 3600, "GB": disk / 1e9}
 
 
 def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
-    sizes = {name: _size(name, settings) for name, settings in project.cohorts.items()}
+    sizes = {name: _size(name, settings, project.sections.folders) for name, settings in project.cohorts.items()}
     rates = Rates(measure)
     runs = pd.DataFrame(_runs(project, sizes, rates))
     numbers = ["runs", "stored", *(["hours", "GB"] if measure else [])]
@@ -133,7 +148,11 @@ def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
         lines.append(f"Not in the time: up to {count:,} reports.")
     if guessed := [name for name, size in sizes.items() if not size.cohort]:
         lines.append(
-            f"Not prepared yet, so sized as published and counted as not stored: {', '.join(guessed)}. "
-            "Own data count as empty until `dvc repro prepare`."
+            f"Not prepared yet, so sized as listed or published, and counted as not stored: {', '.join(guessed)}."
         )
     return "\n".join(lines)
+
+
+def training_seconds(project: Project) -> float:
+    sizes = {name: _size(name, settings, project.sections.folders) for name, settings in project.cohorts.items()}
+    return 3600 * sum(run["hours"] for run in _runs(project, sizes, Rates(measure=True)))

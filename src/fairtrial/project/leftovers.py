@@ -32,6 +32,13 @@ def retire_results(current: Trials) -> Path | None:
     return target
 
 
+def drop_external_records(current: Collection[str]) -> None:
+    """Trials depend on the whole folder, so it must hold what a fresh clone's would."""
+    for record in layout.EXTERNAL.glob("*.json"):
+        if record.stem not in current:
+            record.unlink()
+
+
 def undeclared_outputs(project: Project) -> list[Path]:
     """Retired results, and the outputs of cohorts and trials that the params no longer have. Never raw data."""
     found = [*layout.RETIRED.glob("*")]

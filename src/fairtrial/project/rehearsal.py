@@ -36,6 +36,13 @@ def noise(settings: Arm, count: int, side: int, groups: int = 2) -> Data:
     return Data(images, cases, list(map(str, range(classes))))
 
 
+def noise_like(settings: Arm, data: Data, side: int) -> Data:
+    """Two training cases of each of a cohort's cells, with random images."""
+    cases = data.cases.iloc[data.train].groupby(["label", *filter(None, [settings.attribute])]).head(2)
+    images = np.random.default_rng(0).integers(256, size=(len(cases), side, side, 3), dtype=np.uint8)
+    return Data(images, cases.reset_index(drop=True), data.classes)
+
+
 def untrained(settings: Arm, data: Data) -> Task:
     job, study = Job(settings, 0, data, "rehearsal"), registry.study_of(settings)
     if study.untrained is None:

@@ -38,6 +38,7 @@ def inspect_resources(project: Project) -> Iterator[str]:
         if any(file.on_kaggle for file in absent):
             with project.noting("downloads: "):
                 kaggle_credentials()
+    cohorts = {}
     for name in project.cohorts:
         cohort = None
         with project.noting(f"cohort {name}: "):
@@ -45,12 +46,14 @@ def inspect_resources(project: Project) -> Iterator[str]:
         if cohort:
             remarks = [f"- {line}\n" for line in [*cohort.remarks, *census.concerns(cohort)]]
             yield f"\nCohort {name}\n{census.counts(cohort).to_string(index=False)}\n{''.join(remarks)}"
-            dry_run.try_cases(project, name, cohort)
+            cohorts[name] = cohort
+    for name in cohorts:
+        dry_run.try_cases(project, name, cohorts)
     _check_text_and_methods(project)
     with project.noting():
         spread.wanted()
         devices.device()
-        dry_run.try_models(project)
+        yield from dict.fromkeys(dry_run.try_models(project, cohorts))
 
 
 def _small_copy(settings: Any, folders: dict[str, Path]) -> Cohort | None:

@@ -14,7 +14,7 @@ from types import FrameType
 from fairtrial import layout, params, stage
 from fairtrial.errors import UserError
 from fairtrial.project import workspace
-from fairtrial.project.stages import KEY, WORKSPACE, all_stages
+from fairtrial.project.stages import KEY, RESOLVE, WORKSPACE, all_stages
 from fairtrial.project.validation import Project, open_project, read_project
 from fairtrial.watching import unchanged
 
@@ -25,6 +25,11 @@ def main(*arguments: str) -> None:
     if origin := workspace.origin():
         workspace.link_to(origin, read_project(params.load()))
     project = open_project()
+    if arguments[0] in (WORKSPACE.name, RESOLVE.name):
+        # These run in every clone, also where `dvc repro --pull` will fetch all that comes after them.
+        for missing in project.missing_folders():
+            project.problems.remove(missing)
+            print(f"warning: {missing}", file=sys.stderr)
     project.require_no_problems()
     with unchanged(_deps(project, arguments)):
         _require_current_settings(project, arguments)

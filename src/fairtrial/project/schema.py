@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fairtrial.cohorts.settings import Downloads
+from fairtrial.cohorts.settings import Downloads, External
 from fairtrial.merging import EXTENDS, settings_classes
 from fairtrial.project.sections import CommonSections, entry_types, with_fields
 from fairtrial.settings import Name, Settings
@@ -13,7 +13,7 @@ NULL = {"type": "null"}
 
 
 def params_schema() -> Schema:
-    types = {"downloads": Downloads, **entry_types()}
+    types = {"downloads": Downloads, "external": External | None, **entry_types()}
     sections: dict[str, Any] = {section: (dict[Name, kind], {}) for section, kind in types.items()}  # type: ignore[valid-type]
     schema = with_fields(CommonSections, "Params", **sections).model_json_schema()
     schema["description"] = "The params of a fairtrial project: see docs/params.md."

@@ -18,6 +18,7 @@ class TrialSettings(Settings):
     """One study on one cohort."""
 
     cohort: Name
+    external: list[Name] = Field(default=[])  # cohorts that the fitted models are tested on as well
     train: Train
     judge: JudgeSettings = JudgeSettings()
     # A paper's own figures on this data set, shown beside ours: condition -> arm -> "metric [attribute]" -> value.
@@ -33,6 +34,7 @@ class CommonSections(Settings):
     phantoms: dict[Name, Any] = Field(default={})
     cohorts: dict[Name, Any] = Field(default={})
     text: dict[Name, Any] = Field(default={})
+    external: dict[Name, Any] = Field(default={})
 
 
 def with_fields(base: type[Settings], name: str, **fields: Any) -> Any:

@@ -39,11 +39,11 @@ class Stage:
         return list(getattr(project.sections, self.section)) if self.section else [""]
 
 
-# The second of its outputs is neither in git nor in DVC's cache, so this stage runs first in every copy of a project.
+# The last of its outputs is neither in git nor in DVC's cache, so this stage runs first in every copy of a project.
 WORKSPACE = Stage(
     "workspace",
     deps=[layout.PARAMS, layout.METHODS, ".gitignore"],
-    outs=[layout.WORKSPACE / "ready"],
+    outs=[layout.WORKSPACE / "ready", layout.EXTERNAL / "ready"],
     further={"outs": [{f"{layout.WORKSPACE}/local": {"cache": False}}]},
 )
 # `params.yaml` is a dep as a file: DVC's run cache overlooks keys named `size`, and `params` overlooks their order.
@@ -97,6 +97,13 @@ def _cohort_stages() -> Iterator[Stage]:
         outs=[cohort],
     )
     yield Stage(
+        "external",
+        section="external",
+        reads=lambda project, name: {"external": project.sections.external[name] or {}},
+        deps=[cohort],
+        outs=[layout.EXTERNAL / f"{KEY}.json"],
+    )
+    yield Stage(
         "describe",
         section="text",
         reads=lambda project, name: {"reporters": project.sections.text[name]["reporters"]},
@@ -120,7 +127,7 @@ def _trial_stages(study: str) -> Iterator[Stage]:
         f"train_{study}",
         section=study,
         reads=partial(_train_settings, study),
-        deps=[layout.METHODS, cohort, *([layout.VECTORS / COHORT] if reads_text else [])],
+        deps=[layout.METHODS, cohort, layout.EXTERNAL, *([layout.VECTORS / COHORT] if reads_text else [])],
         outs=[runs, layout.MODELS / study / KEY],
     )
     yield Stage(
@@ -128,7 +135,10 @@ def _trial_stages(study: str) -> Iterator[Stage]:
         section=study,
         command=("judge", study),
         reads=lambda project, name: {"judge": _trial(project, study, name).get("judge", {})},
-        deps=[runs / f"{name}.parquet" for name in ("predictions", "epochs", "splits")],
+        deps=[
+            *(runs / f"{name}.parquet" for name in ("predictions", "epochs", "splits", "external")),
+            runs / "setups.json",
+        ],
         outs=tables,
         further=_metrics(results),
     )
@@ -157,9 +167,9 @@ def _trial(project: Project, study: str, name: str) -> Values:
 def _train_settings(study: str, project: Project, name: str) -> Values:
     trial = _trial(project, study, name)
     # A user's method may import parts of the package that are no deps of the stage. Its digest covers those.
-    own = {settings.own.function: settings.own for _, settings in project.arms(study, name) if settings.own}
+    own = {used.function: used for _, settings in project.arms(study, name) if (used := settings.user_code())}
     code = {function: own_digest(settings) for function, settings in own.items()}
-    return {"cohort": trial["cohort"], "train": trial["train"], "own_code": code}
+    return {"cohort": trial["cohort"], "external": trial.get("external", []), "train": trial["train"], "own_code": code}
 
 
 def report_settings(study: str, project: Project, name: str) -> Values:

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from fairtrial import layout, params
-from fairtrial.cohorts.settings import CohortSettings, Download, Downloads, Phantoms, Prepared
+from fairtrial.cohorts.settings import CohortSettings, Download, Downloads, External, Phantoms, Prepared
 from fairtrial.errors import UserError, counted
 from fairtrial.project.expansion import expand
 from fairtrial.project.sections import CommonSections, Sections, TrialSettings
@@ -30,6 +30,7 @@ class Project:
     downloads: dict[str, list[Download]] = field(default_factory=dict)
     cohorts: dict[str, Prepared | Phantoms] = field(default_factory=dict)
     text: dict[str, Text] = field(default_factory=dict)
+    external: dict[str, External] = field(default_factory=dict)
     trials: dict[tuple[str, str], tuple[TrialSettings, list[PlannedArm]]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
@@ -83,7 +84,7 @@ class Project:
             f"{link} links to a folder, in which DVC would miss edits. Move or copy it here, or link each of its "
             "files, as `cp -rs` does."
             for folder in (*self.sections.folders.values(), layout.METHODS)
-            for link in _links_to_folders(folder)
+            for link in links_to_folders(folder)
         ]
 
 
@@ -96,7 +97,7 @@ def sections_in(value: Any) -> Iterator[BaseModel]:
             yield from sections_in(inner)
 
 
-def _links_to_folders(folder: Path) -> Iterator[Path]:
+def links_to_folders(folder: Path) -> Iterator[Path]:
     for parent, names, _ in os.walk(folder):
         names[:] = sorted(name for name in names if not name.startswith("."))  # hidden folders are never read
         yield from filter(Path.is_symlink, (Path(parent, name) for name in names))
@@ -129,6 +130,10 @@ def read_project(values: dict[str, Any]) -> Project:
         with project.noting():
             _known(name, sections.phantoms | sections.cohorts, "text", "cohort")
             project.text[name] = parse(Text, entry, f"text.{name}")
+    for name, entry in sections.external.items():
+        with project.noting():
+            _known(name, sections.phantoms | sections.cohorts, "external", "cohort")
+            project.external[name] = parse(External, entry or {}, f"external.{name}")
     for study in registry.STUDIES:
         for name, entry in getattr(sections, study).items():
             with project.noting():
@@ -157,13 +162,37 @@ def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
         return  # its own problem is already listed
     facts = project.facts(trial.cohort)
     project.check_arms(study, name, facts)
-    for column in sorted(trial.judge.columns()):
+    for column in sorted(trial.judge.on_cohort(None).columns()):
         _known(column_name(column), facts.attributes, f"{where}.judge", "attribute")
+    _check_external(project, trial, where)
     for place, settings in project.arms(study, name):
-        if settings.own:
-            module = Path(*settings.own.function.partition(":")[0].split("."))
+        if own := settings.user_code():
+            module = Path(*own.function.partition(":")[0].split("."))
             if not (module.with_suffix(".py").is_file() or module.is_dir()):
-                raise UserError(f"{place}: own.function needs the file {module}.py")
+                raise UserError(
+                    f"{place}: {'own.function' if settings.own else own.function} needs the file {module}.py"
+                )
+
+
+def _check_external(project: Project, trial: TrialSettings, where: str) -> None:
+    for name, comparison in trial.judge.claimed():
+        if comparison.cohort is not None:
+            _known(comparison.cohort, trial.external, f"{where}.judge.claims.{name}", "external cohort")
+    if len({trial.cohort, *trial.external}) <= len(trial.external):
+        raise UserError(f"{where}.external: list each cohort once, and not the trial's own")
+    for name in trial.external:
+        _known(name, project.sections.phantoms | project.sections.cohorts, f"{where}.external", "cohort")
+        if name not in project.sections.external:
+            raise UserError(
+                f"{where}.external: DVC must know of {name}, so add `external: {{{name}: {{}}}}` at the top level"
+            )
+        if name not in project.cohorts:
+            continue
+        facts, size = project.facts(name), project.cohorts[trial.cohort].size
+        if facts.image_size != size:
+            raise UserError(f"{where}.external: give {name} the `image_size` of {trial.cohort}, which is {size}")
+        for column in sorted(trial.judge.on_cohort(name, facts.attributes).columns()):
+            _known(column_name(column), facts.attributes, f"{where}.judge (cohort {name})", "attribute")
 
 
 def _known(name: str, known: Any, where: str, what: str) -> None:

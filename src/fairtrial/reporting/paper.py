@@ -128,6 +128,8 @@ def methods(trial: FinishedTrial) -> Iterator[str]:
     settings, name = first["about"]["settings"], " ".join(filter(None, (first["arm"], first["condition"])))
     yield f"The arm {name} read {settings['size'] or cohort.images.shape[1]} px images."
     yield from trial.description(first).methods
+    for name, external in trial.external_cohorts.items():
+        yield f"The fitted models and thresholds were applied unchanged to {external['cases']:,} images of {name}."
     yield (
         "Metrics were computed for each model on the test images and averaged over seeds. The 95% interval of a "
         f"difference adds its variance over seeds to its variance over {trial.judge.resamples:,} resamples of the test "

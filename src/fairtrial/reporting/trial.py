@@ -21,6 +21,7 @@ from fairtrial.remarks import Remark
 from fairtrial.reporting import verdicts
 from fairtrial.reporting.caveats import MIXED_RUNS, STAND_IN, SYNTHETIC, caveat
 from fairtrial.reporting.curves import curves_section
+from fairtrial.reporting.external import external_section
 from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, table, tag
 from fairtrial.training.facts import Description
 
@@ -66,7 +67,7 @@ class FinishedTrial:
 
     @cached_property
     def predictions(self) -> Predictions:
-        return load(self.table("predictions"), self.judge)
+        return load(self.table("predictions"), self.judge.on_cohort(None))
 
     def table(self, name: str) -> pd.DataFrame:
         if name not in self._tables:
@@ -102,6 +103,25 @@ class FinishedTrial:
 
     def estimates(self) -> Html:
         return Html(verdicts.estimates_section(self.evaluation))
+
+    def setups(self) -> Html:
+        """The classes, and each arm's model, training and method."""
+        runs = {(run["condition"], run["arm"]): self.description(run) for run in self.record["runs"]}
+        rows = [
+            {"condition": condition, "arm": arm, **one.setup, "in words": " ".join(one.methods)}
+            for (condition, arm), one in runs.items()
+        ]
+        shown, classes = pd.DataFrame(rows), self.cohort.classes
+        task = f"{classes[1]} against {classes[0]}" if len(classes) == 2 else ", ".join(classes)
+        return fragment(tag("p", f"The classes: {task}."), table(shown.loc[:, (shown != "").any()]))
+
+    @cached_property
+    def external_cohorts(self) -> dict[str, Any]:
+        path = self.folder / "external.json"
+        return json.loads(path.read_bytes()) if path.exists() else {}
+
+    def external(self) -> Html:
+        return external_section(self.evaluation, self.external_cohorts)
 
     def curves(self) -> Html:
         return Html(curves_section(self.predictions, self.judge, self.headline_arms))

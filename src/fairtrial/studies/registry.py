@@ -21,6 +21,7 @@ class Entry:
 
 
 STUDIES = {
+    "classifier": Entry("Classifier", "Classifier"),
     "fairmoe": Entry("Fair-MoE", "FairMoe"),
     "skewprune": Entry("SkewPrune", "SkewPrune"),
     "fedmme": Entry("FedMME", "FedMme", sites=True),

@@ -1,5 +1,6 @@
 """Carry out a trial in this process, and write its outputs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,29 +9,42 @@ from tqdm import tqdm
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.fingerprints import digest
 from fairtrial.training.data import Data, Rows
-from fairtrial.training.outputs import FinishedRun, write_model, write_runs
+from fairtrial.training.external import ExternalTest
+from fairtrial.training.outputs import FinishedRun, predictions_of, write_external, write_model, write_runs
 from fairtrial.training.plan import A
 from fairtrial.training.runs import list_runs
 from fairtrial.training.settings import Train
 from fairtrial.training.study import Study
 
 
-def execute(study: Study[A], train: Train, cohort: Cohort, runs: Path, models: Path, rows: Rows | None = None) -> None:
+def execute(
+    study: Study[A],
+    train: Train,
+    cohort: Cohort,
+    runs: Path,
+    models: Path,
+    rows: Rows | None = None,
+    external: Sequence[ExternalTest] = (),
+) -> None:
     """`rows` are by default the cohort's own split."""
     data = Data.blind(cohort, rows)
-    every = list_runs(study, train, data)
+    every = list_runs(study, train, data, keep_all=bool(external))
     missing = [not run.is_stored() for run in every]
     print(f"runs: {missing.count(False)} stored, {sum(missing)} to train", flush=True)
     models.mkdir(parents=True, exist_ok=True)
-    done = []
+    done, outside = [], []
     with tqdm(desc=study.name, total=sum(missing), unit="run", smoothing=0, disable=not any(missing)) as bar:
         for run, new in zip(every, missing, strict=True):
             bar.set_postfix_str(run.name, refresh=new)
             result = run.result()
             description = study.kind.describe_run(result.about, cohort.images.shape[1])
             finished = FinishedRun(run.planned.condition, run.planned.arm, run.job.seed, run.key, result, description)
-            if run.job.keep:
+            if train.saves(finished.arm, finished.seed):
                 write_model(models, finished, study.name, cohort)
+            for test in external:
+                table = predictions_of(replace(finished, result=test.result(run, result)), test.cohort, test.data)
+                outside.append(table.assign(external_cohort=test.name))
             done.append(replace(finished, result=replace(result, weights={})))
             bar.update(new)
     write_runs(runs, done, cohort, rows=rows, code=every[0].job.code, data=data.digest, params=digest(train))
+    write_external(runs, outside, {test.name: test.summary() for test in external})

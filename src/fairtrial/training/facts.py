@@ -24,3 +24,5 @@ class Description:
     # The learning curve: the names of its loss in the history, and how the names of its parts begin, in their order.
     losses: list[str] = field(default_factory=lambda: ["loss"])
     phases: list[str] = field(default_factory=lambda: ["train"])
+    # What arms share in a fair trial, such as their model and image size. A difference is shown beside the verdict.
+    setup: dict[str, str] = field(default_factory=dict)

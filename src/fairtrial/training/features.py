@@ -28,7 +28,8 @@ def frozen_features(key: str, count: int, encode: Encode) -> np.ndarray:
     @torch.no_grad()
     def write(draft: Path) -> None:
         array = None
-        for start in tqdm(range(0, count, BATCH), "frozen features", unit="batch", mininterval=1, delay=1):
+        quiet = count <= BATCH
+        for start in tqdm(range(0, count, BATCH), "frozen features", unit="batch", mininterval=5, disable=quiet):
             rows = np.arange(start, min(start + BATCH, count))
             values = encode(rows).cpu().numpy()
             if array is None:

@@ -46,7 +46,7 @@ class Job(Generic[A]):
     @cached_property
     def own(self) -> str | None:
         """A digest of the user's own method, for the key of all work that goes through `self.fit`."""
-        return own_digest(self.settings.own)
+        return own_digest(self.settings.user_code())
 
     def fit(
         self,
@@ -61,20 +61,28 @@ class Job(Generic[A]):
 
         `shortcut` speeds up the study's own task. It is left out once a user's method has changed what the task does.
         """
-        as_given = task.behaviour()
+        as_given, given = task.behaviour(), replace(task)
+        trained: list[Task] = []
 
         def loop(current: Task) -> None:
             with shortcut() if current.behaviour() == as_given else nullcontext():
                 fit(current, schedule, seed, log, part)
+            trained.append(current)
 
         if self.settings.own is None:
             return loop(task)
+        before = _sums(task.model)
         # A saved epoch would not hold whatever the user's code remembers.
         with loaded(self.settings.own) as method, resume.within(None):
             torch.manual_seed(derive_seed(seed, "own"))
             method(task, loop)
-        if own_digest(self.settings.own) != self.own:
-            raise UserError("a file in methods/ changed during the run, so its result is not stored: run again")
+        # A function may train another model, such as a teacher, and then change the given one by its own means.
+        elsewhere = trained and all(_model_replaced(given, one) for one in trained)
+        if _model_replaced(given, task) or (elsewhere and _sums(given.model) == before):
+            raise UserError(
+                f"{self.settings.own.function} replaced `task.model`, but the study scores and saves its own model. "
+                "Change that one in place, or bring your network as a `Method` in the classifier study"
+            )
 
     def rng(self, *use: Any) -> np.random.Generator:
         return np.random.default_rng(derive_seed(self.seed, *use))
@@ -90,7 +98,10 @@ class Job(Generic[A]):
         made_with = {name: version(name) for name in LIBRARIES} | {"device": devices.describe()}
 
         def stamped() -> Result:
+            own = self.own
             result = compute()
+            if own_digest(self.settings.user_code()) != own:
+                raise UserError("a file in methods/ changed during the run, so its result is not stored: run again")
             # A run that only combines stored work keeps the stamp of that work.
             return replace(result, made_with=result.made_with or made_with)
 
@@ -99,6 +110,20 @@ class Job(Generic[A]):
     def activations(self, inputs: Any, count: int, compute: Callable[[np.ndarray], torch.Tensor]) -> np.ndarray:
         """Frozen outputs that depend on the run's data or code. Others are shared more widely by `features_key`."""
         return frozen_features(digest(self.code, self.data.digest, self.size, inputs), count, compute)
+
+
+def _model_replaced(given: Task, task: Task) -> bool:
+    """Whether the given model is no longer the one that makes the task's scores.
+
+    It may be wrapped together with helpers that only the losses use, such as an adversary.
+    """
+    if task.model is given.model:
+        return False
+    return given.model not in task.model.modules() or task.forward != given.forward or task.losses == given.losses
+
+
+def _sums(model: nn.Module) -> list[float]:
+    return [float(parameter.detach().double().sum()) for parameter in model.parameters()]
 
 
 def weights_of(model: nn.Module, *, frozen_too: bool = False) -> dict[str, np.ndarray]:

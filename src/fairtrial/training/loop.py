@@ -45,6 +45,7 @@ class Task:
     before_epoch: Callable[[int], None] | None = None
     after_epoch: Callable[[int, np.ndarray], None] | None = None  # (epoch, held-out scores)
     gradient_norms: bool = False  # log each term's, on the first batch of each epoch
+    parameter_groups: list[dict[str, Any]] = field(default_factory=list)  # of those that the optimiser treats apart
     carried: list[Tensor] = field(default_factory=list)  # what the hooks collect; saved with each epoch
 
     def behaviour(self) -> list[Any]:
@@ -80,7 +81,9 @@ class Learner:
         guard_convolutions(task.model)
         self.trained = [parameter for parameter in task.model.parameters() if parameter.requires_grad]
         self.steps = len(batches(task.rows, schedule.batch))  # in an epoch
-        self.optimiser, self.scheduler = make_optimiser(self.trained, schedule, schedule.epochs * self.steps)
+        apart = {id(parameter) for group in task.parameter_groups for parameter in group["params"]}
+        groups = [{"params": [one for one in self.trained if id(one) not in apart]}, *map(dict, task.parameter_groups)]
+        self.optimiser, self.scheduler = make_optimiser(groups, schedule, schedule.epochs * self.steps)
         self.dro = GroupDro(task.groups, schedule.group_dro) if schedule.group_dro else None
 
     def terms(self, rows: np.ndarray, rng: np.random.Generator) -> dict[str, Tensor]:
@@ -160,7 +163,7 @@ def batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return np.split(rows, range(size, len(rows) - 1, size))
 
 
-def make_optimiser(parameters: Iterable[Tensor], settings: Optimiser, steps: int) -> tuple[torch.optim.Optimizer, Any]:
+def make_optimiser(parameters: Iterable[Any], settings: Optimiser, steps: int) -> tuple[torch.optim.Optimizer, Any]:
     """The optimiser, and a scheduler to step after each of its `steps`."""
     shared: dict[str, Any] = {"lr": settings.rate, "weight_decay": settings.weight_decay}
     shared["fused"] = device().type in ("cpu", "cuda")
@@ -175,7 +178,11 @@ def make_optimiser(parameters: Iterable[Tensor], settings: Optimiser, steps: int
         "cosine": lambda step: (1 + math.cos(math.pi * step / steps)) / 2,
         "steps": lambda step: 0.1 ** sum(step >= share * steps for share in settings.steps),
     }
-    return optimiser, torch.optim.lr_scheduler.LambdaLR(optimiser, factors[settings.decay])
+
+    def factor(step: int) -> float:
+        return factors[settings.decay](step) * min(1, (step + 1) / max(settings.warmup * steps, 1))
+
+    return optimiser, torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
 
 
 def finite_means(steps: list[Tensor], names: list[str], where: str) -> dict[str, float]:

@@ -60,20 +60,34 @@ def scored_cases(cohort: Cohort, data: Data) -> pd.DataFrame:
     return cases[["case", "subject", "split", "label", *cohort.attributes]]
 
 
+def labelled(table: pd.DataFrame, run: FinishedRun) -> pd.DataFrame:
+    return pd.concat([pd.DataFrame(run.ids, table.index), table], axis=1)
+
+
+def predictions_of(run: FinishedRun, cohort: Cohort, data: Data) -> pd.DataFrame:
+    scores = score_columns(run.result.scores, run.result.predictions, cohort.classes)
+    return labelled(scored_cases(cohort, data).assign(**scores), run)
+
+
+def write_external(folder: Path, tables: list[pd.DataFrame], cohorts: dict[str, Any]) -> None:
+    """Both files are written even if they are empty, since DVC expects them."""
+    table = (
+        pd.concat(tables, ignore_index=True) if tables else pd.DataFrame({"external_cohort": pd.Series(dtype="str")})
+    )
+    table.to_parquet(folder / "external.parquet", index=False)
+    (folder / "external.json").write_text(json.dumps(cohorts, indent=1) + "\n")
+
+
 def write_runs(
     folder: Path, runs: list[FinishedRun], cohort: Cohort, *, rows: Rows | None = None, **digests: str
 ) -> None:
     data = Data.blind(cohort, rows)
     cases = scored_cases(cohort, data)
 
-    def labelled(table: pd.DataFrame, run: FinishedRun) -> pd.DataFrame:
-        return pd.concat([pd.DataFrame(run.ids, table.index), table], axis=1)
-
     tables: dict[str, list[pd.DataFrame]] = {name: [] for name in ("predictions", "epochs", *SCHEMAS)}
     for run in runs:
         result = run.result
-        scores = score_columns(result.scores, result.predictions, cohort.classes)
-        tables["predictions"].append(labelled(cases.assign(**scores), run))
+        tables["predictions"].append(predictions_of(run, cohort, data))
         for epoch, values in enumerate([] if result.epoch_scores is None else result.epoch_scores, 1):
             scores = score_columns(values, None, cohort.classes)
             tables["epochs"].append(labelled(cases[["case"]].assign(epoch=epoch, **scores), run))
@@ -100,6 +114,10 @@ def write_runs(
     ]
     record = {"format": formats.VERSIONS["runs"], "classes": cohort.classes, **digests, "runs": listed}
     (folder / "runs.json").write_text(json.dumps(record, indent=1) + "\n")
+    setups: dict[str, dict[str, dict[str, str]]] = {}
+    for run in runs:
+        setups.setdefault(run.condition, {}).setdefault(run.arm, run.description.setup if run.description else {})
+    (folder / "setups.json").write_text(json.dumps(setups, indent=1) + "\n")
 
 
 def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
@@ -136,4 +154,5 @@ def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
 def write_model(folder: Path, run: FinishedRun, study: str, cohort: Cohort) -> None:
     about = {name: value for name, value in run.result.about.items() if name != "owners"}  # nothing about single cases
     card = {"study": study, **run.ids, "key": run.key, "classes": cohort.classes, "cohort_size": cohort.images.shape[1]}
+    card["columns"] = cohort.card.get("settings", {}).get("columns", {})  # the user's own headers, for `predict`
     save_model(folder / run.model_file, card | about, run.result.weights)

@@ -74,12 +74,13 @@ class Run(Generic[A]):
         return result
 
 
-def list_runs(study: Study[A], train: Train, data: Data) -> list[Run[A]]:
+def list_runs(study: Study[A], train: Train, data: Data, *, keep_all: bool = False) -> list[Run[A]]:
+    """`keep_all` puts every run's weights in the store, as external cohorts need them."""
     code = digest(study.code, code_digest(Path(__file__)))
     arms, runs = plan(study.kind, train, study.name), []
     for seed in train.seeds:
         for planned in arms:
-            keep = train.saves(planned.arm, seed)
+            keep = keep_all or train.saves(planned.arm, seed)
             jobs = {label: Job(settings, seed, data, code, keep) for label, settings in planned.candidates.items()}
             runs.append(Run(study, planned, jobs))
     return runs

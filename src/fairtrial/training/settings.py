@@ -38,6 +38,7 @@ class Optimiser(Settings):
     decay: Annotated[Literal["constant", "cosine", "steps"], written_as("lr_schedule")] = "constant"
     # With `steps`, the rate falls tenfold at these shares of the training.
     steps: Annotated[tuple[Unit, ...], written_as("milestones")] = (0.5, 0.75)
+    warmup: Unit = 0  # the share of the training over which the rate rises from 0
 
 
 class Schedule(Optimiser):
@@ -90,6 +91,10 @@ class Arm(Settings):
         """Whether the arm has a training phase that `own` could take over."""
         return self.train.epochs > 0
 
+    def user_code(self) -> Own | None:
+        """What the arm runs from the project's folder `methods/`."""
+        return self.own
+
     def needs_groups(self) -> bool:
         return self.train.needs_groups
 
@@ -126,7 +131,10 @@ class Arm(Settings):
     def describe_run(cls, about: Mapping[str, Any], cohort_size: int) -> Description:
         """From the settings that a run recorded, which in a sweep are those that it chose."""
         settings = cls.model_validate(about["settings"])
-        return settings.describe(settings.size or cohort_size, about)
+        size = settings.size or cohort_size
+        description = settings.describe(size, about)
+        description.setup["image size"] = f"{size} px"
+        return description
 
     def training_sentences(self, phase: str, schedule: Schedule) -> list[str]:
         """For the phase that `own` may take over."""

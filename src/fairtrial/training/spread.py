@@ -31,8 +31,8 @@ def wanted() -> bool:
     return bool(chosen)
 
 
-def fill_store(study: Study, train: Train, cohort: Path, rows: Rows | None = None) -> None:
-    every = list_runs(study, train, Data.blind(Cohort.read(cohort), rows))
+def fill_store(study: Study, train: Train, cohort: Path, rows: Rows | None = None, *, keep_all: bool = False) -> None:
+    every = list_runs(study, train, Data.blind(Cohort.read(cohort), rows), keep_all=keep_all)
     missing = [place for place, run in enumerate(every) if not run.is_stored()]
     if not missing:
         return
@@ -41,7 +41,7 @@ def fill_store(study: Study, train: Train, cohort: Path, rows: Rows | None = Non
     with _client() as client:
         from distributed import KilledWorker, as_completed
 
-        where = Path.cwd(), store.root().resolve(), cohort, rows
+        where = Path.cwd(), store.root().resolve(), cohort, rows, keep_all
         futures = {
             client.submit(_carry_out, study, train, *where, place, every[place].key, priority=-rank, pure=False): place
             for rank, place in enumerate(missing)
@@ -58,13 +58,21 @@ def fill_store(study: Study, train: Train, cohort: Path, rows: Rows | None = Non
 
 
 def _carry_out(
-    study: Study, train: Train, project: Path, runs: Path, cohort: Path, rows: Rows | None, place: int, key: str
+    study: Study,
+    train: Train,
+    project: Path,
+    runs: Path,
+    cohort: Path,
+    rows: Rows | None,
+    keep_all: bool,
+    place: int,
+    key: str,
 ) -> None:
     if not (project / cohort).is_dir():
         raise UserError(f"a worker cannot see {project / cohort}: workers need the project on a shared disk")
     os.chdir(project)
     os.environ["FAIRTRIAL_STORE"] = str(runs)
-    run = list_runs(study, train, Data.blind(Cohort.read(cohort), rows))[place]
+    run = list_runs(study, train, Data.blind(Cohort.read(cohort), rows), keep_all=keep_all)[place]
     if run.key != key:  # a process keeps the code, and the code's digest, that it first loaded
         raise UserError("a worker has other code or data than this stage: restart it from this project's folder")
     run.result()

@@ -1,7 +1,7 @@
 """What a study gives the pipeline. Its settings, checks and description belong to its `Arm`."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -40,6 +40,7 @@ class Piece:
     images: float  # passed forward and backward
     models: int = 0  # sets of weights that it leaves in the store
     timed_as: Arm | None = None  # whose training step prices it, if not the arm's own
+    once: bool = False  # every run on the cohort shares it, whatever its seed and trial
 
 
 def _one_training(arm: Arm, sizes: Sizes) -> list[Piece]:
@@ -59,6 +60,7 @@ class Study(Generic[A]):
     with_text: Callable[[Mapping[str, Any]], "Study[A]"] | None = None
     predict: Callable[[Job[A], SavedModel], Result] | None = None  # scores `job.data.scored`
     check: Callable[[Job[A]], object] = lambda job: None  # raises what the job's cases would, and trains nothing
+    advice: Callable[[A], Iterable[str]] = lambda arm: ()  # what `check` prints, though it is no problem
     untrained: Callable[[Job[A]], Task] | None = None  # the model and loss of an arm's main phase
     workload: Callable[[A, Sizes], list[Piece]] = _one_training
     step_shape: Callable[[A], Any] = lambda arm: arm.architecture()  # equal where a step takes about as long

@@ -29,11 +29,10 @@ LOOKALIKES = {
 
 def read_manifest(folder: Folder, settings: Manifest) -> Source:
     path = folder.require(settings.file)
-    source = read_rows(path, settings, partial(_Paths(folder).find, folder.relative(path).parent))
+    source = read_rows(path, settings, partial(Paths(folder).find, folder.relative(path).parent))
     if source.cases.empty:
         raise UserError("\n".join(source.problems) or f"{path} has no rows")
-    source.classes = _ordered(source.cases["label"], settings, path)
-    return source
+    return _with_classes(source, settings, path)
 
 
 def read_rows(path: Path, settings: Manifest, locate: Callable[[str], str], *, labelled: bool = True) -> Source:
@@ -56,8 +55,10 @@ def read_rows(path: Path, settings: Manifest, locate: Callable[[str], str], *, l
     cases = pd.DataFrame({"case": images.map(_normal), "file": images.map(locate)})
     cases["row"] = [f"{path}, row {row}" for row in table.index]
     refuse(images == "", names["image"], "is blank")
-    repeats = cases["file"].where(cases["file"] != "", cases["case"]).duplicated(keep=False)
-    refuse(repeats & (images != ""), names["image"], "lists an image more than once")
+    image_ids = cases["file"].where(cases["file"] != "", cases["case"])
+    repeats = image_ids.duplicated(keep=False)
+    if settings.repeated_images == "error":
+        refuse(repeats & (images != ""), names["image"], "lists an image more than once")
     if settings.missing_images == "error":
         advice = "names no file in the data set's folder (`missing_images: skip` leaves such rows out)"
         refuse((cases["file"] == "") & (images != ""), names["image"], advice)
@@ -85,6 +86,21 @@ def read_rows(path: Path, settings: Manifest, locate: Callable[[str], str], *, l
         except UserError as error:
             source.problems.append(str(error))
             cases[name] = float("nan") if name in settings.bins else ""
+
+    if settings.repeated_images == "merge":
+        compared = [
+            name for name in cases if name not in ("case", "file", "row") and (name != "subject" or name in names)
+        ]
+        for name in compared:
+            differs = cases[name].groupby(image_ids).transform("nunique", dropna=False) > 1
+            refuse(
+                differs & (cases["file"] != ""),
+                names.get("text" if name == "note" else name, name),
+                "differs between the rows of one image",
+            )
+        if (later := image_ids.duplicated() & ~faulty).any():
+            source.remarks.append(f"{later.sum():,} rows repeat an earlier row's image, and were merged with it.")
+        faulty |= later
 
     unused = [column for column in table if column not in {*wanted, *(names[role] for role in names if role != "site")}]
     for role, pattern in LOOKALIKES.items() if labelled else ():
@@ -121,7 +137,7 @@ def read_folders(folder: Folder, settings: ClassFolders) -> Source:
     cases["label"] = _unified(pd.Series([own[split] for own in parts]))
     if split:
         cases["split"] = [SPLIT_WORDS[fold(own[0])] for own in parts]
-    return Source(cases, _ordered(cases["label"], settings, folder.path), remarks=[_NO_SUBJECTS], keep_split=split)
+    return _with_classes(Source(cases, [], remarks=[_NO_SUBJECTS], keep_split=split), settings, folder.path)
 
 
 def image_files(folder: Folder) -> list[Path]:
@@ -137,24 +153,29 @@ def _is_dicom(file: Path) -> bool:
         return opened.read(132)[128:] == b"DICM" and file.name != "DICOMDIR"
 
 
-class _Paths:
+class Paths:
     """A folder's files by their paths as people write them. Nothing outside it is found: DVC would miss an edit."""
 
     def __init__(self, folder: Folder) -> None:
         self.root = _normal(folder.path.resolve().as_posix()) + "/"
         self.exact = {_normal(folder.relative(file).as_posix()): str(file) for file in folder.files}
         self.loose: dict[str, list[str]] = {}  # ignoring case and ending
+        self.bare: dict[str, list[str]] = {}  # ignoring the folder too
         for name, file in self.exact.items():
             stem, suffix = os.path.splitext(name.casefold())  # noqa: PTH122
             for key in (stem + suffix, *([stem] if suffix in SUFFIXES else [])):
                 self.loose.setdefault(key, []).append(file)
+                self.bare.setdefault(key.rpartition("/")[2], []).append(file)
 
     def find(self, beside: Path, cell: str) -> str:
         written = _normal(cell)
         for name in (_normal(f"{beside.as_posix()}/{written}"), written.removeprefix(self.root)):
             if name in self.exact or len(self.loose.get(name.casefold(), [])) == 1:
                 return self.exact.get(name) or self.loose[name.casefold()][0]
-        return ""
+        found = [] if "/" in written else self.bare.get(written.casefold(), [])
+        if len(found) > 1:
+            raise UserError(f"'{cell}' could be {found[0]} or {found[1]}: write its folder and ending in the table")
+        return found[0] if found else ""
 
 
 def _normal(path: str) -> str:
@@ -179,16 +200,36 @@ def _groups(cells: pd.Series, path: Path) -> pd.Series:
     return groups
 
 
+def _with_classes(source: Source, settings: OwnImages, where: Path) -> Source:
+    labels, found = source.cases["label"], sorted(set(source.cases["label"]), key=natural)
+    if settings.positive is not None and len(found) > 2 and not settings.classes:
+        if not (positive := next((name for name in found if fold(name) == fold(settings.positive)), None)):
+            raise UserError(
+                f"{where}: no class '{settings.positive}' ({suggest(settings.positive, found[:MAX_CLASSES])})"
+            )
+        _require_one_spelling(found, where)
+        others = [name for name in found if name != positive]
+        source.remarks.append(f"The class 'not {positive}' is {', '.join(others[:20])}{', ...' * (len(others) > 20)}.")
+        source.cases = source.cases.assign(label=labels.where(labels == positive, f"not {positive}"))
+    source.classes = _ordered(source.cases["label"], settings, where)
+    return source
+
+
+def _require_one_spelling(classes: list[str], where: Path) -> None:
+    folded = set(map(fold, classes))
+    if len(classes) > 2 and folded <= NEGATIVE | POSITIVE and not folded <= {"-1", "0", "1"}:
+        raise UserError(f"{where}: the classes {', '.join(classes)} spell yes and no in several ways; use one pair")
+
+
 def _ordered(labels: Iterable[str], settings: OwnImages, where: Path) -> list[str]:
     """The classes in natural order. Of two, the positive one is last."""
     classes = sorted(set(labels), key=natural)
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise UserError(f"{where} has {len(classes):,} classes ({', '.join(classes[:5])}); 2 to {MAX_CLASSES} work")
-    if settings.positive is not None and (settings.classes or len(classes) > 2):
-        raise UserError(f"{where}: `positive` is for two classes and no `classes`; found {', '.join(classes[:8])}")
+    if settings.positive is not None and settings.classes:
+        raise UserError(f"{where}: give `positive` or `classes`, not both; of two `classes`, the last is positive")
+    _require_one_spelling(classes, where)
     folded = set(map(fold, classes))
-    if len(classes) > 2 and folded <= NEGATIVE | POSITIVE and not folded <= {"-1", "0", "1"}:
-        raise UserError(f"{where}: the classes {', '.join(classes)} spell yes and no in several ways; use one pair")
     if len(classes) > 2 or settings.classes:
         return classes
     if settings.positive is None:

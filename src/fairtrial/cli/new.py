@@ -1,0 +1,42 @@
+"""`fairtrial new`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(metavar: str, text: str, **limits: Any) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False, **limits)
+
+
+def new(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder for the project.")],
+    table: Annotated[Path, _option("FILE", "A row per image: CSV, TSV, xlsx or Parquet. Images are in its folder.")],
+    image: Annotated[str, _option("COL", "The column of file names or paths.")],
+    label: Annotated[str, _option("COL", "The column of classes.")],
+    positive: Annotated[
+        str | None, _option("CLASS", "The finding. With more than two classes: it against the rest.")
+    ] = None,
+    subject: Annotated[str | None, _option("COL", "The column of patient ids.")] = None,
+    group: Annotated[
+        list[str] | None, _option("COL", "A column such as sex or age, whose groups are compared.")
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        _option(
+            "NAME", "A timm or Hugging Face model, or open_clip:NAME:TAG. The first is compared with each other one."
+        ),
+    ] = None,
+    image_size: Annotated[
+        int, _option("PX", "The side of the images that the models read. Default: 224.", min=16, max=2048)
+    ] = 224,
+) -> None:
+    """Turn a table and a folder of images into a project that `dvc repro` runs."""
+    from fairtrial.project.creation import create
+    from fairtrial.project.survey import Headers
+
+    for text in create(folder, table, Headers(image, label, subject, group or []), positive, model or [], image_size):
+        print(text, flush=True)
+    print(f"Review the claims in {folder / 'params.yaml'}. Then run:\n\n  cd {shlex.quote(str(folder))} && dvc repro")

@@ -1,0 +1,128 @@
+"""The first `params.yaml` of a project that `fairtrial new` makes."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from fairtrial.errors import UserError
+from fairtrial.project.survey import Survey
+from fairtrial.settings import parse
+from fairtrial.studies.classifier.backbone_settings import Pretrained
+from fairtrial.studies.classifier.sources import origin
+
+DEFAULT_MODEL = "facebook/dinov2-small"
+NAME = "main"  # of the data set, the cohort and the trial
+AUC_MARGIN = 0.02
+
+
+@dataclass(frozen=True)
+class Starter:
+    found: Survey
+    folder: Path  # of the images, as the params name it
+    backbones: dict[str, dict[str, str]]  # by arm
+    image_size: int
+
+    @property
+    def first(self) -> str:
+        return next(iter(self.backbones))
+
+    @property
+    def task(self) -> str:
+        classes = self.found.classes
+        return f"{classes[1]} from {classes[0]}" if len(classes) == 2 else f"the {len(classes)} classes apart"
+
+    def text(self) -> str:
+        return "\n".join([*self._cohort(), "", *self._training(), *self._claims()]) + "\n"
+
+    def _cohort(self) -> Iterator[str]:
+        yield "# yaml-language-server: $schema=params.schema.json"
+        yield "# Review the claims and margins now. Once you have seen results, a change to them is no longer a test."
+        yield "profile: own"
+        yield ""
+        yield "folders:"
+        yield f"  {NAME}: {inline(self.folder.as_posix())}"
+        yield ""
+        yield "cohorts:"
+        yield f"  {NAME}:"
+        for key, value in ({"dataset": NAME, "image_size": self.image_size} | self.found.settings).items():
+            yield f"    {key}: {inline(value)}"
+
+    def _training(self) -> Iterator[str]:
+        yield "classifier:"
+        yield f"  {NAME}:"
+        yield f"    cohort: {NAME}"
+        yield "    train:"
+        yield "      seeds: [0, 1, 2, 3, 4]"
+        yield f"      save_weights: {inline(list(self._arms()))}"
+        yield "      settings:"
+        yield "        mode: probe  # a linear head on frozen features; `blocks` and `full` train the network too"
+        yield f"        backbone: {inline(self.backbones[self.first])}"
+        yield "      arms:"
+        for arm, settings in self._arms().items():
+            yield f"        {arm}: {inline(settings)}"
+
+    def _arms(self) -> dict[str, dict[str, Any]]:
+        arms: dict[str, dict[str, Any]] = {arm: {"backbone": one} for arm, one in self.backbones.items()}
+        arms[self.first] = {}
+        if self.found.attributes:
+            arms["balanced"] = {"method": "balance_cells", "attribute": self.found.attributes[0]}
+        return arms
+
+    def _claims(self) -> Iterator[str]:
+        yield "    judge:"
+        yield "      metrics: [auc, balanced_accuracy]"
+        if claims := list(self._claimed()):
+            yield "      claims:  # a margin is the smallest difference that would matter to you"
+        for name, statement, comparison in claims:
+            yield f"        {name}:"
+            yield f"          statement: {inline(statement)}"
+            yield f"          comparisons: [{inline(comparison)}]"
+
+    def _claimed(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        model = self.backbones[self.first]["model"]
+        for arm, backbone in list(self.backbones.items())[1:]:
+            comparison = {"arm": self.first, "control": arm, "metric": "auc", "margin": AUC_MARGIN}
+            yield f"beats_{arm}", f"{model} tells {self.task} better than {backbone['model']}", comparison
+        for attribute in self.found.attributes[:1]:
+            comparison = {"arm": "balanced", "control": self.first, "metric": "eod", "attribute": attribute}
+            yield "balancing_helps", f"Balancing narrows the gap by {attribute}", comparison
+
+
+def backbones(models: list[str]) -> dict[str, dict[str, str]]:
+    """Each model at its present revision, under the name of its arm."""
+    if len(set(models)) < len(models):
+        raise UserError("a --model is given twice")
+    found: dict[str, dict[str, str]] = {}
+    for model in models or [DEFAULT_MODEL]:
+        if model.endswith(".safetensors"):
+            raise UserError(
+                f"{model}: give the folder that holds it and its config.json, or name it later in the params"
+            )
+        settings = parse(Pretrained, {"model": model}, "--model")
+        if settings.local:
+            entry = {"model": Path(model).resolve().as_posix(), "revision": settings.checksum()}
+        else:
+            entry = {"model": model, "revision": str(origin(settings).revision)}
+        arm = slug(Path(model).name.removeprefix("open_clip:")) if len(models) > 1 else "plain"
+        found[f"{arm}_{len(found) + 1}" if arm in (*found, "balanced") else arm] = entry
+    return found
+
+
+def slug(text: str) -> str:
+    """A name that starts with a letter, so that YAML takes it for text."""
+    words = "_".join(re.findall(r"[a-z0-9]+", text.lower()))
+    return words if words[:1].isalpha() and words not in ("true", "false", "null") else f"x{words}"
+
+
+def inline(value: Any) -> str:
+    """A value as YAML on one line. A user's text comes back as the same text."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style, yaml.width = True, 100_000
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump({"key": value}, text)
+    return text.getvalue().strip().removeprefix("{key: ").removesuffix("}")

@@ -1,0 +1,110 @@
+"""From a user's table and the names of its columns to a cohort's settings, for `fairtrial new`."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairtrial.bins import bin_names, in_words, middle_cut
+from fairtrial.cohorts import archives
+from fairtrial.cohorts.readers.own import LOOKALIKES, read_manifest
+from fairtrial.cohorts.settings import Manifest
+from fairtrial.errors import UserError, listed
+from fairtrial.settings import parse
+from fairtrial.spelling import MISSING, SPLIT_WORDS, column_name, fold
+from fairtrial.tables import numbers, read_table
+
+MAX_LEVELS = 10  # a numeric column with more values is a measurement
+MIN_IDS = 20  # a column with fewer values holds kinds of patient or lesion, not their ids
+
+
+@dataclass(frozen=True)
+class Headers:
+    image: str
+    label: str
+    subject: str | None
+    groups: list[str]
+
+
+@dataclass
+class Survey:
+    settings: dict[str, Any]  # the cohort's entry in the params, but for its data set and image size
+    cases: pd.DataFrame  # those that have an image; a binned attribute is still a number
+    classes: list[str]
+    choices: list[str] = field(default_factory=list)  # what was decided for the user, in sentences
+
+    @property
+    def attributes(self) -> list[str]:
+        return [*self.settings.get("attributes", []), *self.settings.get("bins", {})]
+
+
+def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
+    named = [headers.image, headers.label, *filter(None, [headers.subject]), *headers.groups]
+    table, choices = read_table(path, named), []  # type: ignore[var-annotated]
+    groups = list(dict.fromkeys(map(column_name, headers.groups)))
+    if column_name(headers.label) in groups:
+        raise UserError(f"{headers.label} is the label, so it cannot be a --group too")
+    columns = {"image": column_name(headers.image), "label": column_name(headers.label)}
+    spare = table.drop(columns=list({*map(column_name, named)}))
+    columns |= {"subject": column_name(headers.subject)} if headers.subject else _subject(spare, choices)
+    measured = [name for name in groups if _is_measurement(table, name, path)]
+    settings: dict[str, Any] = {
+        "reader": "manifest",
+        "file": path.name,
+        "columns": columns | _split(spare, choices),
+        **({} if positive is None else {"positive": positive}),
+        **({"attributes": kinds} if (kinds := [name for name in groups if name not in measured]) else {}),
+        **({"bins": {name: [0] for name in measured}} if measured else {}),
+        "missing_images": "skip",
+        "repeated_images": "merge",
+    }
+    with archives.opened(path.parent) as folder:
+        try:
+            source = read_manifest(folder, parse(Manifest, settings | {"dataset": "own"}, "the table's settings"))
+        except UserError as error:
+            raise UserError(str(error).replace("Set the cohort's `positive`", "Name it with --positive")) from None
+    if source.problems:
+        raise UserError(listed(source.problems))
+    cases = source.cases[source.cases["file"] != ""]
+    if cases.empty:
+        raise UserError(
+            f"no cell of the column {headers.image}, such as '{source.cases['case'].iloc[0]}', names an image in "
+            f"{path.parent}. Put the table in the images' folder, or in one above it"
+        )
+    for name in measured:
+        if cases[name].isna().all():
+            raise UserError(f"no row with an image has a value for {name}")
+        settings["bins"][name] = cuts = [middle_cut(cases[name].dropna().to_numpy())]
+        bins = " and ".join(f"'{in_words(group)}'" for group in bin_names(cuts))
+        choices.append(f"{name} is a number, so it is cut near its median, at {cuts[0]:g}, into {bins}.")
+    return Survey(settings, cases, source.classes, choices)
+
+
+def _subject(spare: pd.DataFrame, choices: list[str]) -> dict[str, Any]:
+    """Keeping rows together can do no harm, where splitting a patient would leak."""
+    similar = [name for name in spare if re.match(LOOKALIKES["subject"], name)]
+    if ids := [name for name in similar if spare[name].nunique() >= MIN_IDS]:
+        choices.append(f"The column {ids[0]} is taken for the subject. If another one is, name it with --subject.")
+        return {"subject": ids[0]}
+    return {"subject": None}
+
+
+def _split(spare: pd.DataFrame, choices: list[str]) -> dict[str, Any]:
+    for name in (name for name in spare if re.match(LOOKALIKES["split"], name)):
+        splits = spare[name].map(fold).map(SPLIT_WORDS)
+        if splits.notna().all() and {"train", "test"} <= set(splits):
+            choices.append(f"The column {name} says which images are trained on and which are tested.")
+            return {"split": name}
+        choices.append(f"The column {name} does not put each row in train, val or test, so the split is drawn anew.")
+    return {"split": None}
+
+
+def _is_measurement(table: pd.DataFrame, name: str, path: Path) -> bool:
+    cells = table.loc[~table[name].map(fold).isin({"", "unknown", *MISSING}), name]
+    numeric = cells.str.fullmatch(r"[+-]?(?!0\d)\d*[.,]?\d+")
+    if name == "site" or cells[numeric].nunique() <= MAX_LEVELS or numeric.mean() < 0.5:
+        return False
+    numbers(table, name, path)  # names a cell that is no number
+    return True

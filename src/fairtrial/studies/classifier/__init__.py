@@ -1,0 +1,1 @@
+"""The plain trial of any model: probes, fine-tuning, the standard baselines, and users' own methods."""

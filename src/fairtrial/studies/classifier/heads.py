@@ -1,0 +1,92 @@
+"""Fit a model's linear head exactly: a probe, the penalty of a head that the loop trains, and DFR's last layer."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairtrial.fingerprints import digest
+from fairtrial.studies.classifier.baselines import BalanceCells, Dfr, Plain
+from fairtrial.studies.classifier.logistic import Head, Regression, Sample, best_head
+from fairtrial.studies.classifier.model import Model, StoredFeatures, cell_counts
+from fairtrial.training.job import Job
+from fairtrial.training.loop import batches
+from fairtrial.training.pixels import to_device
+from fairtrial.training.result import Result
+
+CellWeights = Callable[[Tensor], Tensor]
+
+
+def probe(model: Model) -> Head:
+    """The method's own weighting, or plain cross-entropy for a method that has none."""
+    job, backbone = model.job, model.backbone
+    assert isinstance(backbone, StoredFeatures)
+    weigh = model.method.cell_weights if isinstance(model.method, Plain) else Plain.cell_weights
+
+    def compute() -> Result:
+        train, val = (_sample(job, backbone.of(rows), rows, weigh) for rows in (job.data.train, job.data.val))
+        head = _fitted(job, train, (train, val))
+        weights = {"weight": head.weight.cpu().numpy(), "bias": head.bias.cpu().numpy()}
+        return Result(np.empty(0), weights=weights, about={"penalty": head.penalty})
+
+    # Nothing here is random, so all seeds with this split share the fit.
+    settings = job.settings
+    key = digest(
+        job.code, job.data.digest, backbone.encoder.key, weigh.__qualname__, settings.attribute, settings.penalty
+    )
+    stored = job.once(key, compute, weights=True)
+    return Head(to_device(stored.weights["weight"]), to_device(stored.weights["bias"]), stored.about["penalty"])
+
+
+@torch.no_grad()
+def last_layer(model: Model) -> Head:
+    """DFR, with weights in place of balanced subsamples, which would leave a small cohort a handful of cases."""
+    job, method = model.job, model.method.eval()
+    assert isinstance(method, Dfr)
+    rows = np.concatenate([job.data.train, job.data.val])
+    features = torch.cat([method.backbone(model.images(part)) for part in batches(rows, job.settings.train.batch)])
+    mean, sd = features.mean(0), features.std(0)
+    sd = sd.clamp(min=0.05 * float(sd.mean()) + 1e-12)
+
+    def sample(chosen: np.ndarray) -> Sample:
+        inside = np.isin(rows, chosen)
+        return _sample(job, (features[to_device(inside)] - mean) / sd, rows[inside], BalanceCells.cell_weights)
+
+    train, val = job.data.train, job.data.val
+    if method.cases == "train":
+        head = _fitted(job, sample(train), (sample(train), sample(val)))
+    else:
+        first = _half(job, val)
+        head = _fitted(job, sample(val), (sample(val[first]), sample(val[~first])))
+    return replace(head, weight=head.weight / sd, bias=head.bias - head.weight @ (mean / sd))
+
+
+@torch.no_grad()
+def install(model: Model, head: Head) -> None:
+    model.method.head.weight.copy_(head.weight)
+    model.method.head.bias.copy_(head.bias)
+
+
+def _sample(job: Job, features: Tensor, rows: np.ndarray, weigh: CellWeights) -> Sample:
+    labels, groups = to_device(job.data.labels[rows]), to_device(job.groups.codes[rows])
+    return Sample(features, labels, weigh(cell_counts(job, rows))[labels, groups])
+
+
+def _fitted(job: Job, sample: Sample, tuning: tuple[Sample, Sample]) -> Head:
+    """`tuning` is what each penalty is fitted on, and what it is scored on."""
+    classes, penalty = len(job.data.classes), job.settings.penalty
+    if penalty is None:
+        best = best_head(*tuning, classes)
+        if tuning[0] is sample:
+            return best
+        penalty = best.penalty
+    return Regression(sample, classes).fit(penalty)
+
+
+def _half(job: Job, rows: np.ndarray) -> np.ndarray:
+    """Which rows belong to every second subject, with the subjects in the order of their cells."""
+    cases = job.data.cases.iloc[rows].assign(group=job.groups.codes[rows], draw=job.rng("half").random(len(rows)))
+    subjects = cases.sort_values(["label", "group", "draw"])["subject"].unique()
+    return cases["subject"].isin(subjects[::2]).to_numpy()

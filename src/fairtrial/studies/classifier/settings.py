@@ -1,0 +1,135 @@
+"""The settings of one classifier arm."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from fairtrial.errors import counted
+from fairtrial.merging import merge
+from fairtrial.settings import Share, suggest
+from fairtrial.studies.classifier.backbone_settings import Pretrained
+from fairtrial.training.facts import CohortFacts, Description
+from fairtrial.training.settings import Arm, Own, Schedule
+
+BUILT_IN = {
+    "plain": "It minimised cross-entropy.",
+    "balance_classes": "Its cases were weighted so that all classes counted equally.",
+    "balance_cells": "Its cases were weighted so that each class within each group of {attribute} counted equally.",
+    "group_dro": "It minimised the loss of the worst class within a group of {attribute} (GroupDRO).",
+    "dfr": "Its last layer was fitted anew, with each class within each group of {attribute} counting equally (DFR).",
+    "adversarial": "It was trained against an adversary that tried to read {attribute} from it, given the class.",
+}
+WITHOUT_GROUPS = ("plain", "balance_classes")
+CONVEX = ("plain", "balance_classes", "balance_cells", "dfr")  # as a probe, these are logistic regressions
+ON_FEATURES = {"epochs": 30, "batch": 32, "decay": "cosine", "weight_decay": 0}
+ON_IMAGES = {"epochs": 10, "batch": 32, "decay": "cosine", "warmup": 0.1, "weight_decay": 0.01}
+ON_IMAGES |= {"augment": {"flip": "horizontal", "crop": 0.8}}  # type: ignore[dict-item]
+
+
+class Classifier(Arm):
+    """A backbone, how much of it is trained, and by which method. The defaults of `train` depend on `mode`."""
+
+    GO_WITH: ClassVar[dict[str, set[str]]] = {"method": {"options"}}
+
+    backbone: Pretrained | None  # null for a method that brings its own network
+    mode: Literal["probe", "blocks", "full"] = "probe"  # what is trained: the head, the last blocks too, or all
+    blocks: PositiveInt = 2
+    backbone_lr: PositiveFloat | None = None  # by default a share of `train.lr` that suits the network
+    method: str = "plain"  # a built-in one, or methods.MODULE:CLASS
+    options: dict[str, Any] = Field(default={})  # the method's
+    solver: Literal["exact", "loop"] = "exact"  # of a probe. A method that is no logistic regression takes the loop
+    penalty: Annotated[float, Field(ge=0)] | None = None  # a probe's L2 penalty; by default chosen on validation cases
+    # With two classes. `tuned` has the best balanced accuracy on validation cases.
+    threshold: Literal["tuned"] | Share = "tuned"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_the_mode(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or not isinstance(train := values.get("train", {}), dict):
+            return values
+        frozen = values.get("mode", "probe") == "probe" and values.get("backbone") is not None
+        return values | {"train": merge(ON_FEATURES if frozen else ON_IMAGES, train, Schedule)}
+
+    @field_validator("method")
+    @classmethod
+    def _known_method(cls, method: str) -> str:
+        if method not in BUILT_IN and not re.fullmatch(r"methods(\.\w+)+:\w+", method):
+            raise ValueError(f"expected a built-in method ({suggest(method, BUILT_IN)}) or methods.MODULE:CLASS")
+        return method
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.backbone is None and self.method in BUILT_IN:
+            raise ValueError(f"the method {self.method} needs a `backbone`")
+        if self.frozen and self.train.augment != Schedule().augment:
+            raise ValueError("a probe reads fixed features, so `train.augment` needs `mode: blocks` or `full`")
+        if self.own and self.own_method:
+            raise ValueError("give an `own` function or a `method` of your own, not both")
+        if not self.train.epochs:
+            raise ValueError("a classifier's head is new, so it needs at least one epoch")
+        return self
+
+    @property
+    def frozen(self) -> bool:
+        return self.mode == "probe" and self.backbone is not None
+
+    @property
+    def solved(self) -> bool:
+        """Whether the arm is a logistic regression that is fitted to convergence, without the loop."""
+        needs_loop = self.own or self.train.balance != "none" or self.train.group_dro
+        return self.frozen and self.solver == "exact" and self.method in CONVEX and not needs_loop
+
+    @property
+    def own_method(self) -> Own | None:
+        return None if self.method in BUILT_IN else Own(function=self.method, options=self.options)
+
+    def user_code(self) -> Own | None:
+        return self.own_method or self.own
+
+    def needs_groups(self) -> bool:
+        return super().needs_groups() or (self.method in BUILT_IN and self.method not in WITHOUT_GROUPS)
+
+    def validated_schedules(self) -> list[Schedule]:
+        return [] if self.solved else [self.train]
+
+    def check(self, cohort: CohortFacts) -> Iterator[str]:
+        yield from super().check(cohort)
+        if self.threshold != "tuned" and cohort.classes and len(cohort.classes) > 2:
+            yield "`threshold` is for two classes"
+
+    def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
+        setup = {"model": self._model_name(about), "trained": self._trained_part(about), "budget": self._budget()}
+        sentences = [f"Its model was {setup['model']}, of which {setup['trained']} was trained."]
+        if about.get("revision") and about["backbone_used"]:
+            sentences.append(f"The weights were those of revision {about['revision']}.")
+        options = ", ".join(f"{name}={value}" for name, value in self.options.items())
+        sentences.append(BUILT_IN.get(self.method, "Its method was {method}.").format(**dict(self)))
+        sentences += [f"The method's options were {options}."] if options else []
+        if self.solved:
+            chosen = "an L2 penalty chosen on validation cases" if self.penalty is None else "a fixed L2 penalty"
+            sentences.append(f"The head was a logistic regression, fitted to convergence with {chosen}.")
+        else:
+            sentences += self.training_sentences("Training", self.train)
+        if about.get("backbone_lr"):
+            sentences.append(f"The backbone's learning rate was {about['backbone_lr']:g}.")
+        if about.get("threshold") is not None:
+            tuned = "the one of best balanced accuracy on validation cases"
+            sentences.append(f"The threshold was {tuned if self.threshold == 'tuned' else self.threshold}.")
+        return Description(sentences, setup=setup)
+
+    def _model_name(self, about: Mapping[str, Any]) -> str:
+        if self.backbone is None or not about["backbone_used"]:
+            return f"the network of {self.method}"
+        return self.backbone.model + ("" if self.backbone.pretrained else " with random weights")
+
+    def _trained_part(self, about: Mapping[str, Any]) -> str:
+        if self.backbone is None or not about["backbone_used"] or self.mode == "full":
+            return "every layer"
+        return "the head" if self.frozen else f"the head with the last {counted(self.blocks, 'block')}"
+
+    def _budget(self) -> str:
+        if self.solved:
+            return "fitted to convergence"
+        return f"{counted(self.train.epochs, 'epoch')} in batches of {self.train.batch}"

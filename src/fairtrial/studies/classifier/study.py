@@ -1,0 +1,157 @@
+"""One run of the classifier study."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from fairtrial.errors import UserError
+from fairtrial.fingerprints import derive_seed
+from fairtrial.studies.classifier import heads, workload
+from fairtrial.studies.classifier.baselines import Dfr
+from fairtrial.studies.classifier.model import Model, method_class, task_info
+from fairtrial.studies.classifier.settings import Classifier
+from fairtrial.studies.classifier.sources import origin
+from fairtrial.thresholds import tuned_threshold
+from fairtrial.training.job import Job, count_parameters, load_weights, weights_of
+from fairtrial.training.log import Log
+from fairtrial.training.loop import Task
+from fairtrial.training.method import TaskInfo
+from fairtrial.training.own import own_files
+from fairtrial.training.pixels import to_device
+from fairtrial.training.result import Result
+from fairtrial.training.study import SavedModel, Study
+
+FEATURE_BATCH = 1024  # cases that are scored at once where no image is loaded
+
+
+def run(job: Job[Classifier]) -> Result:
+    check(job)
+    info, log = task_info(job), Log()
+    with method_class(job.settings) as kind:
+        model = Model(job, kind, info)
+        task = _train(model, log)
+        scores = _scores(model, task)
+    trained = sum(parameter.numel() for parameter in model.method.parameters() if parameter.requires_grad)
+    log.cost(parameters_trained=trained, parameters_saved=count_parameters(model.method))
+    about: dict[str, Any] = {
+        "threshold": _threshold(job, scores),
+        "groups": info.groups,
+        "counts": info.counts.tolist(),
+        "revision": revision(job.settings),
+        "backbone_used": model.backbone_used,
+        "backbone_lr": model.backbone_lr,
+        "own_files": own_files() if job.settings.own_method else {},
+    }
+    if about["threshold"] is not None:
+        log.mechanism(threshold=about["threshold"])
+    weights = weights_of(model.method, frozen_too=True) if job.keep else {}
+    return Result(scores, log, _predictions(scores, about), weights=weights, about=about)
+
+
+def _train(model: Model, log: Log) -> Task:
+    job, settings, task = model.job, model.settings, model.task()
+    retrains_head = isinstance(model.method, Dfr)
+    head = getattr(model.method, "head", None)
+    if settings.solved and not retrains_head:
+        heads.install(model, fitted := heads.probe(model))
+        log.mechanism(penalty=fitted.penalty)
+    elif not settings.solved:
+        # A head that reads the fixed features gets the penalty of the exact probe, or it would overfit them.
+        if settings.frozen and isinstance(head, nn.Linear) and head.in_features == getattr(model.backbone, "width", 0):
+            model.penalty = heads.probe(model).penalty if settings.penalty is None else settings.penalty
+            log.mechanism(penalty=model.penalty)
+        job.fit(task, settings.train, derive_seed(job.seed, "train"), log, "train")
+    if retrains_head:
+        heads.install(model, fitted := heads.last_layer(model))
+        log.mechanism("last layer", penalty=fitted.penalty)
+    return task
+
+
+def _scores(model: Model, task: Task) -> np.ndarray:
+    model.job.seed_torch("scoring")
+    return task.predict(model.job.data.scored, model.settings.train.batch if model.pixels else FEATURE_BATCH)
+
+
+def _threshold(job: Job[Classifier], scores: np.ndarray) -> float | None:
+    if len(job.data.classes) > 2:
+        return None
+    if job.settings.threshold != "tuned":
+        return job.settings.threshold
+    return tuned_threshold(scores[: len(job.data.val), 1], job.data.labels[job.data.val])
+
+
+def _predictions(scores: np.ndarray, about: dict[str, Any]) -> np.ndarray | None:
+    return None if about["threshold"] is None else (scores[:, 1] >= about["threshold"]).astype(np.int64)
+
+
+def predict(job: Job[Classifier], saved: SavedModel) -> Result:
+    card, settings = saved.card, job.settings
+    if settings.own_method:
+        _require_same_method(settings, card["own_files"])
+    if settings.backbone and card["revision"]:  # `main` may have moved since
+        backbone = settings.backbone.model_copy(update={"revision": card["revision"]})
+        job = replace(job, settings=settings.model_copy(update={"backbone": backbone}))
+    counts = to_device(np.array(card["counts"], np.float32))
+    with method_class(settings) as kind:
+        model = Model(job, kind, TaskInfo(job.data.classes, card["groups"], job.size, counts, settings.frozen))
+        load_weights(model.method, saved.weights)
+        scores = _scores(model, model.task())
+    return Result(scores, predictions=_predictions(scores, card))
+
+
+def _require_same_method(settings: Classifier, trained_with: dict[str, str]) -> None:
+    """A model file brings no code. Its class comes from this project, if the files there are what trained it."""
+    module, here = settings.method.partition(":")[0].replace(".", "/"), own_files()
+    source = f"{module}/__init__.py" if f"{module}/__init__.py" in trained_with else f"{module}.py"
+    for file in [source, *trained_with]:
+        if file not in here or here[file] != trained_with.get(file):
+            raise UserError(
+                f"this model is a {settings.method}, and {file} {'has changed' if file in here else 'is not here'}. "
+                "Run this in the model's project, with methods/ as it was in training"
+            )
+
+
+def check(job: Job[Classifier]) -> None:
+    data, settings = job.data, job.settings
+    if absent := [name for label, name in enumerate(data.classes) if label not in data.labels[data.train]]:
+        raise UserError(f"no training case is of the class {absent[0]}")
+    if len(data.classes) == 2 and settings.threshold == "tuned" and len(set(data.labels[data.val])) < 2:
+        raise UserError("the threshold is tuned on validation cases, which lack a class: enlarge `split.val`")
+    if settings.needs_groups() and len(set(job.groups.codes[data.train]) - {-1}) < 2:
+        raise UserError(f"it needs training cases from two groups of {settings.attribute}")
+
+
+def untrained(job: Job[Classifier]) -> Task:
+    with method_class(job.settings) as kind:
+        return Model(job, kind, task_info(job)).task()
+
+
+def revision(settings: Classifier) -> str | None:
+    return origin(settings.backbone).revision if settings.backbone else None
+
+
+def advice(settings: Classifier) -> Iterator[str]:
+    backbone = settings.backbone
+    if backbone and backbone.pretrained and backbone.revision != revision(settings):
+        yield (
+            f"{backbone.model} can change under its name, which DVC would not see. "
+            f"Add `revision: {revision(settings)}` to its `backbone`."
+        )
+
+
+STUDY = Study(
+    "classifier",
+    Classifier,
+    run,
+    inputs=revision,
+    to_save_memory="lower `train.batch_size` or `image_size`, or train fewer `blocks`",
+    predict=predict,
+    check=check,
+    advice=advice,
+    untrained=untrained,
+    workload=workload.pieces,
+    stand_in=workload.stand_in,
+)

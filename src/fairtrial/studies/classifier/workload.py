@@ -1,0 +1,22 @@
+"""What a classifier's run costs, for `plan`."""
+
+from typing import Any
+
+from fairtrial.fingerprints import digest
+from fairtrial.studies.classifier.settings import Classifier
+from fairtrial.training.study import FORWARD, Piece, Sizes
+
+SOLVING = 5  # an exact fit takes about as long as so many epochs of the loop
+
+
+def pieces(arm: Classifier, sizes: Sizes) -> list[Piece]:
+    own = Piece(digest(arm), sizes.training(SOLVING if arm.solved else arm.train.epochs))
+    if not arm.frozen:
+        return [own]
+    whole = Classifier(backbone=arm.backbone, size=arm.size, mode="full")
+    features = Piece(digest(whole), (sizes.trained + sizes.scored) * FORWARD, timed_as=whole, once=True)
+    return [features, own]
+
+
+def stand_in(arm: Classifier, batch: int) -> dict[str, Any]:
+    return {"backbone": {"pretrained": False}} if arm.backbone else {}

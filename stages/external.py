@@ -1,0 +1,17 @@
+"""Record an external cohort's digest. Every trial depends on these records, as DVC cannot vary a stage's deps."""
+
+import json
+
+from fairtrial import layout, params, stage
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.settings import External
+
+
+def main(name: str) -> None:
+    settings = params.resolved("external", name, "external", External)
+    record = {"digest": Cohort.read(layout.COHORTS / name).digest, "own_ids": settings.own_ids}
+    (layout.EXTERNAL / f"{name}.json").write_text(json.dumps(record) + "\n")
+
+
+if __name__ == "__main__":
+    stage.run(main)

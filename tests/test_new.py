@@ -1,0 +1,164 @@
+"""`fairtrial new`, and the project that it makes."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import timm
+from helpers import fairtrial
+from PIL import Image
+from running import call, commit, ran, replace_in
+
+from fairtrial import params
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.phantoms import generate
+from fairtrial.cohorts.settings import Phantoms
+from fairtrial.errors import UserError
+from fairtrial.project.starter import inline
+
+FINDING = "Red: #1 ${x}"
+COLUMNS = ["--image", "File Name", "--label", "Diagnosis", "--positive", FINDING]
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    """Two small models in local folders, as timm saves them for the hub."""
+    folder = tmp_path_factory.mktemp("models")
+    for name in ("test_resnet", "test_convnext"):
+        timm.models._hub.save_for_hf(timm.create_model(name), folder / name, safe_serialization=True)
+    return [word for name in ("test_resnet", "test_convnext") for word in ("--model", str(folder / name))]
+
+
+def write_clinic(folder, seed):
+    """A table with the user's own headers, bare file names, a repeated row and a row without an image."""
+    generate(Phantoms(subjects=100, size=32, signal=6, seed=seed), scratch := folder.with_name(f"phantoms{seed}"))
+    cohort, rng = Cohort.read(scratch), np.random.default_rng(seed)
+    (folder / "scans").mkdir(parents=True)
+    for case, image in zip(cohort.cases.case, cohort.images, strict=True):
+        Image.fromarray(image).save(folder / "scans" / f"{case}.png")
+    columns = {
+        "File Name": cohort.cases.case,
+        "Diagnosis": np.where(cohort.cases.label, FINDING, rng.choice(["calm", "scar"], 200)),
+        "Patient ID": f"{seed}-" + cohort.cases.subject,
+        "Sex": cohort.cases.sex,
+        "Age": np.repeat(np.arange(100), 2),
+    }
+    table = pd.DataFrame(columns)
+    table = pd.concat([table, table.head(1), table.head(1).assign(**{"File Name": "lost"})])
+    table.to_csv(folder / "my labels.csv", sep=";", index=False)
+    return folder / "my labels.csv"
+
+
+@pytest.fixture
+def table(tmp_path):
+    return write_clinic(tmp_path / "clinic", 0)
+
+
+def new(project, table, models, *more):
+    return fairtrial("new", project, "--table", table, *COLUMNS, "--image-size", 32, *models, *more)
+
+
+def listing(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def test_two_commands_lead_to_a_report_and_a_model_and_two_edits_to_external_validation(table, models, tmp_path):
+    before, project = listing(table.parent), tmp_path / "trial"
+    said = new(project, table, models, "--group", "Sex", "--group", "Age")
+    for words in (
+        "at 49.5",
+        "1 rows repeat",
+        "1 of 201 rows have no image",
+        "patient_id is taken for the subject",
+        " min ",
+    ):
+        assert words in said
+    call(project, "dvc", "repro")
+    page = (project / "results/classifier/main/report.html").read_text()
+    assert all(words in page for words in (f"{FINDING} against not {FINDING}", "test_convnext", "the arms differ"))
+    assert not [name for name in ("fair-moe", "skewprune", "fedmme", "prun") if name in page.lower().split("base64")[0]]
+    commit(project)
+    assert "png" not in call(project, "git", "ls-files") and listing(table.parent) == before
+
+    model = project / "data/models/classifier/main/test_resnet.seed0.safetensors"
+    abroad = write_clinic(tmp_path / "abroad", 1)
+    assert "--label diagnosis" in fairtrial("predict", model, abroad, "--skip", "--out", tmp_path / "new.csv")
+
+    replace_in(
+        project / "params.yaml", "folders:\n", f"external:\n  abroad: {{}}\nfolders:\n  abroad: {abroad.parent}\n"
+    )
+    replace_in(project / "params.yaml", "cohorts:\n", "cohorts:\n  abroad: {extends: main, dataset: abroad}\n")
+    replace_in(project / "params.yaml", "    cohort: main\n", "    cohort: main\n    external: [abroad]\n")
+    replace_in(project / "params.yaml", "metric: auc,", "metric: auc, cohort: abroad,")
+    assert "No problem found" in call(project, "fairtrial", "check")
+    assert "0 to train" in call(project, "dvc", "repro")
+    assert "External validation" in (project / "results/classifier/main/report.html").read_text()
+    outside = pd.read_parquet(project / "data/runs/classifier/main/external.parquet")
+    outside = outside.query("arm == 'test_resnet' and seed == 0").set_index("case")
+    predicted = pd.read_csv(tmp_path / "new.csv").set_index("case").loc[outside.index]
+    assert (predicted.prediction == FINDING).tolist() == (outside.prediction == "1").tolist()
+
+    results = project / "results/classifier/main/metrics.json"
+    earlier = json.loads(results.read_text())
+    abroad.write_text(abroad.read_text().replace(";calm;", f";{FINDING};", 20).replace("lost", "gone"))
+    pd.read_csv(abroad, sep=";").drop_duplicates("File Name").to_csv(abroad, sep=";", index=False)
+    assert {"external@abroad", "judge_classifier@main"} <= ran(call(project, "dvc", "repro"))
+    assert json.loads(results.read_text())["claims"] != earlier["claims"]
+    assert json.loads(results.read_text())["arms"] == earlier["arms"]
+
+
+def test_a_project_within_the_images_folder_links_to_them(table, models, monkeypatch):
+    monkeypatch.chdir(table.parent)
+    new("trial", table.name, models[:2], "--group", "Sex")
+    values = params.load(table.parent / "trial/params.yaml")
+    assert list(values["classifier"]["main"]["train"]["arms"]) == ["plain", "balanced"]
+    call(table.parent / "trial", "dvc", "repro", "prepare")
+    assert len(Cohort.read(table.parent / "trial/data/cohorts/main").cases) == 200
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        (["--label", "Diagnose"], "did you mean 'diagnosis'"),
+        (["--positive", "scars"], "did you mean 'scar'"),
+        (["--group", "Diagnosis"], "is the label"),
+        (["--image", "Patient ID"], "names an image in"),
+        (["--model", "resnet19"], "did you mean 'resnet"),
+    ],
+)
+def test_a_wrong_name_gets_the_nearest_and_leaves_no_project(table, models, tmp_path, more, message):
+    with pytest.raises(UserError, match=message):
+        new(tmp_path / "trial", table, models, *more)
+    assert not (tmp_path / "trial").exists()
+
+
+@pytest.mark.parametrize("fault", ["rows disagree", "two files", "broken image"])
+def test_faulty_data_are_named_and_left_as_they_are(table, models, tmp_path, fault):
+    if fault == "rows disagree":
+        table.write_text(table.read_text() + f"case000005;{FINDING};other;male;1\n")
+    elif fault == "two files":
+        shutil.copytree(table.parent / "scans", table.parent / "more")
+    else:
+        (table.parent / "scans/case000005.png").write_bytes(b"?")
+    message = {"rows disagree": "differs between the rows", "two files": "could be", "broken image": "not a readable"}
+    before, place = listing(table.parent), Path.cwd()
+    with pytest.raises(UserError, match=message[fault]):
+        new(table.parent / "trial", table, models)
+    assert listing(table.parent) == before and Path.cwd() == place
+
+
+def test_a_project_is_never_overwritten(table, models, tmp_path):
+    (tmp_path / "trial").mkdir()
+    (tmp_path / "trial/params.yaml").write_text("mine")
+    with pytest.raises(UserError, match="not an empty folder"):
+        new(tmp_path / "trial", table, models)
+    assert (tmp_path / "trial/params.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize("text", ["1", "no", "null", "['G']", "a: b", "#", "é 中", "a\nb", "{x}", " a", "1e3", "~"])
+def test_a_users_text_stays_that_text_in_the_params(tmp_path, text):
+    (tmp_path / "p.yaml").write_text(f"a:\n    b: {inline(text)}\n    c: {inline({text: [text]})}\n", encoding="utf-8")
+    assert params.load(tmp_path / "p.yaml") == {"a": {"b": text, "c": {text: [text]}}}
