@@ -94,7 +94,7 @@ def test_two_commands_lead_to_a_report_and_a_model_and_two_edits_to_external_val
     replace_in(project / "params.yaml", "    cohort: main\n", "    cohort: main\n    external: [abroad]\n")
     replace_in(project / "params.yaml", "metric: auc,", "metric: auc, cohort: abroad,")
     assert "No problem found" in call(project, "fairtrial", "check")
-    assert "0 to train" in call(project, "dvc", "repro")
+    assert "frozen features" in call(project, "dvc", "repro")  # of the new cohort
     assert "External validation" in (project / "results/classifier/main/report.html").read_text()
     outside = pd.read_parquet(project / "data/runs/classifier/main/external.parquet")
     outside = outside.query("arm == 'test_resnet' and seed == 0").set_index("case")

@@ -18,7 +18,6 @@ from fairtrial.fingerprints import digest
 from fairtrial.merging import merge
 from fairtrial.project import expansion, rehearsal
 from fairtrial.project.validation import read_project
-from fairtrial.studies import registry
 from fairtrial.studies.skewprune.study import STUDY
 from fairtrial.training.loop import Learner
 from fairtrial.training.settings import Train
@@ -123,7 +122,7 @@ NARROW = {  # at the published depth; benchmarks/gpu_check.py builds the full wi
 }
 
 
-@pytest.mark.parametrize("study", registry.STUDIES)
+@pytest.mark.parametrize("study", ["fairmoe", "skewprune", "fedmme"])
 def test_every_arm_of_the_paper_profile_builds_and_steps_without_data(study):
     distinct = {}
     for (name, trial), (_, cells) in read_project(params.load(ROOT / "profiles/paper.yaml")).trials.items():

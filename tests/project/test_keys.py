@@ -71,7 +71,7 @@ VARIANTS = {
     **{
         (study, "a"): [{"train": {"settings": own}} for own in [OWN, {}, *variants]] + [{"external": ["other"]}]
         for study, variants in {
-            "classifier": [{"backbone": {"model": "a.safetensors", "architecture": "a"}}],
+            "classifier": [{"backbone": {"model": "a.safetensors", "architecture": "a"}}, {"mode": "full"}],
             "fairmoe": [
                 {"backbone": {"image": WEIGHTS, "text": WEIGHTS}},
                 {"backbone": {"checkpoint": WEIGHTS}},

@@ -17,7 +17,7 @@ def trial(cohort, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "methods", "methods")
 
     def trial(name, **arms):
-        arms = {arm: {"own": own} for arm, own in arms.items()}
+        arms = {arm: {"own": own, "attribute": "sex"} for arm, own in arms.items()}
         return scores_by_arm(run_trial(toy_study(name, cohort), cohort, tmp_path, ARMS[name], arms))
 
     return trial

@@ -7,8 +7,8 @@ from fairtrial.cohorts.cohort import Cohort
 from fairtrial.errors import UserError
 from fairtrial.spelling import fold
 
-THUMBNAIL, DETAIL = 8, 48  # sides in pixels
-SAME_DETAIL = 0.97  # the correlation of two images' edges, above which one is a copy of the other
+THUMBNAIL, DETAIL = 8, 24  # sides in pixels
+SAME_DETAIL = 0.95  # the correlation of two images' edges, above which one is a copy of the other
 BLOCK = 512
 
 

@@ -30,9 +30,9 @@ class Project:
     downloads: dict[str, list[Download]] = field(default_factory=dict)
     cohorts: dict[str, Prepared | Phantoms] = field(default_factory=dict)
     text: dict[str, Text] = field(default_factory=dict)
-    external: dict[str, External] = field(default_factory=dict)
     trials: dict[tuple[str, str], tuple[TrialSettings, list[PlannedArm]]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    external: dict[str, External] = field(default_factory=dict)
 
     @contextmanager
     def noting(self, prefix: str = "") -> Iterator[None]:

@@ -45,8 +45,8 @@ class Task:
     before_epoch: Callable[[int], None] | None = None
     after_epoch: Callable[[int, np.ndarray], None] | None = None  # (epoch, held-out scores)
     gradient_norms: bool = False  # log each term's, on the first batch of each epoch
-    parameter_groups: list[dict[str, Any]] = field(default_factory=list)  # of those that the optimiser treats apart
     carried: list[Tensor] = field(default_factory=list)  # what the hooks collect; saved with each epoch
+    parameter_groups: list[dict[str, Any]] = field(default_factory=list)  # of those that the optimiser treats apart
 
     def behaviour(self) -> list[Any]:
         """Equal for two tasks that run the same functions and layers, with the same hooks and trained parameters."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from fairtrial.training.method import Batch, Method, TaskInfo, equal_shares
 
 
-class Plain(Method):
+class Weighted(Method):
     """Cross-entropy, with a weight for each cell. Weights keep the batches the same as in the other arms."""
 
     READS_PIXELS = False
@@ -27,20 +27,20 @@ class Plain(Method):
         return {"loss": super().losses(batch)["loss"] * self.weights[batch.labels, batch.groups]}
 
 
-class BalanceClasses(Plain):
+class BalanceClasses(Weighted):
     @staticmethod
     def cell_weights(counts: Tensor) -> Tensor:
         return equal_shares(counts.sum(1, keepdim=True)).expand_as(counts).clone()
 
 
-class BalanceCells(Plain):
+class BalanceCells(Weighted):
     @staticmethod
     def cell_weights(counts: Tensor) -> Tensor:
         # Unknown is no group, or its few cases would weigh as much as a whole one. They are only balanced by class.
         return torch.cat([equal_shares(counts[:, :-1]), BalanceClasses.cell_weights(counts)[:, -1:]], 1)
 
 
-class Dfr(Plain):
+class Dfr(Weighted):
     """Kirichenko et al. 2023: plain training, after which the study fits the head anew on `cases`, by cell."""
 
     def __init__(self, backbone: Any, task: TaskInfo, cases: Literal["val", "train"] = "val") -> None:
@@ -70,7 +70,7 @@ class WorstCell(BalanceCells):
         return {"loss": (self.log_q.exp() * by_cell).sum() + unknown}
 
 
-class Adversarial(Plain):
+class Adversarial(Weighted):
     """An adversary tells the groups of each class apart by their scores, and its gradient is reversed.
 
     The game is that of Zhang et al. 2018. Our adversary is linear with an L2 penalty, so that it settles: at its best,
@@ -104,7 +104,7 @@ class Adversarial(Plain):
 
 
 METHODS: dict[str, type[Method]] = {
-    "plain": Plain,
+    "plain": Weighted,
     "balance_classes": BalanceClasses,
     "balance_cells": BalanceCells,
     "group_dro": WorstCell,

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fairtrial.fingerprints import digest
-from fairtrial.studies.classifier.baselines import BalanceCells, Dfr, Plain
+from fairtrial.studies.classifier.baselines import BalanceCells, Dfr, Weighted
 from fairtrial.studies.classifier.logistic import Head, Regression, Sample, best_head
 from fairtrial.studies.classifier.model import Model, StoredFeatures, cell_counts
 from fairtrial.training.job import Job
@@ -23,7 +23,7 @@ def probe(model: Model) -> Head:
     """The method's own weighting, or plain cross-entropy for a method that has none."""
     job, backbone = model.job, model.backbone
     assert isinstance(backbone, StoredFeatures)
-    weigh = model.method.cell_weights if isinstance(model.method, Plain) else Plain.cell_weights
+    weigh = model.method.cell_weights if isinstance(model.method, Weighted) else Weighted.cell_weights
 
     def compute() -> Result:
         train, val = (_sample(job, backbone.of(rows), rows, weigh) for rows in (job.data.train, job.data.val))
