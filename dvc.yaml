@@ -255,6 +255,7 @@ stages:
         - stages/run.sh
         - src/fairtrial/__init__.py
         - src/fairtrial/arrays.py
+        - src/fairtrial/bins.py
         - src/fairtrial/devices.py
         - src/fairtrial/errors.py
         - src/fairtrial/fingerprints.py
@@ -392,6 +393,7 @@ stages:
         - stages/run.sh
         - src/fairtrial/__init__.py
         - src/fairtrial/arrays.py
+        - src/fairtrial/bins.py
         - src/fairtrial/devices.py
         - src/fairtrial/errors.py
         - src/fairtrial/fingerprints.py
@@ -528,6 +530,7 @@ stages:
         - stages/run.sh
         - src/fairtrial/__init__.py
         - src/fairtrial/arrays.py
+        - src/fairtrial/bins.py
         - src/fairtrial/devices.py
         - src/fairtrial/errors.py
         - src/fairtrial/fingerprints.py
@@ -665,6 +668,7 @@ stages:
         - stages/run.sh
         - src/fairtrial/__init__.py
         - src/fairtrial/arrays.py
+        - src/fairtrial/bins.py
         - src/fairtrial/devices.py
         - src/fairtrial/errors.py
         - src/fairtrial/fingerprints.py
@@ -821,6 +825,7 @@ stages:
       - src/fairtrial/evaluation/resampling.py
       - src/fairtrial/evaluation/results.py
       - src/fairtrial/evaluation/settings.py
+      - src/fairtrial/evaluation/warnings.py
       - src/fairtrial/reporting/__init__.py
       - src/fairtrial/reporting/caveats.py
       - src/fairtrial/reporting/html.py

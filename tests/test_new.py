@@ -67,7 +67,7 @@ def listing(folder):
 
 def test_two_commands_lead_to_a_report_and_a_model_and_two_edits_to_external_validation(table, models, tmp_path):
     before, project = listing(table.parent), tmp_path / "trial"
-    said = new(project, table, models, "--group", "Sex", "--group", "Age")
+    said = new(project, table, models, "--group", "Sex", "--group", "Age", "--folds", 0)
     for words in (
         "at 49.5",
         "1 rows repeat",
@@ -92,7 +92,7 @@ def test_two_commands_lead_to_a_report_and_a_model_and_two_edits_to_external_val
     )
     replace_in(project / "params.yaml", "cohorts:\n", "cohorts:\n  abroad: {extends: main, dataset: abroad}\n")
     replace_in(project / "params.yaml", "    cohort: main\n", "    cohort: main\n    external: [abroad]\n")
-    replace_in(project / "params.yaml", "metric: auc,", "metric: auc, cohort: abroad,")
+    replace_in(project / "params.yaml", "auc, margin", "auc, cohort: abroad, margin")
     assert "No problem found" in call(project, "fairtrial", "check")
     assert "frozen features" in call(project, "dvc", "repro")  # of the new cohort
     assert "External validation" in (project / "results/classifier/main/report.html").read_text()
@@ -110,13 +110,17 @@ def test_two_commands_lead_to_a_report_and_a_model_and_two_edits_to_external_val
     assert json.loads(results.read_text())["arms"] == earlier["arms"]
 
 
-def test_a_project_within_the_images_folder_links_to_them(table, models, monkeypatch):
+def test_a_project_within_the_images_folder_links_to_them_and_a_small_one_has_folds(table, models, monkeypatch):
     monkeypatch.chdir(table.parent)
     new("trial", table.name, models[:2], "--group", "Sex")
     values = params.load(table.parent / "trial/params.yaml")
     assert list(values["classifier"]["main"]["train"]["arms"]) == ["plain", "balanced"]
-    call(table.parent / "trial", "dvc", "repro", "prepare")
-    assert len(Cohort.read(table.parent / "trial/data/cohorts/main").cases) == 200
+    call(project := table.parent / "trial", "dvc", "repro")
+    claims = pd.read_csv(project / "results/classifier/main/comparisons.csv").dropna(subset="claim").set_index("claim")
+    assert claims.index.tolist() == ["alike_by_sex", "balancing_helps", "positive_control"]
+    assert claims.loc["positive_control", ["outcome", "runs", "subjects"]].tolist() == ["holds", 10, 100]
+    assert (project / "data/models/classifier/main/plain.seed0.safetensors").exists()
+    assert "5 folds" in (project / "results/classifier/main/paper/methods.txt").read_text()
 
 
 @pytest.mark.parametrize(

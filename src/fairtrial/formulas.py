@@ -43,3 +43,20 @@ def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
         np.bincount(one, minlength=classes) for one in (labels[labels == predicted], labels, predicted)
     )
     return float(f1(hits, actual, said)[counts_for_f1(actual, said)].mean())
+
+
+def precision_shares(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """Each case's share in S, the sum over positives of the precision at their scores. S / positives is AUPRC.
+
+    A share is the derivative of S by the case's weight. The shares sum to S, and their weighted sum is S under other
+    weights, to first order.
+    """
+    level = np.unique(-scores, return_inverse=True)[1]  # 0 is the highest score
+    hits = np.bincount(level, positive)
+    found, called = hits.cumsum(), np.bincount(level).cumsum()
+
+    def from_here_down(values: np.ndarray) -> np.ndarray:
+        return values[::-1].cumsum()[::-1]
+
+    as_positive = found / called + from_here_down(hits / called)
+    return positive * as_positive[level] - from_here_down(hits * found / called**2)[level]

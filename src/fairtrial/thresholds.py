@@ -23,3 +23,15 @@ def _candidates(scores: np.ndarray) -> np.ndarray:
 
 def _share_above(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     return 1 - np.searchsorted(np.sort(scores), thresholds) / len(scores)
+
+
+def threshold_for_target(scores: np.ndarray, labels: np.ndarray, metric: str, target: float) -> float:
+    """The threshold that reaches a target `sensitivity` or `specificity`, and does best on the other."""
+    thresholds = _candidates(scores)
+    sensitivity, specificity = (
+        _share_above(scores[labels == 1], thresholds),
+        1 - _share_above(scores[labels == 0], thresholds),
+    )
+    held, other = (sensitivity, specificity) if metric == "sensitivity" else (specificity, sensitivity)
+    best = np.lexsort((held, np.where(held >= target - 1e-12, other, -1)))[-1]
+    return float(thresholds[best])

@@ -1,35 +1,35 @@
 """A short seeded run of benchmarks/calibration.py. Its bounds allow for the error of so few studies."""
 
 import runpy
-from pathlib import Path
 
 import pandas as pd
 import pytest
+from helpers import ROOT
 
-BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "calibration.py"))
-NULLS = ["seed noise", "case noise", "mixed", "threshold shift", "multi-class"]
+SETTINGS = [
+    *("equal arms, heavy run noise", "equal arms, heavy case noise", "gain", "two large groups, gap halved"),
+    *("few positives, one arm blind to 1 in 12", "one patient with half the images", "folds, more features"),
+]
 
 
 @pytest.fixture(scope="module")
-def results() -> pd.DataFrame:
-    return pd.concat({name: BENCHMARK["study"](name, studies=30, resamples=128) for name in [*NULLS, "effect"]})
+def results():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / "benchmarks")
+        study = runpy.run_path(str(ROOT / "benchmarks/calibration.py"))["study"]
+    return pd.concat({name: study(name, studies=40, resamples=128) for name in SETTINGS})
 
 
-def test_false_verdicts_are_rare(results):
-    rates = results[results.null].significant
-    assert rates.mean() <= 7
-    assert rates.max() <= 20
+def test_wrong_outcomes_are_rare(results):
+    rates = results.filter(like="wrong:").stack()
+    assert 1 < rates.mean() <= 5 and rates.max() <= 17.5
 
 
 def test_intervals_hold_the_truth(results):
-    assert results.covered.mean() >= 93
-    assert results["estimate covered"].mean() >= 93
+    assert results.filter(like="covered:").stack().mean() >= 94 and results.covered.min() >= 82.5
 
 
-def test_the_simulation_defeats_either_source_of_noise_alone(results):
-    assert results.loc[("case noise", "AUC"), "significant, seeds only"] >= 30
-    assert results.loc[("seed noise", "AUC"), "significant, patients only"] >= 30
-
-
-def test_a_real_effect_is_found(results):
-    assert results.loc[("effect", "AUC"), "better"] >= 35
+def test_real_effects_are_found_about_as_often_as_by_orh(results):
+    gain = results.loc[("gain", "AUC")]
+    assert gain.significant >= max(40, gain["significant by ORH"] - 5)
+    assert results.loc[("folds, more features", "AUC"), "significant"] >= 70

@@ -45,6 +45,15 @@ def reference_levels(part: pd.DataFrame) -> dict[str, float]:
         "balanced_accuracy": sk.balanced_accuracy_score(label, prediction),
         "macro_f1": sk.f1_score(label, prediction, average="macro"),
     }
+    targets = [1] if "score" in part else sorted(label.unique())
+    for name, one_class in {
+        "sensitivity": lambda k: sk.recall_score(label == k, prediction == k),
+        "specificity": lambda k: sk.recall_score(label != k, prediction != k),
+        "ppv": lambda k: sk.precision_score(label == k, prediction == k),
+        "npv": lambda k: sk.precision_score(label != k, prediction != k),
+        "auprc": lambda k: sk.average_precision_score(label == k, part.get("score", part.get(f"score_{k}"))),
+    }.items():
+        values[name] = np.mean([one_class(k) for k in targets])
     if "score" in part:
         return values | {
             "auc": sk.roc_auc_score(label, part.score),
@@ -94,6 +103,7 @@ def test_values_equal_scikit_learn_and_fairlearn(seed, classes):
         ("site", ""): {
             **gaps.mean(),
             "worst_auc": aucs.min(),
+            "worst_cell": (table.label == table.prediction).groupby([table.site, table.label]).mean().min(),
             "es_auc": overall["auc"] / (1 + abs(aucs - overall["auc"]).sum()),
         },
         ("site", "c - a"): {metric: groups["c"][metric] - groups["a"][metric] for metric in overall},
@@ -120,7 +130,8 @@ def test_a_resample_equals_the_table_with_its_subjects_repeated(classes, cases):
         repeated = table.loc[table.index.repeat(weights[split.subjects, draw])]
         for scope, part in {("", ""): repeated, ("site", "c"): repeated[repeated.site == "c"]}.items():
             for metric, value in reference_levels(part).items():
-                assert series[metric, *scope].draws[draw] == pytest.approx(value, abs=1e-6), metric
+                tolerance = 3 / len(part) if metric == "auprc" else 1e-6  # its resamples are right to first order
+                assert series[metric, *scope].draws[draw] == pytest.approx(value, abs=tolerance), metric
 
 
 # FairCLIP's README: overall AUC, then the group AUCs and ES-AUC for race, gender and ethnicity.

@@ -123,10 +123,19 @@ def test_it_says_whether_seeds_or_subjects_would_help():
     assert verdict_row(table, metric="auc").more == "seeds"
 
 
-def test_a_small_group_gets_no_verdict():
-    table = trial({"new": 2, "old": (0.5, 2)})
+@pytest.mark.parametrize("comparison", [{"metric": "eod"}, {"metric": "auc", "attribute": "sex"}])
+def test_a_tiny_third_group_is_left_out_and_listed(comparison):
+    table = trial({"new": (2.5, 2.5), "old": (0.5, 2)})
+    table.loc[table.case < "00012", "sex"] = "other"
+    found = judged(table, {"claims": {"c": claim(comparison)}}).claims.iloc[0]
+    assert found.outcome == "holds" and "small groups left out: sex 'other'" in found.warnings
+
+
+def test_a_small_second_group_gets_no_verdict():
+    table = trial({"new": 2, "old": (0.5, 2)}).assign(sex="male")
     table.loc[table.case < "00012", "sex"] = "other"
     found = verdict_row(table, metric="eod")
+    assert (found.outcome, found.settled_by) == ("open", "more patients")
     assert (found.verdict, np.isnan(found.p), np.isnan(found.low)) == ("undefined", True, True)
     assert "too small to judge: sex 'other'" in found.warnings
 

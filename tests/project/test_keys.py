@@ -46,6 +46,12 @@ BASE = {
     **{study: {"a": trial(study), "other": trial(study) | {"cohort": "other"}} for study in STUDIES},
 }
 OWN = {"own": {"function": "methods.logit_adjustment:train"}, "sweep": {"by": "auc", "values": {"train.eps": [0.1]}}}
+MORE = [
+    {"train": {"settings": {"shortcut": {"attribute": "tone", "group": "a", "strength": 0.9}}}},
+    {"judge": {"posthoc": ["a"]}},
+    {"external": ["other"], "judge": {"positive_control": {"arm": "a", "metric": "auc", "target": 0.7}}},
+    {"judge": {"positive_control": COMPARISON | {"margin": 0.1}}},
+]
 SHARED = {"split_files": {"train": "a", "val": "a", "test": "a"}, "official_split": False, "notes": COLUMN}
 SHARED |= {
     "tone": {"estimators": ["supplied"], "supplied": COLUMN},
@@ -69,7 +75,7 @@ VARIANTS = {
         {"reporters": {"a": {"engine": "server", "prompt": "a", "model": "a"}}},
     ],
     **{
-        (study, "a"): [{"train": {"settings": own}} for own in [OWN, {}, *variants]] + [{"external": ["other"]}]
+        (study, "a"): [{"train": {"settings": own}} for own in [OWN, {}, *variants]] + [{"external": ["other"]}, *MORE]
         for study, variants in {
             "classifier": [{"backbone": {"model": "a.safetensors", "architecture": "a"}}, {"mode": "full"}],
             "fairmoe": [
@@ -105,6 +111,7 @@ VALUES += [["channels"], ["feature_text"], ["supplied", "bevan"], {"train": 5}, 
 VALUES += [
     {"tone": ["a", "b"]},
     {"tone": [1]},
+    {"sensitivity": 0.5},
     {"vision_cfg": {"layers": 1}},
     {"train.lr": [0.5]},
     {"other": {"a": {"auc": 1}}},

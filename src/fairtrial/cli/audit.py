@@ -27,7 +27,7 @@ def audit(
     metric: Annotated[
         list[str] | None, _option("NAME", "A claimed metric, as NAME[:ATTRIBUTE[:GROUP]]. Default: auc.")
     ] = None,
-    margin: Annotated[float | None, _option("X", "A difference smaller than this counts as equivalent.")] = None,
+    margin: Annotated[float | None, _option("X", "The smallest difference that matters.")] = None,
     bins: Annotated[list[str] | None, _option("COL:CUTS", "Cut points of a numeric attribute, as age:40,60.")] = None,
     contrast: Annotated[list[str] | None, _option("COL:A:B", "Two groups whose signed difference is reported.")] = None,
     posthoc: Annotated[list[str] | None, _option("ARM", "Add this arm under thresholds fitted on val rows.")] = None,
@@ -42,6 +42,15 @@ def audit(
     seed: Annotated[str | None, _column("seed", "training seeds")] = None,
     condition: Annotated[str | None, _column("condition", "settings that all arms share")] = None,
     split: Annotated[str | None, _column("split", "test or val")] = None,
+    fold: Annotated[str | None, _column("fold", "folds of a cross-validation")] = None,
+    expect: Annotated[
+        str | None,
+        _option("WHAT", "better (the default), no_worse or equivalent. Without --compare: of each arm alone."),
+    ] = None,
+    target: Annotated[float | None, _option("X", "What an arm alone is set against; 0 for a gap or contrast.")] = None,
+    operating_point: Annotated[
+        list[str] | None, _option("METRIC:X", "For --posthoc arms: a sensitivity or specificity to meet on val rows.")
+    ] = None,
 ) -> None:
     """Judge a table of predictions: estimates by group, comparisons with verdicts, and a report."""
     from fairtrial.evaluation import audit as auditing
@@ -53,7 +62,7 @@ def audit(
         raise UserError(f"--out {out} is a file; name a folder")
     if table.resolve() in [(out / f"{name}.csv").resolve() for name in ("estimates", "comparisons", "claims")]:
         raise UserError(f"the results would overwrite {table}; choose another --out")
-    named = zip(ROLES, (label, score, prediction, case, subject, arm, seed, condition, split), strict=True)
+    named = zip(ROLES, (label, score, prediction, case, subject, arm, seed, condition, split, fold), strict=True)
     result = auditing.audit(
         table,
         groups=group or (),
@@ -66,6 +75,12 @@ def audit(
         resamples=resamples,
         columns={role: column for role, column in named if column is not None},
         positive=positive,
+        expect=expect,
+        target=target,
+        operating_point={
+            name: values[0]
+            for name, values in _by_column(operating_point, "\n", "--operating-point sensitivity:0.9").items()
+        },
     )
     report = audit_page(result, f"Audit of {table.name}")
     result.write(out)
@@ -78,6 +93,7 @@ def audit(
         print(f"warning: {warning}", file=sys.stderr)
     for claim in result.claims.itertuples():
         print(f"{claim.verdict}: {claim.statement}")
+        print(f"  outcome: {claim.outcome}" + (f", as {claim.reason}" if claim.reason else ""))
         for row in result.comparisons[result.comparisons.claim == claim.claim].itertuples():
             what = " ".join(filter(None, (row.condition, row.metric, row.attribute, row.group)))
             effect = f"{row.difference:+.3f} ({row.low:+.3f} to {row.high:+.3f}), Holm p = {row.p_holm:.2g}"

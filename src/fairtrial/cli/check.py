@@ -23,5 +23,5 @@ def check(
     for text in inspect_resources(project):
         print(text, flush=True)
     project.require_no_problems()
-    runs = sum(len(arms) * len(trial.train.seeds) for trial, arms in project.trials.values())
+    runs = sum(len(arms) * trial.train.runs_per_arm for trial, arms in project.trials.values())
     print(f"No problem found: {len(project.cohorts)} cohorts, {len(project.trials)} trials, {runs} runs.")

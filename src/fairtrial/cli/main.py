@@ -8,6 +8,7 @@ from fairtrial.cli.federation import combine, site
 from fairtrial.cli.init import init
 from fairtrial.cli.new import new
 from fairtrial.cli.plan import plan
+from fairtrial.cli.power import power
 from fairtrial.cli.predict import predict
 from fairtrial.cli.prune import prune
 from fairtrial.cli.refill import refill
@@ -23,7 +24,7 @@ def _about() -> None:
     """Controlled trials for medical-imaging methods."""
 
 
-for command in (new, init, use, check, plan, audit, predict, site, combine, refill, prune):
+for command in (new, init, use, check, plan, power, audit, predict, site, combine, refill, prune):
     app.command()(command)
 
 

@@ -32,11 +32,17 @@ def new(
     image_size: Annotated[
         int, _option("PX", "The side of the images that the models read. Default: 224.", min=16, max=2048)
     ] = 224,
+    folds: Annotated[
+        int | None,
+        _option("K", "Cross-validate; 0 for one fixed split. Default: 5 under 5,000 subjects.", min=0, max=20),
+    ] = None,
 ) -> None:
     """Turn a table and a folder of images into a project that `dvc repro` runs."""
     from fairtrial.project.creation import create
     from fairtrial.project.survey import Headers
 
-    for text in create(folder, table, Headers(image, label, subject, group or []), positive, model or [], image_size):
+    for text in create(
+        folder, table, Headers(image, label, subject, group or []), positive, model or [], image_size, folds
+    ):
         print(text, flush=True)
     print(f"Review the claims in {folder / 'params.yaml'}. Then run:\n\n  cd {shlex.quote(str(folder))} && dvc repro")

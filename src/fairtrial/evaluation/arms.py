@@ -1,6 +1,8 @@
 """The arms of one condition, measured on shared resamples; their estimates, and the guards on a single arm."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,24 +10,38 @@ import numpy as np
 from fairtrial.bins import in_words
 from fairtrial.errors import UserError
 from fairtrial.evaluation.attributes import UNKNOWN, attribute_name
-from fairtrial.evaluation.inference import Effect, contrast_interval
+from fairtrial.evaluation.gains import Ends
+from fairtrial.evaluation.inference import ALPHA, Effect, Interval, Series, contrast_interval
 from fairtrial.evaluation.measures import measure
 from fairtrial.evaluation.metrics import SCORE_METRICS
-from fairtrial.evaluation.posthoc import add_baselines
+from fairtrial.evaluation.posthoc import baselines
 from fairtrial.evaluation.predictions import Condition
 from fairtrial.evaluation.quantities import Contrast, Key, Quantity, plan
 from fairtrial.evaluation.resampling import Resampler
-from fairtrial.evaluation.settings import JudgeSettings, parts
+from fairtrial.evaluation.settings import GAPS, METRICS, JudgeSettings, parts
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.remarks import Remark, Remarks
 from fairtrial.settings import suggest
 from fairtrial.spelling import fold
 
 Record = dict[str, Any]
+GUARDING = ("auc", "accuracy", "balanced_accuracy", "tpr", "fpr", "positive_rate")
+CLEARLY = 0.1  # above chance, in balanced accuracy
+# With two groups and two classes, each of these gaps is the size of a contrast.
+CONTRASTED = {"dpd": "positive_rate", "tpr_gap": "tpr", "eopp1": "tpr", "fpr_gap": "fpr", "eopp0": "fpr"}
 
 
 def lost_draws(effect: Effect) -> str:
-    return f"undefined in {effect.lost_draws:,} resamples" if effect.lost_draws else ""
+    return _lost(effect.lost_draws)
+
+
+def _lost(draws: int) -> str:
+    return f"undefined in {draws:,} resamples" if draws else ""
+
+
+def _share(series: Series, quantity: Quantity) -> Effect:
+    """Resamples understate how far a subject with most of the cases moves a share, so its count alone must tell."""
+    return Effect(series, quantity.sample_size, quantity.unit if quantity.uneven else 0)
 
 
 def _spelling(group: str) -> str:
@@ -34,9 +50,17 @@ def _spelling(group: str) -> str:
 
 
 class Arms:
-    def __init__(self, condition: Condition, settings: JudgeSettings, notes: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        condition: Condition,
+        settings: JudgeSettings,
+        notes: Mapping[str, str],
+        metrics: Collection[str] = METRICS,
+    ) -> None:
+        """Only `metrics` are measured, with those that their guards need."""
         self.condition = condition.title
-        self.split, self.baselines = add_baselines(condition, settings)
+        posthoc = baselines(condition, settings)
+        self.split, self.baselines = posthoc.test, posthoc.origins
         self.runs = self.split.runs
         self.notes = {arm: Remarks(notes.get(one, "") for one in self.baselines.get(arm, (arm,))) for arm in self.runs}
         shared = condition.shared_subjects
@@ -51,14 +75,18 @@ class Arms:
                 stated += [found] if isinstance(found, Contrast) else []
         resampler = Resampler(self.split, settings.resamples)
         self._groups = resampler.groups
-        self.quantities = plan(self.split, resampler, dict.fromkeys(stated))
+        self._ends: dict[tuple[str, Quantity], Ends | None] = {}
+        self.quantities = plan(self.split, resampler, dict.fromkeys(stated), {*metrics, *GUARDING})
         self.measures = {
             arm: measure(runs.values(), resampler, self.quantities.values()) for arm, runs in self.runs.items()
         }
         first = {arm: next(iter(runs.values())) for arm, runs in self.runs.items()}
         self.unseeded = {arm for arm, runs in self.runs.items() if all(map(first[arm].equals, runs.values()))}
         self.near_constant = {arm: self._near_constant(arm) for arm in self.runs}
-        self.guards = {arm: Remarks([self.near_constant[arm], self._below_majority(arm)]) for arm in self.runs}
+        self.guards = {
+            arm: Remarks([self.near_constant[arm], self._below_majority(arm), posthoc.warnings.get(arm, "")])
+            for arm in self.runs
+        }
 
     def find_group(self, attribute: str, text: str) -> str | Contrast:
         """A group, or a contrast `A - B`, in the table's own spelling."""
@@ -97,37 +125,100 @@ class Arms:
         accuracy = self._estimate(arm, self.quantities[Key("accuracy")])
         if accuracy.get("low", accuracy["value"]) > majority + 1e-9:
             return ""
+        # A threshold that is tuned for a rare finding gives up accuracy, and may still be far better than chance.
+        if (
+            self._estimate(arm, self.quantities[Key("balanced_accuracy")]).get("low", 0)
+            > 1 / len(np.unique(self.split.labels)) + CLEARLY
+        ):
+            return ""
         doubt = f", but it may be as low as {accuracy['low']:.3f}" if accuracy["value"] > majority + 1e-9 else ""
         rates = f"{accuracy['value']:.3f} against {majority:.3f}"
         return Remark.headed(Caution.BELOW_MAJORITY, f"{arm} has accuracy {rates}{doubt}")
 
-    def _estimate(self, arm: str, quantity: Quantity) -> Record:
+    def quantity(self, key: Key, *arms: str) -> Quantity | None:
+        """As far as these arms' own predictions define it."""
+        if (quantity := self.quantities.get(key)) is None or quantity.undefined:
+            return quantity
+        for arm in arms:
+            if key not in self.measures[arm].series:
+                lack = "makes no such prediction" if key.metric in ("ppv", "npv") else "has no fold with both classes"
+                return replace(quantity, undefined=f"on some seed, {arm} {lack}")
+            if (called := self.measures[arm].called.get(key, quantity.smallest)) < quantity.smallest:
+                cell = f"{arm} makes only {called} such predictions"
+                quantity = replace(quantity, smallest=called, effective=min(quantity.effective, called), cell=cell)
+        return quantity
+
+    def signed(self, arm: str, gap: Quantity) -> tuple[Series, float] | None:
+        """For a gap that is the size of one contrast: that contrast, and what seeds of opposite sign add to the gap."""
+        if gap.key.metric not in CONTRASTED or len(gap.groups) != 2 or gap.classes:
+            return None
+        first, second = (self._own(arm, CONTRASTED[gap.key.metric], group) for group in gap.groups)
+        return first - second, max(self.measures[arm].series[gap.key].value - abs(first.value - second.value), 0)
+
+    def _own(self, arm: str, metric: str, group: int) -> Series:
+        return self.measures[arm].series[Key(metric, *self._groups[group])]
+
+    def ends(self, arm: str, quantity: Quantity) -> Ends | None:
+        """One arm's interval at any level. Its estimate and any claim about it share this."""
+        if (arm, quantity) not in self._ends:
+            self._ends[arm, quantity] = self._find_ends(arm, quantity)
+        return self._ends[arm, quantity]
+
+    def _find_ends(self, arm: str, quantity: Quantity) -> Ends | None:
+        key, series = quantity.key, self.measures[arm].series[quantity.key]
+        effect = Effect(series, quantity.sample_size, quantity.unit)
+        is_share = not quantity.is_gap and key.metric not in ("brier", "ece")
+        if is_share and not quantity.is_contrast:
+            return _share(series, quantity).share_interval
+        if is_share and (sides := self._sides(arm, key.metric, quantity)):
+            return partial(contrast_interval, sides[0], sides[1], effect)
+        if signed := self.signed(arm, quantity):
+            sides, contrast = (
+                self._sides(arm, CONTRASTED[key.metric], quantity),
+                Effect(signed[0], quantity.sample_size),
+            )
+
+            def size(alpha: float) -> Interval:
+                low, high = contrast_interval(sides[0], sides[1], contrast, alpha)
+                return max(low, -high, 0), min(max(high, -low) + signed[1], 1)
+
+            return size
+        if not effect.varies:
+            return None
+        least, most = -1 if quantity.is_contrast else 0, 2 if key.metric in ("eodd", "eodd_abs") else 1
+
+        def clipped(alpha: float) -> Interval:
+            low, high = effect.interval(alpha)
+            return max(low, least), min(high, most)
+
+        return clipped
+
+    def _estimate(self, arm: str, planned: Quantity) -> Record:
+        quantity = self.quantity(planned.key, arm) or planned
         if quantity.undefined:
             return {"note": quantity.undefined}
         series = self.measures[arm].series[quantity.key]
         row: Record = {"value": series.value, "noise_floor": abs(series.bias) if series.bias else np.nan}
         if quantity.too_small:
             return row | {"note": quantity.too_small}
-        effect = Effect(series, quantity.smallest)
-        is_share = not quantity.is_gap and quantity.key.metric not in ("brier", "ece")
-        if is_share and not quantity.is_contrast:
-            low, high = effect.share_interval()
-        elif is_share and (sides := self._sides(arm, quantity)):
-            low, high = contrast_interval(sides[0], sides[1], effect)
-        elif effect.varies:
-            most = 2 if quantity.key.metric in ("eodd", "eodd_abs") else 1
-            low, high = np.clip(effect.interval(), -1 if quantity.is_contrast else 0, most)
-        else:
+        if (ends := self.ends(arm, quantity)) is None:
             return row | {"note": "no interval: the value is the same in every resample"}
-        within = "within the noise floor" if quantity.key in self.measures[arm].within_noise else ""
-        return row | {"low": low, "high": high, "note": Remarks([within, lost_draws(effect)])}
+        low, high = ends(ALPHA)
+        within = Remark(Caution.WITHIN_NOISE, Caution.WITHIN_NOISE) if self.within_noise(arm, quantity, low) else ""
+        lost = int(np.isnan(series.draws).sum())
+        return row | {"low": low, "high": high, "note": Remarks([within, _lost(lost), quantity.uneven])}
 
-    def _sides(self, arm: str, contrast: Quantity) -> list[Effect]:
+    def within_noise(self, arm: str, gap: Quantity, low: float) -> bool:
+        """`low` is the low end of its interval, with which this must not disagree."""
+        quiet = gap.key in self.measures[arm].within_noise
+        return low <= 0 if self.signed(arm, gap) else quiet and (low <= 0 or gap.key.metric not in GAPS)
+
+    def _sides(self, arm: str, metric: str, contrast: Quantity) -> list[Effect]:
         """The two groups' own effects, unless the contrast is over fewer classes than they are."""
-        sides = [self.quantities[Key(contrast.key.metric, *self._groups[group])] for group in contrast.groups]
-        if any(side.classes != contrast.classes for side in sides):
+        sides = [self.quantity(Key(metric, *self._groups[group]), arm) for group in contrast.groups]
+        if any(side is None or side.classes != contrast.classes for side in sides):
             return []
-        return [Effect(self.measures[arm].series[side.key], side.smallest) for side in sides]
+        return [_share(self.measures[arm].series[side.key], side) for side in sides if side]
 
     def estimates(self) -> Iterator[Record]:
         for arm, runs in self.runs.items():
@@ -135,7 +226,7 @@ class Arms:
                 if arm in self.baselines and key.metric in SCORE_METRICS and key != Key("auc"):
                     continue  # these are the base arm's own
                 row = self._estimate(arm, quantity)
-                guards = [self.guards[arm], self.leak] if not key.group else []
+                guards = [self.guards[arm], self.leak, self.quantities[Key("accuracy")].uneven] if not key.group else []
                 yield (
                     row
                     | key._asdict()

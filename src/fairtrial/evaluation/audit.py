@@ -8,10 +8,11 @@ from typing import Any
 import pandas as pd
 
 from fairtrial.errors import UserError
+from fairtrial.evaluation.cells import NamedTable
 from fairtrial.evaluation.judge import judge
-from fairtrial.evaluation.predictions import ROLES, Predictions, load
+from fairtrial.evaluation.predictions import MAX_RUNS, ROLES, Predictions, load
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, METRICS, JudgeSettings
+from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, METRICS, Comparison, JudgeSettings
 from fairtrial.settings import parse, suggest
 from fairtrial.spelling import column_name
 from fairtrial.tables import read_table
@@ -37,14 +38,24 @@ def audit(
     resamples: int = 2000,
     columns: Mapping[str, str] | None = None,
     positive: str | None = None,
+    expect: str | None = None,
+    target: float | None = None,
+    operating_point: Mapping[str, float] | None = None,
 ) -> Audit:
     """Audit a predictions table, or the file that holds one.
 
     Each `ARM:CONTROL` in `compare` is claimed to differ on each of `metrics` (by default `auc`), given as
     `METRIC[:ATTRIBUTE[:GROUP]]`; all other metrics are explored. `columns` maps a role, such as `label`, to its column.
+    With `expect` or `target` and no `compare`, the claims are about each arm alone.
     """
-    options = {"attributes": groups or None, "bins": bins or {}, "contrasts": contrasts or {}, "compare": compare}
-    options |= {"metrics": METRICS, "margin": margin, "posthoc": posthoc, "resamples": resamples}  # type: ignore[dict-item]
+    options: dict[str, Any] = {
+        "attributes": groups or None,
+        "bins": bins or {},
+        "contrasts": contrasts or {},
+        "compare": compare,
+    }
+    options |= {"metrics": METRICS, "margin": margin, "posthoc": posthoc, "resamples": resamples}
+    options["operating_point"] = operating_point or {}
     parse(JudgeSettings, options, "audit")  # first without the claims, so that a message names the option itself
     for metric in metrics:
         if (name := metric.split(":")[0]) not in METRICS:
@@ -55,7 +66,14 @@ def audit(
     else:
         name, frame = str(table), read_table(table, [columns.get("label", "label")])
     frame = _with_roles(frame, columns, name)
-    claims = dict(_claim(pair, metric, margin) for pair in compare for metric in metrics or ["auc"])
+    alone = not compare and (expect is not None or target is not None)
+    pairs = (
+        [[arm, ""] for arm in _arms(frame, name, posthoc, operating_point)]
+        if alone
+        else [pair.split(":") for pair in compare]
+    )
+    asked = {"margin": margin, "expect": expect or "better", "target": target}
+    claims = dict(_claim(arm, control, metric, asked) for arm, control in pairs for metric in metrics or ["auc"])
     settings = parse(JudgeSettings, options | {"claims": claims}, "audit")
     predictions = load(frame, settings, name=name, positive=None if positive is None else str(positive))
     del frame  # as text, a large table takes more memory than all that follows
@@ -64,8 +82,10 @@ def audit(
     except UserError as error:
         raise UserError(f"{name}: {error}") from None
     notices = found.notices
-    if not compare and (metrics or margin):
-        notices += ("Nothing is compared, so --metric and --margin have no effect: add --compare ARM:CONTROL.",)
+    if not claims and (metrics or margin):
+        notices += (
+            "Nothing is compared, so --metric and --margin have no effect: add --compare ARM:CONTROL, or --expect.",
+        )
     return Audit(found.estimates, found.comparisons, found.claims, found.metrics, notices, predictions)
 
 
@@ -77,19 +97,31 @@ def _with_roles(frame: pd.DataFrame, columns: Mapping[str, str], name: str) -> p
         if column_name(column) not in frame:
             raise UserError(f"{name}: no column '{column}' for the {role} ({suggest(column, frame.columns[:30])})")
     moved = {role: frame[column_name(column)] for role, column in columns.items()}
-    return frame.drop(columns=list({*map(column_name, columns.values())} - set(ROLES))).assign(**moved)
+    # A column called `fold` that is given another role, such as the seed, holds no folds.
+    kept = set(ROLES) - {"fold"}
+    return frame.drop(columns=list({*map(column_name, columns.values())} - kept)).assign(**moved)
 
 
-def _claim(pair: str, metric: str, margin: float | None) -> tuple[str, dict[str, Any]]:
-    arm, control = pair.split(":")
+def _arms(frame: pd.DataFrame, name: str, posthoc: Sequence[str], point: Mapping[str, float] | None) -> list[str]:
+    """Those that a claim without a control is about: each arm, at the operating point if it has one."""
+    arms = NamedTable(frame, name).names("arm", MAX_RUNS).names if "arm" in frame else ["model"]
+    return [
+        arm + ending for arm in arms for ending in ([f"+{one}" for one in point] if point and arm in posthoc else [""])
+    ]
+
+
+def _claim(arm: str, control: str, metric: str, asked: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     name, attribute, group = (*metric.split(":", 2), "", "")[:3]
-    where = (
-        f" for {attribute} {group}".rstrip()
-        if attribute
-        else (" for every attribute" if name in ATTRIBUTE_METRICS else "")
-    )
-    comparison = {"arm": arm, "control": control, "metric": name, "margin": margin, "group": group or None}
-    return f"{pair} {metric}", {
-        "statement": f"{arm} is better than {control} on {name}{where}",
-        "comparisons": [comparison | {"attribute": [attribute] if attribute else []}],
-    }
+    every = " for every attribute" if name in ATTRIBUTE_METRICS else ""
+    where = f" for {attribute} {group}".rstrip() if attribute else every
+    comparison = {"arm": arm, "control": control, "metric": name, "group": group or None, **asked}
+    comparison["attribute"] = [attribute] if attribute else []
+    parse(Comparison, comparison, f"the claim on {metric}")
+    margin = asked["margin"]
+    relation = {
+        "better": "better than",
+        "no_worse": f"no more than {margin} worse than",
+        "equivalent": f"within {margin} of",
+    }[asked["expect"]]
+    statement = f"{arm} is {relation} {control or asked['target'] or 0} on {name}{where}"
+    return f"{':'.join(filter(None, [arm, control]))} {metric}", {"statement": statement, "comparisons": [comparison]}

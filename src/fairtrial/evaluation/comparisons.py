@@ -1,128 +1,85 @@
-"""An arm against a control on one quantity: the difference, its guards, and its verdict."""
-
-from dataclasses import dataclass, field
+"""An arm against a control or a target on one quantity: the difference, its gain, and its verdict."""
 
 import numpy as np
 
 from fairtrial.errors import UserError
-from fairtrial.evaluation.arms import Arms, Record, lost_draws
-from fairtrial.evaluation.attributes import UNKNOWN
-from fairtrial.evaluation.inference import ALPHA, Effect
-from fairtrial.evaluation.metrics import AIMS, DEFINITIONS, SCORE_METRICS
-from fairtrial.evaluation.quantities import Key, Quantity
+from fairtrial.evaluation.arms import Arms, lost_draws
+from fairtrial.evaluation.decisions import PATIENTS, RUNS
+from fairtrial.evaluation.findings import Finding, Request
+from fairtrial.evaluation.gains import SURE, Ends, Gain, sign_is_unsure
+from fairtrial.evaluation.guards import guard_fairness
+from fairtrial.evaluation.inference import ALPHA, Effect, Interval, Series
+from fairtrial.evaluation.metrics import AIMS, DEFINITIONS
+from fairtrial.evaluation.quantities import Quantity
 from fairtrial.evaluation.settings import GAPS
 from fairtrial.evaluation.warnings import Caution
-from fairtrial.remarks import Remark, Remarks
+from fairtrial.remarks import Remark
 
-SEEDS = 5  # with fewer, a verdict is provisional
-TOLERATED_LOSS = 0.01  # of performance in a fairness win, where no margin is declared
-
-
-@dataclass(frozen=True)
-class Request:
-    claim: str  # empty if exploratory
-    arm: str
-    control: str
-    key: Key
-    margin: float | None
-
-
-@dataclass
-class Finding:
-    """All that is known of a comparison before its family's p-values are adjusted."""
-
-    row: Record
-    p: float | None = None  # None if there can be no verdict
-    if_significant: str = "undefined"
-    objection: str = ""  # why a significant difference would be neither better nor worse
-    equivalent: bool = False
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    if_better: list[str] = field(default_factory=list)  # warnings that only concern a win
-
-    def warn(self, kind: Caution, detail: str) -> None:
-        self.warnings.append(Remark.headed(kind, detail))
-
-    def without_verdict(self, reason: str) -> "Finding":
-        self.p = None
-        self.notes.insert(0, reason)
-        return self
-
-    def conclude(self, p_holm: float | None) -> Record:
-        notes, warnings = self.notes, self.warnings
-        if self.p is None:
-            verdict = "undefined"
-        elif (self.p if p_holm is None else p_holm) < ALPHA:
-            verdict, notes = self.if_significant, [self.objection, *notes]
-            warnings = [*warnings, *self.if_better] if verdict == "better" else warnings
-            if self.equivalent:
-                notes = [*notes, "the difference is real, but smaller than the margin"]
-        else:
-            verdict = "equivalent" if self.equivalent else "inconclusive"
-        return self.row | {
-            "p": self.p,
-            "p_holm": p_holm,
-            "verdict": verdict,
-            "warnings": Remarks(warnings),
-            "note": Remarks(notes),
-        }
+SEEDS = 5  # with fewer runs, a verdict is provisional
 
 
 def compare(arms: Arms, request: Request, *, pipeline: bool) -> Finding:
-    arm, control, key = request.arm, request.control, request.key
-    names = {"claim": request.claim, "condition": arms.condition, "arm": arm, "control": control}
-    finding = Finding(names | key._asdict() | {"margin": request.margin})
-    if absent := [name for name in (arm, control) if name not in arms.runs]:
+    key, named = request.key, [name for name in (request.arm, request.control) if name]
+    row = {"claim": request.claim, "condition": arms.condition, "arm": request.arm, "control": request.control}
+    finding = Finding(row | key._asdict() | {"margin": request.margin, "expect": request.expect})
+    if absent := [name for name in named if name not in arms.runs]:
         return finding.without_verdict(f"{absent[0]} was not run in this condition")
-    seeds = _paired_seeds(arms, arm, control)
-    finding.row["seeds"] = seeds
-    labels = [f"{name}: {arms.notes[name]}" for name in (arm, control) if arms.notes[name]]
-    finding.notes += labels
-    finding.warnings += [arms.guards[arm], arms.guards[control], arms.leak]
-    if seeds == 1:
-        finding.warn(Caution.FIXED_MODELS, "one run each, so this speaks of these two models and not of a method")
-        finding.notes.append("fixed models")
-    else:
-        finding.notes += [f"{name} is the same on every seed" for name in (arm, control) if name in arms.unseeded]
-        if seeds < SEEDS:
-            finding.warn(Caution.PROVISIONAL, f"only {seeds} seeds")
+    runs = _describe_runs(finding, arms, named)
+    labels = [f"{name}: {arms.notes[name]}" for name in named if arms.notes[name]]
+    finding.notes[:0] = labels
 
-    quantity = arms.quantities.get(key)
+    quantity = arms.quantity(key, *named)
     if quantity is not None:
         finding.row["aim"] = "closer to 0" if quantity.is_contrast else AIMS[DEFINITIONS[key.metric].direction]
     if quantity is None or quantity.undefined:
         reason = quantity.undefined if quantity else f"{key.attribute} '{key.group}' has no test cases"
-        finding.warnings.append(quantity.too_small if quantity else "")
-        return finding.without_verdict(reason)
+        small = quantity.too_small if quantity else ""
+        finding.warnings.append(small)
+        return finding.without_verdict(reason, PATIENTS) if small or not quantity else finding.without_verdict(reason)
     finding.notes.append(quantity.note)
-    ours, theirs = arms.measures[arm].series[key], arms.measures[control].series[key]
-    finding.row |= {"difference": ours.value - theirs.value, "arm_value": ours.value, "control_value": theirs.value}
-    if ours.bias or theirs.bias:
-        floors = abs(ours.bias), abs(theirs.bias)
-        finding.row |= {"noise_floor": max(floors), "arm_floor": floors[0], "control_floor": floors[1]}
+    finding.warnings += [request.warning, quantity.left_out, quantity.uneven]
+    _record_values(finding, arms, request, quantity)
 
-    same = sum(a.equals(b) for a, b in zip(arms.runs[arm].values(), arms.runs[control].values(), strict=True))
-    if same == seeds:
+    if request.control and _are_identical(finding, arms, request):
         # Not "equivalent": a method that never came into play has not been tried.
         return finding.without_verdict("identical predictions on every seed, so there is nothing to compare")
-    if same:
-        text = f"identical predictions on {same} of {seeds} seeds, which count as no difference"
-        finding.warnings.append(Remark(Caution.IDENTICAL, text))
     if quantity.too_small:
         finding.warnings.append(quantity.too_small)
-        return finding.without_verdict(quantity.too_small)
-    effect = Effect(ours - theirs, quantity.smallest)
-    if not effect.varies:
+        return finding.without_verdict(quantity.too_small, PATIENTS)
+    (_against_control if request.control else _against_target)(finding, arms, request, quantity)
+    if finding.gain is None:
         return finding.without_verdict("no variance: the difference is the same on every seed and in every resample")
-
-    _test(finding, arms, request, quantity, effect)
+    if key.metric == "positive_rate" and not quantity.is_contrast:
+        finding.if_significant = "undefined"
+        finding.objection = "the rates differ, but neither a higher nor a lower one is better"
+        if request.expect != "equivalent":
+            finding.gain, finding.obstacle = None, "neither a higher nor a lower positive rate is better"
     if quantity.is_gap or quantity.is_contrast:
-        _guard_fairness(finding, arms, request, quantity)
+        guard_fairness(finding, arms, request, quantity)
     if request.claim and labels:
         return finding.without_verdict("a labelled arm cannot settle a claim")
-    if request.claim and pipeline and seeds == 1:
-        return finding.without_verdict("one seed cannot settle a claim about a method")
+    if request.claim and pipeline and runs == 1:
+        return finding.without_verdict("one seed cannot settle a claim about a method", RUNS)
     return finding
+
+
+def _describe_runs(finding: Finding, arms: Arms, named: list[str]) -> int:
+    seeds = _paired_seeds(arms, named[0], named[-1])
+    runs = seeds * arms.split.folds
+    finding.row |= {"seeds": seeds, "runs": runs}
+    finding.warnings += [*(arms.guards[name] for name in named), arms.leak]
+    if runs == 1:
+        which = (
+            "one run each, so this speaks of these two models" if named[1:] else "one run, so this speaks of this model"
+        )
+        finding.warn(Caution.FIXED_MODELS, f"{which} and not of a method")
+        finding.notes.append("fixed models")
+        return runs
+    if seeds > 1:
+        finding.notes += [f"{name} is the same on every seed" for name in named if name in arms.unseeded]
+    if runs < SEEDS:
+        finding.warn(Caution.PROVISIONAL, f"only {runs} {'seeds' if runs == seeds else 'runs'}")
+    return runs
 
 
 def _paired_seeds(arms: Arms, arm: str, control: str) -> int:
@@ -135,82 +92,103 @@ def _paired_seeds(arms: Arms, arm: str, control: str) -> int:
     return len(ours)
 
 
-def _test(finding: Finding, arms: Arms, request: Request, quantity: Quantity, effect: Effect) -> None:
-    key, row = request.key, finding.row
-    row["low"], row["high"] = effect.interval()
+def _record_values(finding: Finding, arms: Arms, request: Request, quantity: Quantity) -> None:
+    ours = arms.measures[request.arm].series[request.key]
+    value, floor = request.target, 0.0
+    if request.control:
+        theirs = arms.measures[request.control].series[request.key]
+        value, floor = theirs.value, abs(theirs.bias)
+    finding.row |= {"difference": ours.value - value, "arm_value": ours.value, "control_value": value}
+    finding.row["subjects"] = quantity.subjects
+    if ours.bias or floor:
+        finding.row |= {"noise_floor": max(abs(ours.bias), floor), "arm_floor": abs(ours.bias), "control_floor": floor}
+
+
+def _are_identical(finding: Finding, arms: Arms, request: Request) -> bool:
+    pairs = list(zip(arms.runs[request.arm].values(), arms.runs[request.control].values(), strict=True))
+    same = sum(ours.equals(theirs) for ours, theirs in pairs)
+    if 0 < same < len(pairs):
+        text = f"identical predictions on {same} of {len(pairs)} seeds, which count as no difference"
+        finding.warnings.append(Remark(Caution.IDENTICAL, text))
+    return same == len(pairs)
+
+
+def _record_test(finding: Finding, request: Request, effect: Effect, ends: Ends) -> None:
+    row = finding.row
+    row["low"], row["high"] = ends(ALPHA)
     row |= {"detectable": effect.detectable, "standard_error": effect.error, "seed_share": effect.seed_share}
     row["more"] = "seeds" if effect.seed_share > 0.5 else "subjects"
     finding.notes.append(lost_draws(effect))
-    finding.p = effect.p
-    gain = DEFINITIONS[key.metric].direction * effect.value
+    if request.margin is not None and request.key.metric not in GAPS:  # two one-sided tests
+        finding.equivalent = max(np.abs(ends(2 * ALPHA))) < request.margin
+
+
+def _against_control(finding: Finding, arms: Arms, request: Request, quantity: Quantity) -> None:
+    key, names = request.key, (request.arm, request.control)
+    ours, theirs = (arms.measures[name].series[key] for name in names)
+    effect = Effect(ours - theirs, quantity.sample_size, quantity.unit)
+    # Arms that make the same calls on every case are alike, as far as unseen failures allow.
+    if not effect.varies and (effect.value or not effect.unit):
+        return
+    _record_test(finding, request, effect, effect.interval)
+    first, second = (arms.signed(name, quantity) for name in names)
     if quantity.is_contrast:
-        # |a| < |c| exactly when a - c and a + c differ in sign, so both signs must be established.
-        ours, theirs = (arms.measures[name].series[key] for name in (request.arm, request.control))
-        total = Effect(ours + theirs, quantity.smallest)
-        finding.p, gain = max(effect.p, total.p), -effect.value * total.value
-        if effect.p < ALPHA <= total.p:
+        _compare_sizes(finding, ours, theirs, quantity)
+        if effect.p < ALPHA <= (finding.p or 0):
             finding.notes.append("the contrast moved, but whether towards 0 or past it is not established")
         if ours.value * theirs.value < 0:
             finding.warn(Caution.REVERSED, f"{key.group} went from {theirs.value:+.3f} to {ours.value:+.3f}")
-    if key.metric == "positive_rate" and not quantity.is_contrast:
-        finding.objection = "the rates differ, but neither a higher nor a lower one is better"
+    elif first and second:
+        low, high = _compare_sizes(finding, first[0], second[0], quantity, (first[1], second[1]))
+        finding.row["low"], finding.row["high"] = -high, -low
     else:
-        finding.if_significant = "better" if gain > 0 else "worse"
-    if request.margin is not None and key.metric not in GAPS:
-        # Two one-sided tests. Noise also shrinks a difference of biased metrics, by up to the larger floor.
-        slack = row.get("noise_floor", 0)
-        finding.equivalent = max(np.abs(effect.interval(2 * ALPHA))) + slack < request.margin
+        finding.p = effect.p
+        finding.gain = Gain.of_difference(effect.value, effect.interval, DEFINITIONS[key.metric].direction)
+    assert finding.gain
+    finding.if_significant = "better" if finding.gain.value > 0 else "worse"
 
 
-def _guard_fairness(finding: Finding, arms: Arms, request: Request, quantity: Quantity) -> None:
-    """A smaller gap is a win only if it did not come from a collapse, or at the cost of performance."""
-    arm, control, (metric, attribute, _) = request.arm, request.control, request.key
-    if quiet := [name for name in (arm, control) if request.key in arms.measures[name].within_noise]:
-        finding.warn(Caution.WITHIN_NOISE, f"the {attribute} gap of {' and of '.join(quiet)}")
-    if finding.if_significant != "better":
+def _compare_sizes(
+    finding: Finding, ours: Series, theirs: Series, quantity: Quantity, excess: Interval = (0, 0)
+) -> Interval:
+    """Test |theirs| - |ours|, and return its 95% interval. `excess` is by how much each may be larger than it seems."""
+    difference, total, first, second = (
+        Effect(series, quantity.sample_size, quantity.unit) for series in (ours - theirs, ours + theirs, ours, theirs)
+    )
+    value = abs(theirs.value) + excess[1] - abs(ours.value) - excess[0]
+    unsure = sign_is_unsure(first.interval), sign_is_unsure(second.interval)
+    finding.gain = Gain.of_sizes(value, difference.interval, total.interval, unsure, excess)
+    two_sided = Gain.of_sizes(value, difference.interval, total.interval, (False, False), excess)
+    # |a| < |c| exactly when a - c and a + c differ in sign, so both signs must be established.
+    finding.p = _p_of(two_sided) if any(excess) else max(difference.p, total.p)
+    return two_sided.bounds(ALPHA / 2)
+
+
+def _against_target(finding: Finding, arms: Arms, request: Request, quantity: Quantity) -> None:
+    if (own := arms.ends(request.arm, quantity)) is None:
         return
-    bases = DEFINITIONS[metric].built_on or (metric,)
-    own = bases[0] if len(bases) == 1 and DEFINITIONS[bases[0]].direction else "balanced_accuracy"
-    changes = _gains(arms, request, own, quantity, overall=False)
-    gained = any(low > 0 for _, low, _ in changes.values())
-    lost = any(high < 0 for _, _, high in changes.values())
-    values = [value for value, _, _ in changes.values()]
-    levelled = not gained and (lost or (min(values, default=0) < 0 and max(values) <= 0))
-    if levelled:
-        finding.warn(Caution.LEVELLING_DOWN, f"the {attribute} gap shrank and no group gained in {own}")
+    series, target = arms.measures[request.arm].series[request.key], request.target
 
-    performance = "auc" if metric in SCORE_METRICS else "balanced_accuracy"
-    tolerance = request.margin or TOLERATED_LOSS
-    costs = _gains(arms, request, performance, quantity, overall=True)
-    harmed = [who for who, (value, _, high) in costs.items() if high < 0 and value < -tolerance]
-    if harmed:
-        finding.warn(Caution.COSTS_PERFORMANCE, f"{performance} fell ({', '.join(harmed)})")
-    if unsure := [who for who, (_, low, _) in costs.items() if low < -tolerance]:
-        text = f"a loss of over {tolerance:g} in {performance} is not ruled out ({', '.join(unsure)})"
-        finding.if_better.append(Remark(Caution.POSSIBLE_LOSS, text))
-    objections = {
-        "the arm is near-constant": bool(arms.near_constant[arm]) and metric not in SCORE_METRICS,
-        "it was levelled down": levelled,
-        "performance fell": bool(harmed),
-    }
-    if reasons := [reason for reason, applies in objections.items() if applies]:
-        finding.if_significant = "inconclusive"
-        finding.objection = f"not counted as a win, because {' and '.join(reasons)}"
+    def moved(by: float) -> Ends:
+        return lambda alpha: (own(alpha)[0] + by, own(alpha)[1] + by)
+
+    difference = moved(-target)
+    _record_test(finding, request, Effect(series, quantity.sample_size), difference)
+    if quantity.is_contrast:
+        value = target - abs(series.value)
+        finding.gain = Gain.of_sizes(value, difference, moved(target), (sign_is_unsure(own), False))
+        finding.p = _p_of(Gain.of_sizes(value, difference, moved(target), (False, False)))
+        finding.equivalent &= not target
+    else:
+        direction = DEFINITIONS[request.key.metric].direction
+        finding.gain = Gain.of_difference(series.value - target, difference, direction)
+        finding.p = _p_of(finding.gain)
+        if arms.signed(request.arm, quantity) and not own(SURE)[0]:  # as for the contrast, whose sign is in doubt
+            single = finding.gain.bounds
+            finding.gain = Gain(finding.gain.value, lambda level: (single(level)[0], single(level / 2)[1]))
+    finding.if_significant = "better" if finding.gain.value > 0 else "worse"
 
 
-def _gains(
-    arms: Arms, request: Request, metric: str, compared: Quantity, *, overall: bool
-) -> dict[str, tuple[float, ...]]:
-    """Each compared group's change in a metric, as (value, low, high), where positive is good."""
-    gains = {}
-    attribute = compared.key.attribute
-    keys = [Key(metric, attribute, group) for group in arms.split.attributes[attribute].groups if group != UNKNOWN]
-    for key in [Key(metric), *keys] if overall else keys:
-        quantity = arms.quantities.get(key)
-        if quantity is None or quantity.undefined or quantity.groups[0] not in (0, *compared.groups):
-            continue
-        change = arms.measures[request.arm].series[key] - arms.measures[request.control].series[key]
-        ends = Effect(change, quantity.smallest).interval() if quantity.smallest > 1 else (-np.inf, np.inf)
-        sign = DEFINITIONS[metric].direction
-        gains[key.group or "overall"] = (sign * change.value, *sorted(sign * end for end in ends))
-    return gains
+def _p_of(gain: Gain) -> float:
+    """Two-sided, against no gain."""
+    return 2 * (gain.p_over(0) if gain.value > 0 else gain.p_under(0))

@@ -22,5 +22,7 @@ def external_conditions(
         if settings.posthoc:
             val = internal[(internal["split"] == "val") & internal["arm"].isin(rows["arm"])]
             rows = pd.concat([rows, val[val.columns.intersection(rows.columns)]], ignore_index=True)
+        if "fold" in internal and "fold" in rows:  # each fold's model scored every case, as a seed's does
+            rows = rows.assign(seed=rows["seed"].astype(str) + " fold " + rows["fold"].astype(str))
         for condition in load(rows, own, name=f"the predictions on {name}").conditions:
             yield replace(condition, cohort=str(name)), own

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict
 from types import MappingProxyType
 from typing import Any
 
@@ -11,14 +12,16 @@ import pandas as pd
 from fairtrial.errors import UserError
 from fairtrial.evaluation.arms import Arms, Record
 from fairtrial.evaluation.attributes import UNKNOWN, attribute_name
-from fairtrial.evaluation.comparisons import Finding, Request, compare
+from fairtrial.evaluation.comparisons import compare
+from fairtrial.evaluation.decisions import FAILED_CONTROL, HOLDS, NOTHING, OPEN, RULED_OUT, Decision, decide, overall
 from fairtrial.evaluation.external import external_conditions
+from fairtrial.evaluation.findings import Finding, Request
 from fairtrial.evaluation.inference import holm
 from fairtrial.evaluation.metrics import DEFINITIONS, SCORE_METRICS
 from fairtrial.evaluation.predictions import Predictions, load
-from fairtrial.evaluation.quantities import Contrast, Key
+from fairtrial.evaluation.quantities import Contrast, Key, left_out
 from fairtrial.evaluation.results import FORMAT, Evaluation, deciding, reasons_undefined, typed, warnings_of
-from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, Comparison, JudgeSettings
+from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, POSITIVE_CONTROL, Comparison, JudgeSettings
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.remarks import Remarks
 from fairtrial.settings import suggest
@@ -66,30 +69,43 @@ def judge(
             if differences := _differences(arms, request, setups.get(condition.name, {})):
                 finding.warn(Caution.UNEQUAL, differences)
     known = list(dict.fromkeys(row["arm"] for row in estimates))
-    if unknown := [arm for pair in settings.pairs() for arm in pair if arm not in known]:
+    if unknown := [arm for arm in settings.named_arms() if arm not in known]:
         raise UserError(f"a comparison names the unknown arm '{unknown[0]}' ({suggest(unknown[0], known)})")
 
     open_ended = {name for name, one in settings.claimed() if one.metric in ATTRIBUTE_METRICS and not one.attribute}
     for finding in findings:
         if predictions.skipped and finding.row["claim"] in open_ended:
             finding.warn(Caution.UNUSED_COLUMNS, ", ".join(predictions.skipped))
-    order = [*settings.claims, ""]
+    declared = settings.all_claims()
+    order = [*declared, ""]
     findings.sort(key=lambda finding: order.index(finding.row["claim"]))
-    family = [place for place, finding in enumerate(findings) if finding.row["claim"] and finding.p is not None]
-    adjusted = dict(zip(family, holm(np.array([findings[place].p for place in family])), strict=True))
-    comparisons = typed(
-        "comparisons", (finding.conclude(adjusted.get(place)) for place, finding in enumerate(findings))
-    )
+    comparisons = typed("comparisons", conclude(findings, controlled=settings.positive_control is not None))
     claims = typed(
         "claims",
-        (
-            _claim(name, claim.statement, comparisons[comparisons.claim == name])
-            for name, claim in settings.claims.items()
-        ),
+        (_claim(name, claim.statement, comparisons[comparisons.claim == name]) for name, claim in declared.items()),
     )
     table = typed("estimates", estimates)
     headline = _headline(table[table.condition.isin([one.name for one in conditions])], comparisons, claims)
     return Evaluation(table, comparisons, claims, headline, tuple(predictions.notices))
+
+
+def conclude(findings: list[Finding], *, controlled: bool = False) -> list[Record]:
+    """A trial's rows, with their verdicts and outcomes. `controlled` says that one claim is its positive control."""
+    family = [place for place, finding in enumerate(findings) if finding.row["claim"] and finding.p is not None]
+    adjusted = dict(zip(family, holm(np.array([findings[place].p for place in family])), strict=True))
+    rows = [finding.conclude(adjusted.get(place)) for place, finding in enumerate(findings)]
+    by_claim: dict[str | int, list[int]] = {}
+    for place, row in enumerate(rows):
+        by_claim.setdefault(row["claim"] or place, []).append(place)  # an exploratory row stands alone
+    for places in by_claim.values():
+        decisions = decide([findings[place].evidence(rows[place]["verdict"]) for place in places])
+        for place, decision in zip(places, decisions, strict=True):
+            rows[place] |= asdict(decision)
+    if controlled and any(rows[place]["outcome"] != HOLDS for place in by_claim[POSITIVE_CONTROL]):
+        for row in rows:
+            if row["outcome"] == RULED_OUT:
+                row |= asdict(Decision(OPEN, FAILED_CONTROL, NOTHING))
+    return rows
 
 
 def _differences(arms: Arms, request: Request, setups: Mapping[str, Mapping[str, str]]) -> str:
@@ -100,30 +116,39 @@ def _differences(arms: Arms, request: Request, setups: Mapping[str, Mapping[str,
     )
 
 
-def _claimed_keys(arms: Arms, comparison: Comparison) -> list[Key]:
+def _claimed_keys(arms: Arms, comparison: Comparison) -> Iterator[tuple[Key, str]]:
+    """Each with a warning of the groups that its claim leaves out."""
     metric, attributes = comparison.metric, [attribute_name(name) for name in comparison.attribute]
     if metric in ATTRIBUTE_METRICS:
         if not (attributes := attributes or list(arms.split.attributes)):
             raise UserError(f"{metric} compares groups, but there is no attribute")
-        return [Key(metric, name) for name in attributes]
-    if comparison.group is not None:
+        yield from ((Key(metric, name), "") for name in attributes)
+    elif comparison.group is not None:
         group = arms.find_group(attributes[0], comparison.group)
-        return [Key(metric, attributes[0], group.name if isinstance(group, Contrast) else group)]
-    keys = []
-    for name in attributes:
-        groups = [Key(metric, name, group) for group in arms.split.attributes[name].groups if group != UNKNOWN]
-        # An attribute with no known group must leave the claim undefined, not pass unseen.
-        keys += [key for key in groups if key in arms.quantities] or [Key(metric, name, "any group")]
-    return keys or [Key(metric)]
+        if not comparison.control and comparison.target is None and not isinstance(group, Contrast):
+            raise UserError(f"'{group}' is one group and no contrast, so its claim needs a `target`")
+        yield Key(metric, attributes[0], group.name if isinstance(group, Contrast) else group), ""
+    elif not attributes:
+        yield Key(metric), ""
+    else:
+        for name in attributes:
+            groups = [Key(metric, name, group) for group in arms.split.attributes[name].groups if group != UNKNOWN]
+            present = [key for key in groups if key in arms.quantities]
+            small = [key for key in present if arms.quantities[key].too_small]
+            if small and len(present) - len(small) >= 2:
+                yield from ((key, left_out(name, [one.group for one in small])) for key in present if key not in small)
+            else:
+                # An attribute with no known group must leave the claim undefined, not pass unseen.
+                yield from ((key, "") for key in present or [Key(metric, name, "any group")])
 
 
 def _requests(arms: Arms, settings: JudgeSettings, condition: str) -> Iterator[Request]:
     """The claimed comparisons of one condition, then the exploratory ones."""
     claimed = dict.fromkeys(
-        Request(name, comparison.arm, comparison.control, key, comparison.margin)
-        for name, comparison in settings.claimed()
-        if comparison.condition in (None, condition)
-        for key in _claimed_keys(arms, comparison)
+        Request(name, one.arm, one.control, key, one.margin, one.expect, one.target or 0, warning)
+        for name, one in settings.claimed()
+        if one.condition in (None, condition)
+        for key, warning in _claimed_keys(arms, one)
     )
     yield from claimed
     done = {(request.arm, request.control, request.key) for request in claimed}
@@ -160,7 +185,12 @@ def _claim(name: str, statement: str, rows: pd.DataFrame) -> Record:
     else:
         verdict = next(iter(counts)) if len(counts) == 1 else "inconclusive"
     tally = ", ".join(f"{count} {one}" for one, count in counts.most_common())
+    outcome = overall(rows.outcome.tolist())
+    weakest = deciding(rows, verdict, outcome).iloc[0]
     return {
+        "outcome": outcome,
+        "reason": weakest.reason,
+        "settled_by": weakest.settled_by,
         "claim": name,
         "statement": statement,
         "verdict": verdict,
@@ -177,13 +207,14 @@ def _headline(estimates: pd.DataFrame, comparisons: pd.DataFrame, claims: pd.Dat
 
     headline: dict[str, Any] = {"format": FORMAT, "claims": {}, "arms": {}}
     for claim in claims.itertuples():
-        weakest = deciding(comparisons[comparisons.claim == claim.claim], claim.verdict).iloc[0]
+        weakest = deciding(comparisons[comparisons.claim == claim.claim], claim.verdict, claim.outcome).iloc[0]
         numbers = {name: scalar(weakest[name]) for name in ("difference", "low", "high", "p_holm")}
-        headline["claims"][claim.claim] = {"verdict": claim.verdict, **numbers}
+        headline["claims"][claim.claim] = {"outcome": claim.outcome, "verdict": claim.verdict, **numbers}
     claimed = comparisons.loc[comparisons.claim != "", ["arm", "control"]].to_numpy().ravel()
-    overall = estimates[estimates.attribute == ""]
+    claimed = claimed[claimed != ""]
+    everyone = estimates[estimates.attribute == ""]
     for arm in list(dict.fromkeys(claimed if len(claimed) else estimates.arm))[:_HEADLINE_ARMS]:
-        own = overall[overall.arm == arm]
+        own = everyone[everyone.arm == arm]
         headline["arms"][arm] = {
             metric: scalar(own.value[own.metric == metric].mean(skipna=False))
             for metric in ("auc", "balanced_accuracy")

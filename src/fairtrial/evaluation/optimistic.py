@@ -13,7 +13,7 @@ def with_test_selected(predictions: pd.DataFrame, epochs: pd.DataFrame) -> tuple
     """Add an arm for each one that kept its scores per epoch. The notes label those arms and bar them from claims."""
     if epochs.empty:
         return predictions, {}
-    run = ["condition", "arm", "seed"]
+    run = [column for column in ("condition", "arm", "seed", "fold") if column in epochs]
     scores = [column for column in epochs if column == "prediction" or column.startswith("score")]
     rows = predictions.drop(columns=scores).merge(epochs, on=[*run, "case"])
     chosen = []

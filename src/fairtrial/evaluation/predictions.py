@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -16,16 +16,18 @@ from fairtrial.spelling import SPLIT_WORDS, column_name, fold
 from fairtrial.tables import MAX_ROWS
 
 MAX_RUNS = 5000
+MAX_FOLDS = 100
 _SLIP = 0.05  # a column that differs between runs on no more of the cases is an attribute with mistakes
-ROLES = ("label", "score", "prediction", "case", "subject", "arm", "seed", "condition", "split")
+ROLES = ("label", "score", "prediction", "case", "subject", "arm", "seed", "condition", "split", "fold")
 
 
 @dataclass(frozen=True)
 class ModelOutput:
-    """One model's output on the cases of a split."""
+    """The output of one seed's model, or of its folds' models, on the cases of a split."""
 
     predictions: np.ndarray  # [case]
     scores: np.ndarray  # [score, case]: none, the positive class's, or one per class
+    folds: np.ndarray | None = None  # [case]: in cross-validation, the fold whose model scored it
 
     def equals(self, other: "ModelOutput") -> bool:
         return np.array_equal(self.predictions, other.predictions) and np.array_equal(self.scores, other.scores)
@@ -41,6 +43,12 @@ class Split:
     attributes: dict[str, Attribute]
     runs: dict[str, dict[str, ModelOutput]]  # by arm and seed
 
+    @property
+    def folds(self) -> int:
+        """Of each seed; 1 without cross-validation."""
+        run = next(iter(next(iter(self.runs.values())).values()))
+        return 1 if run.folds is None else len(np.unique(run.folds))
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -49,6 +57,7 @@ class Condition:
     val: Split | None  # only where post-hoc baselines need it
     shared_subjects: int  # test subjects that are also in another split
     cohort: str | None = None  # the external cohort that the test cases are from
+    val_by_fold: dict[tuple[str, int], Split] = field(default_factory=dict)  # by seed and fold, in place of `val`
 
     @property
     def title(self) -> str:
@@ -107,6 +116,7 @@ class _Table:
             )
         self.splits = splits.rename(lambda name: SPLIT_WORDS[fold(name)])
         self.rows = self._rows_by_run()
+        self.folds = self._folds()
         self.cases, self.subjects = self._ids()
         tested = [rows for (_, split, _, _), rows in self.rows.items() if split == "test"]
         if not tested:
@@ -124,6 +134,16 @@ class _Table:
         if column in self.source:
             return self.source.names(column, MAX_RUNS, blanks=blanks)
         return Coded.constant(default, len(self.source))
+
+    def _folds(self) -> Coded | None:
+        """None unless the test rows are in several folds. A column that is asked for as an attribute is only that."""
+        if "fold" not in self.source or "fold" in map(column_name, self.settings.columns()):
+            return None
+        folds, tested = self.source.names("fold", MAX_RUNS, blanks=True), self.splits.where(lambda name: name == "test")
+        if len(np.unique(folds.codes[tested])) < 2:
+            return None
+        self.source.refuse("fold", folds.where(lambda name: not name) & tested, "is blank")
+        return folds
 
     def _rows_by_run(self) -> dict[tuple[str, ...], np.ndarray]:
         """The rows of each (condition, split, arm, seed). Arms keep the table's order."""
@@ -164,7 +184,8 @@ class _Table:
         """A role's column under another name would silently pool runs or patients."""
         hints = {
             "subject": r"patient|subject|lesion|person|participant",
-            "seed": r"seed|^run|^fold",
+            "seed": r"seed|^run",
+            "fold": r"fold|^cv",
             "arm": r"^(model|method|algorithm)",
             "split": r"split|^(set|partition|subset)$",
         }
@@ -183,6 +204,8 @@ class _Table:
         test = self._split(name, "test")
         if test is None:
             raise UserError(f"{self.source.name}: the condition '{name}' has no test rows")
+        if self.folds is not None:
+            return self._cross_validated(name, code, test, self.folds)
         here, tested = self.conditions.codes == code, self.splits.where(lambda split: split == "test")
         inside, outside = (
             {self.subjects.names[place] for place in np.flatnonzero(np.bincount(self.subjects.codes[here & rows]))}
@@ -191,12 +214,35 @@ class _Table:
         val = self._split(name, "val") if self.settings.posthoc else None
         return Condition(name, test, val, len(inside & (outside | training_subjects)))
 
-    def _split(self, condition: str, split: str) -> Split | None:
-        found = {
-            (arm, seed): rows[np.argsort(self.cases.codes[rows], kind="stable")]
-            for (*where, arm, seed), rows in self.rows.items()
-            if where == [condition, split]
-        }
+    def _cross_validated(self, name: str, code: int, test: Split, folds: Coded) -> Condition:
+        counts = {len(np.unique(run.folds)) for runs in test.runs.values() for run in runs.values()}  # type: ignore[arg-type]
+        if len(counts) > 1 or max(counts) > MAX_FOLDS:
+            raise UserError(
+                f"{self.source.name}: every arm and seed needs the same number of folds, at most {MAX_FOLDS}, but "
+                f"there are {' and '.join(map(str, sorted(counts)))}"
+            )
+        columns = {"arm": self.arms, "seed": self.seeds, "subject": self.subjects, "fold": folds}
+        rows = pd.DataFrame({role: column.codes for role, column in columns.items()})
+        rows = rows.assign(tested=self.splits.where(lambda split: split == "test"))[self.conditions.codes == code]
+        rows = rows.drop_duplicates()
+        # A subject leaks if one model both learnt from it and was tested on it, as it is if two folds test it.
+        leaked = rows.duplicated(list(columns))
+        leaked |= rows.tested & rows.duplicated(["arm", "seed", "subject", "tested"])
+        val = {}
+        for (*where, _, seed), own in self.rows.items() if self.settings.posthoc else ():
+            for number in np.unique(folds.codes[own]).tolist() if where == [name, "val"] else ():
+                if (seed, number) not in val and (split := self._split(name, "val", (seed, number))):
+                    val[seed, number] = split
+        return Condition(name, test, None, rows.subject[leaked].nunique(), val_by_fold=val)
+
+    def _split(self, condition: str, split: str, only: tuple[str, int] | None = None) -> Split | None:
+        """`only` is a seed and a fold."""
+        found = {}
+        for (*where, arm, seed), rows in self.rows.items():
+            if where == [condition, split] and (only is None or seed == only[0]):
+                if only and self.folds:
+                    rows = rows[self.folds.codes[rows] == only[1]]
+                found[arm, seed] = rows[np.argsort(self.cases.codes[rows], kind="stable")]
         if not found:
             return None
         (first_run, first), *_ = found.items()
@@ -219,7 +265,9 @@ class _Table:
         for arm, seed in sorted(found, key=lambda run: self.seeds.names.index(run[1])):
             rows = found[arm, seed]
             scores = np.array([column[rows] for column in self.outcomes.scores]).reshape(-1, len(rows))
-            runs[arm][seed] = ModelOutput(self.outcomes.predictions[rows], scores)
+            runs[arm][seed] = ModelOutput(
+                self.outcomes.predictions[rows], scores, self.folds.codes[rows] if self.folds else None
+            )
         subjects = np.unique(self.subjects.codes[first], return_inverse=True)[1]
         return Split(self.outcomes.classes, self.outcomes.labels[first], subjects, attributes, runs)
 
@@ -231,7 +279,10 @@ class _Table:
     def _check_repeats(self, run: tuple[str, str], rows: np.ndarray) -> None:
         if len(repeats := np.flatnonzero(np.diff(self.cases.codes[rows]) == 0)):
             problem = f"has duplicate rows for arm '{run[0]}', seed {run[1]}"
-            self._refuse("case", rows[np.r_[repeats[:2], repeats[:2] + 1]], f"{problem} ({len(repeats):,} in all)")
+            problem += f" ({len(repeats):,} in all)"
+            if self.folds and (self.folds.codes[rows[repeats]] != self.folds.codes[rows[repeats + 1]]).all():
+                problem += ". If each fold's model scored the same cases, pass --seed fold"
+            self._refuse("case", rows[np.r_[repeats[:2], repeats[:2] + 1]], problem)
 
     def _check_same_cases(self, *both: tuple[tuple[str, str], np.ndarray]) -> None:
         if np.array_equal(*(self.cases.codes[rows] for _, rows in both)):
@@ -239,6 +290,8 @@ class _Table:
         for ((arm, seed), rows), ((other, other_seed), other_rows) in (both, both[::-1]):
             extra = rows[~np.isin(self.cases.codes[rows], self.cases.codes[other_rows])]
             problem = f"arm '{arm}', seed {seed} has cases that arm '{other}', seed {other_seed} lacks"
+            if arm == other and len(extra) == len(rows):
+                problem += ". If the seeds are folds of a cross-validation, name that column with --fold"
             self._refuse("case" if "case" in self.source else "label", extra, f"differs between runs, as {problem}")
 
     def _check_agreement(self, column: str, values: np.ndarray, first: np.ndarray, rows: np.ndarray) -> None:

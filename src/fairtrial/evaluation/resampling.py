@@ -2,16 +2,18 @@
 
 A resample is a column of weights, one per subject. Each count is linear in the weights, so a run is one sparse matrix
 and its resamples are one product with it. Shapes use G groups, K classes and D = 1 + resamples draws, of which draw 0
-is the data as observed.
+is the data as observed. A cross-validated run has one more draw for each fold: the data without that fold.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fairtrial import formulas
 from fairtrial.errors import UserError
 from fairtrial.evaluation.predictions import ModelOutput, Split
 
@@ -66,6 +68,14 @@ class Tallies:
     ordered_pairs: np.ndarray  # [G, scores, D] pairs of a positive and a lower-scored negative; a tie counts half
     squared_error: np.ndarray  # [G, D]
     residuals: np.ndarray  # [G, bins, D] outcome minus confidence
+    pairs: Any = None  # [G, scores, D] all pairs of a positive and a negative of one fold
+    precisions: Any = None  # [G, scores, D] the sum over positives of the precision at their scores
+
+    def __post_init__(self) -> None:
+        if self.pairs is None:  # of one model, without AUPRC
+            positives = self.actual[:, -self.ordered_pairs.shape[1] :]
+            object.__setattr__(self, "pairs", positives * (self.actual.sum(axis=1, keepdims=True) - positives))
+            object.__setattr__(self, "precisions", np.full(positives.shape, np.nan))
 
 
 class Resampler:
@@ -80,52 +90,79 @@ class Resampler:
         for name, attribute in split.attributes.items():
             members.append(attribute.codes + len(self.groups))
             self.groups += [(name, group) for group in attribute.groups]
-        self._check_size(resamples)
+        self._check_size(resamples, split.folds)
         # A case is a member of one group per attribute, and of group 0. These four run over all memberships.
         self.group = np.concatenate(members)
         self.case = np.tile(np.arange(len(split.labels)), len(members))
         self.subject = split.subjects[self.case].astype(np.int32)
         self.label = split.labels[self.case]
         self._weights = draw_weights(self.subjects, resamples)
-        self._draws = 1 + resamples
-        cells = (self.group * self.classes + self.label, self.subject, np.ones(len(self.case)))
-        actual = self._sum(self._matrix([cells], len(self.groups) * self.classes))
-        self._actual = actual.reshape(len(self.groups), self.classes, -1)
+        self.resamples = resamples
+        self._actual = self._count(self.group, len(self.groups))
 
-    def _check_size(self, resamples: int) -> None:
+    def _count(self, group: np.ndarray, groups: int) -> np.ndarray:
+        cells = (group * self.classes + self.label, self.subject, np.ones(len(self.case)))
+        return self._sum(self._matrix([cells], groups * self.classes)).reshape(groups, self.classes, -1)
+
+    def _check_size(self, resamples: int, folds: int) -> None:
         if self.subjects * resamples > MAX_WEIGHTS:
             raise UserError(f"{self.subjects:,} subjects x {resamples:,} resamples exceed the limit of {MAX_WEIGHTS:,}")
-        if len(self.groups) * (self.classes + ECE_BINS) * resamples > MAX_CELLS:
+        if len(self.groups) * folds * (self.classes + ECE_BINS) * resamples > MAX_CELLS:
+            cells = f"{len(self.groups):,} groups" + (f" x {folds} folds" if folds > 1 else "")
             raise UserError(
-                f"{len(self.groups):,} groups x ({self.classes} classes + {ECE_BINS}) x {resamples:,} resamples exceed "
+                f"{cells} x ({self.classes} classes + {ECE_BINS}) x {resamples:,} resamples exceed "
                 f"the limit of {MAX_CELLS:,}; name fewer attributes, or ask for fewer resamples"
             )
 
     def tally(self, run: ModelOutput) -> Tallies:
-        groups, classes = len(self.groups), self.classes
-        width = 2 * classes + 1 + ECE_BINS  # per group: misses, false alarms, squared error, residuals
-        start = self.group * width
+        """Scores of different folds come from different models, so each fold is counted apart, and then summed."""
+        names, fold = np.unique(np.zeros(1) if run.folds is None else run.folds, return_inverse=True)
+        if (folds := len(names)) == 1:
+            return Tallies(*self._sums(run, self.group, self._actual))
+        group = self.group * folds + fold[self.case]
+        sums = []
+        for apart in self._sums(run, group, self._count(group, len(self.groups) * folds)):
+            by_fold = apart.reshape(len(self.groups), folds, *apart.shape[1:])
+            total = by_fold.sum(axis=1)
+            sums.append(np.concatenate([total, total[..., :1] - np.moveaxis(by_fold[..., 0], 1, -1)], axis=-1))
+        return Tallies(*sums)
+
+    def _sums(self, run: ModelOutput, group: np.ndarray, actual: np.ndarray) -> list[np.ndarray]:
+        """The fields of `Tallies`, given each membership's group and the groups' cases."""
+        groups, classes = len(actual), self.classes
+        targets = range(1 if classes == 2 else 0, classes)
+        # A group's rows: misses, false alarms, squared error, residuals, precisions.
+        ends = np.cumsum([classes, classes, 1, ECE_BINS, len(targets)])
+        start = group * ends[-1]
         predicted = run.predictions[self.case]
         wrong = np.flatnonzero(predicted != self.label)  # errors are fewer than hits
         entries = [
             (start[wrong] + offset, self.subject[wrong], np.ones(len(wrong)))
             for offset in (self.label[wrong], classes + predicted[wrong])
         ]
-        scored = range(classes - len(run.scores), classes)
-        if scored:
+        if len(run.scores):
             confidence, outcome = confidence_and_outcome(run, self.labels)
-            squares = np.square(run.scores - (self.labels == np.c_[scored])).sum(axis=0) / min(len(scored), 2)
+            squares = np.square(run.scores - (self.labels == np.c_[targets])).sum(axis=0) / min(len(targets), 2)
             bins = calibration_bins(confidence)[self.case]
-            entries.append((start + 2 * classes, self.subject, squares[self.case]))
-            entries.append((start + 2 * classes + 1 + bins, self.subject, (outcome - confidence)[self.case]))
-        sums = self._sum(self._matrix(entries, groups * width)).reshape(groups, width, -1)
-        if scored:
-            pairs = np.stack([self._ordered_pairs(*one) for one in zip(run.scores, scored, strict=True)], axis=1)
+            entries.append((start + ends[1], self.subject, squares[self.case]))
+            entries.append((start + ends[2] + bins, self.subject, (outcome - confidence)[self.case]))
+            members = np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
+            for place, (scores, target) in enumerate(zip(run.scores, targets, strict=True)):
+                shares = np.zeros(len(group))
+                for own in filter(len, members):
+                    shares[own] = formulas.precision_shares(scores[self.case[own]], self.label[own] == target)
+                entries.append((start + ends[3] + place, self.subject, shares))
+        sums = self._sum(self._matrix(entries, groups * ends[-1])).reshape(groups, ends[-1], -1)
+        positives = actual[:, targets]
+        if len(run.scores):
+            by_class = zip(run.scores, targets, strict=True)
+            ordered = np.stack([self._ordered_pairs(*one, group, groups) for one in by_class], axis=1)
         else:
-            sums[:, 2 * classes :] = np.nan
-            pairs = np.full((groups, 1 if classes == 2 else classes, self._draws), np.nan)
-        misses, false_alarms, squared_error, residuals = np.split(sums, [classes, 2 * classes, 2 * classes + 1], axis=1)
-        return Tallies(self._actual, self._actual - misses, false_alarms, pairs, squared_error[:, 0], residuals)
+            sums[:, ends[1] :] = np.nan
+            ordered = np.full(positives.shape, np.nan)
+        misses, false_alarms, squared_error, residuals, precisions = np.split(sums, ends[:-1], axis=1)
+        pairs = positives * (actual.sum(axis=1, keepdims=True) - positives)
+        return [actual, actual - misses, false_alarms, ordered, squared_error[:, 0], residuals, pairs, precisions]
 
     def _matrix(self, entries: list[Entries], rows: int) -> sparse.coo_array:
         row, subject, value = (np.concatenate(part) for part in zip(*entries, strict=True))
@@ -142,9 +179,9 @@ class Resampler:
         ]
         return np.column_stack([matrix @ np.ones(self.subjects), *resampled])
 
-    def _ordered_pairs(self, scores: np.ndarray, target: int) -> np.ndarray:
+    def _ordered_pairs(self, scores: np.ndarray, target: int, group: np.ndarray, count: int) -> np.ndarray:
         """[G, D]: `formulas.ordered_pairs` of one class, for all groups and draws at once."""
-        matrix, first_blocks, height = self._ranking(scores, target)
+        matrix, first_blocks, height = self._ranking(scores, target, group, count)
         observed = (matrix @ np.ones(self.subjects)).reshape(-1, height, 1)
         rows = sparse.csr_array((matrix.data.astype(np.float32), matrix.coords), matrix.shape)
         products: Iterable[Iterable[np.ndarray]]
@@ -158,16 +195,18 @@ class Resampler:
             )
         return np.hstack([_count_pairs(levels, first_blocks) for levels in chain([observed], products)])
 
-    def _ranking(self, scores: np.ndarray, target: int) -> tuple[sparse.coo_array, np.ndarray, int]:
+    def _ranking(
+        self, scores: np.ndarray, target: int, group: np.ndarray, count: int
+    ) -> tuple[sparse.coo_array, np.ndarray, int]:
         """A matrix to [tile, step in a block, negatives or positives, block]; each group's first block; a tile's rows.
 
         Positives with no negative between them form one level. A negative counts towards the first level above it, or
         half towards each of a tied level and the next, so a running sum gives the negatives below each level.
         """
         span = len(scores)
-        key = self.group * span + np.unique(scores, return_inverse=True)[1][self.case]
+        key = group * span + np.unique(scores, return_inverse=True)[1][self.case]
         order = np.argsort(key)
-        key, group, subject = key[order], self.group[order], self.subject[order]
+        key, group, subject = key[order], group[order], self.subject[order]
         positive = self.label[order] == target
         keys, negative_keys = key[positive], key[~positive]
         standing = (
@@ -177,7 +216,7 @@ class Resampler:
         level_keys, level_groups = keys[opens], group[positive][opens]
 
         # Each group has whole blocks, with at least one spare level for the negatives above all its positives.
-        levels = np.bincount(level_groups, minlength=len(self.groups))
+        levels = np.bincount(level_groups, minlength=count)
         blocks = levels // _BLOCK + 1
         first_blocks, total = np.cumsum(blocks) - blocks, int(blocks.sum())
         per_tile = total if self.subjects <= _FEW_SUBJECTS else _TILE_BLOCKS

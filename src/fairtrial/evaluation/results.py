@@ -32,12 +32,12 @@ TABLES = {
     "comparisons": _columns(
         "claim condition arm control metric attribute group difference low high p p_holm margin seeds noise_floor "
         "detectable verdict warnings note arm_value control_value arm_floor control_floor "
-        "standard_error seed_share more aim remarks",
+        "standard_error seed_share more aim remarks expect outcome reason settled_by runs subjects",
         floats="difference low high p p_holm margin noise_floor detectable arm_value control_value arm_floor "
         "control_floor standard_error seed_share",
-        counts="seeds",
+        counts="seeds runs subjects",
     ),
-    "claims": _columns("claim statement verdict warnings note remarks"),
+    "claims": _columns("claim statement verdict warnings note remarks outcome reason settled_by"),
 }
 
 
@@ -75,8 +75,9 @@ def reasons_undefined(comparisons: pd.DataFrame) -> list[Remark]:
     return list(dict.fromkeys(notes_of(row)[0] for row in undefined.itertuples()))
 
 
-def deciding(rows: pd.DataFrame, verdict: str) -> pd.DataFrame:
-    """The one of a claim's comparisons that sets its verdict: the clearest refutation, or else the weakest link."""
+def deciding(rows: pd.DataFrame, verdict: str, outcome: str = "") -> pd.DataFrame:
+    """The one of a claim's comparisons that sets its result: the clearest refutation, or else the weakest link."""
+    rows = rows[rows.outcome == outcome] if outcome else rows
     rows = rows[rows.verdict == verdict] if (rows.verdict == verdict).any() else rows
     return rows.sort_values("p", ascending=verdict == "worse", kind="stable").head(1)
 
@@ -113,13 +114,21 @@ class Evaluation:
             for name, kinds in TABLES.items():
                 blanks = {column: [""] for column, kind in kinds.items() if kind != "str"}
                 table = pd.read_csv(directory / f"{name}.csv", dtype=kinds, keep_default_na=False, na_values=blanks)
-                table["remarks"] = table.get("remarks", "")
-                tables[name] = _replaced(table[list(kinds)], name, f"^'{FORMULA}", r"\1")
+                tables[name] = _replaced(_completed(table, name), name, f"^'{FORMULA}", r"\1")
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(
                 f"{directory}: holds no readable evaluation ({error}); judge the predictions again"
             ) from None
         return cls(tables["estimates"], tables["comparisons"], tables["claims"], metrics)
+
+
+def _completed(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """With the columns that a table from an earlier release lacks. Each of its claims expected `better`."""
+    if "verdict" in table and "outcome" not in table:
+        outcomes = table.verdict.map({"better": "holds", "worse": "ruled_out"}).fillna("open")
+        table = table.assign(expect="better", outcome=outcomes)
+    kinds = TABLES[name]
+    return table.reindex(columns=list(kinds)).astype(kinds).fillna(dict.fromkeys(_text_columns(name), ""))
 
 
 def _replaced(frame: pd.DataFrame, table: str, pattern: str, replacement: str) -> pd.DataFrame:

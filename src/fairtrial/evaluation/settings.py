@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
@@ -11,10 +11,14 @@ from fairtrial.errors import UserError
 from fairtrial.settings import Settings, suggest
 from fairtrial.spelling import column_name
 
-GROUP_METRICS = ("auc", "accuracy", "balanced_accuracy", "macro_f1", "tpr", "fpr", "positive_rate", "brier", "ece")
+GROUP_METRICS = (
+    *("auc", "accuracy", "balanced_accuracy", "macro_f1", "tpr", "fpr", "positive_rate", "brier", "ece"),
+    *("sensitivity", "specificity", "ppv", "npv", "auprc"),
+)
 GAPS = ("dpd", "eod", "tpr_gap", "fpr_gap", "eopp0", "eopp1", "eodd", "eodd_halved", "eodd_abs")
-ATTRIBUTE_METRICS = ("worst_auc", "es_auc", *GAPS)
+ATTRIBUTE_METRICS = ("worst_auc", "es_auc", *GAPS, "worst_cell")
 METRICS = (*GROUP_METRICS, *ATTRIBUTE_METRICS)
+POSITIVE_CONTROL = "positive_control"  # its name among the claims
 
 
 def parts(attribute: str) -> list[str]:
@@ -40,11 +44,13 @@ def _listed(value: Any) -> Any:
 
 
 Metric = Annotated[str, AfterValidator(_known_metric)]
+Expectation = Literal["better", "no_worse", "equivalent"]
+OperatingPoint = dict[Literal["sensitivity", "specificity"], Annotated[float, Field(gt=0, le=1)]]
 Margin = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Comparison(Settings):
-    """An arm against a control, on one metric.
+    """An arm against a control, on one metric; or one arm against a fixed `target`.
 
     Without `attribute`, a per-group metric is taken overall and a per-attribute metric on every attribute. With it, a
     per-group metric is taken in `group` (a group, or a signed contrast `A - B`), or else in every group.
@@ -53,13 +59,19 @@ class Comparison(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     arm: str
-    control: str
+    control: str = ""
     metric: Metric
     attribute: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     group: str | None = None
     condition: str | None = None
     margin: Margin | None = None
     cohort: str | None = None  # one of the trial's external cohorts; by default its own
+    expect: Expectation = "better"
+    target: Annotated[float, Field(ge=0, le=2)] | None = None  # without a control; 0 for a gap or a contrast
+
+    @property
+    def aims_at_zero(self) -> bool:
+        return self.metric in GAPS or " - " in (self.group or "")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -69,6 +81,14 @@ class Comparison(Settings):
             raise ValueError(f"{self.metric} spans all groups of an attribute, so it takes no group")
         if self.group is not None and len(self.attribute) != 1:
             raise ValueError("a group needs exactly one attribute")
+        if self.expect != "better" and self.margin is None:
+            raise ValueError(f"`expect: {self.expect}` needs a `margin`")
+        if self.control and self.target is not None:
+            raise ValueError("give a `control` or a `target`, not both")
+        if not self.control and self.target is None and not self.aims_at_zero:
+            raise ValueError(f"give a `control`, or a `target` for {self.metric}")
+        if not self.control and self.aims_at_zero and not self.target and self.expect == "better":
+            raise ValueError("no gap is better than 0: use `expect: equivalent` with a `margin`, or give a `target`")
         return self
 
 
@@ -97,6 +117,23 @@ class JudgeSettings(Settings):
     posthoc: tuple[str, ...] = ()
     resamples: int = Field(default=2000, ge=100, le=20_000)
     claims: dict[str, Claim] = Field(default_factory=dict)
+    operating_point: OperatingPoint = Field(default_factory=dict)  # gives each `posthoc` arm ARM+sensitivity, say
+    positive_control: Comparison | None = None  # unless it holds, no claim is ruled out
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.positive_control and POSITIVE_CONTROL in self.claims:
+            raise ValueError(f"the name {POSITIVE_CONTROL} is taken: rename that claim")
+        if self.operating_point and not self.posthoc:
+            raise ValueError("an operating point is applied to the arms under `posthoc`, so name some")
+        return self
+
+    def all_claims(self) -> dict[str, Claim]:
+        """With the positive control, which is judged as one more."""
+        if self.positive_control is None:
+            return self.claims
+        statement = "Positive control: the trial finds what is known to be there"
+        return self.claims | {POSITIVE_CONTROL: Claim(statement=statement, comparisons=(self.positive_control,))}
 
     @field_validator("bins")
     @classmethod
@@ -116,7 +153,7 @@ class JudgeSettings(Settings):
 
     def claimed(self) -> Iterator[tuple[str, Comparison]]:
         """Every declared comparison, with the name of its claim."""
-        for name, claim in self.claims.items():
+        for name, claim in self.all_claims().items():
             for comparison in claim.comparisons:
                 yield name, comparison
 
@@ -124,12 +161,12 @@ class JudgeSettings(Settings):
         """What applies to the trial's own cohort, which is None, or to an external one with these attributes."""
         claims = {
             name: claim.model_copy(update={"comparisons": own})
-            for name, claim in self.claims.items()
+            for name, claim in self.all_claims().items()
             if (own := tuple(one for one in claim.comparisons if one.cohort == cohort))
         }
         # A pair that is claimed on one cohort is explored on the others.
-        elsewhere = [f"{one.arm}:{one.control}" for _, one in self.claimed() if one.cohort != cohort]
-        changes: dict[str, Any] = {"claims": claims, "compare": (*self.compare, *elsewhere)}
+        elsewhere = [f"{one.arm}:{one.control}" for _, one in self.claimed() if one.cohort != cohort and one.control]
+        changes: dict[str, Any] = {"claims": claims, "positive_control": None, "compare": (*self.compare, *elsewhere)}
         if cohort is not None:
 
             def present(attribute: str) -> bool:
@@ -142,9 +179,13 @@ class JudgeSettings(Settings):
 
     def pairs(self) -> list[tuple[str, str]]:
         """Every (arm, control) that is compared, the claimed ones first."""
-        claimed = [(comparison.arm, comparison.control) for _, comparison in self.claimed()]
+        claimed = [(comparison.arm, comparison.control) for _, comparison in self.claimed() if comparison.control]
         further = [(arm, control) for arm, control in (pair.split(":", 1) for pair in self.compare)]
         return list(dict.fromkeys(claimed + further))
+
+    def named_arms(self) -> list[str]:
+        claimed = [comparison.arm for _, comparison in self.claimed()]
+        return list(dict.fromkeys([*(arm for pair in self.pairs() for arm in pair), *claimed]))
 
     def named_attributes(self) -> list[str]:
         """The attributes that are listed, contrasted or claimed, intersections included."""
@@ -163,8 +204,9 @@ class JudgeSettings(Settings):
         known = list(arms)
         for base in self.posthoc:
             known += [f"{base}+tuned", *(f"{base}+by_{column_name(column)}" for column in sorted(self.columns()))]
+            known += [f"{base}+{metric}" for metric in self.operating_point]
             known += [f"{base}+at_{arm}" for arm in arms if arm != base]
-        for pair in self.pairs():
+        for pair in [*self.pairs(), *((arm,) for arm in self.named_arms())]:
             for arm in pair:
                 # With no list of attributes, only the predictions can tell which per-group baselines exist.
                 open_ended = self.attributes is None and arm.partition("+by_")[0] in self.posthoc

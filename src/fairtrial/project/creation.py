@@ -19,11 +19,19 @@ OTHER_STAGES = 60  # seconds, roughly, to start the stages, judge and report
 
 
 def create(
-    folder: Path, table: Path, headers: Headers, positive: str | None, models: list[str], image_size: int
+    folder: Path,
+    table: Path,
+    headers: Headers,
+    positive: str | None,
+    models: list[str],
+    image_size: int,
+    folds: int | None,
 ) -> Iterator[str]:
     """Yields what the user should read."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists and is not an empty folder: choose a new name for the project")
+    if folds == 1:
+        raise UserError("--folds takes 2 or more, or 0 for one fixed split")
     table = Path(os.path.abspath(table))  # noqa: PTH100 - a table that is a link lies where the link is
     found, backbones = survey(table, headers, positive), starter.backbones(models)
     yield from found.choices
@@ -36,7 +44,7 @@ def create(
             images = _linked(folder, table, found)
             yield f"The project links to the table and to each image from {images}. Link later images there too."
         lay_out(folder)
-        text = starter.Starter(found, images, backbones, image_size).text()
+        text = starter.Starter(found, images, backbones, image_size, folds).text()
         (folder / layout.PARAMS).write_text(text, encoding="utf-8", newline="\n")
         with chdir(folder):
             project = open_project()

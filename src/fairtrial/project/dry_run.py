@@ -2,37 +2,39 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
-import pandas as pd
 
 from fairtrial import store
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.settings import External
 from fairtrial.errors import UserError
-from fairtrial.evaluation.judge import judge
-from fairtrial.fingerprints import digest
-from fairtrial.project import rehearsal
-from fairtrial.project.sections import TrialSettings
+from fairtrial.fingerprints import derive_seed, digest
+from fairtrial.project import power, rehearsal
 from fairtrial.project.validation import Project
 from fairtrial.studies import registry
 from fairtrial.text.settings import Supplied
 from fairtrial.training import criteria
 from fairtrial.training.data import UNKNOWN, Data
+from fairtrial.training.design import Design
 from fairtrial.training.external import ExternalTest
 from fairtrial.training.job import Job
 from fairtrial.training.loop import Learner
-from fairtrial.training.outputs import score_columns, scored_cases
 from fairtrial.training.own import citing_the_users_line
+from fairtrial.training.plan import PlannedArm
 from fairtrial.training.settings import Arm, Criterion
 
 NOISE_CASES = 4
 
 
-def try_cases(project: Project, name: str, cohorts: dict[str, Cohort]) -> None:
-    """Whatever depends on a cohort's classes, groups, notes and counts. `cohorts` are those that could be read."""
+def try_cases(project: Project, name: str, cohorts: dict[str, Cohort]) -> Iterator[str]:
+    """Whatever depends on a cohort's classes, groups, notes and counts. Yields warnings of undecidable claims.
+
+    `cohorts` are those that could be read.
+    """
     cohort = cohorts[name]
-    data, has_notes = Data.blind(cohort), bool((cohort.cases["note"] != "").any())
+    has_notes = bool((cohort.cases["note"] != "").any())
     facts = replace(project.facts(name), classes=cohort.classes, has_notes=has_notes)
     reporters = project.text[name].reporters.values() if name in project.text else []
     if not has_notes and any(isinstance(reporter, Supplied) for reporter in reporters):
@@ -41,48 +43,41 @@ def try_cases(project: Project, name: str, cohorts: dict[str, Cohort]) -> None:
         if declared.cohort != name:
             continue
         project.check_arms(study, trial, facts)
+        design = Design(cohort, declared.train)
         for planned in arms:
             for settings in (one for one in planned.candidates.values() if not list(one.check(facts))):
-                chosen_by = [one.select for one in settings.validated_schedules() if one.select != "last"]
                 with project.noting(f"{study}.{trial}.train (arm {planned.arm}): "):
-                    _try_groups(settings, data, [*chosen_by, planned.sweep.by] if planned.sweep else chosen_by)
-                    for seed in declared.train.seeds:
-                        registry.load(study).check(Job(settings, seed, data, "check"))
+                    _try_runs(study, planned, settings, design)
         external = []
         for other in filter(cohorts.__contains__, declared.external):
             with project.noting(f"{study}.{trial}: "):
                 if registry.load(study).predict is None:
                     raise UserError(f"the study {study} cannot score an external cohort")
                 own_ids = project.external.get(other, External()).own_ids
-                test = ExternalTest.of(other, cohorts[other], cohort, own_ids=own_ids)
-                external.append(_random_predictions(declared, test.cohort, test.data).assign(external_cohort=other))
+                external.append(ExternalTest.of(other, cohorts[other], cohort, own_ids=own_ids))
         with project.noting(f"{study}.{trial}.judge: "):
-            if external and len(external) == len(declared.external):
-                judge(_random_predictions(declared, cohort, data), declared.judge, external=pd.concat(external))
-            else:
-                judge(_random_predictions(declared, cohort, data), declared.judge.on_cohort(None))
+            forecast = power.from_counts(declared, arms, design, external)
+            yield from (f"{study}.{trial}: {warning}" for warning in power.undecidable(forecast))
+
+
+def _try_runs(study: str, planned: PlannedArm, settings: Arm, design: Design) -> None:
+    chosen_by = [one.select for one in settings.validated_schedules() if one.select != "last"]
+    for seed, fold in product(design.train.seeds, design.folds):
+        data = design.data(seed, fold, settings.shortcut)
+        if fold is not None or seed == design.train.seeds[0]:
+            _try_groups(settings, data, [*chosen_by, planned.sweep.by] if planned.sweep else chosen_by)
+        registry.load(study).check(
+            Job(settings, seed if fold is None else derive_seed(seed, "fold", fold), data, "check")
+        )
 
 
 def _try_groups(settings: Arm, data: Data, chosen_by: list[Criterion]) -> None:
     codes = data.groups(settings.attribute).codes
     if settings.needs_groups() and (codes[data.train] == UNKNOWN).all():
         raise UserError(f"no training case has a known {settings.attribute}")
-    scores = _random_scores(len(data.val), data)
+    scores = np.random.default_rng(0).dirichlet(np.ones(len(data.classes)), len(data.val))
     for name in chosen_by:
         criteria.best([criteria.criterion(name, data.labels[data.val], scores, codes[data.val])], name)
-
-
-def _random_scores(count: int, data: Data, seed: int = 0) -> np.ndarray:
-    return np.random.default_rng(seed).dirichlet(np.ones(len(data.classes)), count)
-
-
-def _random_predictions(trial: TrialSettings, cohort: Cohort, data: Data) -> pd.DataFrame:
-    cases, tables = scored_cases(cohort, data), []
-    for condition in trial.train.conditions or [""]:
-        for place, arm in enumerate(trial.train.arms):
-            scores = score_columns(_random_scores(len(cases), data, place), None, data.classes)
-            tables.append(cases.assign(condition=condition, arm=arm, **scores))
-    return pd.concat(tables, ignore_index=True)
 
 
 def try_models(project: Project, cohorts: dict[str, Cohort]) -> Iterator[str]:

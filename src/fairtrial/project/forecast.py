@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ from fairtrial.project import rehearsal
 from fairtrial.project.sections import TrialSettings
 from fairtrial.project.validation import Project
 from fairtrial.studies import registry
-from fairtrial.training.data import Data, Rows
+from fairtrial.training.data import Rows
+from fairtrial.training.design import Design
 from fairtrial.training.job import count_parameters
 from fairtrial.training.runs import list_runs
 from fairtrial.training.settings import Arm
@@ -36,11 +38,17 @@ class CohortSize:
     cohort: Cohort | None = None  # if it is prepared with the current settings
 
 
+def prepared(name: str, settings: Any) -> Cohort | None:
+    """The cohort, if it is there and was made with these settings."""
+    if not (layout.COHORTS / name / "card.json").exists():
+        return None
+    cohort = Cohort.read(layout.COHORTS / name)
+    return cohort if cohort.card["settings"] == settings.model_dump(mode="json") else None
+
+
 def _size(name: str, settings: Any, folders: dict[str, Path]) -> CohortSize:
-    if (layout.COHORTS / name / "card.json").exists():
-        cohort = Cohort.read(layout.COHORTS / name)
-        if cohort.card["settings"] == settings.model_dump(mode="json"):
-            return CohortSize(len(cohort.cases), len(Rows.stated(cohort).train), cohort)
+    if cohort := prepared(name, settings):
+        return CohortSize(len(cohort.cases), len(Rows.stated(cohort).train), cohort)
     if isinstance(settings, Phantoms):
         total, caps = settings.subjects * settings.cases_per_subject, {}
     elif (
@@ -83,38 +91,48 @@ class Rates:
         return self.known[key]
 
 
-def _stored(study: str, trial: TrialSettings, cohort: Cohort | None) -> set[tuple[str, str, int]]:
+def _stored(study: str, trial: TrialSettings, cohort: Cohort | None) -> set[tuple[str, str, int, int | None]]:
     lacks_text = registry.arm_class(study).READS_TEXT and not (layout.VECTORS / trial.cohort).exists()
     if cohort is None or lacks_text:
         return set()
-    every = list_runs(
-        for_cohort(registry.load(study), trial.cohort), trial.train, Data.blind(cohort), keep_all=bool(trial.external)
-    )
-    return {(run.planned.condition, run.planned.arm, run.job.seed) for run in every if run.is_stored()}
+    loaded, design = for_cohort(registry.load(study), trial.cohort), Design(cohort, trial.train)
+    every = list_runs(loaded, trial.train, design, keep_all=bool(trial.external))
+    return {(run.planned.condition, run.planned.arm, run.seed, run.fold) for run in every if run.is_stored()}
+
+
+def _run_sizes(trial: TrialSettings, fold: int | None, sizes: dict[str, CohortSize]) -> Sizes:
+    size, train = sizes[trial.cohort], trial.train
+    untested = size.cases * (1 - (0 if fold is None else 1 / (train.folds or 1)))
+    trained = round(untested * (1 - train.val_share)) if train.folds else size.train
+    return Sizes(trained, size.cases - trained + sum(sizes[other].cases for other in trial.external))
 
 
 def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Iterator[dict[str, Any]]:
     done_once: set[tuple[str, str]] = set()
-    for (study, name), (trial, arms) in tqdm(project.trials.items(), "planning", unit="trial", leave=False, delay=2):
-        size, side = sizes[trial.cohort], project.cohorts[trial.cohort].size
-        stored, workload = _stored(study, trial, size.cohort), registry.load(study).workload
-        scored = size.cases - size.train + sum(sizes[other].cases for other in trial.external)
-        for seed in trial.train.seeds:
+    for (study, name), (trial, arms) in tqdm(
+        project.trials.items(), "planning", unit="trial", leave=False, disable=None
+    ):
+        train, side = trial.train, project.cohorts[trial.cohort].size
+        stored, workload = _stored(study, trial, sizes[trial.cohort].cohort), registry.load(study).workload
+        for seed, fold in product(train.seeds, [*range(train.folds or 0), None]):
             done: set[str] = set()
             # Stored runs come first, as the work that they share with the others is done too.
-            for planned in sorted(arms, key=lambda one: (one.condition, one.arm, seed) not in stored):
-                is_stored, seconds, disk = (planned.condition, planned.arm, seed) in stored, 0.0, 0.0
-                # In the store, the outputs and DVC's cache.
-                copies = 3 if trial.train.saves(planned.arm, seed) else int(bool(trial.external))
+            for planned in sorted(arms, key=lambda one: (one.condition, one.arm, seed, fold) not in stored):
+                saved = fold is None and train.saves(planned.arm, seed)
+                if train.folds and fold is None and not saved:
+                    continue
+                is_stored, seconds, disk = (planned.condition, planned.arm, seed, fold) in stored, 0.0, 0.0
+                copies = 3 if saved else int(bool(trial.external))  # in the store, the outputs and DVC's cache
                 for settings in planned.candidates.values():
-                    for piece in workload(settings, Sizes(size.train, scored)):
-                        if piece.key not in done and (trial.cohort, piece.key) not in done_once and not is_stored:
+                    for piece in workload(settings, _run_sizes(trial, fold, sizes)):
+                        key = piece.key if piece.once else digest(piece.key, settings.shortcut)
+                        if key not in done and (trial.cohort, key) not in done_once and not is_stored:
                             rate, weights = rates.of(piece.timed_as or settings, side)
                             seconds += rate * piece.images
-                            disk += weights * (piece.models + copies)
-                        done.add(piece.key)
+                            disk += 0 if piece.once else weights * (piece.models + copies)
+                        done.add(key)
                         if piece.once:
-                            done_once.add((trial.cohort, piece.key))
+                            done_once.add((trial.cohort, key))
                 names = {"trial": f"{study}.{name}", "condition": planned.condition, "arm": planned.arm}
                 yield names | {"runs": 1, "stored": is_stored, "hours": seconds / 3600, "GB": disk / 1e9}
 

@@ -1,6 +1,8 @@
 """The slow part of `fairtrial check`: what the params point at."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,16 @@ from fairtrial.cohorts.download import kaggle_credentials
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import Phantoms
-from fairtrial.project import dry_run, workspace
+from fairtrial.errors import UserError
+from fairtrial.evaluation.results import Evaluation
+from fairtrial.project import dry_run, power, workspace
+from fairtrial.project.forecast import prepared
 from fairtrial.project.validation import Project, sections_in
 from fairtrial.text.endpoint import Endpoint
 from fairtrial.text.settings import Local, Served
 from fairtrial.training import spread
+from fairtrial.training.design import Design
+from fairtrial.training.external import ExternalTest
 from fairtrial.training.own import loaded, own_digest
 from fairtrial.training.settings import Own
 from fairtrial.weights import Weights
@@ -42,13 +49,12 @@ def inspect_resources(project: Project) -> Iterator[str]:
     for name in project.cohorts:
         cohort = None
         with project.noting(f"cohort {name}: "):
-            cohort = _small_copy(project.cohorts[name], folders)
+            cohort = small_copy(project.cohorts[name], folders)
         if cohort:
-            remarks = [f"- {line}\n" for line in [*cohort.remarks, *census.concerns(cohort)]]
-            yield f"\nCohort {name}\n{census.counts(cohort).to_string(index=False)}\n{''.join(remarks)}"
+            yield _data_card(project, name, cohort)
             cohorts[name] = cohort
     for name in cohorts:
-        dry_run.try_cases(project, name, cohorts)
+        yield from dry_run.try_cases(project, name, cohorts)
     _check_text_and_methods(project)
     with project.noting():
         spread.wanted()
@@ -56,7 +62,41 @@ def inspect_resources(project: Project) -> Iterator[str]:
         yield from dict.fromkeys(dry_run.try_models(project, cohorts))
 
 
-def _small_copy(settings: Any, folders: dict[str, Path]) -> Cohort | None:
+def power_of_trials(project: Project, auc: float, *, use_results: bool) -> Iterator[tuple[str, Any]]:
+    """Each trial with its forecast, or with the reason why there is none."""
+
+    @cache
+    def cohort(name: str) -> Cohort:
+        folders = {name: path for name, path in project.sections.folders.items() if path.is_dir()}
+        folders |= {name: layout.RAW / name for name in project.downloads if not project.to_download(name)}
+        if found := prepared(name, project.cohorts[name]) or small_copy(project.cohorts[name], folders):
+            return found
+        raise UserError(f"The data of {name} are not here yet: run `dvc repro prepare@{name}`.")
+
+    for (study, name), (trial, arms) in project.trials.items():
+        try:
+            if not trial.judge.all_claims():
+                raise UserError("It has no claim.")
+            external = [ExternalTest.of(one, cohort(one), cohort(trial.cohort), own_ids=True) for one in trial.external]
+            forecast = power.from_counts(
+                trial, arms, Design(cohort(trial.cohort), trial.train), external, auc=auc, draws=5
+            )
+            if use_results and (layout.RESULTS / study / name / "comparisons.csv").exists():
+                forecast = power.from_results(Evaluation.read(layout.RESULTS / study / name), forecast)
+            yield f"{study}.{name}", power.needs(forecast)
+        except UserError as error:
+            yield f"{study}.{name}", error
+
+
+def _data_card(project: Project, name: str, cohort: Cohort) -> str:
+    trials = [trial for trial, _ in project.trials.values()]
+    if not any(trial.cohort == name and not trial.train.folds for trial in trials):  # then its own split is unused
+        cohort = replace(cohort, cases=cohort.cases.assign(split="test"))
+    remarks = [f"- {line}\n" for line in [*cohort.remarks, *census.concerns(cohort)]]
+    return f"\nCohort {name}\n{census.counts(cohort).to_string(index=False)}\n{''.join(remarks)}"
+
+
+def small_copy(settings: Any, folders: dict[str, Path]) -> Cohort | None:
     with store.temporary() as scratch:
         if isinstance(settings, Phantoms):
             generate(settings, scratch / "cohort")

@@ -17,7 +17,8 @@ from fairtrial.studies.classifier.sources import origin
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 NAME = "main"  # of the data set, the cohort and the trial
-AUC_MARGIN = 0.02
+AUC_MARGIN, RECALL_MARGIN, GROUP_MARGIN = 0.02, 0.05, 0.1
+FOLDS, SMALL_COHORT = 5, 5000  # with fewer subjects, every one of them is tested
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,14 @@ class Starter:
     folder: Path  # of the images, as the params name it
     backbones: dict[str, dict[str, str]]  # by arm
     image_size: int
+    asked_folds: int | None = None  # 0 for none
+
+    @property
+    def folds(self) -> int:
+        if self.asked_folds is not None:
+            return self.asked_folds
+        small = self.found.cases["subject"].nunique() < SMALL_COHORT
+        return FOLDS if small and not self.found.settings["columns"]["split"] else 0
 
     @property
     def first(self) -> str:
@@ -57,7 +66,9 @@ class Starter:
         yield f"  {NAME}:"
         yield f"    cohort: {NAME}"
         yield "    train:"
-        yield "      seeds: [0, 1, 2, 3, 4]"
+        if self.folds:
+            yield f"      folds: {self.folds}  # each seed tests every subject; saved models learn from all"
+        yield f"      seeds: {[0, 1] if self.folds >= 3 else [0, 1, 2, 3, 4]}"
         yield f"      save_weights: {inline(list(self._arms()))}"
         yield "      settings:"
         yield "        mode: probe  # a linear head on frozen features; `blocks` and `full` train the network too"
@@ -75,7 +86,9 @@ class Starter:
 
     def _claims(self) -> Iterator[str]:
         yield "    judge:"
-        yield "      metrics: [auc, balanced_accuracy]"
+        yield "      metrics: [auc, sensitivity, specificity, worst_cell]"
+        chance = {"arm": self.first, "metric": "auc", "target": 0.5}
+        yield f"      positive_control: {inline(chance)}  # a model that has learnt nothing rules no claim out"
         if claims := list(self._claimed()):
             yield "      claims:  # a margin is the smallest difference that would matter to you"
         for name, statement, comparison in claims:
@@ -88,9 +101,20 @@ class Starter:
         for arm, backbone in list(self.backbones.items())[1:]:
             comparison = {"arm": self.first, "control": arm, "metric": "auc", "margin": AUC_MARGIN}
             yield f"beats_{arm}", f"{model} tells {self.task} better than {backbone['model']}", comparison
+        classes = self.found.classes
+        finding = f"sensitivity for {classes[1]}" if len(classes) == 2 else "mean sensitivity"
+        for place, attribute in enumerate(self.found.attributes, 1):
+            groups = self.found.groups(attribute)
+            comparison = {"arm": self.first, "metric": "tpr_gap", "attribute": attribute}
+            if len(groups) == 2 and not any(" - " in group for group in groups):
+                comparison |= {"metric": "sensitivity", "group": " - ".join(groups)}
+            name = slug(attribute) if attribute.isascii() and attribute.isidentifier() else f"group{place}"
+            statement = f"The {finding} differs by under {GROUP_MARGIN} between the groups of {attribute}"
+            yield f"alike_by_{name}", statement, comparison | {"expect": "equivalent", "margin": GROUP_MARGIN}
         for attribute in self.found.attributes[:1]:
-            comparison = {"arm": "balanced", "control": self.first, "metric": "eod", "attribute": attribute}
-            yield "balancing_helps", f"Balancing narrows the gap by {attribute}", comparison
+            comparison = {"arm": "balanced", "control": self.first, "metric": "worst_cell", "attribute": attribute}
+            statement = f"Balancing by {attribute} raises the lowest recall of any class in any group"
+            yield "balancing_helps", statement, comparison | {"margin": RECALL_MARGIN}
 
 
 def backbones(models: list[str]) -> dict[str, dict[str, str]]:

@@ -39,6 +39,11 @@ class Survey:
     def attributes(self) -> list[str]:
         return [*self.settings.get("attributes", []), *self.settings.get("bins", {})]
 
+    def groups(self, attribute: str) -> list[str]:
+        if cuts := self.settings.get("bins", {}).get(attribute):
+            return [in_words(name) for name in bin_names(cuts)]
+        return sorted(set(self.cases[attribute]) - {""})
+
 
 def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
     named = [headers.image, headers.label, *filter(None, [headers.subject]), *headers.groups]
@@ -73,6 +78,9 @@ def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
             f"no cell of the column {headers.image}, such as '{source.cases['case'].iloc[0]}', names an image in "
             f"{path.parent}. Put the table in the images' folder, or in one above it"
         )
+    for name in kinds:
+        if cases.loc[cases[name] != "", name].nunique() < 2:
+            raise UserError(f"the rows with an image have fewer than two groups of {name}, so nothing can be compared")
     for name in measured:
         if cases[name].isna().all():
             raise UserError(f"no row with an image has a value for {name}")

@@ -162,6 +162,8 @@ def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
         return  # its own problem is already listed
     facts = project.facts(trial.cohort)
     project.check_arms(study, name, facts)
+    if trial.train.folds and "fold" in facts.attributes:
+        raise UserError(f"{where}: with `folds`, the attribute `fold` needs another name")
     for column in sorted(trial.judge.on_cohort(None).columns()):
         _known(column_name(column), facts.attributes, f"{where}.judge", "attribute")
     _check_external(project, trial, where)

@@ -18,7 +18,7 @@ def audit_page(audit: Audit, title: str = "Audit") -> str:
         sections = {"Verdicts": claims_section(audit), **sections, "All comparisons": comparisons_section(audit)}
     if audit.predictions is not None:
         body.append(tag("p", _scope(audit.estimates, audit.predictions.conditions[0].test.classes)))
-        pairs = audit.comparisons[["arm", "control"]].to_numpy()
+        pairs = audit.comparisons.query("control != ''")[["arm", "control"]].to_numpy()
         compared = JudgeSettings(compare=tuple(dict.fromkeys(map(":".join, pairs))))
         sections["Curves"] = curves_section(audit.predictions, compared)
     sections["Metrics"] = _definitions()

@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -28,7 +29,9 @@ def data_card(trial: FinishedTrial) -> Html:
         facts += [f"The class {new['name']} is {', '.join(new['of'])}." for new in card["settings"]["classes"]]
     if len(card["classes"]) == 2:
         facts.append(f"The positive class is {card['classes'][1]}.")
-    return fragment(bullets(facts), bullets(concerns(trial.cohort), "warnings"), table(counts(trial.cohort)))
+    cohort = replace(trial.cohort, cases=trial.cases)
+    facts += [f"Each case is tested once for each seed, in one of {trial.folds} folds."] if trial.folds else []
+    return fragment(bullets(facts), bullets(concerns(cohort), "warnings"), table(counts(cohort)))
 
 
 def skin_tone(trial: FinishedTrial) -> Html:

@@ -1,7 +1,7 @@
 """ROC and calibration curves by group."""
 
 from collections.abc import Iterable, Sequence
-from itertools import cycle
+from itertools import cycle, product
 
 import matplotlib
 import numpy as np
@@ -74,11 +74,13 @@ def _members(split: Split, attribute: Attribute) -> dict[str, np.ndarray]:
 
 
 def roc_curve(runs: Iterable[ModelOutput], labels: np.ndarray, cases: np.ndarray) -> Curve:
-    """The true positive rate at fixed false positive rates, averaged over runs and classes."""
+    """The true positive rate at fixed false positive rates, averaged over runs, folds and classes."""
     curves = []
     for run in runs:
-        for target, scores in enumerate(run.scores[:, cases], start=int(len(run.scores) == 1)):
-            positive = labels[cases] == target
+        # Scores are ranked within a fold.
+        models = [cases] if run.folds is None else [cases[run.folds[cases] == fold] for fold in np.unique(run.folds)]
+        for own, (target, all_scores) in product(models, enumerate(run.scores, start=int(len(run.scores) == 1))):
+            positive, scores = labels[own] == target, all_scores[own]
             if positive.any() and not positive.all():
                 level = np.unique(-scores, return_inverse=True)[1]
                 tp, fp = (np.r_[0, np.bincount(level, side).cumsum()] for side in (positive, ~positive))

@@ -8,7 +8,7 @@ import pandas as pd
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.reporting.html import Html, bullets, folded, fragment, grid, join, number, tag
 
-METRICS = ("auc", "balanced_accuracy", "tpr", "fpr", "ece")
+METRICS = ("auc", "balanced_accuracy", "sensitivity", "specificity", "ece")
 
 
 def external_section(evaluation: Evaluation, cohorts: Mapping[str, Any]) -> Html:

@@ -129,6 +129,7 @@ def values(trial: FinishedTrial, source: str, *names: str) -> Html:
 
 def _first_run(trial: FinishedTrial, rows: pd.DataFrame, arms: int) -> pd.DataFrame:
     # Experts and units have no fixed meaning from seed to seed, so a mean over seeds would blur them.
+    rows = rows[rows["fold"] == 0] if "fold" in rows else rows
     return rows[rows["arm"].isin(_shown(trial, rows, arms)) & (rows["seed"] == rows["seed"].iloc[0])]
 
 

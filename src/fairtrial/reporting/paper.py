@@ -67,10 +67,21 @@ def claims(trial: FinishedTrial) -> pd.DataFrame:
             _interval(row.difference, row.low, row.high, "+"),
             "" if pd.isna(row.p_holm) else "< 0.001" if row.p_holm < 0.001 else f"{row.p_holm:.3f}",
             row.verdict,
+            row.outcome.replace("_", " "),
         )
         for row in trial.evaluation.comparisons.query("claim != ''").itertuples()
     ]
-    header = ["claim", "condition", "arm", "control", "metric", "difference (95% interval)", "Holm p", "verdict"]
+    header = [
+        "claim",
+        "condition",
+        "arm",
+        "control",
+        "metric",
+        "difference (95% interval)",
+        "Holm p",
+        "verdict",
+        "outcome",
+    ]
     return _filled(pd.DataFrame(lines, columns=header))
 
 
@@ -100,7 +111,7 @@ def forest(trial: FinishedTrial) -> Figure:
         axes.hlines(place, row.low, row.high, color=colours[row.control])
         axes.plot(row.difference, place, "o", color=colours[row.control])
     labels = [
-        f"{row.arm} against {row.control} {row.condition}".strip() + f"\n{_what(row)}: {row.verdict}"
+        f"{row.arm} against {row.control or 'its target'} {row.condition}".strip() + f"\n{_what(row)}: {row.verdict}"
         for row in rows.itertuples()
     ]
     axes.axvline(0, color="black", linewidth=0.8)
@@ -114,11 +125,16 @@ def methods(trial: FinishedTrial) -> Iterator[str]:
     """The sentences of the methods paragraph."""
     cohort, train = trial.cohort, trial.params["train"]
     sizes, seeds = trial.cases["split"].value_counts(), len(train["seeds"])
+    if trial.folds:
+        division = f"which each seed dealt into {trial.folds} folds by subject, validating within the training folds"
+    else:
+        division = (
+            f"split into {sizes['train']:,} training, {sizes['val']:,} validation and {sizes['test']:,} test images"
+        )
     yield (
         f"We tried {trial.title} with fairtrial on {len(cohort.cases):,} images of "
         f"{cohort.cases['subject'].nunique():,} subjects (source: {cohort.card['source']}; classes: "
-        f"{', '.join(cohort.classes)}), split into {sizes['train']:,} training, {sizes['val']:,} validation and "
-        f"{sizes['test']:,} test images."
+        f"{', '.join(cohort.classes)}), {division}."
     )
     if trial.cases.groupby("subject")["split"].nunique().max() == 1:
         yield "No subject id was in more than one split."
@@ -131,8 +147,8 @@ def methods(trial: FinishedTrial) -> Iterator[str]:
     for name, external in trial.external_cohorts.items():
         yield f"The fitted models and thresholds were applied unchanged to {external['cases']:,} images of {name}."
     yield (
-        "Metrics were computed for each model on the test images and averaged over seeds. The 95% interval of a "
-        f"difference adds its variance over seeds to its variance over {trial.judge.resamples:,} resamples of the test "
+        "Metrics were computed on each model's test images and averaged over seeds. The 95% interval of a "
+        f"difference adds its variance over runs to its variance over {trial.judge.resamples:,} resamples of the test "
         "subjects, with Welch-Satterthwaite degrees of freedom. Holm's correction was applied across the claims, which "
         f"held {counted(trial.evaluation.comparisons['p_holm'].notna().sum(), 'testable comparison')}."
     )

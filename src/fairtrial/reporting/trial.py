@@ -22,7 +22,7 @@ from fairtrial.reporting import verdicts
 from fairtrial.reporting.caveats import MIXED_RUNS, STAND_IN, SYNTHETIC, caveat
 from fairtrial.reporting.curves import curves_section
 from fairtrial.reporting.external import external_section
-from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, table, tag
+from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, join, table, tag
 from fairtrial.training.facts import Description
 
 CURVE_ARMS = 4
@@ -56,6 +56,10 @@ class FinishedTrial:
         return self.cohort.cases.assign(split=self.table("splits")["split"])
 
     @property
+    def folds(self) -> int | None:
+        return self.params["train"].get("folds")
+
+    @property
     def arms(self) -> list[str]:
         return list(dict.fromkeys(run["arm"] for run in self.record["runs"]))
 
@@ -83,13 +87,22 @@ class FinishedTrial:
         found = []
         if self.cohort.card["synthetic"]:
             found.append(caveat(SYNTHETIC, "these are generated phantoms, and say nothing about patients"))
-        found += [remark for remark in self.cohort.remarks if remark.kind in (SUBSET, LEAKAGE, LEAKY_RECIPE)]
+        kinds = (SUBSET, LEAKY_RECIPE) if self.folds else (SUBSET, LEAKAGE, LEAKY_RECIPE)  # folds replace the split
+        found += [remark for remark in self.cohort.remarks if remark.kind in kinds]
         if crossing := int((self.cases.groupby("image_hash")["split"].nunique() > 1).sum()):
             found.append(caveat(LEAKAGE, f"{crossing:,} identical images are in more than one split"))
         headline = [self.description(run) for run in self.record["runs"] if run["arm"] in self.headline_arms]
         found += dict.fromkeys(caveat(STAND_IN, text) for one in headline for text in one.stand_ins)
-        if (seeds := len(self.params["train"]["seeds"])) < SEEDS:
-            found.append(caveat(Caution.PROVISIONAL, f"{counted(seeds, 'seed')}, where {SEEDS} are advised"))
+        if self.folds and (copies := int((self.cases.groupby("image_hash")["subject"].nunique() > 1).sum())):
+            found.append(
+                caveat(LEAKAGE, f"{copies:,} identical images belong to several subjects, which folds may part")
+            )
+        if (runs := len(self.params["train"]["seeds"]) * (self.folds or 1)) < SEEDS:
+            found.append(
+                caveat(
+                    Caution.PROVISIONAL, f"{counted(runs, 'run' if self.folds else 'seed')}, where {SEEDS} are advised"
+                )
+            )
         stamps = pd.DataFrame([run["made_with"] for run in self.record["runs"]])
         if mixed := [name for name in stamps if stamps[name].nunique() > 1]:
             found.append(caveat(MIXED_RUNS, f"they differ in {', '.join(mixed)}; see Provenance"))
@@ -102,7 +115,8 @@ class FinishedTrial:
         return Html(verdicts.comparisons_section(self.evaluation))
 
     def estimates(self) -> Html:
-        return Html(verdicts.estimates_section(self.evaluation))
+        gaps = verdicts.gaps_section(self.evaluation, self.headline_arms)
+        return join([Html(gaps), Html(verdicts.estimates_section(self.evaluation))])
 
     def setups(self) -> Html:
         """The classes, and each arm's model, training and method."""

@@ -9,19 +9,24 @@ from fairtrial.errors import counted
 from fairtrial.evaluation.metrics import DEFINITIONS
 from fairtrial.evaluation.results import Evaluation, deciding, notes_of, reasons_undefined, warnings_of
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS
+from fairtrial.evaluation.warnings import Caution
 from fairtrial.remarks import Remark
 from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, grid, join, number, tag
 
+_VERDICTS = ("better", "worse", "equivalent", "inconclusive", "undefined")
 _SENTENCES = {
-    "better": "The claim holds: the arm is better than its control.",
-    "worse": "The claim is refuted: the arm is worse than its control.",
-    "equivalent": "The arm is neither better nor worse: any difference is smaller than the declared margin.",
-    "inconclusive": "This trial does not settle the claim. That is not evidence that the arms are alike.",
-    "undefined": "No verdict can be given.",
+    ("holds", "better"): "The claim holds: the arm is better than its {other}.",
+    ("holds", "no_worse"): "The claim holds: any loss against the {other} is smaller than the margin of {margin:g}.",
+    ("holds", "equivalent"): "The claim holds: the difference lies within the margin of {margin:g}.",
+    ("ruled_out", "better"): "The claim is ruled out: any gain is smaller than the margin of {margin:g}.",
+    ("ruled_out", "worse"): "The claim is ruled out: the arm is worse than its {other}.",
+    ("ruled_out", "no_worse"): "The claim is ruled out: the loss is larger than the margin of {margin:g}.",
+    ("ruled_out", "equivalent"): "The claim is ruled out: the difference is larger than the margin of {margin:g}.",
 }
+_OPEN = "This trial does not settle the claim, either way."
 _READING = (
-    "Each bar is the 95% interval of arm minus control, the vertical line is no difference, and a shaded band is the "
-    "margin, which must hold the 90% interval for equivalence. Bars of one metric share a scale."
+    "Each bar is the 95% interval of the arm minus its control or target, the vertical line is no difference, and a "
+    "shaded band is the margin, against which the 90% interval counts. Bars of one metric share a scale."
 )
 
 
@@ -47,7 +52,20 @@ def _in_every(lists: Iterable[list[Remark]]) -> list[Remark]:
 
 
 def _badge(verdict: str) -> Html:
-    return tag("span", verdict, css=f"badge {verdict}")
+    return tag("span", verdict.replace("_", " "), css=f"badge {verdict}")
+
+
+def _sentence(row: Any) -> str:
+    """Of the comparison that decides a claim."""
+    if row.outcome == "open":
+        return _OPEN
+    lost = row.outcome == "ruled_out" and row.expect == "better" and (row.verdict == "worse" or pd.isna(row.margin))
+    sentence = _SENTENCES[row.outcome, "worse" if lost else row.expect]
+    return sentence.format(other="control" if row.control else "target", margin=row.margin)
+
+
+def _against(row: Any) -> str:
+    return row.control or f"{row.control_value:g}".replace("nan", "its target")
 
 
 def claims_section(evaluation: Evaluation) -> str:
@@ -58,20 +76,23 @@ def claims_section(evaluation: Evaluation) -> str:
     for claim in evaluation.claims.itertuples():
         rows = evaluation.comparisons[evaluation.comparisons.claim == claim.claim]
         counts = rows.verdict.value_counts()
-        tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _SENTENCES if verdict in counts)
-        sentences = [_SENTENCES[claim.verdict], f"Its {len(rows)} comparisons: {tally}." if len(rows) > 1 else ""]
-        if claim.verdict == "undefined":
+        tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _VERDICTS if verdict in counts)
+        row = next(deciding(rows, claim.verdict, claim.outcome).itertuples())
+        sentences = [_sentence(row), f"Its {len(rows)} comparisons: {tally}." if len(rows) > 1 else ""]
+        if claim.verdict == "undefined" and claim.outcome == "open":
             sentences.append(f"Why: {'; '.join(reasons_undefined(rows))}.")
-        elif (rows.seeds == 1).any():
+        elif claim.reason:
+            sentences.append(f"Why: {claim.reason}.")
+        if claim.verdict != "undefined" and (rows.runs.fillna(rows.seeds) == 1).any():
             sentences.append("It compares single runs: it speaks of these models, not of the methods that made them.")
         cards.append(
             tag(
                 "section",
                 tag("h3", f"Claim: {claim.statement}"),
-                tag("p", _badge(claim.verdict), " ", " ".join(filter(None, sentences))),
+                tag("p", _badge(claim.outcome), " ", " ".join(filter(None, sentences))),
                 _forest(rows, said=warnings_of(claim)),
                 bullets(warnings_of(claim), "warnings"),
-                css=f"claim {claim.verdict}",
+                css=f"claim {claim.outcome}",
             )
         )
     return fragment(*cards, tag("p", _READING, css="muted"))
@@ -81,16 +102,16 @@ def claim_lines(evaluation: Evaluation, heading: Html) -> Iterator[list[Html]]:
     """For each claim: itself, the effect that decides it, and its verdict in a sentence with the kinds of warning."""
     for claim in evaluation.claims.itertuples():
         rows = evaluation.comparisons[evaluation.comparisons.claim == claim.claim]
-        row = next(deciding(rows, claim.verdict).itertuples())
+        row = next(deciding(rows, claim.verdict, claim.outcome).itertuples())
         what = " ".join(filter(None, (row.metric, row.attribute, row.group, row.condition)))
         among = f", the deciding one of {len(rows)}" if len(rows) > 1 else ""
         reach = rows.loc[[row.Index], ["difference", "low", "high", "margin"]].abs().max(axis=None)
         kinds = ", ".join(dict.fromkeys(warning.kind for warning in warnings_of(claim)))
         yield [
             join([heading, " ", claim.statement]),
-            join([_bar(row, reach), tag("small", f"{what}, {row.arm} minus {row.control}{among}")]),
+            join([_bar(row, reach), tag("small", f"{what}, {row.arm} minus {_against(row)}{among}")]),
             _effect(row),
-            join([_badge(claim.verdict), tag("small", _SENTENCES[claim.verdict]), tag("small", kinds, css="caution")]),
+            join([_badge(claim.outcome), tag("small", _sentence(row)), tag("small", kinds, css="caution")]),
         ]
 
 
@@ -106,7 +127,7 @@ def comparisons_section(evaluation: Evaluation) -> str:
             folded(attribute or "overall", _forest(part, shared, pair=False), shown=not attribute or len(rows) < 25)
             for attribute, part in rows.groupby("attribute", sort=False)
         ]
-        title = f"{arm} against {control}" + (f", {condition}" if condition else "")
+        title = (f"{arm} against {control}" if control else f"{arm} alone") + (f", {condition}" if condition else "")
         blocks.append(folded(title, bullets(shared, "warnings"), *scopes, shown=place == 0))
     caution = (
         "A row with no claim is exploratory: its p is not corrected, so up to 1 in 20 shows a difference by chance."
@@ -120,7 +141,7 @@ def _forest(rows: pd.DataFrame, said: list[Remark], *, pair: bool = True) -> Htm
     lines = []
     for row in rows.itertuples():
         subject = ", ".join(filter(None, (row.metric, row.attribute if pair else "", row.group)))
-        facts = [f"{row.arm} against {row.control}", row.condition] if pair else ["claimed" if row.claim else ""]
+        facts = [f"{row.arm} against {_against(row)}", row.condition] if pair else ["claimed" if row.claim else ""]
         facts.append(f"{row.aim} is better" if row.aim else "")
         what = join([tag("b", subject), tag("small", ", ".join(filter(None, facts)))])
         verdict = [_badge(row.verdict), notes.mark([*notes_of(row), *warnings_of(row)]), tag("small", _evidence(row))]
@@ -144,6 +165,8 @@ def _evidence(row: Any) -> str:
         return ""
     name, p = ("p", row.p) if pd.isna(row.p_holm) else ("Holm p", row.p_holm)
     text = f"{name} {'< 0.001' if p < 0.001 else f'= {p:.3f}'}, {counted(row.seeds, 'seed')}"
+    if pd.notna(row.runs) and row.runs > row.seeds:
+        text += f" of {row.runs // row.seeds} folds"
     if row.verdict == "inconclusive" and p >= 0.05:
         text += f". Could detect {row.detectable:.3f}; more {row.more} would help most"
     return text
@@ -177,6 +200,23 @@ def estimates_section(evaluation: Evaluation) -> str:
     return fragment(tag("p", reading, css="muted"), by_condition(blocks))
 
 
+def gaps_section(evaluation: Evaluation, arms: list[str]) -> str:
+    """Whether each arm's gaps in sensitivity and specificity are more than noise."""
+    names = {"tpr_gap": "sensitivity", "fpr_gap": "specificity"}
+    rows = evaluation.estimates
+    lines = []
+    for row in rows[rows.metric.isin(names) & rows.arm.isin(arms) & rows.low.notna()].itertuples():
+        quiet = any(note.kind == Caution.WITHIN_NOISE for note in notes_of(row))
+        what = [f"{row.arm} {row.condition}".strip(), row.attribute, names[row.metric]]
+        lines.append(
+            [*what, _estimate(row, _Footnotes(notes_of(row)), []), "within it" if quiet else tag("b", "above it")]
+        )
+    if not lines:
+        return Html()
+    shown = grid(["arm", "attribute", "gap in", "between groups", "against the noise floor"], lines, [3])
+    return fragment(folded("Does a gap stand above the noise floor?", shown, shown=len(lines) <= 16))
+
+
 def _estimates(rows: pd.DataFrame) -> Html:
     overall = rows[rows.attribute == ""]
     said = [warning for row in overall.itertuples() for warning in warnings_of(row)]
@@ -197,6 +237,11 @@ def _pivot(rows: pd.DataFrame, keys: list[str], said: list[Remark]) -> Html:
     """One line per `keys` and one column per metric."""
     notes = _Footnotes(said)
     metrics = list(dict.fromkeys(rows.metric))
+    if "sensitivity" in metrics:  # the same figures under their other names
+        rows, metrics = (
+            rows[~rows.metric.isin(("tpr", "fpr"))],
+            [name for name in metrics if name not in ("tpr", "fpr")],
+        )
     lines = []
     for names, part in rows.groupby(keys, sort=False):
         # What holds for a whole line is marked once, at its name.

@@ -14,6 +14,10 @@ from fairtrial.settings import suggest
 UNKNOWN = -1
 
 
+def grouped_attributes(cohort: Cohort) -> list[str]:
+    return [name for name in cohort.attributes if not pd.api.types.is_numeric_dtype(cohort.cases[name])]
+
+
 @dataclass(frozen=True)
 class Groups:
     codes: np.ndarray  # (cases,): an index into `names`, or UNKNOWN
@@ -32,6 +36,11 @@ class Rows:
     def stated(cls, cohort: Cohort) -> "Rows":
         """The split that the cohort was prepared with."""
         return cls(*(np.flatnonzero(cohort.cases["split"] == split) for split in SPLITS))
+
+    @classmethod
+    def all_tested(cls, cohort: Cohort) -> "Rows":
+        """What the folds of a cross-validation add up to."""
+        return cls(np.empty(0, int), np.empty(0, int), np.arange(len(cohort.cases)))
 
     def splits(self, count: int) -> np.ndarray:
         """The split of each of `count` rows, or "" where it has none."""
@@ -53,7 +62,7 @@ class Data:
     @classmethod
     def blind(cls, cohort: Cohort, rows: Rows | None = None) -> "Data":
         """`rows` are by default the cohort's own split. From here on, nothing reads that split."""
-        grouped = [name for name in cohort.attributes if not pd.api.types.is_numeric_dtype(cohort.cases[name])]
+        grouped = grouped_attributes(cohort)
         cases = cohort.cases[["subject", "label", "note", "image_hash", *grouped]].copy()
         cases.insert(1, "split", (rows or Rows.stated(cohort)).splits(len(cases)).tolist())
         hidden = ~cases["split"].isin(["train", "val"])
@@ -87,10 +96,14 @@ class Data:
         """The rows that a run scores: the validation cases, then the test cases."""
         return np.concatenate([self.val, np.flatnonzero(self.cases["split"] == "test")])
 
+    @property
+    def attributes(self) -> list[str]:
+        return [name for name in self.cases if name not in ("subject", "split", "label", "note", "image_hash")]
+
     def groups(self, attribute: str | None) -> Groups:
         if attribute is None:
             return Groups(np.full(len(self.cases), UNKNOWN), [])
         if attribute not in self.cases:
-            raise UserError(f"no attribute '{attribute}' has groups ({suggest(attribute, self.cases.columns[5:])})")
+            raise UserError(f"no attribute '{attribute}' has groups ({suggest(attribute, self.attributes)})")
         codes, names = pd.factorize(self.cases[attribute].replace("", None), sort=True)
         return Groups(codes, list(names))

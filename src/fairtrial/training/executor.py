@@ -8,7 +8,8 @@ from tqdm import tqdm
 
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.fingerprints import digest
-from fairtrial.training.data import Data, Rows
+from fairtrial.training.data import Rows
+from fairtrial.training.design import Design
 from fairtrial.training.external import ExternalTest
 from fairtrial.training.outputs import FinishedRun, predictions_of, write_external, write_model, write_runs
 from fairtrial.training.plan import A
@@ -26,9 +27,8 @@ def execute(
     rows: Rows | None = None,
     external: Sequence[ExternalTest] = (),
 ) -> None:
-    """`rows` are by default the cohort's own split."""
-    data = Data.blind(cohort, rows)
-    every = list_runs(study, train, data, keep_all=bool(external))
+    """Without folds, `rows` are by default the cohort's own split."""
+    every = list_runs(study, train, Design(cohort, train, rows), keep_all=bool(external))
     missing = [not run.is_stored() for run in every]
     print(f"runs: {missing.count(False)} stored, {sum(missing)} to train", flush=True)
     models.mkdir(parents=True, exist_ok=True)
@@ -38,13 +38,17 @@ def execute(
             bar.set_postfix_str(run.name, refresh=new)
             result = run.result()
             description = study.kind.describe_run(result.about, cohort.images.shape[1])
-            finished = FinishedRun(run.planned.condition, run.planned.arm, run.job.seed, run.key, result, description)
-            if train.saves(finished.arm, finished.seed):
+            ids = run.planned.condition, run.planned.arm, run.seed
+            finished = FinishedRun(*ids, run.key, result, description, run.fold, run.job.data)
+            if run.fold is None and train.saves(finished.arm, finished.seed):
                 write_model(models, finished, study.name, cohort)
-            for test in external:
-                table = predictions_of(replace(finished, result=test.result(run, result)), test.cohort, test.data)
-                outside.append(table.assign(external_cohort=test.name))
-            done.append(replace(finished, result=replace(result, weights={})))
+            if not run.final:
+                for test in external:
+                    table = predictions_of(replace(finished, result=test.result(run, result)), test.cohort, test.data)
+                    outside.append(table.assign(external_cohort=test.name))
+                done.append(replace(finished, result=replace(result, weights={})))
             bar.update(new)
-    write_runs(runs, done, cohort, rows=rows, code=every[0].job.code, data=data.digest, params=digest(train))
+    rows = Rows.all_tested(cohort) if train.folds else rows
+    digests = {"code": every[0].job.code, "data": every[0].job.data.digest, "params": digest(train)}
+    write_runs(runs, done, cohort, rows=rows, **digests)
     write_external(runs, outside, {test.name: test.summary() for test in external})

@@ -30,10 +30,17 @@ class FinishedRun:
     key: str
     result: Result
     description: Description | None = None
+    fold: int | None = None
+    data: Data | None = None  # where its rows are its own
 
     @property
     def ids(self) -> dict[str, Any]:
-        return {"condition": self.condition, "arm": self.arm, "seed": self.seed}
+        return {
+            "condition": self.condition,
+            "arm": self.arm,
+            "seed": self.seed,
+            **({} if self.fold is None else {"fold": self.fold}),
+        }
 
     @property
     def model_file(self) -> str:
@@ -82,15 +89,14 @@ def write_runs(
     folder: Path, runs: list[FinishedRun], cohort: Cohort, *, rows: Rows | None = None, **digests: str
 ) -> None:
     data = Data.blind(cohort, rows)
-    cases = scored_cases(cohort, data)
 
     tables: dict[str, list[pd.DataFrame]] = {name: [] for name in ("predictions", "epochs", *SCHEMAS)}
     for run in runs:
         result = run.result
-        tables["predictions"].append(predictions_of(run, cohort, data))
+        tables["predictions"].append(predictions := predictions_of(run, cohort, run.data or data))
         for epoch, values in enumerate([] if result.epoch_scores is None else result.epoch_scores, 1):
             scores = score_columns(values, None, cohort.classes)
-            tables["epochs"].append(labelled(cases[["case"]].assign(epoch=epoch, **scores), run))
+            tables["epochs"].append(labelled(predictions[["case"]].assign(epoch=epoch, **scores), run))
         for name, table in result.log.tables().items():
             tables[name].append(labelled(table, run))
 
@@ -126,7 +132,8 @@ def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
     formats.require("runs", record.get("format"), folder)
     classes = record["classes"]
     tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in ("predictions", "epochs", *SCHEMAS)}
-    rows = {name: table.groupby(["condition", "arm", "seed"]).indices for name, table in tables.items()}
+    keys = [key for key in ("condition", "arm", "seed", "fold") if key in tables["predictions"]]
+    rows = {name: table.groupby(keys).indices for name, table in tables.items()}
 
     def matrix(table: pd.DataFrame) -> np.ndarray:
         if len(classes) == 2:
@@ -134,7 +141,7 @@ def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
         return table[[f"score_{name}" for name in classes]].to_numpy()
 
     for entry in record["runs"]:
-        ids = entry["condition"], entry["arm"], entry["seed"]
+        ids = tuple(entry[key] for key in keys)
         own = {name: table.iloc[rows[name].get(ids, [])] for name, table in tables.items()}
         scores = matrix(own["predictions"])
         result = Result(
@@ -145,7 +152,15 @@ def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
             about=entry["about"],
             made_with=entry["made_with"],
         )
-        run = FinishedRun(*ids, entry["key"], result, Description(**entry.get("description", {})))
+        run = FinishedRun(
+            entry["condition"],
+            entry["arm"],
+            entry["seed"],
+            entry["key"],
+            result,
+            Description(**entry.get("description", {})),
+            entry.get("fold"),
+        )
         if (path := models / run.model_file).is_file() and read_model_card(path)["key"] == run.key:
             result.weights = load_file(path)
         yield run

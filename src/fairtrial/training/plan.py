@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from fairtrial.errors import UserError
 from fairtrial.merging import extended, merge
 from fairtrial.settings import parse, suggest
-from fairtrial.training.settings import GROUP_CRITERIA, Arm, Sweep, Train
+from fairtrial.training.settings import GROUP_CRITERIA, Arm, Shortcut, Sweep, Train
 
 A = TypeVar("A", bound=Arm)
 
@@ -21,6 +21,10 @@ class PlannedArm(Generic[A]):
     arm: str
     candidates: dict[str, A]  # by a label of the swept values; a single one without a sweep
     sweep: Sweep | None
+
+    @property
+    def shortcut(self) -> Shortcut | None:
+        return next(iter(self.candidates.values())).shortcut
 
 
 def plan(kind: type[A], train: Train, where: str) -> list[PlannedArm[A]]:
@@ -37,6 +41,10 @@ def plan(kind: type[A], train: Train, where: str) -> list[PlannedArm[A]]:
         if sweep and sweep.by in GROUP_CRITERIA and any(one.attribute is None for one in candidates.values()):
             raise UserError(f"{place}: a sweep by {sweep.by} needs an `attribute`")
         planned.append(PlannedArm(condition, arm, candidates, sweep))
+    for condition in train.conditions or [""]:
+        shortcuts = [one.shortcut for own in planned if own.condition == condition for one in own.candidates.values()]
+        if any(shortcut != shortcuts[0] for shortcut in shortcuts):
+            raise UserError(f"{where}: all arms must learn from the same cases, so set `shortcut` in a condition")
     return planned
 
 

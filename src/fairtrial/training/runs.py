@@ -6,9 +6,10 @@ from typing import Generic
 
 from fairtrial.devices import out_of_memory
 from fairtrial.errors import UserError
-from fairtrial.fingerprints import code_digest, digest
+from fairtrial.fingerprints import code_digest, derive_seed, digest
 from fairtrial.training import criteria
 from fairtrial.training.data import Data
+from fairtrial.training.design import Design
 from fairtrial.training.job import Job
 from fairtrial.training.plan import A, PlannedArm, plan
 from fairtrial.training.result import Result, find
@@ -18,11 +19,21 @@ from fairtrial.training.study import Study
 
 @dataclass(frozen=True)
 class Run(Generic[A]):
-    """One condition, arm and seed."""
+    """One condition, arm, seed and fold."""
 
     study: Study[A]
     planned: PlannedArm[A]
     jobs: dict[str, Job[A]]  # one for each candidate of a sweep
+    in_fold: tuple[int, int] | None = None  # the trial's seed, and the fold; the job then has a seed of its own
+    final: bool = False  # it tests nothing, and is only there to be saved
+
+    @property
+    def seed(self) -> int:
+        return self.in_fold[0] if self.in_fold else self.job.seed
+
+    @property
+    def fold(self) -> int | None:
+        return self.in_fold[1] if self.in_fold else None
 
     @property
     def job(self) -> Job[A]:
@@ -30,7 +41,8 @@ class Run(Generic[A]):
 
     @property
     def name(self) -> str:
-        return " ".join(filter(None, [self.planned.condition, self.planned.arm, f"seed {self.job.seed}"]))
+        part = f"fold {self.fold}" if self.in_fold else "final" if self.final else ""
+        return " ".join(filter(None, [self.planned.condition, self.planned.arm, f"seed {self.seed}", part]))
 
     @property
     def key(self) -> str:
@@ -74,13 +86,23 @@ class Run(Generic[A]):
         return result
 
 
-def list_runs(study: Study[A], train: Train, data: Data, *, keep_all: bool = False) -> list[Run[A]]:
+def list_runs(study: Study[A], train: Train, data: Data | Design, *, keep_all: bool = False) -> list[Run[A]]:
     """`keep_all` puts every run's weights in the store, as external cohorts need them."""
     code = digest(study.code, code_digest(Path(__file__)))
     arms, runs = plan(study.kind, train, study.name), []
+    if isinstance(data, Data) and (train.folds or any(planned.shortcut for planned in arms)):
+        raise ValueError("folds and shortcuts choose their own rows, so they need a Design")
+
+    def jobs(planned: PlannedArm[A], seed: int, fold: int | None, keep: bool) -> dict[str, Job[A]]:
+        own = data if isinstance(data, Data) else data.data(seed, fold, planned.shortcut)
+        start = seed if fold is None else derive_seed(seed, "fold", fold)
+        return {label: Job(settings, start, own, code, keep) for label, settings in planned.candidates.items()}
+
     for seed in train.seeds:
+        for fold in range(train.folds or 0):
+            runs += [Run(study, planned, jobs(planned, seed, fold, keep_all), (seed, fold)) for planned in arms]
         for planned in arms:
-            keep = keep_all or train.saves(planned.arm, seed)
-            jobs = {label: Job(settings, seed, data, code, keep) for label, settings in planned.candidates.items()}
-            runs.append(Run(study, planned, jobs))
+            saved = train.saves(planned.arm, seed)
+            if saved or not train.folds:
+                runs.append(Run(study, planned, jobs(planned, seed, None, saved or keep_all), final=bool(train.folds)))
     return runs

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -77,6 +78,19 @@ class Own(Settings):
         return function
 
 
+class Shortcut(Settings):
+    """Leave out training and validation subjects until a group goes with a class. Test cases stay as they are."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    attribute: ColumnName
+    group: str
+    strength: Annotated[
+        float, Field(ge=0.5, le=1)
+    ]  # the share of `classes` that is in the group, and of the rest outside it
+    classes: list[str] = Field(default=[])  # by default the last one, which of two is the positive
+
+
 class Arm(Settings):
     """The settings of one run. Each study adds its own."""
 
@@ -86,6 +100,7 @@ class Arm(Settings):
     size: Annotated[PositiveInt | None, written_as("image_size")] = None  # by default the cohort's
     train: Schedule = Schedule()
     own: Own | None = None
+    shortcut: Shortcut | None = None  # the same for all arms of a condition
 
     def trains(self) -> bool:
         """Whether the arm has a training phase that `own` could take over."""
@@ -110,13 +125,18 @@ class Arm(Settings):
         """The phases of training that choose their epoch on the cohort's validation cases."""
         return [self.train] if self.trains() else []
 
+    def model_identity(self) -> Any:
+        """Equal for arms that make much the same mistakes, as they start from one model. `power` assumes so."""
+        return self.size
+
     def architecture(self) -> Any:
         """The settings that decide whether the model can be built. `check` builds one arm of each such kind."""
-        return self.model_dump(mode="json", exclude={"attribute", "train", "own"})
+        return self.model_dump(mode="json", exclude={"attribute", "train", "own", "shortcut"})
 
     def check(self, cohort: CohortFacts) -> Iterator[str]:
         """Why the arm could not run on this cohort."""
         yield from check_groups(self.attribute, cohort)
+        yield from check_groups(self.shortcut.attribute if self.shortcut else None, cohort)
         reporter = self.reporter()
         if reporter and reporter not in cohort.reporters:
             yield f"unknown reporter '{reporter}' ({suggest(reporter, cohort.reporters)})"
@@ -134,6 +154,11 @@ class Arm(Settings):
         size = settings.size or cohort_size
         description = settings.describe(size, about)
         description.setup["image size"] = f"{size} px"
+        if shortcut := settings.shortcut:
+            description.methods.append(
+                f"Training and validation subjects were left out until {shortcut.attribute} '{shortcut.group}' agreed "
+                f"with the class in {shortcut.strength:.0%} of them."
+            )
         return description
 
     def training_sentences(self, phase: str, schedule: Schedule) -> list[str]:
@@ -177,6 +202,13 @@ class Train(Settings):
     arms: Annotated[dict[Name, dict[str, Any]], Field(min_length=1)]
     keep: Annotated[list[str], written_as("save_weights")] = Field(default=[])  # of these arms, for the first seed
     keep_all_seeds: Annotated[bool, written_as("save_all_seeds")] = False
+    # Cross-validation: each seed deals all subjects into so many folds, whatever the cohort's own split.
+    folds: Annotated[int, Field(ge=2, le=20)] | None = None
+    val_share: Annotated[float, Field(ge=0.05, le=0.5)] = 0.2  # with folds: of the subjects that are not tested
+
+    @property
+    def runs_per_arm(self) -> int:
+        return len(self.seeds) * (self.folds or 1)
 
     def saves(self, arm: str, seed: int) -> bool:
         return arm in self.keep and (self.keep_all_seeds or seed == self.seeds[0])

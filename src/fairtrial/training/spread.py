@@ -15,7 +15,8 @@ from tqdm import tqdm
 from fairtrial import stage, store
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.errors import UserError
-from fairtrial.training.data import Data, Rows
+from fairtrial.training.data import Rows
+from fairtrial.training.design import Design
 from fairtrial.training.runs import list_runs
 from fairtrial.training.settings import Train
 from fairtrial.training.study import Study
@@ -32,12 +33,13 @@ def wanted() -> bool:
 
 
 def fill_store(study: Study, train: Train, cohort: Path, rows: Rows | None = None, *, keep_all: bool = False) -> None:
-    every = list_runs(study, train, Data.blind(Cohort.read(cohort), rows), keep_all=keep_all)
+    every = list_runs(study, train, Design(Cohort.read(cohort), train, rows), keep_all=keep_all)
     missing = [place for place, run in enumerate(every) if not run.is_stored()]
     if not missing:
         return
     # Arm by arm, so that workers start on different seeds and seldom wait for a parent that another is making.
-    missing.sort(key=lambda place: place % (len(every) // len(train.seeds)))
+    arms = list(dict.fromkeys((run.planned.condition, run.planned.arm) for run in every))
+    missing.sort(key=lambda place: arms.index((every[place].planned.condition, every[place].planned.arm)))
     with _client() as client:
         from distributed import KilledWorker, as_completed
 
@@ -72,7 +74,7 @@ def _carry_out(
         raise UserError(f"a worker cannot see {project / cohort}: workers need the project on a shared disk")
     os.chdir(project)
     os.environ["FAIRTRIAL_STORE"] = str(runs)
-    run = list_runs(study, train, Data.blind(Cohort.read(cohort), rows), keep_all=keep_all)[place]
+    run = list_runs(study, train, Design(Cohort.read(cohort), train, rows), keep_all=keep_all)[place]
     if run.key != key:  # a process keeps the code, and the code's digest, that it first loaded
         raise UserError("a worker has other code or data than this stage: restart it from this project's folder")
     run.result()

@@ -12,7 +12,6 @@ from fairtrial.studies.classifier.baselines import BalanceCells, Dfr, Weighted
 from fairtrial.studies.classifier.logistic import Head, Regression, Sample, best_head
 from fairtrial.studies.classifier.model import Model, StoredFeatures, cell_counts
 from fairtrial.training.job import Job
-from fairtrial.training.loop import batches
 from fairtrial.training.pixels import to_device
 from fairtrial.training.result import Result
 
@@ -40,13 +39,21 @@ def probe(model: Model) -> Head:
     return Head(to_device(stored.weights["weight"]), to_device(stored.weights["bias"]), stored.about["penalty"])
 
 
+def refitted(model: Model) -> Head:
+    """The probe with its chosen penalty, on the training and validation cases together."""
+    job, backbone, rows = model.job, model.backbone, np.concatenate([model.job.data.train, model.job.data.val])
+    assert isinstance(backbone, StoredFeatures) and isinstance(model.method, Weighted)
+    sample = _sample(job, backbone.of(rows), rows, model.method.cell_weights)
+    return Regression(sample, len(job.data.classes)).fit(probe(model).penalty)
+
+
 @torch.no_grad()
 def last_layer(model: Model) -> Head:
     """DFR, with weights in place of balanced subsamples, which would leave a small cohort a handful of cases."""
-    job, method = model.job, model.method.eval()
+    job, method = model.job, model.method
     assert isinstance(method, Dfr)
     rows = np.concatenate([job.data.train, job.data.val])
-    features = torch.cat([method.backbone(model.images(part)) for part in batches(rows, job.settings.train.batch)])
+    features = model.features(rows)
     mean, sd = features.mean(0), features.std(0)
     sd = sd.clamp(min=0.05 * float(sd.mean()) + 1e-12)
 

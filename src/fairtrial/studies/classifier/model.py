@@ -16,7 +16,7 @@ from fairtrial.studies.classifier.baselines import METHODS
 from fairtrial.studies.classifier.frozen import FrozenEncoder
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.training.job import Job
-from fairtrial.training.loop import Task
+from fairtrial.training.loop import Task, batches
 from fairtrial.training.method import Batch, Method, TaskInfo
 from fairtrial.training.own import imported
 from fairtrial.training.pixels import IMAGENET, Pixels, to_device
@@ -118,6 +118,14 @@ class Model:
         if isinstance(self.backbone, StoredFeatures):
             self.backbone.expect(images, rows)
         return images
+
+    @torch.no_grad()
+    def features(self, rows: np.ndarray) -> Tensor:
+        """The backbone's, as it is now."""
+        if isinstance(self.backbone, StoredFeatures):
+            return self.backbone.of(rows)
+        assert self.backbone
+        return torch.cat([self.backbone.eval()(self.images(part)) for part in batches(rows, self.settings.train.batch)])
 
     def forward(self, rows: np.ndarray, rng: np.random.Generator | None) -> Tensor:
         logits, wanted = self.method(self.images(rows, rng)), (len(rows), len(self.job.data.classes))

@@ -28,6 +28,11 @@ ON_IMAGES = {"epochs": 10, "batch": 32, "decay": "cosine", "warmup": 0.1, "weigh
 ON_IMAGES |= {"augment": {"flip": "horizontal", "crop": 0.8}}  # type: ignore[dict-item]
 
 
+Target = Annotated[
+    dict[Literal["sensitivity", "specificity"], Annotated[float, Field(gt=0, le=1)]], Field(min_length=1, max_length=1)
+]
+
+
 class Classifier(Arm):
     """A backbone, how much of it is trained, and by which method. The defaults of `train` depend on `mode`."""
 
@@ -41,8 +46,8 @@ class Classifier(Arm):
     options: dict[str, Any] = Field(default={})  # the method's
     solver: Literal["exact", "loop"] = "exact"  # of a probe. A method that is no logistic regression takes the loop
     penalty: Annotated[float, Field(ge=0)] | None = None  # a probe's L2 penalty; by default chosen on validation cases
-    # With two classes. `tuned` has the best balanced accuracy on validation cases.
-    threshold: Literal["tuned"] | Share = "tuned"
+    # With two classes. `tuned` has the best balanced accuracy on validation cases, and a target is met there.
+    threshold: Literal["tuned"] | Share | Target = "tuned"
 
     @model_validator(mode="before")
     @classmethod
@@ -91,6 +96,9 @@ class Classifier(Arm):
     def needs_groups(self) -> bool:
         return super().needs_groups() or (self.method in BUILT_IN and self.method not in WITHOUT_GROUPS)
 
+    def model_identity(self) -> Any:
+        return [self.backbone or self.method, self.size, self.mode]
+
     def validated_schedules(self) -> list[Schedule]:
         return [] if self.solved else [self.train]
 
@@ -115,9 +123,18 @@ class Classifier(Arm):
         if about.get("backbone_lr"):
             sentences.append(f"The backbone's learning rate was {about['backbone_lr']:g}.")
         if about.get("threshold") is not None:
-            tuned = "the one of best balanced accuracy on validation cases"
-            sentences.append(f"The threshold was {tuned if self.threshold == 'tuned' else self.threshold}.")
+            sentences.append(f"The threshold was {self._threshold()}.")
         return Description(sentences, setup=setup)
+
+    def _threshold(self) -> str:
+        if isinstance(self.threshold, dict):
+            [(metric, target)] = self.threshold.items()
+            return f"set for a {metric} of {target:g} on validation cases"
+        return (
+            "the one of best balanced accuracy on validation cases"
+            if self.threshold == "tuned"
+            else f"{self.threshold}"
+        )
 
     def _model_name(self, about: Mapping[str, Any]) -> str:
         if self.backbone is None or not about["backbone_used"]:

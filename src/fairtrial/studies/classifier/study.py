@@ -12,9 +12,10 @@ from fairtrial.fingerprints import derive_seed
 from fairtrial.studies.classifier import heads, workload
 from fairtrial.studies.classifier.baselines import Dfr
 from fairtrial.studies.classifier.model import Model, method_class, task_info
+from fairtrial.studies.classifier.readability import log_readability
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.studies.classifier.sources import origin
-from fairtrial.thresholds import tuned_threshold
+from fairtrial.thresholds import threshold_for_target, tuned_threshold
 from fairtrial.training.job import Job, count_parameters, load_weights, weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task
@@ -33,7 +34,11 @@ def run(job: Job[Classifier]) -> Result:
     with method_class(job.settings) as kind:
         model = Model(job, kind, info)
         task = _train(model, log)
-        scores = _scores(model, task)
+        scores, used = _scores(model, task), model.backbone_used
+        if used:
+            log_readability(model, log)
+        if job.settings.solved and not isinstance(model.method, Dfr) and len(job.data.scored) == len(job.data.val):
+            heads.install(model, heads.refitted(model))  # a final model, whose validation cases have done their job
     trained = sum(parameter.numel() for parameter in model.method.parameters() if parameter.requires_grad)
     log.cost(parameters_trained=trained, parameters_saved=count_parameters(model.method))
     about: dict[str, Any] = {
@@ -41,7 +46,7 @@ def run(job: Job[Classifier]) -> Result:
         "groups": info.groups,
         "counts": info.counts.tolist(),
         "revision": revision(job.settings),
-        "backbone_used": model.backbone_used,
+        "backbone_used": used,
         "backbone_lr": model.backbone_lr,
         "own_files": own_files() if job.settings.own_method else {},
     }
@@ -78,9 +83,10 @@ def _scores(model: Model, task: Task) -> np.ndarray:
 def _threshold(job: Job[Classifier], scores: np.ndarray) -> float | None:
     if len(job.data.classes) > 2:
         return None
-    if job.settings.threshold != "tuned":
-        return job.settings.threshold
-    return tuned_threshold(scores[: len(job.data.val), 1], job.data.labels[job.data.val])
+    wanted, val = job.settings.threshold, (scores[: len(job.data.val), 1], job.data.labels[job.data.val])
+    if isinstance(wanted, dict):
+        return threshold_for_target(*val, *next(iter(wanted.items())))
+    return tuned_threshold(*val) if wanted == "tuned" else wanted
 
 
 def _predictions(scores: np.ndarray, about: dict[str, Any]) -> np.ndarray | None:
@@ -118,8 +124,8 @@ def check(job: Job[Classifier]) -> None:
     data, settings = job.data, job.settings
     if absent := [name for label, name in enumerate(data.classes) if label not in data.labels[data.train]]:
         raise UserError(f"no training case is of the class {absent[0]}")
-    if len(data.classes) == 2 and settings.threshold == "tuned" and len(set(data.labels[data.val])) < 2:
-        raise UserError("the threshold is tuned on validation cases, which lack a class: enlarge `split.val`")
+    if len(data.classes) == 2 and not isinstance(settings.threshold, float) and len(set(data.labels[data.val])) < 2:
+        raise UserError("the threshold is set on validation cases, which lack a class: enlarge their share")
     if settings.needs_groups() and len(set(job.groups.codes[data.train]) - {-1}) < 2:
         raise UserError(f"it needs training cases from two groups of {settings.attribute}")
 

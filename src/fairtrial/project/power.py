@@ -1,0 +1,117 @@
+"""What each claim of a trial could detect, and what its margin would need: `fairtrial power`."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from fairtrial.evaluation.judge import judge
+from fairtrial.evaluation.results import Evaluation
+from fairtrial.project.assumed import AUC, Assumed
+from fairtrial.project.sections import TrialSettings
+from fairtrial.training.design import Design
+from fairtrial.training.external import ExternalTest
+from fairtrial.training.plan import PlannedArm
+
+KEY = ["claim", "condition", "arm", "control", "metric", "attribute", "group"]
+# Standard errors in the margin that decide a claim four times in five: to find a gain of that size, or to show that a
+# difference of 0 is over the lower margin, or within both.
+NEEDED = {"better": 2.80, "no_worse": 2.49, "equivalent": 2.93}
+RESAMPLES = 200
+
+
+def from_counts(
+    trial: TrialSettings,
+    arms: list[PlannedArm],
+    design: Design,
+    external: Sequence[ExternalTest] = (),
+    *,
+    auc: float = AUC,
+    draws: int = 1,
+) -> pd.DataFrame:
+    """The claimed comparisons of the trial, judged on assumed predictions. More `draws` steady the figures."""
+    settings = trial.judge if len(external) == len(trial.external) else trial.judge.on_cohort(None)
+    named = {name.partition("+")[0] for name in settings.named_arms()} | set(settings.posthoc)
+    named |= {name.partition("+at_")[2] for name in settings.named_arms()}
+    arms = [planned for planned in arms if planned.arm in named or planned.arm == arms[0].arm]
+    settings = settings.model_copy(update={"resamples": min(settings.resamples, RESAMPLES)})
+    runs, found = list(product(arms, design.train.seeds, design.folds)), []
+    for draw in range(draws):
+        assumed = Assumed(design.cohort, auc)
+        tables = [
+            assumed.predictions(one, seed, fold, design.data(seed, fold, one.shortcut), draw)
+            for one, seed, fold in runs
+        ]
+        outside = [
+            Assumed(test.cohort, auc).predictions(one, seed, fold, test.data, draw).assign(external_cohort=test.name)
+            for test, (one, seed, fold) in product(external, runs)
+        ]
+        tests = pd.concat(outside, ignore_index=True) if outside else None
+        found.append(_claimed(judge(pd.concat(tables, ignore_index=True), settings, pipeline=True, external=tests)))
+    numbers = ["half_width", "over_subjects", "over_runs"]
+    means = pd.concat(found).groupby(KEY, sort=False)[numbers].mean()
+    return found[0].drop(columns=numbers).join(means, on=KEY)
+
+
+def from_results(evaluation: Evaluation, planned: pd.DataFrame) -> pd.DataFrame:
+    """`planned` with a finished trial's variances wherever it has the comparison, scaled to the planned sizes."""
+    measured = _claimed(evaluation, exploratory_too=True).dropna(subset=["half_width", "runs", "subjects"])
+    measured = measured.drop_duplicates(KEY[1:]).drop(columns="claim")
+    then = planned[KEY[1:]].merge(measured, how="left", on=KEY[1:]).set_index(planned.index)
+    over_subjects = then.over_subjects * (then.subjects / planned.subjects).astype(float)
+    over_runs = then.over_runs * (then.runs / planned.runs).astype(float)
+    half_width = then.half_width * np.sqrt((over_subjects + over_runs) / (then.over_subjects + then.over_runs))
+    scaled = planned.assign(over_subjects=over_subjects, over_runs=over_runs, half_width=half_width, basis="results")
+    return scaled.where(half_width.notna() & planned.half_width.notna(), planned, axis=0)
+
+
+def _claimed(evaluation: Evaluation, *, exploratory_too: bool = False) -> pd.DataFrame:
+    rows = evaluation.comparisons
+    rows = rows if exploratory_too else rows[rows.claim != ""]
+    variance, judged = rows.standard_error**2, rows.p.notna()
+    return rows[[*KEY, "expect", "margin", "runs", "subjects", "reason"]].assign(
+        half_width=((rows.high - rows.low) / 2).where(judged),
+        over_subjects=variance * (1 - rows.seed_share),
+        over_runs=variance * rows.seed_share,
+        basis="counts",
+    )
+
+
+def needs(forecast: pd.DataFrame) -> pd.DataFrame:
+    """Adds `detectable`, and the test subjects or the runs that would make it the margin: inf if none will do."""
+    # The half-width also holds the degrees of freedom and any allowance for bias.
+    error = forecast.half_width / 1.96
+    detectable = forecast.expect.map(NEEDED) * error
+    allowed = (forecast.margin / detectable) ** 2  # the share of today's variance
+    run_share = forecast.over_runs / (forecast.over_subjects + forecast.over_runs)
+
+    def needed(count: pd.Series, share: pd.Series) -> pd.Series:
+        left = allowed - (1 - share)
+        return np.ceil(count.astype(float) * share / left).clip(lower=2).mask(left <= 0, np.inf)
+
+    return forecast.assign(
+        detectable=detectable,
+        subjects_needed=needed(forecast.subjects, 1 - run_share),
+        runs_needed=needed(forecast.runs, run_share),
+    )
+
+
+def title(row: object) -> str:
+    arm, control, *what = (
+        getattr(row, name) for name in ("arm", "control", "metric", "attribute", "group", "condition")
+    )
+    return f"{' '.join(filter(None, what))}, {arm} against {control or 'its target'}"
+
+
+def undecidable(forecast: pd.DataFrame) -> Iterator[str]:
+    """A warning for each claim that cannot be judged, or whose interval will not fit within its margin."""
+    for claim, rows in needs(forecast).groupby("claim", sort=False):
+        if len(unjudged := rows[rows.half_width.isna()]):
+            yield f"the claim '{claim}' cannot be decided: {unjudged.reason.iloc[0]}."
+        elif len(wide := rows[rows.half_width * 1.645 / 1.96 > rows.margin]):
+            row = next(wide.itertuples())
+            yield (
+                f"the claim '{claim}' cannot be decided unless the difference is large: its interval will reach about "
+                f"{row.half_width:.3f} either way, and its margin is {row.margin:g}. See `fairtrial power`."
+            )

@@ -1,0 +1,65 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from evaluation.samples import claim, judged, trial
+from helpers import fairtrial
+
+PARAMS = """
+phantoms:
+  spots: {{subjects: {subjects}, cases_per_subject: 1, image_size: 16}}
+classifier:
+  main:
+    cohort: spots
+    train:
+      seeds: [0, 1]
+      folds: {folds}
+      settings: {{backbone: {{model: test_resnet, pretrained: false}}}}
+      arms: {{new: {{}}, old: {{method: balance_classes}}}}
+    judge:
+      claims:
+        alike:
+          statement: Alike
+          comparisons:
+            - {{arm: new, metric: sensitivity, attribute: sex, group: female - male, expect: equivalent, margin: 0.1}}
+        gain: {{statement: Gain, comparisons: [{{arm: new, control: old, metric: auc, margin: 0.05}}]}}
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_a_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def said(command, *options, subjects=600, folds=5):
+    Path("params.yaml").write_text(PARAMS.format(subjects=subjects, folds=folds))
+    return fairtrial(command, *options)
+
+
+def half_widths(text):
+    return np.array(re.findall(r"half-width ([\d.]+)", text), float)
+
+
+def test_the_width_follows_the_counts_and_the_needed_subjects_are_enough():
+    text = said("power")
+    # Two groups of 150 positives, at a sensitivity of 0.72. The mean of several runs varies a little less.
+    assert 0.8 < half_widths(text)[0] / (1.96 * (2 * 0.72 * 0.28 / 150) ** 0.5) < 1.05
+    assert half_widths(said("power", folds="null"))[0] > 1.3 * half_widths(text)[0]
+    needed = int(re.search(r"needs about ([\d,]+) test subjects", text)[1].replace(",", ""))
+    assert float(re.search(r"detectable ([\d.]+)", said("power", subjects=needed))[1]) == pytest.approx(0.1, rel=0.15)
+
+
+def test_a_finished_trials_variances_are_scaled_to_the_plan():
+    found = judged(trial({"new": 1.7, "old": 1.5}, run_noise=0.01), {"claims": {"c": claim({"metric": "auc"})}})
+    found.write("results/classifier/main")
+    before, text = found.comparisons.iloc[0], said("power", subjects=300)
+    assert half_widths(text)[1] == pytest.approx(before.high - before.low, rel=0.1)  # a quarter of the subjects
+    assert re.findall(r"\(from (\w+)\)", text) == ["counts", "results"]
+    assert "from results" not in said("power", "--counts")
+
+
+def test_check_warns_only_of_claims_that_cannot_be_decided():
+    assert "'alike' cannot be decided: too small to judge" in said("check", subjects=30)
+    assert "'alike' cannot be decided unless the difference is large" in said("check", subjects=150)
+    assert "cannot be decided" not in said("check", subjects=1500)
