@@ -28,7 +28,7 @@ def main(study: str, trial: str) -> None:
     )
     evaluation.write(layout.RESULTS / study / trial)
     for claim in evaluation.claims.itertuples():
-        print(f"{claim.outcome} ({claim.verdict}): {claim.statement}")
+        print(f"{claim.outcome}: {claim.statement}")
 
 
 if __name__ == "__main__":

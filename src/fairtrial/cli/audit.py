@@ -92,7 +92,8 @@ def audit(
     for warning in dict.fromkeys(warning for row in rows for warning in warnings_of(row)):
         print(f"warning: {warning}", file=sys.stderr)
     for claim in result.claims.itertuples():
-        print(f"{claim.verdict}: {claim.statement}")
+        # A verdict answers "is it better?", and would mislead as the heading of any other claim.
+        print(f"{claim.verdict if expect in (None, 'better') else claim.outcome}: {claim.statement}")
         print(f"  outcome: {claim.outcome}" + (f", as {claim.reason}" if claim.reason else ""))
         for row in result.comparisons[result.comparisons.claim == claim.claim].itertuples():
             what = " ".join(filter(None, (row.condition, row.metric, row.attribute, row.group)))

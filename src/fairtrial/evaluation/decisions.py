@@ -11,7 +11,7 @@ from fairtrial.evaluation.inference import ALPHA, holm
 HOLDS, RULED_OUT, OPEN = "holds", "ruled_out", "open"
 PATIENTS, RUNS, MARGIN, NOTHING = "more patients", "more runs", "a wider margin", "nothing"
 FAILED_CONTROL = "the positive control did not hold, so this trial may be unable to find anything"
-HOPELESS = 25  # times as much data
+NEAR = 0.05  # to a limit, as a share of the margin, or of the interval if there is none
 
 
 @dataclass(frozen=True)
@@ -92,14 +92,21 @@ def _unsettled(one: Evidence, gain: Gain) -> Decision:
     else:
         limit = -margin if one.expect == "no_worse" or gain.value < 0 else margin
         ways = [(gain.value - limit, gain.value - low), (limit - gain.value, high - gain.value)]
-    times = min(((reach / distance) ** 2 for distance, reach in ways if distance > 1e-9), default=np.inf)
-    found = f"the gain lies between {low:+z.3f} and {high:+z.3f} (90% interval)"
-    found += f", and the margin is {margin:g}" if margin else ", and without a margin only a loss rules it out"
-    if times > HOPELESS:
-        return Decision(OPEN, f"{found}. It is so near the limit that only a wider margin would settle it", MARGIN)
+    found = (
+        f"the interval reaches across the margin of {margin:g}"
+        if margin
+        else "the interval holds both gains and losses"
+    )
+    if max(distance for distance, _ in ways) < NEAR * (margin or high - low):
+        return Decision(
+            OPEN, f"{found}. The estimate is so near the limit that only a wider margin would settle it", MARGIN
+        )
+    times = min((reach / distance) ** 2 for distance, reach in ways if distance > 0)
     more = RUNS if one.run_share > 0.5 else PATIENTS
     if times < 1:
-        return Decision(OPEN, f"{found}. It fell short only by Holm's correction: {more} would settle it", more)
+        return Decision(OPEN, f"it falls short only by the correction for several tests: {more} would settle it", more)
     return Decision(
-        OPEN, f"{found}. If the estimate stayed, {more} would settle it: about {times:.1f} times as many", more
+        OPEN,
+        f"{found}. If the estimate stayed, {more} would settle it: up to about {np.ceil(times):,.0f} times as many",
+        more,
     )
