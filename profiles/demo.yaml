@@ -19,6 +19,32 @@ text:
     encoder:
       weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
 
+classifier:
+  shortcut:
+    cohort: lesions
+    train:
+      seeds: [0, 1]
+      folds: 5
+      settings:
+        attribute: tone
+        backbone: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
+        shortcut: {attribute: tone, group: darker, strength: 0.9}
+      arms:
+        plain: {}
+        balanced: {method: balance_cells}
+    judge:
+      metrics: [auc, sensitivity, specificity, worst_cell]
+      positive_control: {arm: plain, metric: auc, target: 0.5}
+      claims:
+        alike:
+          statement: Trained where darker skin goes with malignancy, the plain model still finds it equally often in both tones
+          comparisons:
+            - {arm: plain, metric: sensitivity, attribute: tone, group: lighter - darker, expect: equivalent, margin: 0.1}
+        balancing_helps:
+          statement: Balancing by cell raises the lowest recall
+          comparisons:
+            - {arm: balanced, control: plain, metric: worst_cell, attribute: tone, margin: 0.05}
+
 fairmoe:
   lesions:
     cohort: lesions

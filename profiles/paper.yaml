@@ -333,7 +333,7 @@ skewprune:
         accuracy:
           statement: "SkewPrune keeps or raises the unpruned model's macro-F1"
           comparisons:
-            - {arm: skewprune, control: unpruned, metric: macro_f1, condition: tone, margin: 0.01}
+            - {arm: skewprune, control: unpruned, metric: macro_f1, condition: tone, margin: 0.01, expect: no_worse}
     published:
       tone: {unpruned: {eopp1 tone: 0.0666, eodd tone: 0.0776}, skewprune: {eopp1 tone: 0.0511, eodd tone: 0.061}}
   vit_b16:
@@ -403,7 +403,7 @@ skewprune:
         accuracy:
           statement: "SkewPrune keeps or raises the unpruned model's macro-F1"
           comparisons:
-            - {arm: patches_heads_frozen, control: unpruned, metric: macro_f1, condition: tone, margin: 0.01}
+            - {arm: patches_heads_frozen, control: unpruned, metric: macro_f1, condition: tone, margin: 0.01, expect: no_worse}
     published:
       tone:
         unpruned: {eopp1 tone: 0.0742, eodd tone: 0.0822}

@@ -205,7 +205,7 @@ skewprune:
         accuracy:
           statement: Pruning the lowest-skew quarter keeps or raises the unpruned model's AUC
           comparisons:
-            - {arm: quarter, control: unpruned, metric: auc, margin: 0.02}
+            - {arm: quarter, control: unpruned, metric: auc, margin: 0.02, expect: no_worse}
   vit:
     cohort: isic_binary
     train:

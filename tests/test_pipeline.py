@@ -88,7 +88,7 @@ def test_every_trial_has_verdicts_and_a_report(project):
     verdicts = json.loads((project / "summary/metrics.json").read_text())
     for study, trial in (("fairmoe", "lesions"), ("skewprune", "lesions"), ("fedmme", "eyes")):
         page = (project / "results" / study / trial / "report.html").read_text()
-        assert f'class="claim {verdicts[study][trial]["accuracy"]}"' in page
+        assert f'class="claim {verdicts["outcomes"][study][trial]["accuracy"]}"' in page
         assert ("Synthetic data" in page) == (trial == "lesions")
         assert not re.search(r"(src|href)=\"https?:|Traceback|Warning:", page)
     assert verdicts["fairmoe"]["lesions"]["accuracy"] != "undefined"

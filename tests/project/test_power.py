@@ -1,3 +1,5 @@
+"""`fairtrial power`, and what `check` says of a classifier trial."""
+
 import re
 from pathlib import Path
 
@@ -5,6 +7,8 @@ import numpy as np
 import pytest
 from evaluation.samples import claim, judged, trial
 from helpers import fairtrial
+
+from fairtrial.errors import UserError
 
 PARAMS = """
 phantoms:
@@ -63,3 +67,25 @@ def test_check_warns_only_of_claims_that_cannot_be_decided():
     assert "'alike' cannot be decided: too small to judge" in said("check", subjects=30)
     assert "'alike' cannot be decided unless the difference is large" in said("check", subjects=150)
     assert "cannot be decided" not in said("check", subjects=1500)
+
+
+def test_check_takes_a_step_of_a_method_and_cites_its_line():
+    Path("methods").mkdir()
+    Path("methods/mine.py").write_text(
+        "from fairtrial.training.method import Method\n"
+        "class Mine(Method):\n"
+        "    def losses(self, batch):\n"
+        "        return {'loss': self(batch.images)[:, 7]}\n"
+    )
+    text = PARAMS.format(subjects=100, folds=2).replace("balance_classes", "'methods.mine:Mine'")
+    Path("params.yaml").write_text(text)
+    with pytest.raises(UserError, match=r"arm old.*methods/mine.py, line 4: IndexError"):
+        fairtrial("check")
+
+
+def test_check_prints_the_revision_of_a_model_that_has_none():
+    text = PARAMS.format(subjects=100, folds=2).replace("test_resnet, pretrained: false", "resnet18.a1_in1k")
+    Path("params.yaml").write_text(text)
+    [revision] = re.findall(r"Add `(revision: [0-9a-f]{40})`", fairtrial("check"))
+    Path("params.yaml").write_text(text.replace("a1_in1k", f"a1_in1k, {revision}"))
+    assert "revision" not in fairtrial("check")

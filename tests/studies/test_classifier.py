@@ -88,6 +88,8 @@ def test_the_threshold_is_fitted_on_validation_cases(cohort):
     threshold = tuned_threshold(result.scores[: len(val), 1], cohort.cases.label.to_numpy()[val])
     assert result.about["threshold"] == threshold != 0.5
     assert np.array_equal(result.predictions, result.scores[:, 1] >= threshold)
+    sensitive = run(cohort, threshold={"sensitivity": 1}).predictions[: len(val)]
+    assert sensitive[cohort.cases.label.to_numpy()[val] == 1].all() and not sensitive.all()
     assert run(cohort, threshold=0.3).about["threshold"] == 0.3
 
 

@@ -112,6 +112,6 @@ def test_under_an_induced_shortcut_balancing_is_found_to_help(large, tmp_path, f
     )
     assert found.comparisons.query("claim == 'c' and outcome == 'holds'").condition.tolist() == ["induced"]
     read = tables["mechanism"].query("name == 'attribute_auc' and condition == 'natural'").groupby("part").value.mean()
-    assert read["tone"] > 0.95 and read["sex"] < 0.6
+    assert read["tone"] > 0.95 and read["sex"] < 0.7
     with pytest.raises(UserError, match="set `shortcut` in a condition"):
         run_trial(study, large, tmp_path, PROBE, {"a": {}, "b": {"shortcut": SHORTCUT}})

@@ -76,3 +76,17 @@ def test_a_replaced_model_is_refused_and_not_ignored(trial, name, body):
     Path("methods/mine.py").write_text(f"{header}def train(task, fit):\n    {body}\n")
     with pytest.raises(UserError, match=r"replaced `task\.model`"):
         trial(name, mine={"function": "methods.mine:train"})
+
+
+def test_an_own_method_may_show_the_network_larger_images(trial):
+    """The study trims the kernel taps that meet no pixel of its own small images, but not under a changed task."""
+    Path("methods/mine.py").write_text(
+        "import dataclasses, torch\n"
+        "def train(task, fit):\n"
+        "    terms = task.terms\n"
+        "    def losses(rows, rng):\n"
+        "        return terms(rows, rng) | {'large': task.model.vision(torch.ones(2, 3, 64, 64)).mean()}\n"
+        "    fit(dataclasses.replace(task, losses=losses))\n"
+    )
+    scores = trial("fedmme", control=None, mine={"function": "methods.mine:train"})
+    assert not np.allclose(scores["mine"], scores["control"])

@@ -5,8 +5,11 @@ import torch
 from torch import nn
 
 from fairtrial.errors import UserError
+from fairtrial.training.data import Data
 from fairtrial.training.job import count_parameters
+from fairtrial.training.loop import Learner, Task
 from fairtrial.training.resnet import create_resnet, live_taps
+from fairtrial.training.settings import Schedule
 
 
 def train(model, images, labels):
@@ -52,3 +55,16 @@ def test_a_narrow_network_gets_the_gradients_of_exact_convolutions(channels):
     ours(maps).square().mean().backward()
     nn.functional.conv2d(maps.double(), weight, stride=2).square().mean().backward()
     torch.testing.assert_close(ours.weight.grad, weight.grad.float())
+
+
+def test_the_loop_guards_any_network_with_a_narrow_strided_convolution(cohort):
+    torch.manual_seed(0)
+    layer = nn.Conv2d(6, 24, 1, stride=2, bias=False).to(memory_format=torch.channels_last)
+    data = Data.blind(cohort)
+    Learner(Task(nn.Sequential(layer), None, data, data.groups(None), data.train, data.val), Schedule())
+    maps = torch.randn(32, 6, 32, 32).contiguous(memory_format=torch.channels_last)
+    weight = layer.weight.detach().double().requires_grad_()
+    layer(maps).square().mean().backward()
+    nn.functional.conv2d(maps.double(), weight, stride=2).square().mean().backward()
+    assert type(layer) is not nn.Conv2d
+    torch.testing.assert_close(layer.weight.grad, weight.grad.float())

@@ -17,7 +17,7 @@ from fairtrial.spelling import MISSING, SPLIT_WORDS, column_name, fold
 from fairtrial.tables import numbers, read_table
 
 MAX_LEVELS = 10  # a numeric column with more values is a measurement
-MIN_IDS = 20  # a column with fewer values holds kinds of patient or lesion, not their ids
+MIN_IDS = 20  # a column `lesion` with fewer values holds kinds of lesion, and not their ids
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
 def _subject(spare: pd.DataFrame, choices: list[str]) -> dict[str, Any]:
     """Keeping rows together can do no harm, where splitting a patient would leak."""
     similar = [name for name in spare if re.match(LOOKALIKES["subject"], name)]
-    if ids := [name for name in similar if spare[name].nunique() >= MIN_IDS]:
+    if ids := [name for name in similar if spare[name].nunique() >= (MIN_IDS if name == "lesion" else 2)]:
         choices.append(f"The column {ids[0]} is taken for the subject. If another one is, name it with --subject.")
         return {"subject": ids[0]}
     return {"subject": None}

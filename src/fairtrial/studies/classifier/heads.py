@@ -32,9 +32,8 @@ def probe(model: Model) -> Head:
 
     # Nothing here is random, so all seeds with this split share the fit.
     settings = job.settings
-    key = digest(
-        job.code, job.data.digest, backbone.encoder.key, weigh.__qualname__, settings.attribute, settings.penalty
-    )
+    weighting = weigh.__qualname__, None if weigh is Weighted.cell_weights else job.own
+    key = digest(job.code, job.data.digest, backbone.encoder.key, weighting, settings.attribute, settings.penalty)
     stored = job.once(key, compute, weights=True)
     return Head(to_device(stored.weights["weight"]), to_device(stored.weights["bias"]), stored.about["penalty"])
 

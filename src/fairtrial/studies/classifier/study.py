@@ -25,6 +25,7 @@ from fairtrial.training.pixels import to_device
 from fairtrial.training.result import Result
 from fairtrial.training.study import SavedModel, Study
 
+NEVER = 2.0  # a threshold that no score reaches, and that JSON can hold
 FEATURE_BATCH = 1024  # cases that are scored at once where no image is loaded
 
 
@@ -85,7 +86,8 @@ def _threshold(job: Job[Classifier], scores: np.ndarray) -> float | None:
         return None
     wanted, val = job.settings.threshold, (scores[: len(job.data.val), 1], job.data.labels[job.data.val])
     if isinstance(wanted, dict):
-        return threshold_for_target(*val, *next(iter(wanted.items())))
+        [(metric, target)] = wanted.items()
+        return min(threshold_for_target(*val, metric, target), NEVER)
     return tuned_threshold(*val) if wanted == "tuned" else wanted
 
 
