@@ -18,6 +18,7 @@ from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
 from fairtrial.errors import UserError
 from fairtrial.project.starter import inline
+from fairtrial.project.survey import Headers, survey
 
 FINDING = "Red: #1 ${x}"
 COLUMNS = ["--image", "File Name", "--label", "Diagnosis", "--positive", FINDING]
@@ -152,6 +153,14 @@ def test_faulty_data_are_named_and_left_as_they_are(table, models, tmp_path, fau
     with pytest.raises(UserError, match=message[fault]):
         new(table.parent / "trial", table, models)
     assert listing(table.parent) == before and Path.cwd() == place
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{}.0", "{:.2E}"])
+def test_a_number_is_binned_however_it_is_spelled_and_na_is_unknown(table, spelling):
+    rows = pd.read_csv(table, sep=";").drop_duplicates("File Name")
+    rows.assign(Age=rows.Age.map(spelling.format).mask(rows.Age < 10, "NA")).to_csv(table, index=False)
+    found = survey(table, Headers("File Name", "Diagnosis", None, ["Age"]), FINDING)
+    assert found.settings["bins"] == {"age": [54.5]} and found.cases.age.isna().sum() == 20
 
 
 def test_a_project_is_never_overwritten(table, models, tmp_path):

@@ -15,6 +15,9 @@ SPLIT_WORDS = {
 }
 # A spreadsheet runs a cell that starts with one of these as a formula, unless an apostrophe comes first.
 FORMULA = r"('*[=+\-@\t\r])"
+# A cell that is a measurement. With a leading zero it is a code.
+NUMERIC = r"[+-]?(?!0\d)\d*[.,]?\d+([eE][+-]?\d+)?\s*%?"
+MAX_LEVELS = 10  # a numeric column with more values is a measurement, not a set of codes
 SPACE = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 
 

@@ -13,12 +13,11 @@ from fairtrial.evaluation.cells import Coded, NamedTable
 from fairtrial.evaluation.settings import JudgeSettings, parts
 from fairtrial.remarks import Remarks
 from fairtrial.settings import suggest
-from fairtrial.spelling import PERHAPS_MISSING, column_name, fold
+from fairtrial.spelling import MAX_LEVELS, NUMERIC, PERHAPS_MISSING, column_name, fold
 
 MAX_GROUPS = 200
 UNKNOWN = "unknown"
 _MAX_UNNAMED_GROUPS = 30  # a column that nobody named and that has more is taken for ids or free text
-_MAX_LEVELS = 10  # a numeric column with more values is a measurement, not a set of codes
 
 
 @dataclass(frozen=True)
@@ -78,8 +77,8 @@ def _read_column(
         return _binned(source.numbers(column), cuts)
     distinct = source.frame[column].drop_duplicates()
     head = [name for name in NamedTable(distinct.head(1000).to_frame(), source.name).text(column).names if name]
-    numeric = [name for name in head if re.fullmatch(r"[+-]?(?!0\d)\d*[.,]?\d+([eE][+-]?\d+)?\s*%?", name)]
-    if len(set(map(fold, numeric))) > _MAX_LEVELS and len(numeric) > len(head) / 2:
+    numeric = [name for name in head if re.fullmatch(NUMERIC, name)]
+    if len(set(map(fold, numeric))) > MAX_LEVELS and len(numeric) > len(head) / 2:
         values = source.numbers(column)
         known = values[sample][~np.isnan(values[sample])]
         known = known if len(known) else values[~np.isnan(values)]

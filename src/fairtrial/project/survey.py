@@ -13,10 +13,9 @@ from fairtrial.cohorts.readers.own import LOOKALIKES, read_manifest
 from fairtrial.cohorts.settings import Manifest
 from fairtrial.errors import UserError, listed
 from fairtrial.settings import parse
-from fairtrial.spelling import MISSING, SPLIT_WORDS, column_name, fold
-from fairtrial.tables import numbers, read_table
+from fairtrial.spelling import MAX_LEVELS, MISSING, NUMERIC, SPLIT_WORDS, column_name, fold
+from fairtrial.tables import read_table
 
-MAX_LEVELS = 10  # a numeric column with more values is a measurement
 MIN_IDS = 20  # a column `lesion` with fewer values holds kinds of lesion, and not their ids
 
 
@@ -54,7 +53,7 @@ def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
     columns = {"image": column_name(headers.image), "label": column_name(headers.label)}
     spare = table.drop(columns=list({*map(column_name, named)}))
     columns |= {"subject": column_name(headers.subject)} if headers.subject else _subject(spare, choices)
-    measured = [name for name in groups if _is_measurement(table, name, path)]
+    measured = [name for name in groups if _is_measurement(table, name)]
     settings: dict[str, Any] = {
         "reader": "manifest",
         "file": path.name,
@@ -109,10 +108,7 @@ def _split(spare: pd.DataFrame, choices: list[str]) -> dict[str, Any]:
     return {"split": None}
 
 
-def _is_measurement(table: pd.DataFrame, name: str, path: Path) -> bool:
+def _is_measurement(table: pd.DataFrame, name: str) -> bool:
     cells = table.loc[~table[name].map(fold).isin({"", "unknown", *MISSING}), name]
-    numeric = cells.str.fullmatch(r"[+-]?(?!0\d)\d*[.,]?\d+")
-    if name == "site" or cells[numeric].nunique() <= MAX_LEVELS or numeric.mean() < 0.5:
-        return False
-    numbers(table, name, path)  # names a cell that is no number
-    return True
+    numeric = [cell for cell in cells if re.fullmatch(NUMERIC, cell)]
+    return name != "site" and len(set(numeric)) > MAX_LEVELS and len(numeric) > len(cells) / 2

@@ -82,7 +82,9 @@ def read_rows(path: Path, settings: Manifest, locate: Callable[[str], str], *, l
         cases["note"] = table[names["text"]]
     for name, column in zip(settings.recorded(), wanted, strict=True):
         try:
-            cases[name] = numbers(table, column, path) if name in settings.bins else _groups(table[column], path)
+            cases[name] = (
+                _measurements(table[[column]], path) if name in settings.bins else _groups(table[column], path)
+            )
         except UserError as error:
             source.problems.append(str(error))
             cases[name] = float("nan") if name in settings.bins else ""
@@ -188,6 +190,11 @@ def _unified(cells: pd.Series) -> pd.Series:
     """Each name in its commonest spelling."""
     spelling = {fold(name): name for name, _ in sorted(cells.value_counts().items(), key=lambda item: item[::-1])}
     return cells.map({name: key if (key := fold(name)).isdigit() else spelling[key] for name in cells.unique()})
+
+
+def _measurements(table: pd.DataFrame, path: Path) -> pd.Series:
+    """The table's one column. Among numbers, a word such as NA can only mean unknown."""
+    return numbers(table.mask(table.map(fold).isin({"unknown", *MISSING}), ""), table.columns[0], path)
 
 
 def _groups(cells: pd.Series, path: Path) -> pd.Series:
