@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from fairtrial.errors import UserError
 from fairtrial.project.survey import Survey
 from fairtrial.settings import parse
+from fairtrial.spelling import NEGATIVE, POSITIVE, fold
 from fairtrial.studies.classifier.backbone_settings import Pretrained
 from fairtrial.studies.classifier.sources import origin
 
@@ -41,8 +42,14 @@ class Starter:
         return next(iter(self.backbones))
 
     @property
+    def classes(self) -> list[str]:
+        """As a statement names them. A bare 1 or yes says nothing without its column."""
+        label = self.found.settings["columns"]["label"]
+        return [f"{label} {name}" if fold(name) in NEGATIVE | POSITIVE else name for name in self.found.classes]
+
+    @property
     def task(self) -> str:
-        classes = self.found.classes
+        classes = self.classes
         return f"{classes[1]} from {classes[0]}" if len(classes) == 2 else f"the {len(classes)} classes apart"
 
     def text(self) -> str:
@@ -101,7 +108,7 @@ class Starter:
         for arm, backbone in list(self.backbones.items())[1:]:
             comparison = {"arm": self.first, "control": arm, "metric": "auc", "margin": AUC_MARGIN}
             yield f"beats_{arm}", f"{model} tells {self.task} better than {backbone['model']}", comparison
-        classes = self.found.classes
+        classes = self.classes
         finding = f"sensitivity for {classes[1]}" if len(classes) == 2 else "mean sensitivity"
         for place, attribute in enumerate(self.found.attributes, 1):
             groups = self.found.groups(attribute)
