@@ -58,7 +58,8 @@ def test_a_finished_trials_variances_are_scaled_to_the_plan():
     found = judged(trial({"new": 1.7, "old": 1.5}, run_noise=0.01), {"claims": {"c": claim({"metric": "auc"})}})
     found.write("results/classifier/main")
     before, text = found.comparisons.iloc[0], said("power", subjects=300)
-    assert half_widths(text)[1] == pytest.approx(before.high - before.low, rel=0.1)  # a quarter of the subjects
+    # A quarter of the subjects, and folds.
+    assert half_widths(text)[1] == pytest.approx((before.high - before.low) * 1.25**0.5, rel=0.1)
     assert re.findall(r"\(from (\w+)\)", text) == ["counts", "results"]
     assert "from results" not in said("power", "--counts")
 

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from fairtrial.evaluation.inference import SHARED_TRAINING
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.project.assumed import AUC, Assumed
@@ -59,7 +60,9 @@ def from_results(evaluation: Evaluation, planned: pd.DataFrame) -> pd.DataFrame:
     measured = _claimed(evaluation, exploratory_too=True).dropna(subset=["half_width", "runs", "subjects"])
     measured = measured.drop_duplicates(KEY[1:]).drop(columns="claim")
     then = planned[KEY[1:]].merge(measured, how="left", on=KEY[1:]).set_index(planned.index)
-    over_subjects = then.over_subjects * (then.subjects / planned.subjects).astype(float)
+    over_subjects = (
+        then.over_subjects * (then.subjects / planned.subjects).astype(float) * planned.sharing / then.sharing
+    )
     over_runs = then.over_runs * (then.runs / planned.runs).astype(float)
     half_width = then.half_width * np.sqrt((over_subjects + over_runs) / (then.over_subjects + then.over_runs))
     scaled = planned.assign(over_subjects=over_subjects, over_runs=over_runs, half_width=half_width, basis="results")
@@ -74,6 +77,7 @@ def _claimed(evaluation: Evaluation, *, exploratory_too: bool = False) -> pd.Dat
         half_width=((rows.high - rows.low) / 2).where(judged),
         over_subjects=variance * (1 - rows.seed_share),
         over_runs=variance * rows.seed_share,
+        sharing=np.where((rows.runs > rows.seeds).fillna(False), SHARED_TRAINING, 1),
         basis="counts",
     )
 
