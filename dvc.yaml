@@ -63,7 +63,10 @@ stages:
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/archives.py
         - src/fairtrial/cohorts/checksums.py
+        - src/fairtrial/cohorts/dicom.py
+        - src/fairtrial/cohorts/dicom_codecs.py
         - src/fairtrial/cohorts/download.py
+        - src/fairtrial/cohorts/grey.py
         - src/fairtrial/cohorts/images.py
         - src/fairtrial/cohorts/settings.py
         - src/fairtrial/cohorts/source.py
@@ -94,7 +97,10 @@ stages:
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/archives.py
         - src/fairtrial/cohorts/checksums.py
+        - src/fairtrial/cohorts/dicom.py
+        - src/fairtrial/cohorts/dicom_codecs.py
         - src/fairtrial/cohorts/download.py
+        - src/fairtrial/cohorts/grey.py
         - src/fairtrial/cohorts/images.py
         - src/fairtrial/cohorts/settings.py
         - src/fairtrial/cohorts/source.py
@@ -113,6 +119,7 @@ stages:
         - src/fairtrial/__init__.py
         - src/fairtrial/arrays.py
         - src/fairtrial/bins.py
+        - src/fairtrial/cells.py
         - src/fairtrial/errors.py
         - src/fairtrial/fingerprints.py
         - src/fairtrial/formats.py
@@ -152,6 +159,9 @@ stages:
         - src/fairtrial/stage.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
+        - src/fairtrial/cohorts/dicom.py
+        - src/fairtrial/cohorts/dicom_codecs.py
+        - src/fairtrial/cohorts/grey.py
         - src/fairtrial/cohorts/images.py
         - src/fairtrial/cohorts/phantoms.py
         - src/fairtrial/cohorts/settings.py
@@ -303,6 +313,7 @@ stages:
         - stages/run.sh
         - src/fairtrial/__init__.py
         - src/fairtrial/bins.py
+        - src/fairtrial/cells.py
         - src/fairtrial/errors.py
         - src/fairtrial/formats.py
         - src/fairtrial/formulas.py
@@ -339,6 +350,7 @@ stages:
         - src/fairtrial/__init__.py
         - src/fairtrial/arrays.py
         - src/fairtrial/bins.py
+        - src/fairtrial/cells.py
         - src/fairtrial/errors.py
         - src/fairtrial/fingerprints.py
         - src/fairtrial/formats.py
@@ -440,6 +452,7 @@ stages:
         - stages/run.sh
         - src/fairtrial/__init__.py
         - src/fairtrial/bins.py
+        - src/fairtrial/cells.py
         - src/fairtrial/errors.py
         - src/fairtrial/formats.py
         - src/fairtrial/formulas.py
@@ -476,6 +489,7 @@ stages:
         - src/fairtrial/__init__.py
         - src/fairtrial/arrays.py
         - src/fairtrial/bins.py
+        - src/fairtrial/cells.py
         - src/fairtrial/errors.py
         - src/fairtrial/fingerprints.py
         - src/fairtrial/formats.py
@@ -578,6 +592,7 @@ stages:
         - stages/run.sh
         - src/fairtrial/__init__.py
         - src/fairtrial/bins.py
+        - src/fairtrial/cells.py
         - src/fairtrial/errors.py
         - src/fairtrial/formats.py
         - src/fairtrial/formulas.py
@@ -614,6 +629,7 @@ stages:
         - src/fairtrial/__init__.py
         - src/fairtrial/arrays.py
         - src/fairtrial/bins.py
+        - src/fairtrial/cells.py
         - src/fairtrial/errors.py
         - src/fairtrial/fingerprints.py
         - src/fairtrial/formats.py
@@ -716,6 +732,7 @@ stages:
         - stages/run.sh
         - src/fairtrial/__init__.py
         - src/fairtrial/bins.py
+        - src/fairtrial/cells.py
         - src/fairtrial/errors.py
         - src/fairtrial/formats.py
         - src/fairtrial/formulas.py
@@ -752,6 +769,7 @@ stages:
         - src/fairtrial/__init__.py
         - src/fairtrial/arrays.py
         - src/fairtrial/bins.py
+        - src/fairtrial/cells.py
         - src/fairtrial/errors.py
         - src/fairtrial/fingerprints.py
         - src/fairtrial/formats.py
@@ -805,6 +823,7 @@ stages:
       - stages/run.sh
       - src/fairtrial/__init__.py
       - src/fairtrial/bins.py
+      - src/fairtrial/cells.py
       - src/fairtrial/errors.py
       - src/fairtrial/formats.py
       - src/fairtrial/formulas.py

@@ -120,7 +120,7 @@ def test_a_contrast_can_be_claimed():
         (pd.concat([TABLE, TABLE.loc[[3]].set_axis([900])]), {}, r"'case' has duplicate rows.*rows 3 .'00003'., 900"),
         (changed("score", None), {}, "'score' has missing scores: row 3"),
         (changed("score", "high"), {}, "'score' holds text that is not a number: row 3"),
-        (changed("label", ""), {}, "'label' is blank: row 3"),
+        (changed("label", ""), {}, r"'label' is blank \(--blank .*: row 3"),
         (changed("label", "maybe"), {}, "'label' makes 3 classes.*row 3 .'maybe'"),
         (changed("label", 1 - TABLE.label[3]), {}, "'label' differs between runs on the same case: rows 3 .*203"),
         (changed("sex", "other"), {}, "'sex' differs between runs"),

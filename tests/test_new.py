@@ -59,7 +59,8 @@ def table(tmp_path):
 
 
 def new(project, table, models, *more):
-    return fairtrial("new", project, "--table", table, *COLUMNS, "--image-size", 32, *models, *more)
+    usual = [word for pair in zip(COLUMNS[::2], COLUMNS[1::2], strict=True) if pair[0] not in more for word in pair]
+    return fairtrial("new", project, "--table", table, *usual, "--image-size", 32, *models, *more)
 
 
 def listing(folder):

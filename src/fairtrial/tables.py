@@ -2,10 +2,13 @@
 
 import codecs
 import csv
+import gzip
 import io
 import re
+import sys
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise
 from pathlib import Path
 
@@ -35,10 +38,13 @@ _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 Row = Sequence[str]
 
 
-def read_table(path: str | Path, required: Sequence[str] = ()) -> pd.DataFrame:
+def read_table(
+    path: str | Path, required: Sequence[str] = (), encoding: str | None = None, notes: list[str] | None = None
+) -> pd.DataFrame:
     """Read a table as stripped text, with "" for a blank cell and the file's row numbers as the index.
 
-    The `required` columns identify the header, the delimiter and the sheet.
+    The `required` columns identify the header, the delimiter and the sheet. If a text file's encoding is not named and
+    has to be guessed, a note goes to `notes`, or else to the console.
     """
     path = Path(path)
     if not path.is_file():
@@ -50,10 +56,15 @@ def read_table(path: str | Path, required: Sequence[str] = ()) -> pd.DataFrame:
         table = _read_parquet(path)
     elif start.startswith(b"PK\x03\x04"):
         table = _read_workbook(path, wanted)
-    elif start.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise UserError(f"{path}: is compressed, encrypted or an old .xls workbook; save it as CSV or xlsx")
+    elif start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise UserError(f"{path}: is encrypted or an old .xls workbook; save it as CSV or xlsx")
     else:
-        table = _read_text(path, start, wanted)
+        table, guessed = _read_text(path, gzip.open if start.startswith(b"\x1f\x8b") else open, encoding, wanted)
+        note = f"{path} is not UTF-8, so it was read as {guessed}. If its letters look wrong, name its encoding."
+        if guessed and notes is not None:
+            notes.append(note)
+        elif guessed:
+            print(f"note: {note}", file=sys.stderr)
     for name in wanted:
         if name not in table:
             raise UserError(f"{path}: no column '{name}' ({suggest(name, table.columns[:30])})")
@@ -93,13 +104,18 @@ def bad_cells(path: str | Path, cells: pd.Series, wrong: np.ndarray, problem: st
     """An error that names the file, the column and the first rows at fault, with their values."""
     where = np.flatnonzero(wrong)
     shown = [
-        f"{row}" if pd.isna(value) or value == "" else f"{row} ({str(value)[:40]!r})"
+        f"{row}" if pd.isna(value) or value == "" else f"{row} ({_short(str(value))!r})"
         for row, value in cells.iloc[where[:5]].items()
     ]
     more = f" and {len(where) - 5:,} more" if len(where) > 5 else ""
     return UserError(
         f"{path}: column '{cells.name}' {problem}: row{'s' if len(where) > 1 else ''} {', '.join(shown)}{more}"
     )
+
+
+def _short(text: str) -> str:
+    """Paths differ at their ends."""
+    return text if len(text) <= 80 else f"{text[:30]}...{text[-47:]}"
 
 
 def _check_size(path: Path, rows: int, columns: int) -> None:
@@ -165,29 +181,47 @@ def _read_workbook(path: Path, wanted: list[str]) -> pd.DataFrame:
         raise UserError(f"{path}: is not a readable xlsx workbook ({error})") from None
 
 
-def _read_text(path: Path, start: bytes, wanted: list[str]) -> pd.DataFrame:
-    encoding = next((name for bom, name in _BOMS.items() if start.startswith(bom)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in start:
-        if start.count(0) < len(start) / 3:
-            raise UserError(f"{path}: holds NUL bytes, so it is not a CSV, TSV, xlsx or Parquet file")
-        encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
+def _read_text(path: Path, opener: Callable, named: str | None, wanted: list[str]) -> tuple[pd.DataFrame, str]:
+    """The table, and its encoding if that was guessed."""
     try:
+        if named:
+            return _read_delimited(
+                path, opener, "utf-8-sig" if codecs.lookup(named).name == "utf-8" else named, wanted
+            ), ""
+        with opener(path, "rb") as file:
+            start = file.read(4096)
+        encoding = next((name for bom, name in _BOMS.items() if start.startswith(bom)), "utf-8-sig")
+        if encoding == "utf-8-sig" and b"\0" in start:
+            if start.count(0) < len(start) / 3:
+                raise UserError(f"{path}: holds NUL bytes, so it is not a CSV, TSV, xlsx or Parquet file")
+            encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
+            return _read_delimited(path, opener, encoding, wanted), "UTF-16"
         try:
-            return _read_delimited(path, encoding, wanted)
+            return _read_delimited(path, opener, encoding, wanted), ""
         except UnicodeDecodeError:
             # Western text has lone accented letters. Runs of them mean another script, or UTF-8 mixed in.
-            if encoding != "utf-8-sig" or re.search(rb"[\x80-\xff]{3}|[\xc2\xc3][\x80-\xbf]", path.read_bytes()):
-                raise
-            return _read_delimited(path, "cp1252", wanted)
+            with opener(path, "rb") as file:
+                if encoding != "utf-8-sig" or re.search(rb"[\x80-\xff]{3}|[\xc2\xc3][\x80-\xbf]", file.read()):
+                    raise
+            return _read_delimited(path, opener, "cp1252", wanted), "Windows-1252"
     except UnicodeError:
-        raise UserError(f"{path}: its encoding is not UTF-8, UTF-16 or Windows-1252; save it as UTF-8") from None
+        tried = named or "UTF-8, UTF-16 or Windows-1252"
+        raise UserError(
+            f"{path}: its encoding is not {tried}; save it as UTF-8, or name it with --encoding or `encoding`"
+        ) from None
+    except LookupError as error:
+        raise UserError(f"{path}: {error}") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path}: is compressed, but cannot be unpacked ({error})") from None
 
 
-def _read_delimited(path: Path, encoding: str, wanted: list[str]) -> pd.DataFrame:
+def _read_delimited(path: Path, opener: Callable, encoding: str, wanted: list[str]) -> pd.DataFrame:
     csv.field_size_limit(max(csv.field_size_limit(), 2**24))
-    with path.open(encoding=encoding, newline="") as file:
+    with opener(path, "rt", encoding=encoding, newline="") as file:
         sample = file.read(2**18)
-        delimiter = max(_DELIMITERS, key=lambda candidate: _fit(sample, candidate, wanted))
+        # R's write.table parts quoted names by spaces.
+        spaced = " " if re.match(r'("[^"\n]*" )+"[^"\n]*"\r?\n', sample) else ""
+        delimiter = spaced or max(_DELIMITERS, key=lambda candidate: _fit(sample, candidate, wanted))
         file.seek(0)
         return _assemble(path, _records(path, file, delimiter), wanted)
 
@@ -243,16 +277,35 @@ def _header_place(head: Sequence[Row], wanted: list[str]) -> int:
     return wide[-1]
 
 
+def _has_row_names(header: Row, rows: Sequence[Row]) -> bool:
+    """R's write.table puts each row's name first, and leaves that column out of the header.
+
+    Decimal commas in a comma-separated file also add a cell, and must not pass for that.
+    """
+    rows = [row for row in rows if _filled(row)]
+    if len(rows) < 3 or any(len(row) != len(header) + 1 for row in rows) or not any(row[-1] for row in rows):
+        return False
+    names = [row[0] for row in rows]
+    return len(set(names)) == len(names) and not any(map(_looks_cut, rows))
+
+
+def _looks_cut(row: Row) -> bool:
+    """Whether two neighbouring cells could be the halves of a number such as 0,25."""
+    return any(first == "0" and re.fullmatch(r"\d{2,}", second) for first, second in pairwise(row))
+
+
 def _assemble(path: Path, rows: Iterator[Row], wanted: list[str]) -> pd.DataFrame:
     head = list(islice(rows, _HEAD_ROWS))
     if not any(map(_filled, head)):
         raise UserError(f"{path}: is empty")
     place = _header_place(head, wanted)
-    header = head[place]
+    header = written = head[place]
+    if _has_row_names(header, head[place + 1 :]):
+        header = ["", *header]
     width = max(len(header), 1)
     _check_size(path, 0, width)
     names = _names(path, header)
-    body = _body(path, enumerate(chain(head[place + 1 :], rows), start=place + 2), header)
+    body = _body(path, enumerate(chain(head[place + 1 :], rows), start=place + 2), header, written)
     index: list[np.ndarray] = [np.empty(0, int)]
     chunks: list[list[pa.Array]] = [[] for _ in names]
     # In batches, as a Python string per cell takes five times the memory of an Arrow column.
@@ -270,11 +323,11 @@ def _assemble(path: Path, rows: Iterator[Row], wanted: list[str]) -> pd.DataFram
     return table.drop(columns=unused)
 
 
-def _body(path: Path, rows: Iterable[tuple[int, Row]], header: Row) -> Iterator[tuple[int, Row]]:
+def _body(path: Path, rows: Iterable[tuple[int, Row]], header: Row, written: Row) -> Iterator[tuple[int, Row]]:
     """The numbered rows at the header's width, without empty ones, comments and repeats of the header."""
     width = len(header)
     for number, row in rows:
-        if not "".join(row).strip(SPACE + "\x1a") or row == header:
+        if not "".join(row).strip(SPACE + "\x1a") or row == written:
             continue
         if len(row) != width:
             if row[0].startswith("# "):

@@ -2,9 +2,11 @@ import io
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
+import tifffile
 from PIL import Image
 
 from fairtrial.cohorts.images import decode
@@ -24,11 +26,35 @@ def dicom(values, kind=np.uint16, photometric="MONOCHROME2", **tags):
     return buffer.getvalue()
 
 
-def lookup_table(first, values):
+def lookup_table(first, values, bits=16, packed=None):
     item = pydicom.Dataset()
-    item.add_new("LUTDescriptor", "US", [len(values), first, 16])
-    item.add_new("LUTData", "US", values)
+    item.add_new("LUTDescriptor", "US", [len(values), first, bits])
+    item.add_new("LUTData", *(("OW", np.array(values, packed).tobytes()) if packed else ("US", values)))
     return [item]
+
+
+def items(**tags):
+    (item := pydicom.Dataset()).update(tags)
+    return [item]
+
+
+def tiff(*pages, **options):
+    with tifffile.TiffWriter(buffer := io.BytesIO()) as writer:
+        for page in pages:
+            writer.write(page, subfiletype=int(page.size < max(one.size for one in pages)), **options)
+    return buffer.getvalue()
+
+
+def compressed(syntax, encode, bits):
+    """A ramp from black to white."""
+    data = pydicom.dcmread(io.BytesIO(dicom([0])))
+    data.set_pixel_data(
+        pixels := np.tile(np.linspace(0, 2**bits - 1, 16).astype(np.uint16), (16, 1)), "MONOCHROME2", bits
+    )
+    data.PixelData, data.file_meta.TransferSyntaxUID = pydicom.encaps.encapsulate([encode(pixels)]), syntax
+    data["PixelData"].VR, data["PixelData"].is_undefined_length = "OB", True
+    data.save_as(buffer := io.BytesIO(), enforce_file_format=True)
+    return buffer.getvalue()
 
 
 DEEP = Image.fromarray(np.array([[1000, 2000, 6000]], np.uint16))
@@ -53,12 +79,67 @@ ORANGE = Image.new("RGB", (1, 1), (255, 128, 0))
         (dicom([0, 1024, 1075], RescaleSlope=1, RescaleIntercept=-1024, WindowCenter=128, WindowWidth=256), [0, 0, 51]),
         (dicom([100, 200], WindowCenter=[128, 9], WindowWidth=[256, 9], photometric="MONOCHROME1"), [155, 55]),
         (dicom([0, 11, 99], VOILUTSequence=lookup_table(10, [0, 200, 1000])), [0, 51, 255]),
+        (dicom([0, 1, 9], VOILUTSequence=lookup_table(0, [0, 819, 4095], 12)), [0, 51, 255]),
+        (dicom([0, 400, 699], VOILUTSequence=lookup_table(100, [n // 3 for n in range(600)], 8, "u1")), [0, 100, 199]),
+        (
+            dicom([-9, -1, 0], np.int16, VOILUTSequence=lookup_table(2**16 - 2, [0, 13107, 65535], 16, "<u2")),
+            [0, 51, 255],
+        ),
+        (dicom([0, 1, 2], ModalityLUTSequence=lookup_table(0, [4000, 800, 0], 12)), [255, 51, 0]),
+        (dicom([0, 50, 100], WindowCenter=50, WindowWidth=100, VOILUTFunction="SIGMOID"), [30, 128, 225]),
+        (dicom([0, 1, 5], WindowCenter=2.5, WindowWidth=5, VOILUTFunction="LINEAR_EXACT"), [0, 51, 255]),
+        (dicom([4, 5], WindowCenter=5, WindowWidth=1), [0, 255]),
+        (dicom([0, 1, 5], WindowCenter=0, WindowWidth=0), [0, 51, 255]),
+        (dicom([0, 1, 5], WindowWidth=400, RescaleSlope=None, RescaleIntercept=None), [0, 51, 255]),
+        (dicom([0, 1, 5], PresentationLUTShape="INVERSE"), [255, 204, 0]),
+        (dicom([0, 1, 5], PresentationLUTShape="INVERSE", photometric="MONOCHROME1"), [255, 204, 0]),
+        (dicom([10, 11, 15, 4000, 4095], PixelPaddingValue=4095, PixelPaddingRangeLimit=4000), [0, 51, 255, 0, 0]),
+        (dicom([0, 1], np.uint8, BitsStored=1, HighBit=0), [0, 255]),
+        (
+            dicom(
+                [1000, 1051],
+                SharedFunctionalGroupsSequence=items(FrameVOILUTSequence=items(WindowCenter=128, WindowWidth=256)),
+                PerFrameFunctionalGroupsSequence=items(
+                    PixelValueTransformationSequence=items(RescaleSlope=1, RescaleIntercept=-1000)
+                ),
+            ),
+            [0, 51],
+        ),
+        (imagecodecs.png_encode(np.dstack([np.asarray(DEEP)] * 3)), [0, 51, 255]),
+        (tiff(np.dstack([np.asarray(DEEP), *[np.full((1, 3), 1000, np.uint16)] * 2]), photometric="rgb"), [0, 51, 255]),
+        (tiff(np.asarray(DEEP), photometric="miniswhite"), [255, 204, 0]),
+        (tiff(np.array([[0, 55]], np.uint8), photometric="miniswhite"), [255, 200]),
+        (tiff(np.array([[7]], np.uint8), np.array([[1, 2]], np.uint8)), [1, 2]),
+        (tiff(np.asarray(DEEP), np.array([[7]], np.uint16)), [0, 51, 255]),
+        (saved(ORANGE, "WEBP", lossless=True), [255]),
         (dicom([[200, 0, 0], [9, 9, 9]], np.uint8, "RGB"), [200, 9]),
     ],
     ids=lambda value: "file" if isinstance(value, bytes) else None,
 )
 def test_grey_levels(content, reds):
     assert np.asarray(decode(content, 8))[0, :, 0].tolist() == reds
+
+
+@pytest.mark.parametrize(
+    ("syntax", "encode", "bits"),
+    [
+        (
+            pydicom.uid.JPEGLosslessSV1,
+            lambda pixels: imagecodecs.jpeg8_encode(pixels, lossless=True, bitspersample=16),
+            16,
+        ),
+        (pydicom.uid.JPEGExtended12Bit, lambda pixels: imagecodecs.jpeg8_encode(pixels, 100, bitspersample=12), 12),
+        (pydicom.uid.JPEGLSLossless, imagecodecs.jpegls_encode, 16),
+        (pydicom.uid.JPEG2000Lossless, lambda pixels: imagecodecs.jpeg2k_encode(pixels, 0, codecformat="j2k"), 16),
+    ],
+)
+def test_everyday_compressions_are_decoded(syntax, encode, bits):
+    assert np.asarray(decode(compressed(syntax, encode, bits), 8))[0, :, 0] == pytest.approx(np.arange(16) * 17, abs=1)
+
+
+@pytest.mark.parametrize("content", [dicom([1000, 2000, 6000], WindowCenter=0, WindowWidth=9), saved(DEEP, "PNG")])
+def test_a_cohorts_window_replaces_the_files_own(content):
+    assert np.asarray(decode(content, 8, (2077, 256)))[0, :, 0].tolist() == [0, 51, 255]
 
 
 @pytest.mark.parametrize(("mode", "kind"), [("CMYK", "JPEG"), ("CMYK", "TIFF"), ("P", "PNG"), ("RGBA", "TIFF")])

@@ -4,12 +4,14 @@ import unicodedata
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts.test_images import dicom
 from PIL import Image
 
 from fairtrial.cohorts import census
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import CohortSettings
+from fairtrial.cohorts.sheets import write_sheet
 from fairtrial.errors import UserError
 from fairtrial.settings import parse
 
@@ -89,8 +91,8 @@ def test_every_problem_is_listed_at_once_with_its_row(read, table, raw):
         read(table.rename(columns={"subject": "Patient ID"}))
     for part in (
         "names no file in the data set's folder (`missing_images: skip` leaves such rows out): rows 2 ('../outside",
-        "lists an image more than once: rows 4",
-        "column 'label' has no class: row 6",
+        "lists an image more than once (`repeated_images: merge` makes one case of rows that agree): rows 4",
+        "column 'label' has no class (`blank_labels` can be negative or skip): row 6",
         "not a number: row 7 ('old')",
         "set `columns: {subject: patient_id}`",
         "manifest.csv, row 21: ",
@@ -131,3 +133,126 @@ def test_a_folder_per_class(read, raw, splits):
     levels = cohort.images[:, 0, 0, 0]
     assert cohort.classes == ["well", "sick"] and (cohort.cases.label == levels % 2).all()
     assert len(splits) == 1 or ((cohort.cases.split == "test") == (levels // 2 % 4 == 3)).all()
+
+
+def said(cohort):
+    return " ".join(cohort.remarks)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda t: t.assign(image="Data-v1/" + t.image),
+        lambda t: t.assign(image=t.image.str.removeprefix("my scans/")),
+        lambda t: t.assign(age=t.age.str.zfill(3) + "Y"),
+        lambda t: t.assign(age=t.age.replace({"95": "90+", "90": "> 89", "0": "006M", "5": "010D"})),
+    ],
+)
+def test_paths_and_ages_as_data_sets_ship_them(read, table, change):
+    pd.testing.assert_frame_equal(
+        read(change(table)).cases.drop(columns="case"), read(table).cases.drop(columns="case")
+    )
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{}.0"])
+def test_numeric_ids_find_their_files_after_a_spreadsheet(read, table, raw, spelling):
+    for n, file in enumerate(sorted(raw.glob("*/*.png"))):
+        file.rename(raw / f"{n:06d}.png")
+    cohort = read(table.assign(image=[spelling.format(n) for n in range(COUNT)]))
+    assert cohort.images[:, 0, 0, 0].tolist() == cohort.cases.case.astype(float).tolist()
+
+
+def test_a_path_never_finds_a_file_of_another_folder(read, table):
+    table.loc[0, "image"] = "test/é00.png"
+    assert len(read(table, missing_images="skip").cases) == COUNT - 1
+
+
+def test_doubtful_cells_get_a_remark_and_ambiguous_ones_are_refused(read, table):
+    table.loc[[0, 1], "age"], table.loc[2, "sex"], table.loc[[4, 5, 6, 7], "subject"] = ["414", "n/a"], "NA", "Unknown"
+    cohort = read(table)
+    assert cohort.cases.age[:2].tolist() == ["", ""] and cohort.cases.subject[4:8].nunique() == 4
+    assert "1 impossible ages, such as 414" in said(cohort) and "'NA' counts as a group" in said(cohort)
+    with pytest.raises(UserError, match="either side of a cut point"):
+        read(table.assign(age="40+"))
+    with pytest.raises(UserError, match="a spreadsheet has rounded"):
+        read(table.assign(subject="1.23E+15"))
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings", "expected"),
+    [
+        (["1.0", "0.0", "-1.0", ""], {"blank_labels": "negative", "uncertain_labels": "positive"}, [1, 0, 1, 0]),
+        (["1.0", "0.0", "-1.0", ""], {"blank_labels": "skip", "uncertain_labels": "negative"}, [1, 0, 0]),
+        (
+            ["1.0", "0.0", "-1.0", "0"],
+            {"classes": [{"name": "a", "of": [0.0]}, {"name": "b", "of": [1, -1]}]},
+            [1, 0, 1, 0],
+        ),
+        (["Mass|Edema", "No Finding", "Edema", "Mass"], {"positive": "edema"}, [1, 0, 1, 0]),
+    ],
+)
+def test_one_finding_of_a_multi_label_table(read, table, labels, settings, expected):
+    assert read(table.assign(label=labels * 5), **settings).cases.label.tolist() == expected * 5
+
+
+def test_labels_splits_and_attributes_are_joined_from_compressed_tables(read, table, raw):
+    table["split"] = ["train"] * 12 + ["validate"] * 4 + ["test"] * 4
+    clean = read(table)
+    patients = table.drop_duplicates("subject").assign(subject=lambda rows: rows.subject.astype(int))
+    patients[["subject", "sex", "label"]].to_csv(raw / "patients.csv.gz", index=False)
+    table[["image", "subject", "split"]][::-1].to_csv(raw / "split.csv", index=False)
+    joins = [{"file": "patients.csv.gz", "key": ["Subject"]}, {"file": "split.csv", "key": ["subject", "image"]}]
+    bare = table[["image", "subject", "age"]]
+    pd.testing.assert_frame_equal(read(bare, join=joins).cases, clean.cases)
+    pd.concat([patients, patients.assign(sex="other")]).to_csv(raw / "patients.csv.gz")
+    with pytest.raises(UserError, match="repeats with other values"):
+        read(bare, join=joins)
+
+
+def test_an_encoding_is_named_or_noted(read, table, raw):
+    assert "read as Windows-1252" in said(read(table, {"encoding": "cp1252"}))
+    russian = table.assign(sex=table.sex.replace({"male": "мужской"}), image=table.image.str.replace("é", "e"))
+    for file in list(raw.glob("*/*.png")):
+        file.rename(file.with_name("e" + file.name[-6:]))
+    with pytest.raises(UserError, match="or `encoding`"):
+        read(russian, {"encoding": "cp1251"})
+    assert set(read(russian, {"encoding": "cp1251"}, encoding="cp1251").cases.sex) == {"female", "мужской"}
+
+
+def test_dicom_tags_give_attributes_and_subjects_and_a_window_applies_to_all(read, table, raw):
+    for n, file in enumerate(sorted(raw.glob("*/*.png"))):
+        tags = {"PatientSex": "FM"[n % 2], "PatientAge": f"{n * 5:03d}Y", "PatientID": f"p{n // 4}"}
+        file.write_bytes(dicom([1000 + n], RescaleSlope=1, RescaleIntercept=-1000, **tags))
+    tags = {"dicom_tags": {"sex": "PatientSex", "age": "PatientAge"}, "subject_tag": "PatientID"}
+    table = table[["image", "label"]].assign(split=["train"] * 12 + ["val"] * 4 + ["test"] * 4)
+    cohort = read(table, window={"center": 128, "width": 256}, **tags)
+    assert cohort.images[:, 0, 0, 0].tolist() == list(range(COUNT)) and cohort.cases.subject.nunique() == 5
+    assert cohort.cases.sex.tolist() == ["F", "M"] * 10 and (cohort.cases.age == "under 50").sum() == 10
+    with pytest.raises(UserError, match="did you mean 'PatientSex'"):
+        read(table, dicom_tags={"sex": "PatientSx", "age": "PatientAge"})
+
+
+def test_masks_strays_and_other_files_in_class_folders_are_pointed_out(read, raw, tmp_path):
+    shutil.rmtree(raw / "my scans")
+    rng = np.random.default_rng(0)
+    for n in range(COUNT):
+        (folder := raw / "set" / ["train", "train", "val", "test"][n % 4] / "01"[n // 4 % 2]).mkdir(0o777, True, True)
+        pixels = rng.integers(256, size=(8, 8), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / f"person{n // 2}_{n}.{['jfif', 'webp'][n % 2]}", ["JPEG", "WEBP"][n % 2])
+        Image.fromarray(pixels > 128).save(folder / f"person{n // 2}_{n}_mask.png")
+    (folder / "scan.nii").touch()
+    text = said(cohort := read(reader="folders"))
+    for words in (
+        "20 are named like masks",
+        "20 of 40 came out with two grey levels",
+        "1 with .nii",
+        "subject_pattern",
+    ):
+        assert words in text
+    write_sheet(cohort, tmp_path / "sheet.png")
+    assert np.asarray(Image.open(tmp_path / "sheet.png"))[14:77, :63].std() > 10
+    shutil.copytree(raw / "set", raw / "set/set")
+    with pytest.raises(UserError, match=r"set `exclude: \['set/set/\*'\]`"):
+        read(reader="folders")
+    cohort = read(reader="folders", exclude=["set/set/*", "*mask*"], subject_pattern=r"person_?\d+")
+    assert (len(cohort.cases), cohort.cases.subject.nunique()) == (20, 10) and "Doubtful" not in said(cohort)

@@ -18,7 +18,10 @@ def _column(role: str, text: str) -> Any:
 
 
 def audit(
-    table: Annotated[Path, typer.Argument(help="Predictions, one row per case and run: CSV, TSV, xlsx or Parquet.")],
+    table: Annotated[
+        list[Path],
+        typer.Argument(help="Predictions, a row per case and run: CSV, TSV, xlsx or Parquet. Or a file for each arm."),
+    ],
     out: Annotated[Path, _option("DIR", "Where to write the tables and report.html.")],
     group: Annotated[
         list[str] | None, _option("COL", "An attribute, or 'sex x age'. Default: all other columns.")
@@ -34,7 +37,10 @@ def audit(
     resamples: Annotated[int, _option("N", "Resamples of the subjects. Default: 2000.")] = 2000,
     positive: Annotated[str | None, _option("CLASS", "The class that 'score' is the probability of.")] = None,
     label: Annotated[str | None, _column("label", "true classes")] = None,
-    score: Annotated[str | None, _column("score", "the positive class's probability")] = None,
+    score: Annotated[
+        list[str] | None,
+        _option("COL", "The positive class's probability, if it is not 'score'. Repeat it for a column of each arm."),
+    ] = None,
     prediction: Annotated[str | None, _column("prediction", "predicted classes")] = None,
     case: Annotated[str | None, _column("case", "image ids")] = None,
     subject: Annotated[str | None, _column("subject", "patient ids")] = None,
@@ -51,6 +57,11 @@ def audit(
     operating_point: Annotated[
         list[str] | None, _option("METRIC:X", "For --posthoc arms: a sensitivity or specificity to meet on val rows.")
     ] = None,
+    labels: Annotated[Path | None, _option("FILE", "A table with each case's label and attributes.")] = None,
+    logits: Annotated[bool, typer.Option("--logits", help="The scores are logits.")] = False,
+    blank: Annotated[str, _option("RULE", "What a blank label is: negative, or skip.")] = "error",
+    uncertain: Annotated[str, _option("RULE", "What the label -1 is: positive, negative or skip.")] = "class",
+    encoding: Annotated[str | None, _option("NAME", "The tables' encoding, if it is not UTF-8.")] = None,
 ) -> None:
     """Judge a table of predictions: estimates by group, comparisons with verdicts, and a report."""
     from fairtrial.evaluation import audit as auditing
@@ -60,11 +71,18 @@ def audit(
 
     if out.exists() and not out.is_dir():
         raise UserError(f"--out {out} is a file; name a folder")
-    if table.resolve() in [(out / f"{name}.csv").resolve() for name in ("estimates", "comparisons", "claims")]:
-        raise UserError(f"the results would overwrite {table}; choose another --out")
-    named = zip(ROLES, (label, score, prediction, case, subject, arm, seed, condition, split, fold), strict=True)
+    # A program that calls this function may pass one table, and one column of scores.
+    tables, scores = [table] if isinstance(table, Path) else table, [score] if isinstance(score, str) else score or []
+    for given in filter(None, [*tables, labels]):
+        if given.resolve() in [(out / f"{name}.csv").resolve() for name in ("estimates", "comparisons", "claims")]:
+            raise UserError(f"the results would overwrite {given}; choose another --out")
+    named = zip(
+        ROLES,
+        (label, scores[0] if len(scores) == 1 else None, prediction, case, subject, arm, seed, condition, split, fold),
+        strict=True,
+    )
     result = auditing.audit(
-        table,
+        tables,
         groups=group or (),
         compare=compare or (),
         metrics=metric or (),
@@ -76,13 +94,19 @@ def audit(
         columns={role: column for role, column in named if column is not None},
         positive=positive,
         expect=expect,
+        scores=scores if len(scores) > 1 else (),
+        labels=labels,
+        logits=logits,
+        blank=blank,
+        uncertain=uncertain,
+        encoding=encoding,
         target=target,
         operating_point={
             name: values[0]
             for name, values in _by_column(operating_point, "\n", "--operating-point sensitivity:0.9").items()
         },
     )
-    report = audit_page(result, f"Audit of {table.name}")
+    report = audit_page(result, f"Audit of {', '.join(one.name for one in tables)}")
     result.write(out)
     (out / "report.html").write_text(report, encoding="utf-8", errors="replace", newline="\n")
 

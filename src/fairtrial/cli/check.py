@@ -12,6 +12,9 @@ def check(
         bool,
         typer.Option("--params-only", help="Read no data, and print only problems. Each stage does this."),
     ] = False,
+    sheets: Annotated[
+        bool, typer.Option("--sheets", help="Write a contact sheet of each cohort to data/sheets.")
+    ] = False,
 ) -> None:
     """List every problem of the params, data, weights and credentials, and show each cohort's data card."""
     project = open_project()
@@ -20,7 +23,7 @@ def check(
         return
     from fairtrial.project.resources import inspect_resources
 
-    for text in inspect_resources(project):
+    for text in inspect_resources(project, sheets=sheets):
         print(text, flush=True)
     project.require_no_problems()
     runs = sum(len(arms) * trial.train.runs_per_arm for trial, arms in project.trials.values())

@@ -4,6 +4,7 @@ import typer
 
 from fairtrial.cli.audit import audit
 from fairtrial.cli.check import check
+from fairtrial.cli.command import Command
 from fairtrial.cli.federation import combine, site
 from fairtrial.cli.init import init
 from fairtrial.cli.new import new
@@ -25,7 +26,7 @@ def _about() -> None:
 
 
 for command in (new, init, use, check, plan, power, audit, predict, site, combine, refill, prune):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def main() -> None:

@@ -36,13 +36,18 @@ def new(
         int | None,
         _option("K", "Cross-validate; 0 for one fixed split. Default: 5 under 5,000 subjects.", min=0, max=20),
     ] = None,
+    blank: Annotated[str | None, _option("RULE", "What a blank label is: negative, or skip.")] = None,
+    uncertain: Annotated[
+        str | None, _option("RULE", "What the label -1 is: positive, negative, skip or class.")
+    ] = None,
+    encoding: Annotated[str | None, _option("NAME", "The table's encoding, if it is not UTF-8.")] = None,
 ) -> None:
     """Turn a table and a folder of images into a project that `dvc repro` runs."""
     from fairtrial.project.creation import create
     from fairtrial.project.survey import Headers
 
-    for text in create(
-        folder, table, Headers(image, label, subject, group or []), positive, model or [], image_size, folds
-    ):
+    given = {"blank_labels": blank, "uncertain_labels": uncertain, "encoding": encoding}
+    headers = Headers(image, label, subject, group or [], {key: value for key, value in given.items() if value})
+    for text in create(folder, table, headers, positive, model or [], image_size, folds):
         print(text, flush=True)
     print(f"Review the claims in {folder / 'params.yaml'}. Then run:\n\n  cd {shlex.quote(str(folder))} && dvc repro")

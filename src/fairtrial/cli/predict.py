@@ -22,6 +22,9 @@ def predict(
     text: Annotated[
         str | None, typer.Option(metavar="COL", help="The column of reports, for a model that reads them.")
     ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table's encoding, if it is not UTF-8.")
+    ] = None,
 ) -> None:
     """Score images with a saved model. A manifest's other columns are kept, so that `audit` can read the result."""
     if out.exists() and (not force or out.samefile(model) or (images.exists() and out.samefile(images))):
@@ -38,17 +41,22 @@ def predict(
 
     card = read_model_card(model)
     classes, is_table = card["classes"], images.suffix.lower() in TABLES
-    headers = _headers(images, card.get("columns", {}), image, text) if is_table else {}
+    headers = _headers(images, card.get("columns", {}), image, text, encoding) if is_table else {}
     source = read_images(
-        images, skip=skip, columns={role: headers[role] for role in ("image", "text") if role in headers}
+        images,
+        skip=skip,
+        encoding=encoding,
+        columns={role: headers[role] for role in ("image", "text") if role in headers},
     )
+    if window := card.get("window"):
+        source.use_window((window["center"], window["width"]))
     with store.temporary() as scratch:
         cohort = as_cohort(source, classes, card["cohort_size"], "test", scratch / "cohort", skip=skip)
         result = score(card, load_file(model), cohort)
 
     table = cohort.cases[["case"]]
     if is_table:
-        given = read_table(images, [headers["image"]]).loc[cohort.cases["origin"]].reset_index(drop=True)
+        given = read_table(images, [headers["image"]], encoding, []).loc[cohort.cases["origin"]].reset_index(drop=True)
         taken = [
             name
             for name in given
@@ -76,7 +84,9 @@ def predict(
     print(f"Wrote {len(table):,} rows. With a column of labels: {command}")
 
 
-def _headers(table: Path, trained_with: dict[str, str | None], image: str | None, text: str | None) -> dict[str, str]:
+def _headers(
+    table: Path, trained_with: dict[str, str | None], image: str | None, text: str | None, encoding: str | None
+) -> dict[str, str]:
     """The column of each role: as it is given, or else as in the model's own table if this one has it too."""
     from fairtrial.spelling import column_name
     from fairtrial.tables import read_table
@@ -85,7 +95,7 @@ def _headers(table: Path, trained_with: dict[str, str | None], image: str | None
     known = {role: column_name(name) for role, name in trained_with.items() if name}
     for name in [given["image"]] if image else dict.fromkeys([known.get("image", "image"), "image"]):
         try:
-            present = read_table(table, [name]).columns
+            present = read_table(table, [name], encoding, []).columns
         except UserError as error:
             problem = error
             continue

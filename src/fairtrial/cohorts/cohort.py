@@ -16,6 +16,8 @@ from fairtrial.remarks import Remark, as_pairs, from_pairs
 SPLITS = ("train", "val", "test")
 # The kinds of remark that limit what a trial can show.
 SUBSET, LEAKAGE, LEAKY_RECIPE = "subset", "leakage", "leaky recipe"
+DOUBTFUL = "doubtful images"
+FOR_TRIALS = "for trials"  # of a remark that says nothing of images that are only scored
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """Columns that the params add to a cohort: groups from numbers, and what users supply in tables of their own."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from fairtrial.bins import bin_codes, bin_names, in_words
 from fairtrial.cohorts.cohort import SPLITS
+from fairtrial.cohorts.images import SUFFIXES
 from fairtrial.cohorts.settings import Column, Prepared, SplitFiles
 from fairtrial.cohorts.source import Folder, refuse, unique
 from fairtrial.errors import UserError
@@ -76,4 +79,4 @@ def _supplied(cases: pd.DataFrame, column: Column, folder: Folder, *, numeric: b
 
 
 def _case_ids(names: pd.Series) -> pd.Series:
-    return names.str.replace(r"(?i)\.(jpe?g|png|tiff?|bmp|dcm|npz)$", "", regex=True)
+    return names.str.replace(f"(?i)({'|'.join(map(re.escape, (*SUFFIXES, '.npz')))})$", "", regex=True)

@@ -11,8 +11,9 @@ import pandas as pd
 from tqdm import tqdm
 
 from fairtrial.cohorts import images, tone
-from fairtrial.cohorts.cohort import create_images
+from fairtrial.cohorts.cohort import DOUBTFUL, create_images
 from fairtrial.cohorts.source import Source
+from fairtrial.remarks import Remark
 
 T = TypeVar("T")
 CHUNK = 256  # results that may wait in memory
@@ -40,7 +41,12 @@ def decode_all(
             return None, {"unreadable": f"{file} is not a readable image: {error}"}
         pixels = images.square(image, size)
         angles = {f"ita_{name}": tone.ESTIMATORS[name](images.square(image, tone.SIZE)) for name in estimators}
-        return pixels, {"unreadable": "", "image_hash": images.content_hash(pixels.tobytes()), **angles}
+        return pixels, {
+            "unreadable": "",
+            "plainness": images.plainness(image),
+            "image_hash": images.content_hash(pixels.tobytes()),
+            **angles,
+        }
 
     rows, written = [], 0
     start = create_images(out, len(cases), size).offset
@@ -58,8 +64,12 @@ def decode_all(
         header = {"descr": "|u1", "fortran_order": False, "shape": (written, size, size, 3)}
         np.lib.format.write_array_header_1_0(file, header)
         assert file.tell() == start
-    columns = ["unreadable", "image_hash", *(f"ita_{name}" for name in estimators)]
+    columns = ["unreadable", "image_hash", "plainness", *(f"ita_{name}" for name in estimators)]
     decoded = pd.DataFrame(rows, cases.index, columns)
+    for kind, words in (("flat", "nearly flat"), ("two-level", "with two grey levels, as masks do")):
+        if len(found := cases.loc[decoded["plainness"] == kind, "case"]):
+            text = f"Doubtful images: {len(found):,} of {len(cases):,} came out {words}, such as {found.iloc[0]}."
+            source.remarks.append(Remark(DOUBTFUL, f"{text} `fairtrial check --sheets` shows them."))
     if "row" in cases:
         decoded["unreadable"] = (cases["row"] + ": " + decoded["unreadable"]).where(decoded["unreadable"] != "", "")
     return decoded

@@ -7,25 +7,36 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairtrial.cohorts.cohort import Cohort, write_cases
+from fairtrial.cohorts.cohort import FOR_TRIALS, Cohort, write_cases
 from fairtrial.cohorts.decoding import decode_all
-from fairtrial.cohorts.readers.own import Paths, image_files, read_rows
+from fairtrial.cohorts.paths import Paths
+from fairtrial.cohorts.readers.own import image_files, passed_over, read_rows
 from fairtrial.cohorts.settings import Manifest
 from fairtrial.cohorts.source import Folder, Source
 from fairtrial.errors import UserError, listed
 from fairtrial.spelling import fold
 
-TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
+TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz")
 
 
 def read_images(
-    path: Path, *, labelled: bool = False, skip: bool = False, columns: dict[str, str] | None = None
+    path: Path,
+    *,
+    labelled: bool = False,
+    skip: bool = False,
+    columns: dict[str, str] | None = None,
+    encoding: str | None = None,
 ) -> Source:
     """A manifest, a folder, or one image. In a folder, a labelled image's class is its first subfolder."""
     if path.suffix.lower() in TABLES:
         # Nothing is split, so a column that only looks like a role does no harm.
         roles = {"split": None} | (columns or {})
-        values = {"columns": roles, "missing_images": "skip" if skip else "error", "repeated_images": "merge"}
+        values = {
+            "columns": roles,
+            "missing_images": "skip" if skip else "error",
+            "repeated_images": "merge",
+            "encoding": encoding,
+        }
         settings = Manifest.model_validate({"reader": "manifest", "dataset": "own", **values})
         paths = cache(lambda: Paths(Folder(path.parent)))  # a folder is searched only if a plain path fails
         return read_rows(
@@ -36,7 +47,8 @@ def read_images(
     files = image_files(Folder(path)) if path.is_dir() else [path]
     ids = [file.relative_to(path).as_posix() if path.is_dir() else file.name for file in files]
     cases = pd.DataFrame({"case": ids, "subject": ids, "file": list(map(str, files))})
-    return Source(cases.assign(label=[name.split("/")[0] for name in ids]) if labelled else cases, [])
+    cases = cases.assign(label=[name.split("/")[0] for name in ids]) if labelled else cases
+    return Source(cases, [], remarks=passed_over(Folder(path), files) if path.is_dir() else [])
 
 
 def _beside(manifest: Path, cell: str) -> str:
@@ -58,6 +70,9 @@ def as_cohort(source: Source, classes: list[str], size: int, split: str, out: Pa
     cases = cases.join(decoded)[decoded["unreadable"] == ""]
     if skipped := len(source.cases) - len(cases):
         print(listed([*unreadable, f"Skipped {skipped:,} missing or unreadable images."]), file=sys.stderr)
+    for remark in source.remarks:
+        if getattr(remark, "kind", "") != FOR_TRIALS:
+            print(f"note: {remark}", file=sys.stderr)
     if cases.empty:
         raise UserError("there is no image to read")
     cases = cases.assign(origin=cases.index, split=split, note=cases.get("note", ""))

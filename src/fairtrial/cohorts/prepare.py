@@ -15,6 +15,7 @@ from fairtrial.cohorts.source import Folder, Source
 from fairtrial.errors import UserError, listed
 from fairtrial.remarks import Remark
 from fairtrial.settings import suggest
+from fairtrial.spelling import fold
 
 READERS: dict[str, Callable[[Folder, Any], Source]] = {
     "aptos": retinopathy.read_aptos,
@@ -32,6 +33,8 @@ READERS: dict[str, Callable[[Folder, Any], Source]] = {
 def prepare(settings: CohortSettings, raw: Path, out: Path) -> None:
     with archives.opened(raw) as folder:
         source = READERS[settings.reader](folder, settings)
+        if settings.window:
+            source.use_window((settings.window.center, settings.window.width))
         try:
             cases, classes = _make(settings, source, folder, out)
         except UserError as error:
@@ -77,6 +80,8 @@ def _make(settings: CohortSettings, source: Source, folder: Folder, out: Path) -
 def _relabel(cases: pd.DataFrame, classes: list[str], merged: dict[str, list[str]]) -> tuple[pd.DataFrame, list[str]]:
     if not merged:
         return cases, classes
+    spellings = {fold(name): name for name in classes}
+    merged = {name: [spellings.get(fold(old), old) for old in olds] for name, olds in merged.items()}
     listed = [old for olds in merged.values() for old in olds]
     if unknown := [name for name in listed if name not in classes]:
         raise UserError(f"classes: the data set has no class '{unknown[0]}' ({suggest(unknown[0], classes)})")

@@ -1,11 +1,12 @@
 """Settings of cohorts: the `cohorts` and `phantoms` sections of the params."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from fairtrial.settings import Name, Settings, Share, Unit, written_as
-from fairtrial.spelling import column_name
+from fairtrial.spelling import BlankRule, UncertainRule, column_name
 
 Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 Estimator = Literal["masked", "bevan", "supplied"]
@@ -18,6 +19,14 @@ def _attribute(text: str) -> str:
     if name in RESERVED.split() or name.startswith(("score_", "ita_")):
         raise ValueError(f"'{text}' cannot be an attribute's name: rename that column")
     return name
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"is no regular expression: {error}") from None
+    return text
 
 
 AttributeName = Annotated[str, AfterValidator(_attribute)]
@@ -84,6 +93,20 @@ class Tone(Settings):
         return {"tone": self.estimators[0]} | {f"tone_{name}": name for name in self.estimators[1:]}
 
 
+class GreyWindow(Settings):
+    """In the modality's units, such as Hounsfield units."""
+
+    center: float
+    width: Annotated[float, Field(ge=1)]
+
+
+class Join(Settings):
+    """A further table in the data set's folder, whose columns are added to the manifest's rows."""
+
+    file: str
+    key: Annotated[list[str], Field(min_length=1)]  # columns that both tables have
+
+
 class Prepared(Settings):
     """What the cohorts of all readers have in common."""
 
@@ -101,6 +124,7 @@ class Prepared(Settings):
     bins: dict[AttributeName, Annotated[list[float], Field(min_length=1)]] = Field(default={})
     tone: Tone | None = None
     notes: Column | None = None
+    window: GreyWindow | None = None  # for all grey DICOM files, and other grey images of over 8 bits
 
     def recorded(self) -> list[str]:
         """The attributes that the reader supplies."""
@@ -184,10 +208,21 @@ class OwnImages(Prepared):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     positive: str | None = None  # of two classes, unless they read like no and yes; of more, that one against the rest
+    dicom_tags: dict[AttributeName, str] = Field(default={})  # attribute -> keyword, such as view: ViewPosition
+    # Where no column names the subject: a DICOM keyword such as PatientID, or the part of a path that this matches.
+    subject_tag: str | None = None
+    subject_pattern: Annotated[str, AfterValidator(_pattern)] | None = None
+
+    def recorded(self) -> list[str]:
+        return list(self.dicom_tags)
+
+    def numeric(self) -> list[str]:
+        return [name for name in self.recorded() if name in self.bins]
 
 
 class ClassFolders(OwnImages):
     reader: Literal["folders"]
+    exclude: list[str] = Field(default=[])  # patterns of paths within the folder, such as "*_mask*"
 
 
 class Manifest(OwnImages):
@@ -196,12 +231,14 @@ class Manifest(OwnImages):
     columns: dict[Role, str | None] = Field(default={})  # where the header differs; null: there is none
     repeated_images: Literal["error", "merge"] = "error"  # merge: the rows of one image are one case, if they agree
     attributes: list[AttributeName] = Field(default=[])  # further columns to keep; those under `bins` need no listing
+    join: list[Join] = Field(default=[])
+    encoding: str | None = None  # of the tables, if it is not UTF-8
+    # For one finding's column of a multi-label table, with 1, 0, -1 for uncertain, and blanks.
+    blank_labels: BlankRule = "error"
+    uncertain_labels: UncertainRule = "class"
 
     def recorded(self) -> list[str]:
-        return list(dict.fromkeys([*self.attributes, *self.bins]))
-
-    def numeric(self) -> list[str]:
-        return list(self.bins)
+        return list(dict.fromkeys([*self.attributes, *self.bins, *self.dicom_tags]))
 
 
 CohortSettings = Annotated[

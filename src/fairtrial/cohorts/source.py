@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePath
 
 import pandas as pd
 from PIL import Image
 
 from fairtrial.cohorts import images
+from fairtrial.cohorts.grey import Window
 from fairtrial.errors import UserError
 from fairtrial.tables import bad_cells
 
@@ -27,6 +29,11 @@ class Source:
     remarks: list[str] = field(default_factory=list)  # shown on the data card
     keep_split: bool = False  # the reader's own split is the point, leaks included
     problems: list[str] = field(default_factory=list)  # of rows that were left out, so that all can be listed at once
+
+    def use_window(self, window: Window) -> None:
+        if self.decode is not images.decode:
+            raise UserError("`window` is for image files, and this data set holds arrays")
+        self.decode = partial(images.decode, window=window)
 
 
 def is_junk(path: PurePath) -> bool:

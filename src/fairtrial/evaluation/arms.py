@@ -20,6 +20,7 @@ from fairtrial.evaluation.quantities import Contrast, Key, Quantity, plan
 from fairtrial.evaluation.resampling import Resampler
 from fairtrial.evaluation.settings import GAPS, METRICS, JudgeSettings, parts
 from fairtrial.evaluation.warnings import Caution
+from fairtrial.formulas import auc
 from fairtrial.remarks import Remark, Remarks
 from fairtrial.settings import suggest
 from fairtrial.spelling import fold
@@ -84,7 +85,14 @@ class Arms:
         self.unseeded = {arm for arm, runs in self.runs.items() if all(map(first[arm].equals, runs.values()))}
         self.near_constant = {arm: self._near_constant(arm) for arm in self.runs}
         self.guards = {
-            arm: Remarks([self.near_constant[arm], self._below_majority(arm), posthoc.warnings.get(arm, "")])
+            arm: Remarks(
+                [
+                    self.near_constant[arm],
+                    self._below_majority(arm),
+                    self._doubtful_scores(arm),
+                    posthoc.warnings.get(arm, ""),
+                ]
+            )
             for arm in self.runs
         }
 
@@ -134,6 +142,35 @@ class Arms:
         doubt = f", but it may be as low as {accuracy['low']:.3f}" if accuracy["value"] > majority + 1e-9 else ""
         rates = f"{accuracy['value']:.3f} against {majority:.3f}"
         return Remark.headed(Caution.BELOW_MAJORITY, f"{arm} has accuracy {rates}{doubt}")
+
+    def _doubtful_scores(self, arm: str) -> str:
+        """Those of the other class, say, or of whichever class was predicted."""
+        run = next(iter(self.runs[arm].values()))
+        if not len(run.scores) or arm in self.baselines:
+            return ""
+        if len(run.scores) > 1:
+            agreement, least = float(np.mean(run.scores.argmax(axis=0) == run.predictions)), 0.5
+        else:  # any threshold gives an AUC of 1, and each fold has its own
+            folds = np.zeros(len(run.predictions)) if run.folds is None else run.folds
+            areas = [
+                auc(run.predictions[own], np.c_[-run.scores[0], run.scores[0]][own])
+                for own in folds == np.unique(folds)[:, None]
+            ]
+            agreement, least = max((area for area in areas if not np.isnan(area)), default=1), 0.75
+        found = []
+        if agreement < least:
+            found.append(
+                Remark.headed(
+                    Caution.DISAGREEING, f"in {arm}, a score must be a class's probability, and no confidence"
+                )
+            )
+        if (area := self._estimate(arm, self.quantities[Key("auc")])).get("high", 1) < 0.5:
+            found.append(
+                Remark.headed(
+                    Caution.REVERSED_SCORES, f"{arm} has an AUC of {area['value']:.3f}: are they the other class's?"
+                )
+            )
+        return Remarks(found)
 
     def quantity(self, key: Key, *arms: str) -> Quantity | None:
         """As far as these arms' own predictions define it."""

@@ -8,12 +8,13 @@ from itertools import product
 import numpy as np
 
 from fairtrial.bins import bin_codes, bin_names, middle_cut
+from fairtrial.cells import doubtful_groups, measurements
 from fairtrial.errors import UserError
 from fairtrial.evaluation.cells import Coded, NamedTable
 from fairtrial.evaluation.settings import JudgeSettings, parts
 from fairtrial.remarks import Remarks
 from fairtrial.settings import suggest
-from fairtrial.spelling import MAX_LEVELS, NUMERIC, PERHAPS_MISSING, column_name, fold
+from fairtrial.spelling import MAX_LEVELS, NUMERIC, column_name, fold
 
 MAX_GROUPS = 200
 UNKNOWN = "unknown"
@@ -74,16 +75,21 @@ def _read_column(
     source: NamedTable, column: str, cuts: tuple[float, ...] | None, sample: np.ndarray, limit: int
 ) -> Attribute:
     if cuts is not None:
-        return _binned(source.numbers(column), cuts)
+        values, remark = measurements(source.frame[column], source.name, cuts)
+        return replace(_binned(values.to_numpy(), cuts), note=remark)
     distinct = source.frame[column].drop_duplicates()
     head = [name for name in NamedTable(distinct.head(1000).to_frame(), source.name).text(column).names if name]
     numeric = [name for name in head if re.fullmatch(NUMERIC, name)]
     if len(set(map(fold, numeric))) > MAX_LEVELS and len(numeric) > len(head) / 2:
-        values = source.numbers(column)
+        measured, remark = measurements(source.frame[column], source.name)
+        values = measured.to_numpy()
         known = values[sample][~np.isnan(values[sample])]
         known = known if len(known) else values[~np.isnan(values)]
         cut = middle_cut(known)
-        return replace(_binned(values, (cut,)), note=f"no bins were stated, so it is cut near its median, {cut:g}")
+        return replace(
+            _binned(values, (cut,)),
+            note=Remarks([f"no bins were stated, so it is cut near its median, {cut:g}", remark]),
+        )
     return _grouped(source.names(column, limit, blanks=True))
 
 
@@ -94,9 +100,7 @@ def _binned(values: np.ndarray, cuts: tuple[float, ...]) -> Attribute:
 def _grouped(coded: Coded) -> Attribute:
     groups = [name for name in coded.names if fold(name) not in ("", UNKNOWN)]
     place = np.array([groups.index(name) if name in groups else len(groups) for name in coded.names], np.int32)
-    doubtful = ", ".join(f"'{name}'" for name in groups if fold(name) in PERHAPS_MISSING)
-    note = f"{doubtful} counts as a group (leave the cells blank if it means unknown)" if doubtful else ""
-    return Attribute([*groups, UNKNOWN], place[coded.codes], note)
+    return Attribute([*groups, UNKNOWN], place[coded.codes], doubtful_groups(groups))
 
 
 def _cross(first: Attribute, second: Attribute) -> Attribute:

@@ -8,14 +8,14 @@ from typing import Any
 import pandas as pd
 
 from fairtrial.errors import UserError
+from fairtrial.evaluation.assembly import Assembly, Table
 from fairtrial.evaluation.cells import NamedTable
 from fairtrial.evaluation.judge import judge
-from fairtrial.evaluation.predictions import MAX_RUNS, ROLES, Predictions, load
+from fairtrial.evaluation.predictions import MAX_RUNS, Predictions, load
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, METRICS, Comparison, JudgeSettings
 from fairtrial.settings import parse, suggest
-from fairtrial.spelling import column_name
-from fairtrial.tables import read_table
+from fairtrial.spelling import BlankRule, UncertainRule
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Audit(Evaluation):
 
 
 def audit(
-    table: pd.DataFrame | str | Path,
+    table: Table | Sequence[Table],
     *,
     groups: Sequence[str] = (),
     compare: Sequence[str] = (),
@@ -41,12 +41,19 @@ def audit(
     expect: str | None = None,
     target: float | None = None,
     operating_point: Mapping[str, float] | None = None,
+    scores: Sequence[str] = (),
+    labels: Table | None = None,
+    logits: bool = False,
+    blank: str = "error",
+    uncertain: str = "class",
+    encoding: str | None = None,
 ) -> Audit:
     """Audit a predictions table, or the file that holds one.
 
     Each `ARM:CONTROL` in `compare` is claimed to differ on each of `metrics` (by default `auc`), given as
     `METRIC[:ATTRIBUTE[:GROUP]]`; all other metrics are explored. `columns` maps a role, such as `label`, to its column.
-    With `expect` or `target` and no `compare`, the claims are about each arm alone.
+    With `expect` or `target` and no `compare`, the claims are about each arm alone. Several tables, or several `scores`
+    columns, are an arm each, and `labels` is a table of the cases' labels and attributes.
     """
     options: dict[str, Any] = {
         "attributes": groups or None,
@@ -60,12 +67,13 @@ def audit(
     for metric in metrics:
         if (name := metric.split(":")[0]) not in METRICS:
             raise UserError(f"unknown metric '{name}' ({suggest(name, METRICS)})")
-    columns = columns or {}
-    if isinstance(table, pd.DataFrame):
-        name, frame = "predictions", table.rename(columns=column_name)
-    else:
-        name, frame = str(table), read_table(table, [columns.get("label", "label")])
-    frame = _with_roles(frame, columns, name)
+    assembly = Assembly(columns or {}, scores, encoding)
+    tables = [table] if isinstance(table, pd.DataFrame | str | Path) else table
+    positive = None if positive is None else str(positive)
+    rules = parse(BlankRule, blank, "--blank"), parse(UncertainRule, uncertain, "--uncertain")
+    source = assembly.settle(assembly.assemble(tables, labels), positive, *rules)
+    frame, name = source.frame, source.name
+    del source
     alone = not compare and (expect is not None or target is not None)
     pairs = (
         [[arm, ""] for arm in _arms(frame, name, posthoc, operating_point)]
@@ -75,31 +83,18 @@ def audit(
     asked = {"margin": margin, "expect": expect or "better", "target": target}
     claims = dict(_claim(arm, control, metric, asked) for arm, control in pairs for metric in metrics or ["auc"])
     settings = parse(JudgeSettings, options | {"claims": claims}, "audit")
-    predictions = load(frame, settings, name=name, positive=None if positive is None else str(positive))
+    predictions = load(frame, settings, name=name, positive=positive, logits=logits)
     del frame  # as text, a large table takes more memory than all that follows
     try:
         found = judge(predictions, settings)
     except UserError as error:
         raise UserError(f"{name}: {error}") from None
-    notices = found.notices
+    notices = (*assembly.notices, *found.notices)
     if not claims and (metrics or margin):
         notices += (
             "Nothing is compared, so --metric and --margin have no effect: add --compare ARM:CONTROL, or --expect.",
         )
     return Audit(found.estimates, found.comparisons, found.claims, found.metrics, notices, predictions)
-
-
-def _with_roles(frame: pd.DataFrame, columns: Mapping[str, str], name: str) -> pd.DataFrame:
-    """The table with the named columns under their roles' names. One column may have two roles."""
-    for role, column in columns.items():
-        if role not in ROLES:
-            raise UserError(f"unknown role '{role}' ({suggest(role, ROLES)})")
-        if column_name(column) not in frame:
-            raise UserError(f"{name}: no column '{column}' for the {role} ({suggest(column, frame.columns[:30])})")
-    moved = {role: frame[column_name(column)] for role, column in columns.items()}
-    # A column called `fold` that is given another role, such as the seed, holds no folds.
-    kept = set(ROLES) - {"fold"}
-    return frame.drop(columns=list({*map(column_name, columns.values())} - kept)).assign(**moved)
 
 
 def _arms(frame: pd.DataFrame, name: str, posthoc: Sequence[str], point: Mapping[str, float] | None) -> list[str]:

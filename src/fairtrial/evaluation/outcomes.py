@@ -3,13 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, softmax
 
+from fairtrial.cells import has_uncertain, is_multi_label
 from fairtrial.errors import UserError
 from fairtrial.evaluation.cells import Coded, NamedTable
 from fairtrial.settings import suggest
 from fairtrial.spelling import MISSING, NEGATIVE, POSITIVE, column_name, fold, natural
 
 MAX_CLASSES = 100
+SCORE_NAMES = (
+    *("prob_{}", "proba_{}", "probability_{}", "p_{}", "pred_{}", ".pred_{}", "logit_{}", "prob.{}", "prob{}", "p{}"),
+    *("{}_pred", "{}_prob", "{}_proba", "{}_probability", "{}_score", "{}_logit"),
+)
+ROUNDING = 1e-4  # by which a probability may lie outside 0-1
 
 
 @dataclass(frozen=True)
@@ -24,9 +31,18 @@ class Outcomes:
     notices: list[str]
 
 
-def read_outcomes(source: NamedTable, positive: str | None) -> Outcomes:
+def read_outcomes(source: NamedTable, positive: str | None, *, logits: bool = False) -> Outcomes:
     if "label" not in source:
         raise UserError(f"{source.name}: no column 'label' ({suggest('label', source.frame.columns[:30])})")
+    labels = source.text("label")
+    if len(labels.names) > 2 and is_multi_label(labels.names):
+        lists = "its labels are lists of findings, of which --positive picks one"
+        if len(labels.names) > MAX_CLASSES or "score" in source:
+            raise UserError(f"{source.name}: {lists}")
+        notices = [f"Each list counts as a class, though {lists}."]
+    else:
+        notices = []
+    source.refuse("label", labels.where(lambda name: not name), "is blank (--blank can be negative or skip)")
     named = {column: source.names(column, MAX_CLASSES) for column in ("label", "prediction") if column in source}
     for column, coded in named.items():
         source.refuse(column, coded.where(lambda name: fold(name) in MISSING), "has missing values")
@@ -39,6 +55,13 @@ def read_outcomes(source: NamedTable, positive: str | None) -> Outcomes:
     if len(spelling) > MAX_CLASSES:
         raise source.too_many("label", len(spelling), MAX_CLASSES)
 
+    if has_uncertain(spelling) and not scored:
+        advice = "If it means uncertain, pass --uncertain with positive, negative or skip"
+        if "score" in source:
+            raise UserError(f"{source.name}: the label -1 would be a third class, with no score. {advice}")
+        notices.append(f"The label -1 counts as a third class. {advice}.")
+    if logits:
+        source = _from_logits(source, list(scored.values()))
     sides = _two_sides(source, spelling, positive)
     if sides is None:
         classes = sorted(spelling.values(), key=natural)
@@ -55,7 +78,6 @@ def read_outcomes(source: NamedTable, positive: str | None) -> Outcomes:
     predictions = coded_classes.get("prediction")
     if predictions is None:
         predictions = (np.argmax(scores, axis=0) if sides is None else scores[0] >= 0.5).astype(np.int16)
-    notices = []
     if len(scores) > 1 and np.abs(sum(scores) - 1).max() > 0.05:
         notices.append("The class scores of some rows do not add up to 1, so brier and ece may mislead.")
     used = {"label", "prediction", "score", *scored.values()}
@@ -67,6 +89,10 @@ def _score_columns(source: NamedTable, classes: list[str]) -> dict[str, str]:
     by_key = {column_name(name): name for name in classes}
     if len(by_key) < len(classes):
         raise UserError(f"{source.name}: two classes differ only by spaces and underscores: {', '.join(classes)}")
+    for pattern in SCORE_NAMES if not any(f"score_{key}" in source for key in by_key) and "score" not in source else ():
+        found = {name: column for key, name in by_key.items() if (column := pattern.format(key)) in source}
+        if len(found) == len(by_key) or (found and len(by_key) == 2):
+            return found
     keys = [column.removeprefix("score_") for column in source.frame if column.startswith("score_")]
     if set(keys) & set(by_key):
         return {by_key.get(key, key): f"score_{key}" for key in keys}
@@ -124,5 +150,13 @@ def _class_scores(
 def _probabilities(source: NamedTable, column: str) -> np.ndarray:
     values = source.numbers(column)
     source.refuse(column, np.isnan(values), "has missing scores")
-    source.refuse(column, (values < 0) | (values > 1), "has scores outside 0-1, and must hold probabilities")
-    return values
+    source.refuse(column, np.abs(values - 0.5) > 0.5 + ROUNDING, "has scores outside 0-1 (for logits, pass --logits)")
+    return values.clip(0, 1)
+
+
+def _from_logits(source: NamedTable, by_class: list[str]) -> NamedTable:
+    """The table with probabilities: the softmax of the classes' columns, and the sigmoid of a lone one."""
+    changed = {name: expit(source.numbers(name)) for name in ["score", *by_class] if name in source}
+    if len(by_class) > 1:
+        changed |= dict(zip(by_class, softmax([source.numbers(name) for name in by_class], axis=0), strict=True))
+    return NamedTable(source.frame.assign(**changed), source.name)

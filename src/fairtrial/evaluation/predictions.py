@@ -1,18 +1,20 @@
 """Check a predictions table and arrange it as runs on one shared list of cases."""
 
 import re
+import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
+from fairtrial.cells import RUINED_IDS, is_ruined_id
 from fairtrial.errors import UserError
 from fairtrial.evaluation.attributes import Attribute, attribute_name, read_attributes
 from fairtrial.evaluation.cells import Coded, NamedTable
 from fairtrial.evaluation.outcomes import Outcomes, read_outcomes
 from fairtrial.evaluation.settings import JudgeSettings, parts
-from fairtrial.spelling import SPLIT_WORDS, column_name, fold
+from fairtrial.spelling import SPLIT_WORDS, UNKNOWN_IDS, column_name, fold
 from fairtrial.tables import MAX_ROWS
 
 MAX_RUNS = 5000
@@ -79,6 +81,7 @@ def load(
     name: str = "predictions",
     positive: str | None = None,
     training_subjects: Collection[str] = (),
+    logits: bool = False,
 ) -> Predictions:
     """Read a predictions table. Messages cite `name` and the frame's index."""
     if not 0 < len(frame) <= MAX_ROWS:
@@ -87,7 +90,10 @@ def load(
     if source.frame.columns.has_duplicates:
         repeated = source.frame.columns[source.frame.columns.duplicated()][0]
         raise UserError(f"{name}: has more than one column '{repeated}'")
-    table = _Table(source, read_outcomes(source, positive), settings)
+    outcomes = read_outcomes(source, positive, logits=logits)
+    # A class's score column may be named like a role, as that of the class `Case` is.
+    scores = outcomes.columns & set(ROLES) - {"label", "score", "prediction"}
+    table = _Table(NamedTable(source.frame.drop(columns=list(scores)), name), outcomes, settings)
     conditions = [
         table.condition(name, code, set(map(str, training_subjects)))
         for code, name in enumerate(table.conditions.names)
@@ -126,6 +132,8 @@ class _Table:
             for column in source.frame
             if column not in {*ROLES, *outcomes.columns} and not column.startswith(("score_", "unnamed:"))
         ]
+        if "case" not in source:
+            self._refuse_pairing_by_position([name for name in source.frame if name not in {*ROLES, *outcomes.columns}])
         self.attributes, self.skipped = read_attributes(source, settings, spare, tested[0])
         self.named = {part for name in settings.named_attributes() for part in parts(attribute_name(name))}
         self._point_out_unused(spare)
@@ -174,11 +182,27 @@ class _Table:
         if "subject" not in self.source:
             return cases, cases
         subjects = self.source.text("subject")
-        if (blank := subjects.where(lambda name: not name)).any():
+        self.source.refuse("subject", subjects.where(is_ruined_id), RUINED_IDS)
+        if (blank := subjects.where(lambda name: fold(name) in UNKNOWN_IDS)).any():
             self.notices.append(f"{blank.sum():,} rows have no subject: each of their cases counts as its own subject.")
             codes = np.where(blank, cases.codes + len(subjects.names), subjects.codes)
             subjects = Coded(codes, subjects.names + cases.names)
         return cases, subjects
+
+    def _refuse_pairing_by_position(self, columns: list[str]) -> None:
+        """If a column tells the cases apart, and shows that two runs list them in different orders."""
+        first_runs: dict[tuple[str, ...], np.ndarray] = {}
+        pairs = [(first_runs.setdefault(run[:2], rows), rows) for run, rows in self.rows.items() if run[1] == "test"]
+        for column in columns if any(first is not rows for first, rows in pairs) else ():
+            codes = self.source.text(column).codes
+            for first, rows in pairs:
+                ours, theirs = codes[first], codes[rows]
+                identifies = len(np.unique(ours)) == len(ours) > 2 and np.isin(theirs, ours).mean() > 0.5
+                if identifies and not np.array_equal(ours, theirs):
+                    raise UserError(
+                        f"{self.source.name}: the runs list their cases in different orders, as the column '{column}' "
+                        f"shows, so rows cannot be paired by position. Pass --case {shlex.quote(column)}"
+                    )
 
     def _point_out_unused(self, spare: list[str]) -> None:
         """A role's column under another name would silently pool runs or patients."""
@@ -193,7 +217,7 @@ class _Table:
             similar = [column for column in spare if re.search(pattern, column) and column not in self.named]
             if role not in self.source and similar:
                 self.notices.append(
-                    f"There is no '{role}' column. If '{similar[0]}' is one, pass --{role} {similar[0]}."
+                    f"There is no '{role}' column. If '{similar[0]}' is one, pass --{role} {shlex.quote(similar[0])}."
                 )
         if "subject" not in self.source:
             self.notices.append(

@@ -22,4 +22,6 @@ class Caution(StrEnum):
     UNEVEN = "a few subjects hold most of the cases"
     LEFT_OUT = "small groups left out"
     SHARED_THRESHOLD = "no threshold of its own"
+    REVERSED_SCORES = "the scores look reversed"
+    DISAGREEING = "scores and predictions disagree"
     UNUSED_COLUMNS = "columns not used as attributes"

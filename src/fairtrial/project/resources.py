@@ -13,6 +13,7 @@ from fairtrial.cohorts.download import kaggle_credentials
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import Phantoms
+from fairtrial.cohorts.sheets import write_sheet
 from fairtrial.errors import UserError
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.project import dry_run, power, workspace
@@ -30,7 +31,7 @@ from fairtrial.weights import Weights
 SIDE = 64  # every image is decoded, but need not be kept at its full size
 
 
-def inspect_resources(project: Project) -> Iterator[str]:
+def inspect_resources(project: Project, *, sheets: bool = False) -> Iterator[str]:
     """Add to the project's problems, and yield what else a user should read, such as the data cards."""
     for folder in workspace.exposed_folders(project):
         yield f"git does not ignore {folder}, which holds patient data. The first stage will add it to .gitignore."
@@ -53,6 +54,9 @@ def inspect_resources(project: Project) -> Iterator[str]:
         if cohort:
             yield _data_card(project, name, cohort)
             cohorts[name] = cohort
+            if sheets:
+                write_sheet(cohort, path := layout.SHEETS / f"{name}.png")
+                yield f"Its contact sheet is {path}. It shows patients' images, and git ignores it."
     for name in cohorts:
         yield from dry_run.try_cases(project, name, cohorts)
     _check_text_and_methods(project)

@@ -1,21 +1,30 @@
 """From a user's table and the names of its columns to a cohort's settings, for `fairtrial new`."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from fairtrial.bins import bin_names, in_words, middle_cut
+from fairtrial.cells import has_uncertain
 from fairtrial.cohorts import archives
+from fairtrial.cohorts.own_columns import pattern_in_paths
 from fairtrial.cohorts.readers.own import LOOKALIKES, read_manifest
 from fairtrial.cohorts.settings import Manifest
 from fairtrial.errors import UserError, listed
-from fairtrial.settings import parse
+from fairtrial.settings import parse, suggest
 from fairtrial.spelling import MAX_LEVELS, MISSING, NUMERIC, SPLIT_WORDS, column_name, fold
 from fairtrial.tables import read_table
 
+TAGS = {"sex": "PatientSex", "age": "PatientAge", "view": "ViewPosition", "manufacturer": "Manufacturer"}
+# A reader's hints name keys of the params, which do not exist yet.
+FLAGS = {
+    "Set the cohort's `positive`": "Name it with --positive",
+    "`positive`": "--positive",
+    "`blank_labels`": "--blank",
+}
 MIN_IDS = 20  # a column `lesion` with fewer values holds kinds of lesion, and not their ids
 
 
@@ -25,6 +34,7 @@ class Headers:
     label: str
     subject: str | None
     groups: list[str]
+    rules: dict[str, str] = field(default_factory=dict)  # further keys of the manifest, such as `encoding`
 
 
 @dataclass
@@ -45,15 +55,25 @@ class Survey:
 
 
 def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
-    named = [headers.image, headers.label, *filter(None, [headers.subject]), *headers.groups]
-    table, choices = read_table(path, named), []  # type: ignore[var-annotated]
+    named, choices = [headers.image, headers.label, *filter(None, [headers.subject])], []
+    table = read_table(path, named, headers.rules.get("encoding"), [])
     groups = list(dict.fromkeys(map(column_name, headers.groups)))
+    tags = {name: TAGS[name] for name in groups if name not in table and name in TAGS}
+    if absent := [name for name in groups if name not in table and name not in tags]:
+        raise UserError(f"{path}: no column '{absent[0]}' ({suggest(absent[0], table.columns[:30])})")
+    choices += [
+        f"The table has no column {name}, so it is read from the DICOM tag {tag}." for name, tag in tags.items()
+    ]
+    named += [name for name in groups if name not in tags]
     if column_name(headers.label) in groups:
         raise UserError(f"{headers.label} is the label, so it cannot be a --group too")
     columns = {"image": column_name(headers.image), "label": column_name(headers.label)}
     spare = table.drop(columns=list({*map(column_name, named)}))
     columns |= {"subject": column_name(headers.subject)} if headers.subject else _subject(spare, choices)
-    measured = [name for name in groups if _is_measurement(table, name)]
+    if not columns["subject"] and (pattern := pattern_in_paths(table[columns["image"]])):
+        choices.append(f"The subject is the part of each path that matches {pattern}.")
+        headers = replace(headers, rules=headers.rules | {"subject_pattern": pattern})
+    measured = [name for name in groups if (name == "age" if name in tags else _is_measurement(table, name))]
     settings: dict[str, Any] = {
         "reader": "manifest",
         "file": path.name,
@@ -61,6 +81,8 @@ def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
         **({} if positive is None else {"positive": positive}),
         **({"attributes": kinds} if (kinds := [name for name in groups if name not in measured]) else {}),
         **({"bins": {name: [0] for name in measured}} if measured else {}),
+        **({"dicom_tags": tags} if tags else {}),
+        **headers.rules,
         "missing_images": "skip",
         "repeated_images": "merge",
     }
@@ -68,9 +90,16 @@ def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
         try:
             source = read_manifest(folder, parse(Manifest, settings | {"dataset": "own"}, "the table's settings"))
         except UserError as error:
-            raise UserError(str(error).replace("Set the cohort's `positive`", "Name it with --positive")) from None
+            hint = (
+                "" if not tags or "DICOM" not in str(error) else f" ({suggest(next(iter(tags)), table.columns[:30])})"
+            )
+            raise UserError(_with_flags(str(error)) + hint) from None
     if source.problems:
-        raise UserError(listed(source.problems))
+        raise UserError(_with_flags(listed(source.problems)))
+    if "uncertain_labels" not in headers.rules and has_uncertain(set(table[columns["label"]]) - {""}):
+        raise UserError(
+            f"{headers.label} holds -1: say with --uncertain whether it is positive, negative, skip or a class"
+        )
     cases = source.cases[source.cases["file"] != ""]
     if cases.empty:
         raise UserError(
@@ -87,6 +116,12 @@ def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
         bins = " and ".join(f"'{in_words(group)}'" for group in bin_names(cuts))
         choices.append(f"{name} is a number, so it is cut near its median, at {cuts[0]:g}, into {bins}.")
     return Survey(settings, cases, source.classes, choices)
+
+
+def _with_flags(message: str) -> str:
+    for key, flag in FLAGS.items():
+        message = message.replace(key, flag)
+    return message
 
 
 def _subject(spare: pd.DataFrame, choices: list[str]) -> dict[str, Any]:

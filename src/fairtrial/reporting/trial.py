@@ -9,7 +9,7 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from fairtrial import formats, layout, params
-from fairtrial.cohorts.cohort import LEAKAGE, LEAKY_RECIPE, SUBSET, Cohort
+from fairtrial.cohorts.cohort import DOUBTFUL, LEAKAGE, LEAKY_RECIPE, SUBSET, Cohort
 from fairtrial.errors import counted
 from fairtrial.evaluation.comparisons import SEEDS
 from fairtrial.evaluation.predictions import Predictions, load
@@ -87,7 +87,7 @@ class FinishedTrial:
         found = []
         if self.cohort.card["synthetic"]:
             found.append(caveat(SYNTHETIC, "these are generated phantoms, and say nothing about patients"))
-        kinds = (SUBSET, LEAKY_RECIPE) if self.folds else (SUBSET, LEAKAGE, LEAKY_RECIPE)  # folds replace the split
+        kinds = (SUBSET, DOUBTFUL, LEAKY_RECIPE, *([] if self.folds else [LEAKAGE]))  # folds replace the split
         found += [remark for remark in self.cohort.remarks if remark.kind in kinds]
         if crossing := int((self.cases.groupby("image_hash")["split"].nunique() > 1).sum()):
             found.append(caveat(LEAKAGE, f"{crossing:,} identical images are in more than one split"))

@@ -170,4 +170,5 @@ def write_model(folder: Path, run: FinishedRun, study: str, cohort: Cohort) -> N
     about = {name: value for name, value in run.result.about.items() if name != "owners"}  # nothing about single cases
     card = {"study": study, **run.ids, "key": run.key, "classes": cohort.classes, "cohort_size": cohort.images.shape[1]}
     card["columns"] = cohort.card.get("settings", {}).get("columns", {})  # the user's own headers, for `predict`
+    card["window"] = cohort.card.get("settings", {}).get("window")
     save_model(folder / run.model_file, card | about, run.result.weights)

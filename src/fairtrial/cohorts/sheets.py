@@ -1,0 +1,27 @@
+"""A contact sheet of a cohort's decoded images, on which a misread one is seen at a glance."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from fairtrial.cohorts.cohort import Cohort
+
+SIDE, COLUMNS, ROWS, CAPTION = 64, 16, 2, 14  # pixels, images, images of each class, pixels
+
+
+def write_sheet(cohort: Cohort, path: Path) -> None:
+    """For each class a random sample, and then the images with the fewest grey levels."""
+    labels, rng = cohort.cases["label"].to_numpy(), np.random.default_rng(0)
+    bands = [(name, rng.permutation(np.flatnonzero(labels == index))) for index, name in enumerate(cohort.classes)]
+    levels = [len(np.unique(image[::2, ::2, 1])) for image in cohort.images]
+    bands.append(("fewest grey levels", np.argsort(levels, kind="stable")))
+    height = CAPTION + ROWS * SIDE
+    sheet = Image.new("RGB", (COLUMNS * SIDE, len(bands) * height), "white")
+    for band, (name, rows) in enumerate(bands):
+        ImageDraw.Draw(sheet).text((2, band * height), name, "black")
+        for place, row in enumerate(rows[: ROWS * COLUMNS]):
+            corner = place % COLUMNS * SIDE, band * height + CAPTION + place // COLUMNS * SIDE
+            sheet.paste(Image.fromarray(np.array(cohort.images[row])).resize((SIDE - 1, SIDE - 1)), corner)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sheet.save(path)
