@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import timm
+from cohorts.test_images import dicom
 from helpers import fairtrial
 from PIL import Image
 from running import call, commit, ran, replace_in
@@ -149,7 +150,7 @@ def test_faulty_data_are_named_and_left_as_they_are(table, models, tmp_path, fau
         shutil.copytree(table.parent / "scans", table.parent / "more")
     else:
         (table.parent / "scans/case000005.png").write_bytes(b"?")
-    message = {"rows disagree": "differs between the rows", "two files": "could be", "broken image": "not a readable"}
+    message = {"rows disagree": "differs between the rows", "two files": "could be", "broken image": "or pass --skip"}
     before, place = listing(table.parent), Path.cwd()
     with pytest.raises(UserError, match=message[fault]):
         new(table.parent / "trial", table, models)
@@ -176,3 +177,15 @@ def test_a_project_is_never_overwritten(table, models, tmp_path):
 def test_a_users_text_stays_that_text_in_the_params(tmp_path, text):
     (tmp_path / "p.yaml").write_text(f"a:\n    b: {inline(text)}\n    c: {inline({text: [text]})}\n", encoding="utf-8")
     assert params.load(tmp_path / "p.yaml") == {"a": {"b": text, "c": {text: [text]}}}
+
+
+def test_groups_come_from_dicom_tags_and_uncertain_labels_need_a_rule(tmp_path):
+    for n in range(12):
+        (tmp_path / f"{n}.dcm").write_bytes(
+            dicom([n, 99], ViewPosition=["AP", "PA"][n % 2], PatientAge=f"{n + 40:03d}Y")
+        )
+    pd.DataFrame({"id": range(12), "edema": [1, 0, -1] * 4}).to_csv(table := tmp_path / "labels.csv", index=False)
+    with pytest.raises(UserError, match="--uncertain"):
+        survey(table, Headers("id", "edema", None, []), None)
+    found = survey(table, Headers("id", "edema", None, ["View", "age"], {"uncertain_labels": "negative"}), None)
+    assert (found.groups("view"), found.settings["bins"], found.classes) == (["AP", "PA"], {"age": [45.5]}, ["0", "1"])

@@ -40,6 +40,7 @@ def new(
     uncertain: Annotated[
         str | None, _option("RULE", "What the label -1 is: positive, negative, skip or class.")
     ] = None,
+    skip: Annotated[bool, typer.Option("--skip", help="Leave out unreadable images.")] = False,
     encoding: Annotated[str | None, _option("NAME", "The table's encoding, if it is not UTF-8.")] = None,
 ) -> None:
     """Turn a table and a folder of images into a project that `dvc repro` runs."""
@@ -47,6 +48,7 @@ def new(
     from fairtrial.project.survey import Headers
 
     given = {"blank_labels": blank, "uncertain_labels": uncertain, "encoding": encoding}
+    given["unreadable_images"] = "skip" if skip else None
     headers = Headers(image, label, subject, group or [], {key: value for key, value in given.items() if value})
     for text in create(folder, table, headers, positive, model or [], image_size, folds):
         print(text, flush=True)

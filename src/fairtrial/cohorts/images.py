@@ -67,12 +67,12 @@ def _check(width: int, height: int, frames: int) -> None:
 
 
 def _as_rgb(image: Image.Image, window: Window | None) -> Image.Image:
-    upright = ImageOps.exif_transpose(image)
-    if upright.mode.startswith(("I", "F")):  # Pillow would clip these at 255
-        return _deep(np.asarray(upright), window)
-    if upright.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", upright.size, "black"), upright.convert("RGBA")).convert("RGB")
-    return upright.convert("RGB")
+    ImageOps.exif_transpose(image, in_place=True)  # which also decodes it
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
+        return _deep(np.asarray(image), window)
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA")).convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _deep(pixels: np.ndarray, window: Window | None) -> Image.Image:
@@ -113,11 +113,11 @@ def _upright(image: Image.Image, orientation: int) -> Image.Image:
 
 def plainness(image: Image.Image) -> str:
     """`flat` or `two-level` for what is a mask, or was misread, sooner than a medical image; otherwise ""."""
-    counts = np.array(image.resize((64, 64), Image.Resampling.NEAREST).convert("L").histogram())
-    used = np.flatnonzero(counts)
+    counts = image.resize((32, 32), Image.Resampling.NEAREST).convert("L").histogram()
+    used = [level for level, count in enumerate(counts) if count]
     if used[-1] - used[0] < 8:
         return "flat"
-    return "two-level" if len(used) == 2 or counts[:4].sum() + counts[-4:].sum() > 0.98 * counts.sum() else ""
+    return "two-level" if len(used) == 2 or sum(counts[:4]) + sum(counts[-4:]) > 0.98 * sum(counts) else ""
 
 
 def square(image: Image.Image, size: int) -> np.ndarray:

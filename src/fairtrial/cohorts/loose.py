@@ -51,6 +51,11 @@ def read_images(
     return Source(cases, [], remarks=passed_over(Folder(path), files) if path.is_dir() else [])
 
 
+def _without_params(message: str) -> str:
+    """A reader's hints name keys of the params, and these commands have none."""
+    return message.replace("`missing_images: skip`", "--skip").replace(" (`blank_labels` can be negative or skip)", "")
+
+
 def _beside(manifest: Path, cell: str) -> str:
     spellings = (manifest.parent / unicodedata.normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD"))
     return next((str(file) for file in spellings if file.is_file()), "")
@@ -66,7 +71,7 @@ def as_cohort(source: Source, classes: list[str], size: int, split: str, out: Pa
     decoded = decode_all(cases, source, size, out)
     unreadable = decoded.loc[decoded["unreadable"] != "", "unreadable"].tolist()
     if problems := source.problems + ([] if skip else unreadable):
-        raise UserError(listed(problems))
+        raise UserError(_without_params(listed(problems)))
     cases = cases.join(decoded)[decoded["unreadable"] == ""]
     if skipped := len(source.cases) - len(cases):
         print(listed([*unreadable, f"Skipped {skipped:,} missing or unreadable images."]), file=sys.stderr)

@@ -17,13 +17,20 @@ class Paths:
         self.root = normal(folder.path.resolve().as_posix()) + "/"
         self.exact = {normal(folder.relative(file).as_posix()): str(file) for file in folder.files}
         self.loose: dict[str, list[str]] = {}  # ignoring case and ending
-        self.tails: dict[str, list[str]] = {}  # ignoring leading folders too, and a number's leading zeros
+        self._by_depth: dict[int, dict[str, list[str]]] = {}
         for name, file in self.exact.items():
             stem, suffix = os.path.splitext(name.casefold())  # noqa: PTH122
             for key in (stem + suffix, *([stem] if suffix in SUFFIXES else [])):
                 self.loose.setdefault(key, []).append(file)
-                for tail in {*_tails(key), f"#{id_key(key.rpartition('/')[2])}"}:
-                    self.tails.setdefault(tail, []).append(file)
+
+    def _ending_in(self, written: str) -> list[str]:
+        """The files whose paths end so. In a bare number, leading zeros may differ."""
+        depth = written.count("/") + 1
+        if depth not in self._by_depth:
+            index = self._by_depth[depth] = {}
+            for key, files in self.loose.items():
+                index.setdefault(_number_or_text("/".join(key.split("/")[-depth:])), []).extend(files)
+        return self._by_depth[depth].get(_number_or_text(written.casefold()), [])
 
     def find(self, beside: Path, cell: str) -> str:
         """`beside` is the table's folder. Gives "" for no file."""
@@ -34,10 +41,15 @@ class Paths:
         for name in [*names, *(normal(f"{beside.as_posix()}/{tail}") for tail in shorter)]:
             if name in self.exact or len(self.loose.get(name.casefold(), [])) == 1:
                 return self.exact.get(name) or self.loose[name.casefold()][0]
-        found = self.tails.get(written.casefold()) or self.tails.get(f"#{id_key(written)}", [])
+        found = self._ending_in(written)
+        found = [file for file in found if Path(file).stem == written] or found  # 7 and 007 may both be there
         if len(found) > 1:
             raise UserError(f"'{cell}' could be {found[0]} or {found[1]}: write its folder and ending in the table")
         return found[0] if found else ""
+
+
+def _number_or_text(name: str) -> str:
+    return id_key(name) if name.replace(".", "", 1).isdigit() else name
 
 
 def _tails(path: str) -> list[str]:
