@@ -5,7 +5,7 @@ Each claim is made at its boundary: its margin or target is the true value, so e
 
 import argparse
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -56,7 +56,9 @@ def orh_p(split: Split, measure: str) -> Callable[[float], float]:
     return lambda true: 2 * stdtr(df, -abs(differences.mean() - true) / variance**0.5)
 
 
-def one_study(split: Split, truth: dict[str, dict[str, float]], resamples: int) -> Iterator[tuple[str, str, bool]]:
+def one_study(
+    split: Split, truth: dict[str, dict[str, float]], resamples: int, measures: Sequence[str]
+) -> Iterator[tuple[str, str, bool]]:
     """(measure, event, whether it happened)."""
     last = split.attributes["group"].groups[-2]
     keys = {
@@ -65,6 +67,7 @@ def one_study(split: Split, truth: dict[str, dict[str, float]], resamples: int) 
         "contrast": Key("sensitivity", "group", f"{last} - 0"),
     }
     keys |= {name: Key(name, "group") for name in GROUPED}
+    keys = {name: keys[name] for name in measures}
     settings = JudgeSettings(contrasts={"group": (last, "0")}, resamples=resamples)
     arms, four = Arms(Condition("", split, None, 0), settings, {}, metrics={key.metric for key in keys.values()}), []
 
@@ -105,16 +108,17 @@ def one_study(split: Split, truth: dict[str, dict[str, float]], resamples: int) 
             p = orh_p(split, name)
             yield name, "significant by ORH", p(0) < 0.05
             yield name, "missed by ORH", p(ours - theirs) < 0.05
-    yield "four comparisons", "wrong: ruled out", overall([row["outcome"] for row in judged(*four)]) == "ruled_out"
+    if len(four) == len(FOUR):
+        yield "four comparisons", "wrong: ruled out", overall([row["outcome"] for row in judged(*four)]) == "ruled_out"
 
 
-def study(name: str, studies: int, resamples: int) -> pd.DataFrame:
+def study(name: str, studies: int, resamples: int, measures: Sequence[str] = MEASURES) -> pd.DataFrame:
     """The percentage of studies with each event, by measure."""
     setting, events = SETTINGS[name], defaultdict(list)
     truth = setting.truth() if isinstance(setting, FixedTest) else setting.truth(max(studies, 300))
     for number in range(studies):
         split = setting.study(np.random.default_rng([*name.encode(), number]))
-        for measure, event, happened in one_study(split, truth, resamples):
+        for measure, event, happened in one_study(split, truth, resamples, measures):
             events[measure, event].append(happened)
     rates = pd.Series({key: 100 * np.mean(own) for key, own in events.items()}).unstack()
     rates = rates.reindex([*MEASURES, "four comparisons"])
@@ -141,10 +145,11 @@ def main() -> None:
     parser.add_argument("--studies", type=int, default=2000)
     parser.add_argument("--resamples", type=int, default=256)
     parser.add_argument("--setting", "--scenario", action="append", choices=SETTINGS)
+    parser.add_argument("--measure", action="append", choices=MEASURES)
     parser.add_argument("--every-event", action="store_true", help="Print each kind of error apart.")
     options, results = parser.parse_args(), {}
     for name in options.setting or SETTINGS:
-        results[name] = study(name, options.studies, options.resamples)
+        results[name] = study(name, options.studies, options.resamples, options.measure or MEASURES)
         if options.every_event:
             print(f"\n{name}\n{results[name].T.round(1).to_string()}", flush=True)
     _print("The commonest wrong outcome, %", results, ["wrong"])

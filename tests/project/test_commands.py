@@ -43,7 +43,7 @@ def change(old, new):
 
 def test_check_shows_the_data_cards(tiny):
     output = fairtrial("check")
-    assert re.search(r"Cohort eyes\n.*\n +all +12 +2 +6 +6\n", output) and "Too few test subjects" in output
+    assert re.search(r"Cohort eyes\n.*\n +all +12 +2 +6 +6 +10 +10\n", output) and "Too few test subjects" in output
     assert "No problem found: 2 cohorts, 3 trials, 14 runs." in output
 
 

@@ -69,6 +69,14 @@ VARIANTS = {
         {"reader": reader, "dataset": "a", **more, **own}
         for reader, own in [*((one, {}) for one in READERS), ("medmnist", {"name": "a", "lesion_index": "a"})]
         for more in ({}, SHARED)
+    ]
+    + [
+        {
+            "reader": "manifest",
+            "dataset": "a",
+            "window": {"center": 0, "width": 1},
+            "join": [{"file": "a", "key": ["a"]}],
+        }
     ],
     ("text", "a"): [
         {"reporters": {"a": {"engine": "transformers", "prompt": "a", "weights": WEIGHTS}}},

@@ -41,8 +41,12 @@ def _lost(draws: int) -> str:
 
 
 def _share(series: Series, quantity: Quantity) -> Effect:
-    """Resamples understate how far a subject with most of the cases moves a share, so its count alone must tell."""
-    return Effect(series, quantity.sample_size, quantity.unit if quantity.uneven else 0)
+    """Where resamples understate the variance of a share, the count of subjects sets a floor.
+
+    They do if one subject holds most of the cases, and for AUC if a few positives happen to hold no hard case.
+    """
+    floor = quantity.unit if quantity.uneven else quantity.unit / 2 if quantity.key.metric == "auc" else 0
+    return Effect(series, quantity.sample_size, floor)
 
 
 def _spelling(group: str) -> str:
