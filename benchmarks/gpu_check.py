@@ -42,15 +42,28 @@ def one_step(name: str, cohort: Cohort) -> np.ndarray:
     settings, data = toy_study(name, cohort).kind(**ARMS[name]), Data.blind(cohort)
     learner = Learner(rehearsal.untrained(settings, data), settings.train)
     learner.task.model.eval()
+    if name == "classifier":  # a head of zeros would pass no gradient on
+        weight = learner.task.model.head.weight
+        weight.data.copy_(torch.linspace(-0.1, 0.1, weight.numel()).view_as(weight))
     losses = learner.learn(learner.terms(data.train[:16], np.random.default_rng(0)))
     return torch.cat([losses, *(parameter.grad.flatten() for parameter in learner.trained)]).cpu().numpy()
 
 
 def whole_runs(name: str, cohort: Cohort) -> int:
     """Runs in bfloat16, through pruning, mechanism and distillation. Any stray device or non-finite loss raises."""
-    others = {"fairmoe": [], "skewprune": ["scp", "fairprune"], "fedmme": ["fedavg", "dafl", "dense", "fedisca"]}[name]
+    others = {
+        "classifier": ["group_dro", "dfr", "adversarial"],
+        "fairmoe": [],
+        "skewprune": ["scp", "fairprune"],
+        "fedmme": ["fedavg", "dafl", "dense", "fedisca"],
+    }[name]
     arms = {
         "first": {},
+        **(
+            {"probe": {"mode": "probe", "train": {"augment": {"flip": "none", "rotate": 0}}}}
+            if name == "classifier"
+            else {}
+        ),
         **{method: {"method": method} | ({"prune": []} if "prune" in name else {}) for method in others},
     }
     train = Train(seeds=[0], settings=merge(ARMS[name], {"train": {"precision": "bfloat16"}}), arms=arms)

@@ -40,6 +40,9 @@ def learner(name, cohort, **changes):
     job = make_job(toy_study(name, cohort).kind, cohort, ARMS[name], **changes)
     if name == "fairmoe":
         task = training_task(job, Log())
+    elif name == "classifier":
+        task = toy_study(name, cohort).untrained(job)
+        task.model.head.reset_parameters()  # a head of zeros gives the same loss in any precision
     elif name == "skewprune":
         task = Base(job).task(Network(job.settings.network, 2, job.size).to(devices.device()), job.settings.train)
     else:
