@@ -64,6 +64,10 @@ def _size(name: str, settings: Any, folders: dict[str, Path]) -> CohortSize:
     return CohortSize(sum(counts.values()), counts["train"])
 
 
+def _sizes(project: Project) -> dict[str, CohortSize]:
+    return {name: _size(name, settings, project.sections.folders) for name, settings in project.cohorts.items()}
+
+
 def step_shape(settings: Arm) -> str:
     """Equal for arms whose training step takes about the same time."""
     return digest(registry.study_of(settings).step_shape(settings), settings.size, settings.train.precision)
@@ -102,8 +106,10 @@ def _stored(study: str, trial: TrialSettings, cohort: Cohort | None) -> set[tupl
 
 def _run_sizes(trial: TrialSettings, fold: int | None, sizes: dict[str, CohortSize]) -> Sizes:
     size, train = sizes[trial.cohort], trial.train
-    untested = size.cases * (1 - (0 if fold is None else 1 / (train.folds or 1)))
-    trained = round(untested * (1 - train.val_share)) if train.folds else size.train
+    trained = size.train
+    if train.folds:
+        tested_share = 0 if fold is None else 1 / train.folds
+        trained = round(size.cases * (1 - tested_share) * (1 - train.val_share))
     return Sizes(trained, size.cases - trained + sum(sizes[other].cases for other in trial.external))
 
 
@@ -116,6 +122,7 @@ def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Itera
         stored, workload = _stored(study, trial, sizes[trial.cohort].cohort), registry.load(study).workload
         for seed, fold in product(train.seeds, [*range(train.folds or 0), None]):
             done: set[str] = set()
+            run_sizes = _run_sizes(trial, fold, sizes)
             # Stored runs come first, as the work that they share with the others is done too.
             for planned in sorted(arms, key=lambda one: (one.condition, one.arm, seed, fold) not in stored):
                 saved = fold is None and train.saves(planned.arm, seed)
@@ -124,7 +131,7 @@ def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Itera
                 is_stored, seconds, disk = (planned.condition, planned.arm, seed, fold) in stored, 0.0, 0.0
                 copies = 3 if saved else int(bool(trial.external))  # in the store, the outputs and DVC's cache
                 for settings in planned.candidates.values():
-                    for piece in workload(settings, _run_sizes(trial, fold, sizes)):
+                    for piece in workload(settings, run_sizes):
                         key = piece.key if piece.once else digest(piece.key, settings.shortcut)
                         if key not in done and (trial.cohort, key) not in done_once and not is_stored:
                             rate, weights = rates.of(piece.timed_as or settings, side)
@@ -138,7 +145,7 @@ def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Itera
 
 
 def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
-    sizes = {name: _size(name, settings, project.sections.folders) for name, settings in project.cohorts.items()}
+    sizes = _sizes(project)
     rates = Rates(measure)
     runs = pd.DataFrame(_runs(project, sizes, rates))
     numbers = ["runs", "stored", *(["hours", "GB"] if measure else [])]
@@ -172,5 +179,5 @@ def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
 
 
 def training_seconds(project: Project) -> float:
-    sizes = {name: _size(name, settings, project.sections.folders) for name, settings in project.cohorts.items()}
+    sizes = _sizes(project)
     return 3600 * sum(run["hours"] for run in _runs(project, sizes, Rates(measure=True)))

@@ -35,10 +35,9 @@ def inspect_resources(project: Project, *, sheets: bool = False) -> Iterator[str
     """Add to the project's problems, and yield what else a user should read, such as the data cards."""
     for folder in workspace.exposed_folders(project):
         yield f"git does not ignore {folder}, which holds patient data. The first stage will add it to .gitignore."
-    folders = {name: path for name, path in project.sections.folders.items() if path.is_dir()}
+    folders = _present_folders(project)
     for name in project.downloads:
         if not (absent := project.to_download(name)):
-            folders[name] = layout.RAW / name
             continue
         size = sum(file.gigabytes or 0 for file in absent)
         about = f", about {size:.2g} GB" if size else ""
@@ -68,11 +67,10 @@ def inspect_resources(project: Project, *, sheets: bool = False) -> Iterator[str
 
 def power_of_trials(project: Project, auc: float, *, use_results: bool) -> Iterator[tuple[str, Any]]:
     """Each trial with its forecast, or with the reason why there is none."""
+    folders = _present_folders(project)
 
     @cache
     def cohort(name: str) -> Cohort:
-        folders = {name: path for name, path in project.sections.folders.items() if path.is_dir()}
-        folders |= {name: layout.RAW / name for name in project.downloads if not project.to_download(name)}
         if found := prepared(name, project.cohorts[name]) or small_copy(project.cohorts[name], folders):
             return found
         raise UserError(f"The data of {name} are not here yet: run `dvc repro prepare@{name}`.")
@@ -90,6 +88,12 @@ def power_of_trials(project: Project, auc: float, *, use_results: bool) -> Itera
             yield f"{study}.{name}", power.needs(forecast)
         except UserError as error:
             yield f"{study}.{name}", error
+
+
+def _present_folders(project: Project) -> dict[str, Path]:
+    """The data sets that can be read now: local ones, and finished downloads."""
+    local = {name: path for name, path in project.sections.folders.items() if path.is_dir()}
+    return local | {name: layout.RAW / name for name in project.downloads if not project.to_download(name)}
 
 
 def _data_card(project: Project, name: str, cohort: Cohort) -> str:
