@@ -34,9 +34,13 @@ def prune(
     # A killed process leaves its draft behind, but a recent one may belong to a running process.
     drafts = [*root.glob(".draft-*"), *root.glob("*/.draft-*")]
     old += [path for path in drafts if now - path.stat().st_mtime >= max(days, 7) * DAY]
+    old += [path for path in root.glob("logs/*.log") if now - path.stat().st_mtime >= max(days, 7) * DAY]
     freed = sum(map(_size, old))
     for path in [] if dry_run else old:
-        shutil.rmtree(path)
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
     kept = len(set(entries) - set(old))
     print(f"{'Would remove' if dry_run else 'Removed'} {len(old):,} entries ({freed / 1e9:.2f} GB); {kept:,} stay.")
 

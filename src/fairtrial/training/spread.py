@@ -4,25 +4,30 @@ Workers need the project's folder and the store at the same paths as this proces
 """
 
 import os
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import torch
 from tqdm import tqdm
 
-from fairtrial import stage, store
+from fairtrial import store
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.errors import UserError
+from fairtrial.errors import UserError, counted
 from fairtrial.training.data import Rows
 from fairtrial.training.design import Design
-from fairtrial.training.runs import list_runs
+from fairtrial.training.runs import Run, list_runs
 from fairtrial.training.settings import Train
 from fairtrial.training.study import Study
+from fairtrial.training.workers import local, network, slurm
+from fairtrial.training.workers.pool import Pool
 
 VARIABLES = ("FAIRTRIAL_WORKERS", "FAIRTRIAL_SCHEDULER", "FAIRTRIAL_SLURM")
-LOOPBACK = "127.0.0.1"
+TICK = 0.5
+FIRST_NOTICE, LONGEST_SILENCE = 30.0, 600.0  # seconds in which no run finishes
 
 
 def wanted() -> bool:
@@ -40,23 +45,59 @@ def fill_store(study: Study, train: Train, cohort: Path, rows: Rows | None = Non
     # Arm by arm, so that workers start on different seeds and seldom wait for a parent that another is making.
     arms = list(dict.fromkeys((run.planned.condition, run.planned.arm) for run in every))
     missing.sort(key=lambda place: arms.index((every[place].planned.condition, every[place].planned.arm)))
-    with _client() as client:
-        from distributed import KilledWorker, as_completed
-
+    with _workers() as (client, pool):
         where = Path.cwd(), store.root().resolve(), cohort, rows, keep_all
-        futures = {
-            client.submit(_carry_out, study, train, *where, place, every[place].key, priority=-rank, pure=False): place
-            for rank, place in enumerate(missing)
-        }
+        futures = {}
+        for rank, place in enumerate(missing):
+            arguments = study, train, *where, place, every[place].key
+            futures[client.submit(_carry_out, *arguments, priority=-rank, pure=False)] = every[place]
         print(f"runs: {len(every) - len(missing)} stored, {len(missing)} sent to workers", flush=True)
-        for future in tqdm(as_completed(futures, loop=client.loop), study.name, len(futures), unit="run", smoothing=0):
-            run = every[futures[future]]
+        with tqdm(desc=study.name, total=len(futures), unit="run", smoothing=0) as bar:
+            for future in _as_finished(client, pool, futures):
+                _require_stored(future, futures[future])
+                bar.update()
+
+
+def _as_finished(client: Any, pool: Pool | None, futures: dict[Any, Run]) -> Iterator[Any]:
+    """Meanwhile the workers are tended, and a long wait is explained."""
+    waiting, spoken, silence = list(futures), time.monotonic(), FIRST_NOTICE
+    while True:
+        finished = [future for future in waiting if future.done()]
+        yield from finished
+        if not (waiting := [future for future in waiting if future not in finished]):
+            return
+        workers = client.scheduler_info(n_workers=-1)["workers"]
+        if any(worker["nthreads"] > 1 for worker in workers.values()):
+            raise UserError("start each worker with --nthreads 1: runs in one process would share random numbers")
+        if pool:
+            at_work = client.processing()
             try:
-                future.result()
-            except KilledWorker:
-                raise UserError(f"{run.name} killed every worker that tried it: is there enough memory?") from None
-            if not run.is_stored():
-                raise UserError(f"a worker finished {run.name}, but {store.root()} lacks it: share that folder")
+                pool.tend(len(waiting), {one["name"]: bool(at_work.get(address)) for address, one in workers.items()})
+            except UserError as error:
+                raise UserError(f"{futures[waiting[0]].name} is not finished: {error}") from None
+        if finished:
+            spoken = time.monotonic()
+        elif time.monotonic() - spoken > silence:
+            states = f"; they are {pool.summary()}" if pool else ""
+            print(
+                f"waiting for {counted(len(waiting), 'run')}, with {len(workers)} of the workers connected{states}",
+                flush=True,
+            )
+            spoken, silence = time.monotonic(), min(2 * silence, LONGEST_SILENCE)
+        time.sleep(TICK)
+
+
+def _require_stored(future: Any, run: Run) -> None:
+    from distributed import KilledWorker
+
+    if future.cancelled():
+        raise UserError(f"the scheduler was lost before {run.name} had finished: run again to go on")
+    if isinstance(error := future.exception(), KilledWorker):
+        raise UserError(f"{run.name} ended every worker that tried it: do they have enough memory and time?")
+    if error:
+        future.result()
+    if not run.is_stored():
+        raise UserError(f"a worker finished {run.name}, but {store.root()} lacks it: share that folder")
 
 
 def _carry_out(
@@ -81,85 +122,34 @@ def _carry_out(
 
 
 @contextmanager
-def _client() -> Iterator[Any]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise UserError("workers need Dask: run `pip install -e '.[cluster]'` in fairtrial's checkout") from None
-    with ExitStack() as stack:
-        if address := os.environ.get("FAIRTRIAL_SCHEDULER"):
-            try:
-                client = stack.enter_context(Client(address, set_as_default=False))
-            except (OSError, ValueError) as error:
-                raise UserError(f"FAIRTRIAL_SCHEDULER: {error}") from None
-            if any(threads > 1 for threads in client.nthreads().values()):
-                raise UserError("start each worker with --nthreads 1: runs in one process would share random numbers")
-        else:
-            cluster = slurm_cluster() if os.environ.get("FAIRTRIAL_SLURM") else _local_cluster()
-            client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
-        yield client
-
-
-def _scheduler_options() -> dict[str, Any]:
-    """A scheduler runs any code that it is sent, so it listens on this machine alone unless told otherwise."""
-    host = os.environ.get("FAIRTRIAL_HOST") or LOOPBACK
-    return {"host": host, "port": 0, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
-
-
-def worker_environments() -> list[dict[str, str]]:
-    """One for each local worker: its own GPU, or else its share of the cores."""
-    if os.environ["FAIRTRIAL_WORKERS"] == "gpus":
-        if not (count := torch.cuda.device_count()):
-            raise UserError("FAIRTRIAL_WORKERS=gpus, but torch sees no CUDA device")
-        visible = (os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))).split(",")
-        own = [{"CUDA_VISIBLE_DEVICES": gpu, "FAIRTRIAL_DEVICE": "cuda"} for gpu in visible[:count]]
-    else:
-        own = [{}] * _count("FAIRTRIAL_WORKERS", ", or `gpus`")
-    threads = str(max(1, torch.get_num_threads() // len(own)))
-    return [one | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads) for one in own]
-
-
-@contextmanager
-def _local_cluster() -> Iterator[Any]:
-    import dask
-    from distributed import Nanny, Scheduler, SpecCluster
-
-    # Dask's memory watchdog would count a memory-mapped cohort, and pause the worker.
-    options = {"host": LOOPBACK, "nthreads": 1, "memory_limit": 0, "dashboard_address": f"{LOOPBACK}:0"}
-    workers = {
-        str(index): {"cls": Nanny, "options": options | {"env": own | {"TQDM_DISABLE": "1"}, "preload": [__name__]}}
-        for index, own in enumerate(worker_environments())
-    }
-    scheduler = {"cls": Scheduler, "options": _scheduler_options() | {"host": LOOPBACK}}
+def _workers() -> Iterator[tuple[Any, Pool | None]]:
+    """A client, and the pool that keeps its workers alive unless they are the user's own."""
+    if find_spec("distributed") is None or (os.environ.get("FAIRTRIAL_SLURM") and find_spec("dask_jobqueue") is None):
+        raise UserError("workers need Dask: run `pip install -e '.[cluster]'` in fairtrial's checkout")
+    if address := os.environ.get("FAIRTRIAL_SCHEDULER"):
+        with _users_scheduler(address) as client:
+            yield client, None
+        return
+    host, port, launch = network.LOOPBACK, 0, local.processes
+    if os.environ.get("FAIRTRIAL_SLURM"):
+        host, launch = slurm.scheduler_host(), slurm.jobs  # type: ignore[assignment]
+        port = (slurm.setting("scheduler-options") or {}).get("port", 0)  # a firewall may open only one
     with (
-        dask.config.set({"distributed.nanny.pre-spawn-environ": {}}),  # it would override the thread counts
-        SpecCluster(workers, scheduler, silence_logs=40) as cluster,
+        network.new_keys() as keys,
+        network.scheduler(host, keys, port) as client,
+        launch(client.scheduler.address, keys) as launcher,
     ):
-        yield cluster
+        yield client, Pool(launcher, f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
 
 
-def dask_setup(worker: object) -> None:
-    """Dask calls this in each local worker as it starts."""
-    stage.die_with(os.getppid())
+def _users_scheduler(address: str) -> Any:
+    from distributed import Client
+    from distributed.comm import get_address_host
 
-
-def slurm_cluster() -> Any:
-    """The queue, account, cores, memory and GPUs of a job come from Dask's own jobqueue.yaml."""
-    from dask_jobqueue import SLURMCluster
-
-    jobs = _count("FAIRTRIAL_SLURM")
     try:
-        cluster = SLURMCluster(processes=1, scheduler_options=_scheduler_options(), worker_extra_args=_ONE_RUN)
-    except ValueError as error:
-        raise UserError(f"FAIRTRIAL_SLURM: {error} Set them under jobqueue.slurm in Dask's configuration.") from None
-    cluster.adapt(minimum_jobs=0, maximum_jobs=jobs, target_duration="1s")  # a job that times out is replaced
-    return cluster
-
-
-_ONE_RUN = ["--nthreads", "1", "--memory-limit", "0", "--no-dashboard"]
-
-
-def _count(name: str, otherwise: str = "") -> int:
-    if not (value := os.environ[name]).isdecimal() or int(value) < 1:
-        raise UserError(f"{name}={value}: give a whole number above 0{otherwise}")
-    return int(value)
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise UserError(f"FAIRTRIAL_SCHEDULER: {error}") from None
+    if client.scheduler.address.startswith("tcp:") and not network.is_loopback(get_address_host(address)):
+        print(f"warning: {address} has no TLS, so anyone who reaches it can run code on its workers", file=sys.stderr)
+    return client
