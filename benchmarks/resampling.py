@@ -63,7 +63,7 @@ def against_fairlearn(rows: int, resamples: int) -> str:
         """From the same table to the same quantiles, with the checks of the table and the drawing of resamples."""
         split = load(table, JudgeSettings()).conditions[0].test
         resampler = Resampler(split, resamples)
-        wanted = [quantity for key, quantity in plan(split, resampler, []).items() if key.metric in functions]
+        wanted = plan(split, resampler, [], functions).values()
         series = measure(split.runs["0"].values(), resampler, wanted).series
         return {key: (one.value, np.quantile(one.draws, [0.025, 0.975])) for key, one in series.items()}
 

@@ -37,7 +37,7 @@ class Coded:
 
     def where(self, test: Callable[[str], bool]) -> np.ndarray:
         """Which rows hold a name that passes the test."""
-        return np.array([test(name) for name in self.names], bool)[self.codes]
+        return np.fromiter(map(test, self.names), bool, len(self.names))[self.codes]
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,10 @@ class NamedTable:
             raise UserError(f"{self.name}: column '{column}' must hold one text or number in each cell") from None
         if limit is not None and len(values) > 4 * limit:  # too many to be spellings of `limit` names
             raise self.too_many(column, len(values), limit)
+        if pd.api.types.is_integer_dtype(values) and not values.hasnans:  # as ids often are: no two can merge
+            names = np.array(list(map(str, values.tolist())))
+            order = np.argsort(names, kind="stable")
+            return Coded(np.argsort(order).astype(np.int32)[codes], names[order].tolist())
         return Coded(codes, [_text(value) for value in values.tolist()]).rename(str.strip, key=None)
 
     def names(self, column: str, limit: int, *, blanks: bool = False) -> Coded:

@@ -1,5 +1,6 @@
 """Check a predictions table and arrange it as runs on one shared list of cases."""
 
+import operator
 import re
 import shlex
 from collections.abc import Collection
@@ -171,7 +172,7 @@ class _Table:
     def _ids(self) -> tuple[Coded, Coded]:
         if "case" in self.source:
             cases = self.source.text("case")
-            self.source.refuse("case", cases.where(lambda name: not name), "is blank")
+            self.source.refuse("case", cases.where(operator.not_), "is blank")
         else:
             codes, longest = np.empty(len(self.source), np.int32), max(map(len, self.rows.values()))
             for (_, split, _, _), rows in self.rows.items():

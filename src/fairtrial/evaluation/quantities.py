@@ -147,7 +147,7 @@ class _Census:
         self._distinct: dict[tuple[int, ...], int] = {}
         # Each member's cases: [member, class].
         held = np.zeros((len(members), classes))
-        np.add.at(held, (np.searchsorted(members, member), label), cases)
+        held[np.repeat(np.arange(len(members)), labels_held), label] = cases
         everything = held.sum(axis=1, keepdims=True)
         self.effective = {
             kind: self._effective(counts)
@@ -179,7 +179,7 @@ class _Census:
 
     def quantity(self, key: Key, groups: list[int]) -> Quantity:
         if tuple(groups) not in self._distinct:
-            inside = np.isin(self.member_group, groups)
+            inside = np.isin(np.arange(len(self.groups)), groups)[self.member_group]
             self._distinct[tuple(groups)] = int(np.count_nonzero(np.bincount(self.member_subject[inside])))
         blank = Quantity(key, tuple(groups), None, int(self.cases[groups].sum()), self._distinct[tuple(groups)])
         binary = len(self.classes) == 2

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from fairtrial import formulas
 from fairtrial.errors import UserError
@@ -36,14 +36,33 @@ def draw_weights(subjects: int, resamples: int) -> list[np.ndarray]:
     The draws are not stratified: strata would freeze each group's prevalence and make intervals of rates too narrow.
     """
     rng = np.random.default_rng(_SEED)
+    if subjects > _FEW_SUBJECTS:
+        return [_many_draws(rng, subjects, min(512, resamples - start)) for start in range(0, resamples, 512)]
     chunks = []
-    width, kind = (128, np.float32) if subjects <= _FEW_SUBJECTS else (512, np.uint8)
-    for start in range(0, resamples, width):
-        counts = np.empty((min(width, resamples - start), subjects), np.uint8)
+    for start in range(0, resamples, 128):
+        counts = np.empty((min(128, resamples - start), subjects), np.uint8)
         for row in counts:
             row[:] = np.bincount(rng.integers(subjects, size=subjects), minlength=subjects)
-        chunks.append(counts.T.astype(kind, order="C"))
+        chunks.append(counts.T.astype(np.float32, order="C"))
     return chunks
+
+
+def _many_draws(rng: np.random.Generator, subjects: int, resamples: int) -> np.ndarray:
+    """The same distribution from a table, without a random number and a scattered write for each draw.
+
+    Given their sum, Poisson counts are those of so many uniform draws. Their rate leaves that sum six standard
+    deviations short of `subjects`, and the draws that are missing are then made one by one.
+    """
+    below = special.pdtr(np.arange(20), 1 - 6 / np.sqrt(subjects))
+    table = np.repeat(np.arange(20, dtype=np.uint8), np.diff(np.round(below * 2**16), prepend=0).astype(int))
+    counts, drawn = np.empty((subjects, resamples), np.uint8), np.zeros(resamples, np.int64)
+    for tile in np.split(counts, range(256, subjects, 256)):
+        bits = rng.bit_generator.random_raw(-(-tile.size // 4)).view(np.uint16)
+        table.take(bits[: tile.size], out=tile.ravel(), mode="wrap")
+        drawn += tile.sum(axis=0, dtype=np.uint16)
+    short = np.repeat(np.arange(resamples), np.maximum(subjects - drawn, 0))
+    np.add.at(counts.ravel(), rng.integers(subjects, size=len(short)) * resamples + short, np.uint8(1))
+    return counts
 
 
 def calibration_bins(confidence: np.ndarray) -> np.ndarray:
@@ -172,7 +191,7 @@ class Resampler:
         """[row, D]. The observed sums are exact; resamples only feed a variance, for which float32 is ample."""
         columns = sparse.csc_array((matrix.data.astype(np.float32), matrix.coords), matrix.shape)
         parts = [slice(start, start + _TILE_SUBJECTS) for start in range(0, self.subjects, _TILE_SUBJECTS)]
-        tiles = [(part, columns[:, part]) for part in parts]
+        tiles = [(part, _columns(columns, part)) for part in parts]
         resampled = [
             sum((tile @ weights[part].astype(np.float32, copy=False)).astype(float) for part, tile in tiles)
             for weights in self._weights
@@ -188,7 +207,7 @@ class Resampler:
         if self.subjects <= _FEW_SUBJECTS:
             products = ([rows @ weights] for weights in self._weights)
         else:
-            tiles = [_compact(rows[start : start + height]) for start in range(0, rows.shape[0], height)]
+            tiles = [_compact(rows, start, start + height) for start in range(0, rows.shape[0], height)]
             products = (
                 (tile @ weights.take(used, axis=0).astype(np.float32) for used, tile in tiles)
                 for weights in self._weights
@@ -238,10 +257,21 @@ class Resampler:
         return self._matrix(entries, height * -(-total // per_tile)), first_blocks, height
 
 
-def _compact(tile: sparse.csr_array) -> tuple[np.ndarray, sparse.csr_array]:
-    """The columns that a matrix uses, and the matrix without the others."""
-    used, columns = np.unique(tile.indices, return_inverse=True)
-    return used, sparse.csr_array((tile.data, columns.astype(np.int32), tile.indptr), (tile.shape[0], len(used)))
+def _columns(matrix: sparse.csc_array, part: slice) -> sparse.csc_array:
+    """`matrix[:, part]`, without a copy."""
+    ends = matrix.indptr[part.start : part.stop + 1]
+    held = slice(ends[0], ends[-1])
+    return sparse.csc_array((matrix.data[held], matrix.indices[held], ends - ends[0]), (matrix.shape[0], len(ends) - 1))
+
+
+def _compact(matrix: sparse.csr_array, start: int, stop: int) -> tuple[np.ndarray, sparse.csr_array]:
+    """The column of each entry in these rows, and the rows with a column for each entry."""
+    ends = matrix.indptr[start : stop + 1]
+    held, count = slice(ends[0], ends[-1]), ends[-1] - ends[0]
+    tile = sparse.csr_array(
+        (matrix.data[held], np.arange(count, dtype=ends.dtype), ends - ends[0]), (stop - start, count)
+    )
+    return matrix.indices[held], tile
 
 
 def _count_pairs(tiles: Iterable[np.ndarray], first_blocks: np.ndarray) -> np.ndarray:
