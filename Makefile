@@ -1,6 +1,9 @@
 PYTHON ?= python3
 # DVC runs stages with the first programs on PATH.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# `make install PIP='uv pip'` is faster. TORCH_INDEX is a package source with another build of torch: see docs/install.md.
+PIP ?= .venv/bin/python -m pip
+INSTALL = VIRTUAL_ENV='$(CURDIR)/.venv' $(PIP) install --constraint constraints.txt
 
 .PHONY: install pipeline repro test lint
 
@@ -8,7 +11,10 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --constraint constraints.txt --editable '.[dev]'
+ifdef TORCH_INDEX
+	$(INSTALL) --no-deps --index-url '$(TORCH_INDEX)' torch torchvision
+endif
+	$(INSTALL) --editable '.[dev]'
 	touch $@
 
 pipeline: install

@@ -209,22 +209,18 @@ stages:
         - src/fairtrial/fingerprints.py
         - src/fairtrial/formats.py
         - src/fairtrial/forwarding.py
+        - src/fairtrial/gpus.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/remarks.py
         - src/fairtrial/settings.py
         - src/fairtrial/stage.py
         - src/fairtrial/store.py
+        - src/fairtrial/threads.py
         - src/fairtrial/weights.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
-        - src/fairtrial/text/__init__.py
-        - src/fairtrial/text/describe.py
-        - src/fairtrial/text/endpoint.py
-        - src/fairtrial/text/files.py
-        - src/fairtrial/text/local.py
-        - src/fairtrial/text/server.py
-        - src/fairtrial/text/settings.py
+        - src/fairtrial/text
         - data/settings/describe/${key}.yaml
         - data/cohorts/${key}
       outs:
@@ -242,11 +238,13 @@ stages:
         - src/fairtrial/fingerprints.py
         - src/fairtrial/formats.py
         - src/fairtrial/forwarding.py
+        - src/fairtrial/gpus.py
         - src/fairtrial/layout.py
         - src/fairtrial/params.py
         - src/fairtrial/settings.py
         - src/fairtrial/stage.py
         - src/fairtrial/store.py
+        - src/fairtrial/threads.py
         - src/fairtrial/weights.py
         - src/fairtrial/text/__init__.py
         - src/fairtrial/text/embed.py
@@ -272,6 +270,7 @@ stages:
         - src/fairtrial/formats.py
         - src/fairtrial/formulas.py
         - src/fairtrial/forwarding.py
+        - src/fairtrial/gpus.py
         - src/fairtrial/layout.py
         - src/fairtrial/merging.py
         - src/fairtrial/params.py
@@ -280,6 +279,7 @@ stages:
         - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
         - src/fairtrial/store.py
+        - src/fairtrial/threads.py
         - src/fairtrial/thresholds.py
         - src/fairtrial/weights.py
         - src/fairtrial/cohorts/__init__.py
@@ -287,15 +287,7 @@ stages:
         - src/fairtrial/cohorts/overlap.py
         - src/fairtrial/studies/__init__.py
         - src/fairtrial/studies/classifier
-        - src/fairtrial/text/__init__.py
-        - src/fairtrial/text/describe.py
-        - src/fairtrial/text/embed.py
-        - src/fairtrial/text/endpoint.py
-        - src/fairtrial/text/files.py
-        - src/fairtrial/text/local.py
-        - src/fairtrial/text/new_cases.py
-        - src/fairtrial/text/server.py
-        - src/fairtrial/text/settings.py
+        - src/fairtrial/text
         - src/fairtrial/training
         - data/settings/train_classifier/${key}.yaml
         - methods
@@ -412,6 +404,7 @@ stages:
         - src/fairtrial/formats.py
         - src/fairtrial/formulas.py
         - src/fairtrial/forwarding.py
+        - src/fairtrial/gpus.py
         - src/fairtrial/layout.py
         - src/fairtrial/merging.py
         - src/fairtrial/params.py
@@ -420,21 +413,14 @@ stages:
         - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
         - src/fairtrial/store.py
+        - src/fairtrial/threads.py
         - src/fairtrial/weights.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/cohorts/overlap.py
         - src/fairtrial/studies/__init__.py
         - src/fairtrial/studies/fairmoe
-        - src/fairtrial/text/__init__.py
-        - src/fairtrial/text/describe.py
-        - src/fairtrial/text/embed.py
-        - src/fairtrial/text/endpoint.py
-        - src/fairtrial/text/files.py
-        - src/fairtrial/text/local.py
-        - src/fairtrial/text/new_cases.py
-        - src/fairtrial/text/server.py
-        - src/fairtrial/text/settings.py
+        - src/fairtrial/text
         - src/fairtrial/training
         - data/settings/train_fairmoe/${key}.yaml
         - methods
@@ -551,6 +537,7 @@ stages:
         - src/fairtrial/formats.py
         - src/fairtrial/formulas.py
         - src/fairtrial/forwarding.py
+        - src/fairtrial/gpus.py
         - src/fairtrial/layout.py
         - src/fairtrial/merging.py
         - src/fairtrial/params.py
@@ -559,6 +546,7 @@ stages:
         - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
         - src/fairtrial/store.py
+        - src/fairtrial/threads.py
         - src/fairtrial/weights.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
@@ -566,15 +554,7 @@ stages:
         - src/fairtrial/cohorts/tone.py
         - src/fairtrial/studies/__init__.py
         - src/fairtrial/studies/skewprune
-        - src/fairtrial/text/__init__.py
-        - src/fairtrial/text/describe.py
-        - src/fairtrial/text/embed.py
-        - src/fairtrial/text/endpoint.py
-        - src/fairtrial/text/files.py
-        - src/fairtrial/text/local.py
-        - src/fairtrial/text/new_cases.py
-        - src/fairtrial/text/server.py
-        - src/fairtrial/text/settings.py
+        - src/fairtrial/text
         - src/fairtrial/training
         - data/settings/train_skewprune/${key}.yaml
         - methods
@@ -691,6 +671,7 @@ stages:
         - src/fairtrial/formats.py
         - src/fairtrial/formulas.py
         - src/fairtrial/forwarding.py
+        - src/fairtrial/gpus.py
         - src/fairtrial/layout.py
         - src/fairtrial/merging.py
         - src/fairtrial/params.py
@@ -699,21 +680,14 @@ stages:
         - src/fairtrial/spelling.py
         - src/fairtrial/stage.py
         - src/fairtrial/store.py
+        - src/fairtrial/threads.py
         - src/fairtrial/weights.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/cohorts/overlap.py
         - src/fairtrial/studies/__init__.py
         - src/fairtrial/studies/fedmme
-        - src/fairtrial/text/__init__.py
-        - src/fairtrial/text/describe.py
-        - src/fairtrial/text/embed.py
-        - src/fairtrial/text/endpoint.py
-        - src/fairtrial/text/files.py
-        - src/fairtrial/text/local.py
-        - src/fairtrial/text/new_cases.py
-        - src/fairtrial/text/server.py
-        - src/fairtrial/text/settings.py
+        - src/fairtrial/text
         - src/fairtrial/training
         - data/settings/train_fedmme/${key}.yaml
         - methods

@@ -51,8 +51,8 @@ def run(name: str, trial: str, folder: Path, rows: np.ndarray, only: str | None)
     whole = Cohort.read(layout.COHORTS / own["cohort"])
     train, files = own["train"] | {"seeds": [0], "save_weights": []}, Files(folder, whole.images.shape[1])
     if name == "fedmme":
-        made = Vectors.read(layout.VECTORS / own["cohort"] / "describe.safetensors")
-        study = module.study({"describe": Vectors(made.distinct, made.index[rows], made.keys)})
+        noise = np.random.default_rng(0).standard_normal((len(rows), module.TEXT_WIDTH), np.float32)
+        study = module.study({"describe": Vectors(noise, np.arange(len(rows)), [])})
     else:
         study = module.STUDY
     if only:

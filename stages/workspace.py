@@ -14,6 +14,9 @@ def main() -> None:
     if retired := leftovers.retire_results(project.trials):
         print(f"Results of trials that the params no longer have are now in {retired}.")
     leftovers.drop_external_records(project.external)
+    for name in project.cohorts_without_text():  # no stage writes these deps of their trials
+        for parent in (layout.REPORTS, layout.VECTORS):
+            (parent / name).mkdir(parents=True, exist_ok=True)
     for marker in (layout.WORKSPACE / "ready", layout.WORKSPACE / "local", layout.EXTERNAL / "ready"):
         marker.parent.mkdir(parents=True, exist_ok=True)
         marker.write_text("The stage `workspace` has run.\n")

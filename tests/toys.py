@@ -50,6 +50,47 @@ ARMS = {
         "fedisca": {"epochs": 3, "steps": 2, "batch": 8},
     },
 }
+DINO = {"model": "facebook/dinov2-small", "revision": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
+PROBE = {"mode": "probe", "train": {"augment": {"flip": "none", "rotate": 0}}}
+VIT = {"family": "vit", "width": 8, "depth": 2, "heads": 2}
+# Changes to `ARMS` that reach each method of a study. None needs pretrained weights.
+METHODS = {
+    "classifier": {
+        **{name: {"method": name} for name in ("plain", "balance_cells", "group_dro", "dfr", "adversarial")},
+        "blocks": {"mode": "blocks", "blocks": 1, "method": "balance_classes"},
+        "probe": PROBE | {"backbone": {"precision": "bfloat16"}},
+        "probe_dfr": PROBE | {"method": "dfr"},
+        "probe_dro": PROBE | {"method": "group_dro"},
+    },
+    "fairmoe": {
+        "fairmoe": {},
+        "dense": {"experts": {"dense": True}, "variance": {"weight": 0}, "shuffle_groups": True},
+        "frozen": {
+            "backbone": {"frozen_trunk": True, "precision": "bfloat16"},
+            "experts": {"drop": "random"},
+            "train": PROBE["train"],
+        },
+        **{
+            name: {"objective": name, "experts": {"layers": []}, "sinkhorn": {"weight": 0}, "variance": {"weight": 0}}
+            | {"epoch_scores": False, "train": PROBE["train"]}
+            for name in ("zero_shot", "linear_probe")
+        },
+    },
+    "skewprune": {
+        "skewness": {"mechanism_cases": 8},
+        **{rule: {"rule": rule} for rule in ("random", "magnitude", "activation", "highest_skew", "snnl")},
+        "vit": {"network": VIT, "prune": ["patches", "heads"], "mechanism_cases": 8},
+        "scp": {"method": "scp", "prune": []},
+        "fairprune": {"method": "fairprune", "prune": [], "fairprune": {"cases": 4}},
+    },
+    "fedmme": {
+        "fedmme": {"side": {"kind": "reports"}},
+        "text_only": {"side": {"kind": "random"}, "vision": False},
+        "rounds": {"method": "fedavg", "rounds": 3},
+        **{name: {"method": name} for name in ("vote", "fedavg", "pooled", "single", "majority")},
+        **{name: {"method": name} for name in ("dafl", "dense", "fedisca")},
+    },
+}
 
 
 def note_vectors(cohort):

@@ -12,13 +12,14 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import file_digest
 
 T = TypeVar("T")
 MANIFEST = "manifest.json"
+PATIENCE = 120.0  # seconds between notices while waiting for a lock
 
 
 def root() -> Path:
@@ -35,6 +36,14 @@ def temporary() -> Iterator[Path]:
             yield Path(folder)
         finally:
             os.environ["FAIRTRIAL_STORE"] = before
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A private folder on the store's disk, which workers share. The system's scratch folder is often small."""
+    root().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=root().resolve()) as folder:
+        yield Path(folder)
 
 
 class Store:
@@ -60,8 +69,22 @@ class Store:
         """The entry's folder. If it is missing, `write` first fills a draft, which is then renamed into place."""
         if entry := self.find(key):
             return entry
-        with self.lock(key):  # workers that need the same parent wait for the first
+        with self.holding(key):  # workers that need the same parent wait for the first
             return self.find(key) or self._fill(key, write)
+
+    @contextmanager
+    def holding(self, key: str) -> Iterator[None]:
+        """Hold the lock, and say so while another process has it."""
+        lock = self.lock(key)
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=PATIENCE)
+            except Timeout:
+                print(f"waiting for another process that works on {self.folder / key}", file=sys.stderr, flush=True)
+        try:
+            yield
+        finally:
+            lock.release()
 
     def lock(self, key: str) -> BaseFileLock:
         """It ends with its process, however that ends."""

@@ -1,12 +1,18 @@
 """Pretrained weights: a Hugging Face model at a revision, or a local file or folder with its checksum."""
 
+import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Self
 
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import digest, file_digest
 from fairtrial.settings import Settings
+
+# On a GPU, transformers would fetch kernels from the hub: code at no fixed revision, on nodes that may be offline.
+os.environ.setdefault("USE_HUB_KERNELS", "0")
 
 
 class Weights(Settings):
@@ -16,6 +22,10 @@ class Weights(Settings):
     @property
     def local(self) -> bool:
         return self.model.startswith((".", "/")) or Path(self.model).exists()
+
+    @property
+    def pinned(self) -> bool:
+        return self.local or re.fullmatch("[0-9a-f]{40}", self.revision) is not None
 
     @contextmanager
     def loading(self) -> Iterator[None]:
@@ -39,6 +49,26 @@ class Weights(Settings):
                 return Path(hf_hub_download(self.model, name, revision=self.revision))
             path = Path(self.model)
             return (path / name if path.is_dir() else path).resolve(strict=True)
+
+    def file_if_there(self, name: str) -> Path | None:
+        """A file that the model may lack. For a single local file, one beside it."""
+        from huggingface_hub import hf_hub_download
+        from huggingface_hub.errors import RemoteEntryNotFoundError
+
+        if self.local:
+            path = Path(self.model)
+            file = (path if path.is_dir() else path.parent) / name
+            return file if file.is_file() else None
+        with self.loading(), suppress(RemoteEntryNotFoundError):
+            return Path(hf_hub_download(self.model, name, revision=self.revision))
+        return None
+
+    def resolved(self, name: str = "config.json") -> Self:
+        """These weights at the commit that their revision stands for now. `name` is one of their files."""
+        if self.pinned:
+            return self
+        # The hub's cache keeps each file in a folder that is named after its commit.
+        return self.model_copy(update={"revision": self.file(name).parent.name})
 
     def require(self, name: str) -> None:
         """Raise unless the model can be had, without downloading it. `name` is one of its files."""

@@ -1,5 +1,7 @@
 """The entry point. Subcommands import their heavy libraries late, so that each pays only for its own."""
 
+from importlib.metadata import distributions
+
 import typer
 
 from fairtrial.cli.audit import audit
@@ -14,7 +16,7 @@ from fairtrial.cli.predict import predict
 from fairtrial.cli.prune import prune
 from fairtrial.cli.refill import refill
 from fairtrial.cli.use import use
-from fairtrial.errors import exit_on_user_error
+from fairtrial.errors import UserError, exit_on_user_error
 from fairtrial.stage import tolerate_console
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -32,4 +34,13 @@ for command in (new, init, use, check, plan, power, audit, predict, site, combin
 def main() -> None:
     tolerate_console()
     with exit_on_user_error():
-        app()
+        try:
+            app()
+        except ModuleNotFoundError as error:
+            library = str(error.name).partition(".")[0]
+            if library in ("fairtrial", "methods") or not any(distributions(name="fairtrial-light")):
+                raise
+            raise UserError(
+                f"this needs {library}, which the light install leaves out. Install the whole of fairtrial in a new "
+                "environment: `pip install .` in a clone, or the same git URL without `#subdirectory=light`"
+            ) from None

@@ -12,7 +12,7 @@ def plan(
     runs: Annotated[bool, typer.Option("--runs", help="List each condition and arm, not only each trial.")] = False,
     measure: Annotated[bool, typer.Option(help="Time a training step of each model on this machine.")] = True,
 ) -> None:
-    """Show what `dvc repro` would train, what is already stored, and roughly the time and disk that it needs."""
+    """Show what `dvc repro` would train, what is already stored, and roughly its time, memory and disk."""
     project = read_project(params.load())
     project.require_no_problems()
     from fairtrial.project.forecast import forecast

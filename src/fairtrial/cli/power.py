@@ -20,8 +20,7 @@ def power(
     """Say what each claim could detect with this cohort and these runs, and what its margin would need."""
     project = read_project(params.load())
     project.require_no_problems()
-    from fairtrial.project.power import title
-    from fairtrial.project.resources import power_of_trials
+    from fairtrial.project.power import power_of_trials, title
 
     for trial, forecast in power_of_trials(project, auc, use_results=not counts):
         print(f"\n{trial}")

@@ -1,7 +1,6 @@
 """Open a data set that is still zipped, without touching its folder."""
 
 import shutil
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -25,15 +24,14 @@ def opened(path: Path) -> Iterator[Folder]:
     if not waiting:
         yield folder
         return
-    store.root().mkdir(parents=True, exist_ok=True)  # on the data's disk: the system's scratch folder is often small
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=store.root()) as scratch:
+    with store.scratch() as scratch:
         loose = {file.name for file in folder.files}
         while waiting:
             archive, place, depth = waiting.pop(0)
-            for file in unpack(archive, Path(scratch) / place, skip=loose):
+            for file in unpack(archive, scratch / place, skip=loose):
                 if file.suffix.lower() == ".zip" and depth < DEPTH:
                     waiting.append((file, file.relative_to(scratch).parent, depth + 1))
-        yield Folder(path, Path(scratch))
+        yield Folder(path, scratch)
 
 
 def unpack(archive: Path, target: Path, skip: set[str]) -> list[Path]:

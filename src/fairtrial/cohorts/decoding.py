@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from fairtrial.cohorts import images, tone
+from fairtrial.cohorts import images
 from fairtrial.cohorts.cohort import DOUBTFUL, create_images
 from fairtrial.cohorts.source import Source
 from fairtrial.remarks import Remark
@@ -33,6 +33,8 @@ def decode_all(
     cases: pd.DataFrame, source: Source, size: int, out: Path, estimators: Sequence[str] = ()
 ) -> pd.DataFrame:
     """Write the readable images in order. For each case: `image_hash` and tone angles, or else `unreadable`."""
+    if estimators:
+        from fairtrial.cohorts import tone  # the light install has no OpenCV
 
     def decode(file: str) -> tuple[np.ndarray | None, dict[str, Any]]:
         try:

@@ -22,7 +22,7 @@ LOCAL_COPY = "If you have a copy, name its parent folder with `fairtrial use PRO
 def download(files: Sequence[Download], folder: Path) -> None:
     """Make sure that `folder` holds each file. One that was put there by hand is checked and kept."""
     folder.mkdir(parents=True, exist_ok=True)
-    with Store("downloads").lock(digest(str(folder.resolve()))):  # queued experiments share the folder
+    with Store("downloads").holding(digest(str(folder.resolve()))):  # queued experiments share the folder
         _download(files, folder)
 
 

@@ -15,7 +15,7 @@ SHA256 = {
         "data_summary.csv": "d3e32b972c3eae1f3d58c3cc3caec00dc91c83b394c0f127e1032d531e226845",
     },
 }
-# Labelled images, by reader or MedMNIST name. EyePACS has 53,576 more with its official test set.
+# Labelled images, by reader or MedMNIST name.
 CASES = {
     "aptos": 3662,
     "bloodmnist": 17092,
@@ -26,6 +26,7 @@ CASES = {
     "odir5k": 6392,
     "rsna": 26684,
 }
+EXTRA_TEST_CASES = {"eyepacs": 53576}  # read only with `official_split`
 
 
 def compare(reader: str, folder: Folder, images: int) -> list[str]:

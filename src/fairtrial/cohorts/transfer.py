@@ -2,7 +2,9 @@
 
 import base64
 import re
+import shutil
 import zipfile
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +18,7 @@ from fairtrial.cohorts.settings import Download
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import file_digest
 
+USER_AGENT = "fairtrial (a research tool for medical imaging)"  # Zenodo refuses several libraries' own
 ATTEMPTS = 6  # in a row without a new byte
 PAUSE = 2.0  # seconds before the second attempt; it doubles each time
 
@@ -57,12 +60,35 @@ def transfer(file: Download, resolve: Callable[[], Link], target: Path, advice: 
                     f"{file.name} could not be downloaded in {ATTEMPTS} attempts; the last gave {error}. "
                     f"Run again to go on from {_size(partial):,} bytes, or put the file at {target} yourself."
                 ) from None
-    problem = fault(file.model_copy(update={"md5": file.md5 or served_md5}), partial)
+    problem = fault(file.model_copy(update={"md5": served_md5, "sha256": None}), partial) if served_md5 else None
+    if not problem and file.on_kaggle:
+        problem = _unwrap(file, partial)
+    problem = problem or fault(file, partial)
     version.unlink(missing_ok=True)
     if problem:
         partial.unlink()
         raise UserError(f"what came for {file.name} {problem}, and was discarded. Check its address, or try again.")
     partial.rename(target)
+
+
+def _unwrap(file: Download, partial: Path) -> str | None:
+    """Kaggle may send a single file inside NAME.zip. Returns why that cannot be unpacked."""
+    if not file.path or file.name.endswith(".zip") or not zipfile.is_zipfile(partial):
+        return None
+    inner = partial.with_suffix(".inner")
+    try:
+        with zipfile.ZipFile(partial) as archive:
+            members = archive.infolist()
+            if [Path(member.filename).name for member in members] != [Path(file.path).name]:
+                return None  # the file is a zip itself, as .npz and .xlsx files are
+            require_space(partial.parent, members[0].file_size, file.name)
+            with archive.open(members[0]) as source, inner.open("wb") as out:
+                shutil.copyfileobj(source, out)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        inner.unlink(missing_ok=True)
+        return f"is a damaged zip ({error})"
+    inner.replace(partial)
+    return None
 
 
 def fault(file: Download, path: Path) -> str | None:
@@ -84,7 +110,7 @@ def _attempt(file: Download, link: Link, partial: Path, version: Path, advice: s
     known = version.read_text() if version.exists() else ""
     # Parts of two versions must not be joined: the server's tag or a checksum has to vouch for the start.
     start = _size(partial) if known or file.sha256 or file.md5 else 0
-    headers = {"Accept-Encoding": "identity", **link.headers}
+    headers = {"User-Agent": USER_AGENT, "Accept-Encoding": "identity", **link.headers}
     if start:
         headers |= {"Range": f"bytes={start}-"} | ({"If-Range": known} if known else {})
     try:

@@ -10,8 +10,8 @@ from scipy.special import ndtri, softmax
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.fingerprints import derive_seed
 from fairtrial.training.data import Data
-from fairtrial.training.outputs import score_columns, scored_cases
 from fairtrial.training.plan import PlannedArm
+from fairtrial.training.scores import score_columns, scored_cases
 
 AUC = 0.8
 # The shares of the noise that all arms have in common, that go with a model, with an arm, and with a run.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
-from fairtrial import layout
+from fairtrial import devices, layout
 from fairtrial.errors import UserError
 from fairtrial.project import starter
 from fairtrial.project.forecast import training_seconds
@@ -38,6 +38,8 @@ def create(
     yield from found.choices
     if not models:
         yield f"No --model is given, so the model is {starter.DEFAULT_MODEL}."
+    precision = "bfloat16" if devices.has_bfloat16() else "float32"
+    yield f"Features are computed in {precision}, which is the faster precision on this machine."
     with _removed_on_failure(folder):
         images = table.parent.resolve()
         # DVC cannot depend on a folder that holds its own outputs, and does not look into linked subfolders.
@@ -45,7 +47,7 @@ def create(
             images = _linked(folder, table, found)
             yield f"The project links to the table and to each image from {images}. Link later images there too."
         lay_out(folder)
-        text = starter.Starter(found, images, backbones, image_size, folds).text()
+        text = starter.Starter(found, images, backbones, image_size, folds, precision).text()
         (folder / layout.PARAMS).write_text(text, encoding="utf-8", newline="\n")
         with chdir(folder):
             project = open_project()

@@ -10,14 +10,14 @@ from fairtrial import store
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.settings import External
 from fairtrial.errors import UserError
-from fairtrial.fingerprints import derive_seed, digest
+from fairtrial.fingerprints import digest
 from fairtrial.project import power, rehearsal
 from fairtrial.project.validation import Project
 from fairtrial.studies import registry
 from fairtrial.text.settings import Supplied
 from fairtrial.training import criteria
 from fairtrial.training.data import UNKNOWN, Data
-from fairtrial.training.design import Design
+from fairtrial.training.design import Design, run_seed
 from fairtrial.training.external import ExternalTest
 from fairtrial.training.job import Job
 from fairtrial.training.loop import Learner
@@ -66,9 +66,7 @@ def _try_runs(study: str, planned: PlannedArm, settings: Arm, design: Design) ->
         data = design.data(seed, fold, settings.shortcut)
         if fold is not None or seed == design.train.seeds[0]:
             _try_groups(settings, data, [*chosen_by, planned.sweep.by] if planned.sweep else chosen_by)
-        registry.load(study).check(
-            Job(settings, seed if fold is None else derive_seed(seed, "fold", fold), data, "check")
-        )
+        registry.load(study).check(Job(settings, run_seed(seed, fold), data, "check"))
 
 
 def _try_groups(settings: Arm, data: Data, chosen_by: list[Criterion]) -> None:

@@ -17,6 +17,7 @@ from fairtrial.cohorts.prepare import READERS
 from fairtrial.cohorts.settings import ClassFolders, Manifest, Phantoms
 from fairtrial.fingerprints import digest
 from fairtrial.project import rehearsal
+from fairtrial.project.previews import prepared
 from fairtrial.project.sections import TrialSettings
 from fairtrial.project.validation import Project
 from fairtrial.studies import registry
@@ -38,14 +39,6 @@ class CohortSize:
     cohort: Cohort | None = None  # if it is prepared with the current settings
 
 
-def prepared(name: str, settings: Any) -> Cohort | None:
-    """The cohort, if it is there and was made with these settings."""
-    if not (layout.COHORTS / name / "card.json").exists():
-        return None
-    cohort = Cohort.read(layout.COHORTS / name)
-    return cohort if cohort.card["settings"] == settings.model_dump(mode="json") else None
-
-
 def _size(name: str, settings: Any, folders: dict[str, Path]) -> CohortSize:
     if cohort := prepared(name, settings):
         return CohortSize(len(cohort.cases), len(Rows.stated(cohort).train), cohort)
@@ -59,8 +52,16 @@ def _size(name: str, settings: Any, folders: dict[str, Path]) -> CohortSize:
         total, caps = int((files != "").sum()), settings.max_subjects
     else:
         total, caps = official.CASES.get(getattr(settings, "name", settings.reader), 0), settings.max_subjects
+        if settings.official_split and (tested := official.EXTRA_TEST_CASES.get(settings.reader)):
+            val = round(settings.split.val * total)
+            counts = {"train": total - val, "val": val, "test": tested}
+            return _capped(counts, caps)
     shares = {"train": 1 - settings.split.val - settings.split.test, **settings.split.model_dump()}
-    counts = {split: round(min(share * total, caps.get(split, total))) for split, share in shares.items()}
+    return _capped({split: round(share * total) for split, share in shares.items()}, caps)
+
+
+def _capped(counts: dict[str, int], caps: dict[Any, int]) -> CohortSize:
+    counts = {split: min(count, caps.get(split, count)) for split, count in counts.items()}
     return CohortSize(sum(counts.values()), counts["train"])
 
 
@@ -80,6 +81,13 @@ class Rates:
     measure: bool
     known: dict[str, tuple[float, float]] = field(default_factory=dict)
     other_precision: bool = False
+    footprints: dict[str, rehearsal.Footprint] = field(default_factory=dict)
+
+    def memory(self, settings: Arm, side: int, images: int | None = None) -> float:
+        """Bytes, with the activations of so many images; by default those of a training batch."""
+        self.of(settings, side)
+        found = self.footprints.get(f"{step_shape(settings)} {side}")
+        return found.at(images or settings.train.batch) if found else float("nan")
 
     def of(self, settings: Arm, side: int) -> tuple[float, float]:
         if not self.measure or registry.study_of(settings).untrained is None:
@@ -91,12 +99,14 @@ class Rates:
             self.other_precision |= arm.train.precision != settings.train.precision
             with store.temporary(), devices.out_of_memory("lower `train.batch_size`, or pass --no-measure"):
                 task = rehearsal.untrained(arm, rehearsal.noise(arm, max(batch, 8), side))
+                self.footprints[key] = rehearsal.footprint(task, arm)
                 self.known[key] = rehearsal.step_seconds(task, arm) / batch, 4 * count_parameters(task.model)
         return self.known[key]
 
 
-def _stored(study: str, trial: TrialSettings, cohort: Cohort | None) -> set[tuple[str, str, int, int | None]]:
-    lacks_text = registry.arm_class(study).READS_TEXT and not (layout.VECTORS / trial.cohort).exists()
+def _stored(
+    study: str, trial: TrialSettings, cohort: Cohort | None, lacks_text: bool
+) -> set[tuple[str, str, int, int | None]]:
     if cohort is None or lacks_text:
         return set()
     loaded, design = for_cohort(registry.load(study), trial.cohort), Design(cohort, trial.train)
@@ -119,7 +129,9 @@ def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Itera
         project.trials.items(), "planning", unit="trial", leave=False, disable=None
     ):
         train, side = trial.train, project.cohorts[trial.cohort].size
-        stored, workload = _stored(study, trial, sizes[trial.cohort].cohort), registry.load(study).workload
+        reads_text = any(settings.reporter() is not None for _, settings in project.arms(study, name))
+        lacks_text = reads_text and not any((layout.VECTORS / trial.cohort).glob("*"))
+        stored, workload = _stored(study, trial, sizes[trial.cohort].cohort, lacks_text), registry.load(study).workload
         for seed, fold in product(train.seeds, [*range(train.folds or 0), None]):
             done: set[str] = set()
             run_sizes = _run_sizes(trial, fold, sizes)
@@ -129,6 +141,7 @@ def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Itera
                 if train.folds and fold is None and not saved:
                     continue
                 is_stored, seconds, disk = (planned.condition, planned.arm, seed, fold) in stored, 0.0, 0.0
+                memory = 0.0
                 copies = 3 if saved else int(bool(trial.external))  # in the store, the outputs and DVC's cache
                 for settings in planned.candidates.values():
                     for piece in workload(settings, run_sizes):
@@ -136,12 +149,14 @@ def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Itera
                         if key not in done and (trial.cohort, key) not in done_once and not is_stored:
                             rate, weights = rates.of(piece.timed_as or settings, side)
                             seconds += rate * piece.images
+                            memory = max(rates.memory(piece.timed_as or settings, side, piece.at_once), memory)
                             disk += 0 if piece.once else weights * (piece.models + copies)
                         done.add(key)
                         if piece.once:
                             done_once.add((trial.cohort, key))
                 names = {"trial": f"{study}.{name}", "condition": planned.condition, "arm": planned.arm}
-                yield names | {"runs": 1, "stored": is_stored, "hours": seconds / 3600, "GB": disk / 1e9}
+                costs = {"hours": seconds / 3600, "GB": disk / 1e9, "memory GB": memory / 1e9}
+                yield names | {"runs": 1, "stored": is_stored} | costs
 
 
 def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
@@ -149,7 +164,10 @@ def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
     rates = Rates(measure)
     runs = pd.DataFrame(_runs(project, sizes, rates))
     numbers = ["runs", "stored", *(["hours", "GB"] if measure else [])]
-    table = runs.groupby(["trial", "condition", "arm"] if each_arm else "trial", sort=False)[numbers].sum(min_count=1)
+    grouped = runs.groupby(["trial", "condition", "arm"] if each_arm else "trial", sort=False)
+    table = grouped[numbers].sum(min_count=1)
+    if measure:
+        table["memory GB"] = grouped["memory GB"].max()
 
     absent = [file for name in project.downloads for file in project.to_download(name)]
     disk = {
@@ -164,11 +182,13 @@ def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
     if measure:
         lines.append(f"Training: about {runs['hours'].sum():,.2f} hours on {devices.describe()}, from steps on noise.")
     if rates.other_precision:
-        lines.append("That is with `train.precision: float32`. The params' bfloat16 is far slower on many CPUs.")
+        lines.append("That is with `train.precision: float32`. This CPU only emulates the params' bfloat16.")
     parts = ", ".join(f"{name} {size:,.1f}" for name, size in disk.items())
     free = shutil.disk_usage(".").free / 1e9
     lines.append(f"Disk: about {sum(disk.values()):,.1f} GB more ({parts}); {free:,.0f} GB is free.")
-    if unwritten := [name for name in project.text if not (sizes[name].cohort and (layout.REPORTS / name).exists())]:
+    if unwritten := [
+        name for name in project.text if not (sizes[name].cohort and any((layout.REPORTS / name).glob("*")))
+    ]:
         count = sum(sizes[name].cases * len(project.text[name].reporters) for name in unwritten)
         lines.append(f"Not in the time: up to {count:,} reports.")
     if guessed := [name for name, size in sizes.items() if not size.cohort]:

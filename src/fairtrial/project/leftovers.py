@@ -43,10 +43,11 @@ def undeclared_outputs(project: Project) -> list[Path]:
     """Retired results, and the outputs of cohorts and trials that the params no longer have. Never raw data."""
     found = [*layout.RETIRED.glob("*")]
     found += [*_trial_folders(layout.RUNS, project.trials), *_trial_folders(layout.MODELS, project.trials)]
+    with_text = {*project.text, *project.cohorts_without_text()}
     for parent, names in (
         (layout.COHORTS, project.cohorts),
-        (layout.REPORTS, project.text),
-        (layout.VECTORS, project.text),
+        (layout.REPORTS, with_text),
+        (layout.VECTORS, with_text),
     ):
         found += [folder for folder in parent.glob("*/") if folder.name not in names]
     return sorted(found)

@@ -1,18 +1,25 @@
 """What each claim of a trial could detect, and what its margin would need: `fairtrial power`."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairtrial import layout
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.errors import UserError
 from fairtrial.evaluation.inference import SHARED_TRAINING
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.project.assumed import AUC, Assumed
+from fairtrial.project.previews import prepared, present_folders, small_copy
 from fairtrial.project.sections import TrialSettings
+from fairtrial.project.validation import Project
 from fairtrial.training.design import Design
-from fairtrial.training.external import ExternalTest
+from fairtrial.training.external_cohort import ExternalCohort
 from fairtrial.training.plan import PlannedArm
 
 KEY = ["claim", "condition", "arm", "control", "metric", "attribute", "group"]
@@ -26,7 +33,7 @@ def from_counts(
     trial: TrialSettings,
     arms: list[PlannedArm],
     design: Design,
-    external: Sequence[ExternalTest] = (),
+    external: Sequence[ExternalCohort] = (),
     *,
     auc: float = AUC,
     draws: int = 1,
@@ -119,3 +126,28 @@ def undecidable(forecast: pd.DataFrame) -> Iterator[str]:
                 f"the claim '{claim}' cannot be decided unless the difference is large: its interval will reach about "
                 f"{row.half_width:.3f} either way, and its margin is {row.margin:g}. See `fairtrial power`."
             )
+
+
+def power_of_trials(project: Project, auc: float, *, use_results: bool) -> Iterator[tuple[str, Any]]:
+    """Each trial with its forecast, or with the reason why there is none."""
+    folders = present_folders(project)
+
+    @cache
+    def cohort(name: str) -> Cohort:
+        if found := prepared(name, project.cohorts[name]) or small_copy(project.cohorts[name], folders):
+            return found
+        raise UserError(f"The data of {name} are not here yet: run `dvc repro prepare@{name}`.")
+
+    for (study, name), (trial, arms) in project.trials.items():
+        try:
+            if not trial.judge.all_claims():
+                raise UserError("It has no claim.")
+            external = [
+                ExternalCohort.of(one, cohort(one), cohort(trial.cohort), own_ids=True) for one in trial.external
+            ]
+            forecast = from_counts(trial, arms, Design(cohort(trial.cohort), trial.train), external, auc=auc, draws=5)
+            if use_results and (layout.RESULTS / study / name / "comparisons.csv").exists():
+                forecast = from_results(Evaluation.read(layout.RESULTS / study / name), forecast)
+            yield f"{study}.{name}", needs(forecast)
+        except UserError as error:
+            yield f"{study}.{name}", error

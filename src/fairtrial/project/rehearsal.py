@@ -1,10 +1,12 @@
 """Build any arm's model on noise, and time its training step."""
 
 import time
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from fairtrial import devices
 from fairtrial.errors import UserError
@@ -19,7 +21,7 @@ from fairtrial.training.settings import Arm
 def stand_in(settings: Arm, batch: int) -> Any:
     """The same work per image, with random weights wherever those will do."""
     change: dict[str, Any] = {"train": {"batch": batch}, "own": None}
-    if devices.device().type == "cpu":  # many CPUs only emulate bfloat16, and then one step takes minutes
+    if devices.device().type == "cpu" and not devices.has_bfloat16():  # emulated, one step can take minutes
         change["train"]["precision"] = "float32"
     change = merge(change, registry.study_of(settings).stand_in(settings, batch))
     return type(settings).model_validate(merge(settings.model_dump(), change))
@@ -63,3 +65,31 @@ def step_seconds(task: Task, settings: Arm, *, at_least: float = 1.0) -> float:
         steps += 1
     devices.synchronise()
     return (time.perf_counter() - started) / steps
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The bytes that training holds, without a library's own workspace."""
+
+    fixed: float  # weights, gradients and the optimiser's state
+    per_image: float  # activations that are kept for the backward pass
+
+    def at(self, images: int) -> float:
+        return self.fixed + images * self.per_image
+
+
+def footprint(task: Task, settings: Arm) -> Footprint:
+    learner, rows = Learner(task, settings.train), task.rows[: settings.train.batch]
+    weights = {parameter.untyped_storage().data_ptr(): parameter.nbytes for parameter in task.model.parameters()}
+    kept: dict[int, int] = {}  # by address: many layers keep the same tensor
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor.detach()
+
+    task.model.train()
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        learner.terms(rows, np.random.default_rng(0))
+    copies = 2 if settings.train.optimiser == "sgd" else 3
+    fixed = sum(weights.values()) + copies * sum(parameter.nbytes for parameter in learner.trained)
+    return Footprint(fixed, sum(size for address, size in kept.items() if address not in weights) / len(rows))

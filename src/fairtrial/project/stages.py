@@ -174,7 +174,7 @@ def _train_settings(study: str, project: Project, name: str) -> Values:
 
 def report_settings(study: str, project: Project, name: str) -> Values:
     trial = _trial(project, study, name)
-    text = project.sections.text[trial["cohort"]] if registry.arm_class(study).READS_TEXT else {}
+    text = project.sections.text.get(trial["cohort"], {}) if registry.arm_class(study).READS_TEXT else {}
     return {"title": registry.STUDIES[study].title, "trial": trial, "text": text}
 
 

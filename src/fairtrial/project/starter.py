@@ -29,6 +29,7 @@ class Starter:
     backbones: dict[str, dict[str, str]]  # by arm
     image_size: int
     asked_folds: int | None = None  # 0 for none
+    precision: str = "float32"  # of the frozen models
 
     @property
     def folds(self) -> int:
@@ -79,7 +80,7 @@ class Starter:
         yield f"      save_weights: {inline(list(self._arms()))}"
         yield "      settings:"
         yield "        mode: probe  # a linear head on frozen features; `blocks` and `full` train the network too"
-        yield f"        backbone: {inline(self.backbones[self.first])}"
+        yield f"        backbone: {inline(self.backbones[self.first] | {'precision': self.precision})}"
         yield "      arms:"
         for arm, settings in self._arms().items():
             yield f"        {arm}: {inline(settings)}"

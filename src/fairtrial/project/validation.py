@@ -66,6 +66,11 @@ class Project:
         for where, settings in self.arms(study, trial):
             self.problems += [f"{where}: {problem}" for problem in settings.check(facts)]
 
+    def cohorts_without_text(self) -> set[str]:
+        """Those of trials whose study could read reports, though none are made."""
+        able = [trial.cohort for (study, _), (trial, _) in self.trials.items() if registry.arm_class(study).READS_TEXT]
+        return set(able) - set(self.text)
+
     def to_download(self, name: str) -> list[Download]:
         return [file for file in self.downloads[name] if not (layout.RAW / name / file.name).exists()]
 
@@ -155,10 +160,10 @@ def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
     kind = registry.arm_class(study)
     project.trials[study, name] = trial, plan(kind, trial.train, f"{where}.train")
     _known(trial.cohort, sections.phantoms | sections.cohorts, f"{where}.cohort", "cohort")
-    if kind.READS_TEXT and trial.cohort not in sections.text:
-        title = registry.STUDIES[study].title
-        raise UserError(f"{where}: {title} needs reports, and the section text has no entry '{trial.cohort}'")
-    if trial.cohort not in project.cohorts or (kind.READS_TEXT and trial.cohort not in project.text):
+    readers = [place for place, settings in project.arms(study, name) if settings.reporter() is not None]
+    if readers and trial.cohort not in sections.text:
+        raise UserError(f"{readers[0]}: it needs reports, and the section text has no entry '{trial.cohort}'")
+    if trial.cohort not in project.cohorts or (readers and trial.cohort not in project.text):
         return  # its own problem is already listed
     facts = project.facts(trial.cohort)
     project.check_arms(study, name, facts)

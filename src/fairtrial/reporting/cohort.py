@@ -107,7 +107,7 @@ def named_classes(texts: pd.Series, classes: list[str]) -> pd.Series:
 def reports(trial: FinishedTrial) -> Html:
     labels, side = class_names(trial.cohort), trial.cohort.images.shape[1]
     blocks: list[Html] = []
-    for name, reporter in sorted(trial.text["reporters"].items()):
+    for name, reporter in sorted(trial.text.get("reporters", {}).items()):
         made = read_reports(layout.REPORTS / trial.params["cohort"] / f"{name}.parquet")
         named = named_classes(made["text"], trial.cohort.classes)
         statuses = pd.crosstab(labels.rename("class"), made["status"]).reindex(columns=list(STATUSES), fill_value=0)

@@ -1,7 +1,7 @@
 """One report per image, made once. A reporter sees the pixels and the prompt, never a label or a file name."""
 
 import json
-import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
 
@@ -14,7 +14,8 @@ from fairtrial.errors import UserError
 from fairtrial.fingerprints import digest
 from fairtrial.store import Records
 from fairtrial.text.files import pack_report
-from fairtrial.text.settings import Local, Reporter, Supplied
+from fairtrial.text.refusals import is_refusal
+from fairtrial.text.settings import Local, Reporter, Supplied, resolved
 
 # Reports are data that servers cannot reproduce, so their keys ignore the code. Raise this when a change to an engine
 # alters what it writes.
@@ -22,12 +23,6 @@ RECIPE = 1
 
 # images by key -> batches of {key: (text, finish reason)}
 Engine: TypeAlias = Callable[[Mapping[str, np.ndarray]], Iterator[dict[str, tuple[str, str]]]]
-
-REFUSAL = re.compile(
-    r"^\W*(sorry\b|i apologi[sz]e|i(?:.m| am) (?:sorry|unable|not able|not going to)"
-    r"|i (?:can.?t|cannot|won.t|will not)\b)",
-    re.IGNORECASE,
-)
 
 
 def describe(cohort: Cohort, reporter: Reporter) -> pd.DataFrame:
@@ -38,8 +33,12 @@ def describe(cohort: Cohort, reporter: Reporter) -> pd.DataFrame:
             )
         reports = pd.DataFrame({"text": cohort.cases["note"], "finish": "stop", "key": ""})
     else:
-        prompt = reporter.prompt.replace("{classes}", ", ".join(cohort.classes))
-        recipe = digest(RECIPE, prompt, reporter.model_dump(exclude={"prompt", "batch"}))
+        reporter = resolved(reporter)
+        prompt = reporter.prompt_for(cohort.classes)
+        decoding = reporter.model_dump(exclude={"prompt", "batch", "revision"})
+        recipe = digest(
+            RECIPE, prompt, decoding | ({} if isinstance(reporter, Local) else {"model": reporter.served_name})
+        )
         keys = [digest(recipe, image) for image in cohort.cases["image_hash"]]
         records = Records("reports")
         stored = records.find(keys)
@@ -63,11 +62,25 @@ def describe(cohort: Cohort, reporter: Reporter) -> pd.DataFrame:
     reports["status"] = [status(text, finish) for text, finish in zip(reports["text"], reports["finish"], strict=True)]
     reports = reports.assign(case=cohort.cases["case"])[["case", "text", "finish", "status", "key"]]
     reports.attrs["reporter"] = reporter.model_dump(mode="json", exclude={"batch"})
+    for concern in concerns(reports):
+        print(f"warning: {concern}", file=sys.stderr)
     return reports
 
 
+def concerns(reports: pd.DataFrame) -> Iterator[str]:
+    """Why these reports may carry less than a trial of them assumes."""
+    total, counts = len(reports), reports["status"].value_counts()
+    if total > 1 and (same := reports["text"].value_counts().max()) > max(1, total / 2):
+        yield f"{same:,} of {total:,} reports are one and the same text, so they say little of their images"
+    for kind, advice in (("refused", "reword the prompt"), ("empty", "look at the prompt and the model")):
+        if kind in counts:
+            yield f"{counts[kind]:,} of {total:,} reports are {kind}: {advice}"
+    if counts.get("cut", 0) > total / 2:
+        yield f"{counts['cut']:,} of {total:,} reports are cut short: raise `max_new_tokens`"
+
+
 def status(text: str, finish: str) -> str:
-    if finish == "content_filter" or REFUSAL.match(text):
+    if finish == "content_filter" or is_refusal(text):
         return "refused"
     if not text.strip():
         return "empty"

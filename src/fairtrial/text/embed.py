@@ -11,19 +11,21 @@ from tqdm import tqdm
 from fairtrial.fingerprints import code_digest, digest
 from fairtrial.store import Records
 from fairtrial.text.files import Vectors
-from fairtrial.text.settings import Encoder
+from fairtrial.text.settings import Encoder, resolved
 
 CONSTANT_REPORT = "This is a medical image."
 BATCH = 32
 
 
 def embed_reports(reports: pd.DataFrame, encoder: Encoder) -> Vectors:
+    encoder = resolved(encoder)
     made_by = {"reporter": reports.attrs["reporter"], "encoder": encoder.model_dump(mode="json")}
     return replace(embed(reports["text"].tolist(), encoder), made_by=made_by)
 
 
 def embed(texts: Sequence[str], encoder: Encoder) -> Vectors:
     distinct = {text: row for row, text in enumerate(dict.fromkeys([CONSTANT_REPORT, *texts]))}
+    encoder = resolved(encoder)
     recipe = digest(code_digest(Path(__file__)), encoder)
     keys = {digest(recipe, text): text for text in distinct}
     records = Records("vectors")
@@ -45,7 +47,8 @@ def _load(encoder: Encoder) -> Callable[[str], bytes]:
     import torch
     from transformers import AutoModel, AutoTokenizer
 
-    from fairtrial.devices import device
+    from fairtrial.devices import device, out_of_memory, precision
+    from fairtrial.threads import THREADS
 
     name, revision = encoder.weights.model, encoder.weights.revision
     with encoder.weights.loading():
@@ -57,7 +60,9 @@ def _load(encoder: Encoder) -> Callable[[str], bytes]:
     def encode(text: str) -> bytes:
         # One text at a time: in a padded batch the last bits would depend on its neighbours.
         inputs = tokenizer(text, truncation=True, max_length=limit, return_tensors="pt").to(device())
-        tokens = model(**inputs).last_hidden_state[0]  # (tokens, width)
+        THREADS.adapt()
+        with precision(encoder.precision), out_of_memory("lower the encoder's `max_tokens`"):
+            tokens = model(**inputs).last_hidden_state[0].float()  # (tokens, width)
         vector = tokens[0] if encoder.pooling == "cls" else tokens.mean(0)
         return vector.cpu().numpy().astype("<f4").tobytes()
 

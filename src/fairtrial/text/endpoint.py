@@ -14,6 +14,7 @@ class Endpoint:
     concurrency: int
     timeout: float  # seconds
     attempts: int
+    wait: float = 0  # seconds for a server that is down to come back
 
     @classmethod
     def from_environment(cls) -> "Endpoint":
@@ -29,11 +30,13 @@ class Endpoint:
             _count("FAIRTRIAL_CONCURRENCY", 8),
             _count("FAIRTRIAL_TIMEOUT", 120),
             _count("FAIRTRIAL_ATTEMPTS", 6),
+            # A large model takes minutes to load. Whoever bounds the attempts wants no wait beyond them.
+            _count("FAIRTRIAL_WAIT", 0 if os.environ.get("FAIRTRIAL_ATTEMPTS") else 1800, least=0),
         )
 
 
-def _count(name: str, default: int) -> int:
+def _count(name: str, default: int, least: int = 1) -> int:
     value = os.environ.get(name) or str(default)
-    if not value.isdecimal() or int(value) < 1:
-        raise UserError(f"{name}={value}: give a whole number above 0")
+    if not value.isdecimal() or int(value) < least:
+        raise UserError(f"{name}={value}: give a whole number of at least {least}")
     return int(value)

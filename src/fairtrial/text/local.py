@@ -9,20 +9,35 @@ import torch
 from PIL import Image
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
-from fairtrial.devices import device, out_of_memory
+from fairtrial.devices import device, out_of_memory, warn_if_emulated
 from fairtrial.errors import UserError
 from fairtrial.text.settings import Local
+from fairtrial.threads import THREADS
+
+TO_FIT = "set the reporter's `precision: bfloat16`, or make more GPUs visible, over which its layers are spread"
 
 
 def local_engine(reporter: Local, prompt: str) -> Any:
     name, revision = reporter.weights.model, reporter.weights.revision
     dtype = getattr(torch, reporter.dtype)
-    with reporter.weights.loading():
+    if reporter.dtype == "bfloat16":
+        warn_if_emulated(device())
+    with reporter.weights.loading(), out_of_memory(TO_FIT):
         processor = AutoProcessor.from_pretrained(name, revision=revision, **tiling(reporter))
-        model = AutoModelForImageTextToText.from_pretrained(name, revision=revision, dtype=dtype)
+        model = AutoModelForImageTextToText.from_pretrained(name, revision=revision, dtype=dtype, **placement())
+        # What does not fit is left on the CPU or the disk, where a report would take minutes.
+        if {"cpu", "disk"} & set(getattr(model, "hf_device_map", {}).values()):
+            raise UserError(f"{name} does not fit on the visible GPUs: {TO_FIT}")
+        if not placement():
+            model.to(device())
     processor.tokenizer.padding_side = "left"
-    with out_of_memory("set the reporter's `dtype: bfloat16`, or serve the model and use `engine: server`"):
-        return partial(_write, model.to(device()).eval(), processor, reporter, prompt)
+    return partial(_write, model.eval(), processor, reporter, prompt)
+
+
+def placement() -> dict[str, Any]:
+    """The layers are spread over all visible GPUs, unless `FAIRTRIAL_DEVICE` names one."""
+    several = device().type == "cuda" and device().index is None and torch.cuda.device_count() > 1
+    return {"device_map": "auto"} if several else {}
 
 
 def tiling(reporter: Local) -> dict[str, Any]:
@@ -52,6 +67,7 @@ def _write(
     keys = list(images)
     # Each batch is stored whole, so a resumed job forms the same batches and writes the same text.
     for start in range(0, len(keys), reporter.batch):
+        THREADS.adapt()
         batch = keys[start : start + reporter.batch]
         pictures = [{"type": "image", "image": Image.fromarray(np.array(images[key]))} for key in batch]
         chats = [[{"role": "user", "content": [picture, {"type": "text", "text": prompt}]}] for picture in pictures]

@@ -1,10 +1,10 @@
 """Settings of reports and their vectors: the `text.<cohort>` section of the params."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, PositiveInt
 
-from fairtrial.settings import Name, Settings, written_as
+from fairtrial.settings import Name, Precision, Settings, written_as
 from fairtrial.weights import Weights
 
 
@@ -14,12 +14,15 @@ class Generated(Settings):
     prompt: Annotated[str, Field(min_length=1)]
     max_new_tokens: PositiveInt = 256
 
+    def prompt_for(self, classes: list[str]) -> str:
+        return self.prompt.replace("{classes}", ", ".join(classes))
+
 
 class Local(Generated):
     engine: Literal["transformers"]
     weights: Weights
     tile: PositiveInt | None = None  # SmolVLM: one tile of this side in place of 17 large ones
-    dtype: Literal["float32", "bfloat16"] = "float32"
+    dtype: Annotated[Precision, written_as("precision")] = "float32"
     batch: Annotated[PositiveInt, written_as("batch_size")] = 8
 
 
@@ -28,6 +31,12 @@ class Served(Generated):
 
     engine: Literal["server"]
     model: str
+    revision: str | None = None
+
+    @property
+    def served_name(self) -> str:
+        """A server cannot be asked for its revision, so that is a part of the name: a server of another one refuses."""
+        return f"{self.model}@{self.revision}" if self.revision else self.model
 
 
 class Supplied(Settings):
@@ -44,6 +53,16 @@ class Encoder(Settings):
     weights: Weights
     pooling: Literal["cls", "mean"] = "cls"
     max_tokens: PositiveInt = 512
+    precision: Precision = "float32"
+
+
+Model = TypeVar("Model", bound=Settings)
+
+
+def resolved(settings: Model) -> Model:
+    """A reporter or encoder with its weights at a commit, so that its key does not outlive a change of `main`."""
+    weights = getattr(settings, "weights", None)
+    return settings.model_copy(update={"weights": weights.resolved()}) if weights else settings
 
 
 class Text(Settings):

@@ -1,10 +1,16 @@
 """Which rows of a cohort each run of a trial trains on, validates on and is tested on."""
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.fingerprints import derive_seed
 from fairtrial.training.data import Data, Rows
 from fairtrial.training.folds import fold_rows
 from fairtrial.training.settings import Shortcut, Train
 from fairtrial.training.shortcut import with_shortcut
+
+
+def run_seed(seed: int, fold: int | None) -> int:
+    """Each fold has a random start of its own."""
+    return seed if fold is None else derive_seed(seed, "fold", fold)
 
 
 class Design:

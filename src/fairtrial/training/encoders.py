@@ -8,11 +8,14 @@ import torch
 
 from fairtrial.devices import device
 from fairtrial.errors import UserError
+from fairtrial.training.inference import frozen_precision
 from fairtrial.training.pixels import Pixels
 from fairtrial.weights import Weights
 
 
-def image_encoder(weights: Weights, size: int, images: np.ndarray) -> Callable[[np.ndarray], torch.Tensor]:
+def image_encoder(
+    weights: Weights, size: int, images: np.ndarray, precision: str = "float32"
+) -> Callable[[np.ndarray], torch.Tensor]:
     """Rows of `images` -> (rows, width), from a DINOv2 or CLIP model in transformers' layout."""
     from transformers import AutoImageProcessor, AutoModel
 
@@ -24,4 +27,10 @@ def image_encoder(weights: Weights, size: int, images: np.ndarray) -> Callable[[
     model = getattr(whole, "vision_model", whole).to(device()).eval()
     options = {} if whole.config.model_type == "dinov2" else {"interpolate_pos_encoding": True}
     pixels = Pixels(images, size, (processor.image_mean, processor.image_std))
-    return lambda rows: model(pixel_values=pixels(rows), **options).pooler_output
+
+    def encode(rows: np.ndarray) -> torch.Tensor:
+        batch = pixels(rows)
+        with frozen_precision(model, precision):
+            return model(pixel_values=batch, **options).pooler_output.float()
+
+    return encode

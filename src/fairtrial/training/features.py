@@ -10,6 +10,7 @@ import torch
 from tqdm import tqdm
 
 from fairtrial.arrays import create_array
+from fairtrial.devices import out_of_memory
 from fairtrial.fingerprints import code_digest, digest
 from fairtrial.store import Store
 
@@ -31,7 +32,8 @@ def frozen_features(key: str, count: int, encode: Encode) -> np.ndarray:
         quiet = count <= BATCH
         for start in tqdm(range(0, count, BATCH), "frozen features", unit="batch", mininterval=5, disable=quiet):
             rows = np.arange(start, min(start + BATCH, count))
-            values = encode(rows).cpu().numpy()
+            with out_of_memory("lower the `image_size` of the frozen encoder, or choose a smaller one"):
+                values = encode(rows).cpu().numpy()
             if array is None:
                 array = create_array(draft / "values.npy", values.dtype, (count, *values.shape[1:]))
             array[rows] = values

@@ -16,9 +16,11 @@ from fairtrial import devices
 from fairtrial.devices import device
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import derive_seed
+from fairtrial.threads import THREADS
 from fairtrial.training import criteria, resume
 from fairtrial.training.convolutions import guard_convolutions
 from fairtrial.training.data import Data, Groups
+from fairtrial.training.determinism import repeatable_gradients
 from fairtrial.training.log import Log
 from fairtrial.training.pixels import Pixels, to_device
 from fairtrial.training.settings import Optimiser, Schedule
@@ -87,7 +89,8 @@ class Learner:
         self.dro = GroupDro(task.groups, schedule.group_dro) if schedule.group_dro else None
 
     def terms(self, rows: np.ndarray, rng: np.random.Generator) -> dict[str, Tensor]:
-        with devices.precision(self.schedule.precision):
+        THREADS.adapt()
+        with devices.precision(self.schedule.precision), repeatable_gradients():
             terms = self.task.terms(rows, rng)
         return {
             name: self.dro(term.float(), rows) if self.dro and term.ndim else term.float().mean()

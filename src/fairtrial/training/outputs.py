@@ -20,6 +20,7 @@ from fairtrial.training.facts import Description
 from fairtrial.training.log import SCHEMAS, Log
 from fairtrial.training.models import read_model_card, save_model
 from fairtrial.training.result import Result
+from fairtrial.training.scores import class_names, score_columns, scored_cases
 
 
 @dataclass(frozen=True)
@@ -45,26 +46,6 @@ class FinishedRun:
     @property
     def model_file(self) -> str:
         return ".".join(filter(None, [self.condition, self.arm, f"seed{self.seed}", "safetensors"]))
-
-
-def class_names(classes: list[str]) -> np.ndarray:
-    """Labels as the predictions table spells them. Two classes are 0 and 1, so that the positive one is plain."""
-    return np.array(["0", "1"] if len(classes) == 2 else classes)
-
-
-def score_columns(scores: np.ndarray, predictions: np.ndarray | None, classes: list[str]) -> dict[str, np.ndarray]:
-    if len(classes) == 2:
-        top, columns = (scores[:, 1] >= 0.5).astype(int), {"score": scores[:, 1]}
-    else:
-        top, columns = scores.argmax(1), {f"score_{name}": scores[:, index] for index, name in enumerate(classes)}
-    return {"prediction": class_names(classes)[top if predictions is None else predictions], **columns}
-
-
-def scored_cases(cohort: Cohort, data: Data) -> pd.DataFrame:
-    """The columns of the predictions table that all runs on `data` share."""
-    cases = cohort.cases.assign(split=data.cases["split"]).iloc[data.scored].reset_index(drop=True)
-    cases = cases.assign(label=class_names(cohort.classes)[cases["label"]])
-    return cases[["case", "subject", "split", "label", *cohort.attributes]]
 
 
 def labelled(table: pd.DataFrame, run: FinishedRun) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairtrial.devices import device, precision
+from fairtrial.threads import THREADS
 from fairtrial.training.augment import Augment
 
 Colour = tuple[float, float, float]
@@ -48,6 +49,7 @@ class Pixels:
         self, rows: np.ndarray, augment: Augment | None = None, rng: np.random.Generator | None = None
     ) -> Tensor:
         """(batch, 3, size, size), channels last in memory."""
+        THREADS.adapt()
         ahead = self._ahead.pop(rows.tobytes(), None)
         stored = ahead.result() if ahead else _pinned(self.images[rows])
         stored = stored.to(device(), non_blocking=True)

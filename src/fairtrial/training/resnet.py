@@ -21,6 +21,20 @@ class _Conv3x3(nn.Conv2d):
     def forward(self, maps: Tensor) -> Tensor:
         if maps.shape[2:] == (1, 1):
             return F.linear(maps.flatten(1), self.weight[:, :, 1, 1], self.bias)[:, :, None, None]
+        count, channels, height, width = maps.shape
+        down, across = self.stride
+        if (
+            maps.is_cpu
+            and self.dilation == (1, 1)
+            and channels >= 128
+            and count * height * width <= 128 * down * across
+        ):
+            # For so few positions, oneDNN spends longer on reordering the weights than one matrix product takes.
+            padded = F.pad(maps.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
+            taps = [padded[:, y : y + height : down, x : x + width : across] for y in range(3) for x in range(3)]
+            return F.linear(torch.cat(taps, 3), self.weight.permute(0, 2, 3, 1).flatten(1), self.bias).permute(
+                0, 3, 1, 2
+            )
         return super().forward(maps)
 
 

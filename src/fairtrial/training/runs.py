@@ -6,10 +6,12 @@ from typing import Generic
 
 from fairtrial.devices import out_of_memory
 from fairtrial.errors import UserError
-from fairtrial.fingerprints import code_digest, derive_seed, digest
+from fairtrial.fingerprints import code_digest, digest
+from fairtrial.threads import THREADS
 from fairtrial.training import criteria
 from fairtrial.training.data import Data
-from fairtrial.training.design import Design
+from fairtrial.training.design import Design, run_seed
+from fairtrial.training.determinism import naming_the_switch
 from fairtrial.training.job import Job
 from fairtrial.training.plan import A, PlannedArm, plan
 from fairtrial.training.result import Result, find
@@ -54,7 +56,7 @@ class Run(Generic[A]):
 
     def result(self) -> Result:
         try:
-            with out_of_memory(self.study.to_save_memory):
+            with out_of_memory(self.study.to_save_memory), naming_the_switch():
                 if self.planned.sweep:
                     return self.job.once(self.key, self._choose, weights=self.job.keep)
                 return self._run(self.job)
@@ -66,6 +68,7 @@ class Run(Generic[A]):
 
     def _run(self, job: Job[A]) -> Result:
         def compute() -> Result:
+            THREADS.adapt()
             job.seed_torch("run")  # no run inherits random state from the one before it
             result = self.study.run(job)
             return replace(result, about={**result.about, "settings": job.settings.model_dump(mode="json")})
@@ -95,8 +98,10 @@ def list_runs(study: Study[A], train: Train, data: Data | Design, *, keep_all: b
 
     def jobs(planned: PlannedArm[A], seed: int, fold: int | None, keep: bool) -> dict[str, Job[A]]:
         own = data if isinstance(data, Data) else data.data(seed, fold, planned.shortcut)
-        start = seed if fold is None else derive_seed(seed, "fold", fold)
-        return {label: Job(settings, start, own, code, keep) for label, settings in planned.candidates.items()}
+        return {
+            label: Job(settings, run_seed(seed, fold), own, code, keep)
+            for label, settings in planned.candidates.items()
+        }
 
     for seed in train.seeds:
         for fold in range(train.folds or 0):

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from fairtrial.errors import counted
-from fairtrial.settings import Name, Settings, Unit, suggest, written_as
+from fairtrial.settings import Name, Precision, Settings, Unit, suggest, written_as
 from fairtrial.spelling import column_name
 from fairtrial.training.augment import Augment
 from fairtrial.training.facts import CohortFacts, Description
@@ -48,7 +48,7 @@ class Schedule(Optimiser):
     balance: Literal["none", "class", "group", "group_class"] = "none"  # cells that are sampled equally often
     group_dro: PositiveFloat | None = None  # GroupDRO's step size for the group weights
     augment: Augment = Augment()
-    precision: Literal["float32", "bfloat16"] = "float32"  # of training's matrix products; losses and scores stay 32
+    precision: Precision = "float32"  # of training's matrix products; losses and scores stay 32
     select: Literal["last"] | Criterion = "last"  # which epoch is kept, by validation cases
 
     @property

@@ -41,6 +41,7 @@ class Piece:
     models: int = 0  # sets of weights that it leaves in the store
     timed_as: Arm | None = None  # whose training step prices it, if not the arm's own
     once: bool = False  # every run on the cohort shares it, whatever its seed and trial
+    at_once: int | None = None  # images whose activations are held together, if not a training batch
 
 
 def _one_training(arm: Arm, sizes: Sizes) -> list[Piece]:

@@ -1,5 +1,6 @@
 """Diabetic retinopathy in five grades: EyePACS 2015 and APTOS 2019."""
 
+import threading
 import zipfile
 import zlib
 from pathlib import Path
@@ -32,12 +33,15 @@ def read_eyepacs(folder: Folder, settings: Retinopathy) -> Source:
     loose = folder.locate(cases["case"], ".jpeg", ".jpg")
     cases["file"] = [file or (case if case in members else "") for file, case in zip(loose, cases["case"], strict=True)]
 
+    reading = threading.Lock()  # threads that read one ZipFile get each other's bytes (CPython issue 127847)
+
     def content(file: str) -> bytes:
         if file not in members:
             return Path(file).read_bytes()
         archive, name = members[file]
         try:
-            return archive.read(name)
+            with reading:
+                return archive.read(name)
         except (zipfile.BadZipFile, zlib.error) as error:
             raise UserError(f"{name} cannot be read from the sliced zip in {folder.path}: {error}") from None
 

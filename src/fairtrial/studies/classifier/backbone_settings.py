@@ -4,6 +4,7 @@ from typing import ClassVar, Self
 
 from pydantic import model_validator
 
+from fairtrial.settings import Precision
 from fairtrial.weights import Weights
 
 
@@ -14,6 +15,7 @@ class Pretrained(Weights):
 
     architecture: str | None = None  # of a local file: a timm name, or `open_clip:NAME:TAG`
     pretrained: bool = True  # false: random weights
+    precision: Precision = "float32"  # while it is frozen; `train.precision` is that of training
 
     @property
     def is_file(self) -> bool:

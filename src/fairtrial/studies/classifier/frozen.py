@@ -11,6 +11,7 @@ from fairtrial.studies.classifier.backbone_settings import Pretrained
 from fairtrial.studies.classifier.backbones import ImageEncoder
 from fairtrial.studies.classifier.sources import origin
 from fairtrial.training.features import features_key, frozen_features
+from fairtrial.training.inference import frozen_precision
 from fairtrial.training.pixels import Pixels
 
 
@@ -20,7 +21,7 @@ class FrozenEncoder:
     def __init__(self, settings: Pretrained, size: int, images: np.ndarray, pixel_digest: str) -> None:
         self.settings, self.size, self.images = settings, size, images
         found = origin(settings)
-        encoder = [found.library, found.architecture, found.weights, settings.pretrained, size]
+        encoder = [found.library, found.architecture, found.weights, settings.pretrained, settings.precision, size]
         self.key = features_key(pixel_digest, encoder, sys.modules[__name__])
 
     @cached_property
@@ -36,4 +37,8 @@ class FrozenEncoder:
     @cached_property
     def features(self) -> np.ndarray:
         """(cases, width)."""
-        return frozen_features(self.key, len(self.images), lambda rows: self.network(self.pixels(rows)))
+        return frozen_features(self.key, len(self.images), lambda rows: self.encode(self.pixels(rows)))
+
+    def encode(self, images: torch.Tensor) -> torch.Tensor:
+        with frozen_precision(self.network, self.settings.precision):
+            return self.network(images).float()

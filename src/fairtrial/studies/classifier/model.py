@@ -51,7 +51,7 @@ class StoredFeatures(nn.Module):
         """A batch as the loop gave it is looked up. Images that a method has changed go through the network."""
         if self._expected and images is self._expected[0] and images._version == self._expected[1]:
             return self.of(self._expected[2])
-        return (self.encoder.network(images) - self.mean) / self.sd
+        return (self.encoder.encode(images) - self.mean) / self.sd
 
 
 @contextmanager

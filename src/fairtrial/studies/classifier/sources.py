@@ -40,7 +40,7 @@ def _origin(settings: Pretrained) -> Origin:
     if settings.is_file or not (settings.local or "/" in name):
         repository = _timm_repository(name, needed=settings.pretrained and not settings.is_file)
         return Origin("timm", name, _weights(settings, repository, "config.json"))
-    weights = _pinned(Weights(model=name, revision=settings.revision), "config.json")
+    weights = Weights(model=name, revision=settings.revision).resolved()
     config = json.loads(weights.file("config.json").read_bytes())
     return Origin("timm" if "architecture" in config else "transformers", "", weights)
 
@@ -51,14 +51,7 @@ _remembered = cache(_origin)  # so that all runs of a stage take `main` to mean 
 def _weights(settings: Pretrained, repository: str, config: str) -> Weights | None:
     if not settings.pretrained:
         return None
-    return settings if settings.is_file else _pinned(Weights(model=repository, revision=settings.revision), config)
-
-
-def _pinned(weights: Weights, config: str) -> Weights:
-    if weights.local:
-        return weights
-    # The hub's cache keeps each file in a folder that is named after its commit.
-    return weights.model_copy(update={"revision": weights.file(config).parent.name})
+    return settings if settings.is_file else Weights(model=repository, revision=settings.revision).resolved(config)
 
 
 def _timm_repository(name: str, *, needed: bool) -> str:

@@ -6,6 +6,7 @@ from fairtrial.fingerprints import digest
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.training.study import FORWARD, Piece, Sizes
 
+FORWARD_ONLY = 4  # a batch without gradients holds about as much as so many images with them
 SOLVING = 5  # an exact fit takes about as long as so many epochs of the loop
 
 
@@ -13,8 +14,11 @@ def pieces(arm: Classifier, sizes: Sizes) -> list[Piece]:
     own = Piece(digest(arm), sizes.training(SOLVING if arm.solved else arm.train.epochs))
     if not arm.frozen:
         return [own]
-    whole = Classifier(backbone=arm.backbone, size=arm.size, mode="full")
-    features = Piece(digest(whole), (sizes.trained + sizes.scored) * FORWARD, timed_as=whole, once=True)
+    assert arm.backbone
+    whole = Classifier(backbone=arm.backbone, size=arm.size, mode="full", train={"precision": arm.backbone.precision})  # type: ignore[arg-type]
+    features = Piece(
+        digest(whole), (sizes.trained + sizes.scored) * FORWARD, timed_as=whole, once=True, at_once=FORWARD_ONLY
+    )
     return [features, own]
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from fairtrial.settings import Settings, written_as
+from fairtrial.settings import Precision, Settings, written_as
 from fairtrial.weights import Weights
 
 
@@ -12,7 +12,7 @@ class Backbone(Settings):
     """An open_clip model, or else two separately pretrained towers with new projections."""
 
     CHOICES = (
-        ({"clip", "pretrained", "checkpoint", "random", "shape"}, {"image", "text"}),
+        ({"clip", "pretrained", "checkpoint", "random", "shape", "quick_gelu"}, {"image", "text"}),
         ({"pretrained"}, {"checkpoint"}, {"random"}),
     )
 
@@ -30,6 +30,8 @@ class Backbone(Settings):
     width: PositiveInt | None = None  # of the shared features; by default CLIP's own, or else 128
     frozen_trunk: bool = False  # train only what follows the last attention, on cached activations
     recompute: Annotated[bool, written_as("gradient_checkpointing")] = False  # less memory and more time
+    precision: Precision = "float32"  # of the frozen image trunk
+    quick_gelu: bool | None = None  # CLIP's activation; by default the one that the weights' tag or config names
 
     def trunks(self) -> dict[str, Any]:
         """The settings on which the outputs of the frozen trunks depend."""
@@ -40,10 +42,12 @@ class Backbone(Settings):
     def _one_kind(self) -> Self:
         sources = bool(self.pretrained) + bool(self.checkpoint) + self.random
         if self.clip is None:
-            if not (self.image and self.text) or sources or self.shape:
+            if not (self.image and self.text) or sources or self.shape or self.quick_gelu:
                 raise ValueError("give `clip` with its weights, or else `image` and `text`")
         elif self.image or self.text:
             raise ValueError("`clip` excludes `image` and `text`")
         elif sources != 1:
             raise ValueError("`clip` needs exactly one of `pretrained`, `checkpoint` and `random: true`")
+        if self.precision != "float32" and not self.frozen_trunk:
+            raise ValueError("this `precision` is that of a `frozen_trunk`; training has `train.precision`")
         return self

@@ -1,7 +1,8 @@
 """Load open_clip's CLIP, or a DINOv2 and a BERT model, and cut each tower into the same parts."""
 
+import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -46,11 +47,31 @@ def open_clip_entry(backbone: Backbone) -> tuple[dict[str, Any], dict[str, Any]]
     return config, weights
 
 
+def quick_gelu(backbone: Backbone) -> bool | None:
+    """Whether the weights were trained with QuickGELU, as OpenAI's were. None if nothing says."""
+    if backbone.quick_gelu is not None:
+        return backbone.quick_gelu
+    config, weights = open_clip_entry(backbone)
+    if config.get("quick_gelu") or not backbone.checkpoint:
+        return bool(config.get("quick_gelu") or weights.get("quick_gelu"))
+    if beside := backbone.checkpoint.file_if_there("open_clip_config.json"):
+        return bool(json.loads(beside.read_bytes()).get("model_cfg", {}).get("quick_gelu"))
+    return None
+
+
+def unknown_activation(backbone: Backbone) -> Iterator[str]:
+    if backbone.clip and backbone.checkpoint and quick_gelu(backbone) is None:
+        yield (
+            f"{backbone.checkpoint.model} has no open_clip_config.json to name its activation, so GELU is used. "
+            "Set `backbone.quick_gelu`: true for OpenAI's weights and those tuned from them, and otherwise false."
+        )
+
+
 def open_clip_model(backbone: Backbone, size: int) -> tuple[Any, Any, int]:
     """The whole model, its tokeniser and its feature width."""
     import open_clip
 
-    name, tag, (config, weights) = str(backbone.clip), backbone.pretrained, open_clip_entry(backbone)
+    name, tag, (config, _) = str(backbone.clip), backbone.pretrained, open_clip_entry(backbone)
     source = str(backbone.checkpoint.file("open_clip_model.safetensors")) if backbone.checkpoint else tag
     shape = {part: config[part] | changes for part, changes in backbone.shape.items()}
     if "vision_cfg" in shape:  # it replaces the whole section, the forced size included
@@ -61,7 +82,7 @@ def open_clip_model(backbone: Backbone, size: int) -> tuple[Any, Any, int]:
         model = open_clip.create_model(
             name,
             source,
-            force_quick_gelu=bool(weights.get("quick_gelu")),  # OpenAI's weights were trained with it
+            force_quick_gelu=bool(quick_gelu(backbone)),
             force_image_size=size,
             pretrained_text=False,
             embed_dim=width,

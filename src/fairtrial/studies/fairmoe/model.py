@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,10 +11,12 @@ from torch import Tensor, nn
 
 from fairtrial.devices import device, precision
 from fairtrial.errors import UserError
+from fairtrial.fingerprints import code_digest
 from fairtrial.studies.fairmoe import backbones
 from fairtrial.studies.fairmoe.experts import Routing, embedding_layer, feature_layer
 from fairtrial.studies.fairmoe.settings import LAYERS, FairMoe
 from fairtrial.studies.fairmoe.towers import Tower
+from fairtrial.training import inference
 from fairtrial.training.features import features_key, frozen_features
 from fairtrial.training.job import Job
 from fairtrial.training.pixels import Pixels, to_device
@@ -66,15 +69,22 @@ class Clip(nn.Module):
 
     def cache_trunks(self, job: Job[FairMoe]) -> None:
         """Run the frozen trunks once over every image and text, for all arms and seeds."""
-        backbone, image, text = self.settings.backbone, self.image.trunk.eval(), self.text.trunk.eval()
+        backbone, text = self.settings.backbone, self.text.trunk.eval()
         trunks = [backbone.trunks(), job.seed if backbone.random else None]
-        images = features_key(job.data.pixel_digest, ["image", trunks, job.size], backbones)
+        trunks.append(backbones.quick_gelu(backbone) if backbone.clip else None)
+        images = features_key(
+            job.data.pixel_digest, ["image", trunks, job.size, code_digest(Path(inference.__file__))], backbones
+        )
         # The image size decides how many numbers a random image tower draws before the text tower's turn.
         texts = features_key(self.ids.tolist(), ["text", trunks, job.size if backbone.random else None], backbones)
         self.cached = {
-            "image": frozen_features(images, len(self.paired), lambda rows: image(self.pixels(rows))),
+            "image": frozen_features(images, len(self.paired), lambda rows: self._frozen_trunk(self.pixels(rows))),
             "text": frozen_features(texts, len(self.ids), lambda rows: text(to_device(self.ids[rows]))),
         }
+
+    def _frozen_trunk(self, images: Tensor) -> Tensor:
+        with inference.frozen_precision(self.image.trunk, self.settings.backbone.precision):
+            return self.image.trunk.eval()(images).float()
 
     def _add_experts(self, job: Job[FairMoe], groups: int) -> None:
         experts = self.settings.experts
@@ -92,6 +102,8 @@ class Clip(nn.Module):
     def images(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> Encoded:
         if self.cached:
             tokens = to_device(self.cached["image"][rows])
+        elif self.settings.backbone.frozen_trunk:
+            tokens = self._frozen_trunk(self.pixels(rows, self.settings.train.augment, rng))
         else:
             tokens = self.image.trunk(self.pixels(rows, self.settings.train.augment, rng))
         return self._finish("image", tokens, self.image.positions(tokens))

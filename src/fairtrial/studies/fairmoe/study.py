@@ -1,6 +1,7 @@
 """One run of the Fair-MoE study."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 
@@ -10,7 +11,7 @@ from torch import nn
 
 from fairtrial.devices import device, precision
 from fairtrial.errors import UserError
-from fairtrial.studies.fairmoe import mechanism, workload
+from fairtrial.studies.fairmoe import backbones, mechanism, workload
 from fairtrial.studies.fairmoe.losses import Objective
 from fairtrial.studies.fairmoe.model import Clip
 from fairtrial.studies.fairmoe.settings import FairMoe
@@ -24,6 +25,8 @@ from fairtrial.training.study import SavedModel, Study
 
 
 def run(job: Job[FairMoe]) -> Result:
+    for warning in backbones.unknown_activation(job.settings.backbone):
+        print(f"warning: {warning}", file=sys.stderr)
     log = Log()
     task = training_task(job, log)
     if job.settings.objective != "zero_shot":
@@ -39,7 +42,7 @@ def run(job: Job[FairMoe]) -> Result:
         log,
         epoch_scores=np.stack(task.carried) if task.carried else None,
         weights=_weights(task.model, job.settings) if job.keep else {},
-        about={"groups": len(job.groups.names)},
+        about={"groups": len(job.groups.names), **_activation(job.settings)},
     )
 
 
@@ -141,7 +144,26 @@ def _probe(clip: Clip, job: Job[FairMoe]) -> tuple[nn.Module, Callable[..., torc
 
 
 def predict(job: Job[FairMoe], model: SavedModel) -> Result:
+    backbone = job.settings.backbone
+    if backbone.checkpoint:  # a card that does not say is of a model that was trained with GELU
+        backbone = backbone.model_copy(update={"quick_gelu": model.card.get("quick_gelu", False)})
+        job = replace(job, settings=job.settings.model_copy(update={"backbone": backbone}))
     return Result(score(build(job, model.card["groups"], model.weights), job))
+
+
+def _activation(settings: FairMoe) -> dict[str, bool]:
+    """A config beside a single file is no part of its checksum, so a run's key and card hold what it said."""
+    return {"quick_gelu": bool(backbones.quick_gelu(settings.backbone))} if settings.backbone.checkpoint else {}
+
+
+def advice(settings: FairMoe) -> Iterator[str]:
+    backbone = settings.backbone
+    yield from backbones.unknown_activation(backbone)
+    if backbone.pretrained and (repository := backbones.open_clip_entry(backbone)[1].get("hf_hub")):
+        yield (
+            f"The weights '{backbone.pretrained}' can change under their name, which DVC would not see. "
+            f"In place of `pretrained`, give `checkpoint` with the `model` {repository.rstrip('/')} and a `revision`."
+        )
 
 
 def check(job: Job[FairMoe]) -> None:
@@ -159,6 +181,8 @@ STUDY = Study(
     ),
     predict=predict,
     check=check,
+    inputs=_activation,
+    advice=advice,
     untrained=lambda job: training_task(job, Log()),
     workload=workload.pieces,
     step_shape=workload.step_shape,

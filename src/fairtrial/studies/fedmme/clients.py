@@ -1,5 +1,6 @@
 """Local training. Each client is trained once per seed, and shared by every arm that needs it."""
 
+import copy
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -8,7 +9,6 @@ from functools import cached_property, partial
 import numpy as np
 import psutil
 import torch
-from safetensors.numpy import save
 from torch import Tensor, nn
 
 from fairtrial.devices import device
@@ -27,6 +27,8 @@ from fairtrial.training.resnet import live_taps
 from fairtrial.training.result import Result, Tensors
 from fairtrial.training.settings import Schedule
 
+SCORING_BATCH = 32  # at least: a smaller batch spends its time on reading the weights
+
 
 def text_digest(settings: FedMme, vectors: Mapping[str, Vectors]) -> str | None:
     """What an arm reads of the reports. An arm that reads none survives a change of reporter."""
@@ -34,6 +36,10 @@ def text_digest(settings: FedMme, vectors: Mapping[str, Vectors]) -> str | None:
         return None
     made = vectors_of(settings.side, vectors)
     return digest(made.digest, made.made_by)
+
+
+def upload_bytes(tensors: Tensors) -> int:
+    return sum(array.nbytes for array in tensors.values())
 
 
 def client_rows(job: Job[FedMme], rows: np.ndarray, index: int, schedule: Schedule) -> tuple[np.ndarray, np.ndarray]:
@@ -52,6 +58,7 @@ class Federation:
     def __init__(self, job: Job[FedMme], vectors: Mapping[str, Vectors]) -> None:
         self.job, self.settings, self.vectors = job, job.settings, vectors
         self.side = side_input(job, vectors)
+        self._starts: dict[tuple[str, bool], Fusion] = {}
         self.pixels = Pixels(job.data.images, job.size, IMAGENET if job.settings.backbone.weights else SYMMETRIC)
 
     @cached_property
@@ -60,9 +67,12 @@ class Federation:
 
     def model(self, weights: Tensors | None = None, start: str = "network") -> Fusion:
         """All clients of a seed start alike: the average of unrelated starts would be a straw man."""
-        self.job.seed_torch(start)
-        side_width = self.side.table.shape[1] if self.side else 0
-        model = Fusion(self.settings, len(self.job.data.classes), side_width, pretrained=not weights)
+        # Drawing a network's random weights takes as long as ten of a small client's steps, so it is done once.
+        if (key := (start, not weights)) not in self._starts:
+            self.job.seed_torch(start)
+            side_width = self.side.table.shape[1] if self.side else 0
+            self._starts[key] = Fusion(self.settings, len(self.job.data.classes), side_width, pretrained=not weights)
+        model = copy.deepcopy(self._starts[key])
         if weights:
             load_weights(model, weights)
         return model.to(device())
@@ -81,7 +91,7 @@ class Federation:
         with _peak_memory() as peak:
             self.train_locally(model, index, self.settings.train, log, part)
         result = self.finish(model, log)
-        log.cost(part, peak_memory_bytes=peak[0], upload_bytes=len(save(result.weights)))
+        log.cost(part, peak_memory_bytes=peak[0], upload_bytes=upload_bytes(result.weights))
         return result
 
     def train_locally(self, model: Fusion, index: int, schedule: Schedule, log: Log, part: str) -> None:
@@ -103,7 +113,7 @@ class Federation:
 
     def finish(self, model: Fusion, log: Log) -> Result:
         scored = self.job.data.scored
-        scores = self.task(model, scored[:0], scored[:0]).predict(scored, self.settings.train.batch)
+        scores = self.task(model, scored[:0], scored[:0]).predict(scored, max(self.settings.train.batch, SCORING_BATCH))
         return Result(scores, log, weights=weights_of(model))
 
 

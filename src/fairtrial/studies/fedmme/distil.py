@@ -4,11 +4,9 @@ They get the clients' models and nothing of the cohort. The last epoch counts, a
 """
 
 import copy
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,11 +17,12 @@ from tqdm import tqdm
 
 from fairtrial import store
 from fairtrial.arrays import create_array
-from fairtrial.devices import device
+from fairtrial.devices import device, precision
 from fairtrial.fingerprints import derive_seed
 from fairtrial.studies.fedmme import synthesis
 from fairtrial.studies.fedmme.settings import Dafl, Dense, Fedisca
 from fairtrial.studies.fedmme.synthesis import Generator, Teacher, divergence
+from fairtrial.threads import THREADS
 from fairtrial.training import resume
 from fairtrial.training.log import Log
 from fairtrial.training.loop import finite_means, make_optimiser
@@ -42,6 +41,12 @@ class Server:
     log: Log
     state: dict[str, Any] = field(default_factory=dict)  # what an epoch changes besides the student
     rng: np.random.Generator = field(init=False)  # the current epoch's
+
+    def run(self, network: nn.Module, inputs: Tensor) -> Tensor:
+        """In the teacher's precision. Losses stay in float32."""
+        THREADS.adapt()
+        with precision(self.teacher.precision):
+            return network(inputs).float()
 
     def epochs(self, count: int) -> Iterator[tuple[int, Callable[[str, dict[str, Tensor]], Tensor]]]:
         """Each epoch, with a function that notes a step's terms and returns their sum."""
@@ -101,10 +106,11 @@ def dafl(server: Server, settings: Dafl) -> None:
     server.student.train()
     for _, total in server.epochs(settings.epochs):
         for _ in range(settings.steps):
-            images = generator(torch.randn(settings.batch, settings.noise, device=device()))
+            images = server.run(generator, torch.randn(settings.batch, settings.noise, device=device()))
             logits, activation = server.teacher.with_activation(images)
             _step(optimiser, total("synthesis", dafl_terms(logits, activation, settings)))
-            learn(total("student", {"loss": divergence(logits.detach(), server.student(images.detach())).mean()}))
+            guess = server.run(server.student, images.detach())
+            learn(total("student", {"loss": divergence(logits.detach(), guess).mean()}))
 
 
 def dense_terms(logits: Tensor, gap: Tensor, student: Tensor, labels: Tensor, settings: Dense) -> dict[str, Tensor]:
@@ -133,9 +139,8 @@ class _Pool:
 def dense(server: Server, settings: Dense) -> None:
     batch, size = settings.batch, server.size
     learn = server.learner(settings.student, settings.epochs * (settings.epochs + 1) // 2)
-    store.root().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=store.root()) as folder:  # at 224 px the pool reaches 8 GB
-        pool = create_array(Path(folder) / "pool.npy", np.uint8, (settings.epochs * batch, 3, size, size))
+    with store.scratch() as folder:  # at 224 px the pool reaches 8 GB
+        pool = create_array(folder / "pool.npy", np.uint8, (settings.epochs * batch, 3, size, size))
         server.state["pool"] = _Pool(pool)
         for epoch, total in server.epochs(settings.epochs):
             pool[(epoch - 1) * batch : epoch * batch] = _dense_batch(server, settings, total)
@@ -145,9 +150,8 @@ def dense(server: Server, settings: Dense) -> None:
                 images = server.normalise(_flip(to_device(pool[rows]) / 255, server.rng))
                 with torch.no_grad():
                     logits = server.teacher(images)
-                learn(
-                    total("student", {"loss": divergence(logits, server.student(images), settings.temperature).mean()})
-                )
+                guess = server.run(server.student, images)
+                learn(total("student", {"loss": divergence(logits, guess, settings.temperature).mean()}))
 
 
 def _dense_batch(server: Server, settings: Dense, total: Callable[[str, dict[str, Tensor]], Tensor]) -> np.ndarray:
@@ -159,11 +163,10 @@ def _dense_batch(server: Server, settings: Dense, total: Callable[[str, dict[str
     server.student.eval()
     best, lowest = torch.zeros((), device=device()), torch.full((), torch.inf, device=device())
     for _ in range(settings.steps):
-        images = generator(noise).sigmoid()
+        images = server.run(generator, noise).sigmoid()
         seen = server.normalise(_flip(shifted(images, server.rng, settings), server.rng))
-        loss = total(
-            "synthesis", dense_terms(*server.teacher.with_statistics(seen), server.student(seen), labels, settings)
-        )
+        guess = server.run(server.student, seen)
+        loss = total("synthesis", dense_terms(*server.teacher.with_statistics(seen), guess, labels, settings))
         best, lowest = torch.where(loss < lowest, images.detach(), best), torch.minimum(loss.detach(), lowest)
         _step(optimiser, loss)
     return (best * 255).round().byte().cpu().numpy()
@@ -214,5 +217,7 @@ def fedisca(server: Server, settings: Fedisca) -> None:
             with torch.no_grad():
                 batch = images.clone()
                 targets = server.teacher(batch), adapted(batch)
-            loss = fedisca_loss(*targets, server.student(batch), step / settings.steps, settings.temperature)
+            loss = fedisca_loss(
+                *targets, server.run(server.student, batch), step / settings.steps, settings.temperature
+            )
             learn(total("student", {"loss": loss}))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from fairtrial.settings import Settings, Share, written_as
+from fairtrial.settings import Precision, Settings, Share, written_as
 from fairtrial.training.facts import CohortFacts, Description
 from fairtrial.training.settings import Arm, ColumnName, Optimiser, Schedule, check_groups
 from fairtrial.weights import Weights
@@ -58,6 +58,7 @@ class Side(Settings):
     reporter: str | None = None  # needed where the cohort has several
     encoder: Weights | None = None  # kind `image_encoder`: a DINOv2 or CLIP model in transformers' layout
     encoder_size: PositiveInt = 224
+    precision: Precision = "float32"  # of that encoder
 
     @property
     def from_text(self) -> bool:

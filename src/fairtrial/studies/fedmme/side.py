@@ -52,8 +52,10 @@ def side_input(job: Job[FedMme], vectors: Mapping[str, Vectors]) -> SideInput | 
 
 
 def _encoded_images(job: Job[FedMme]) -> np.ndarray:
-    weights, size, data = job.settings.side.encoder, job.settings.side.encoder_size, job.data
+    side, data = job.settings.side, job.data
+    weights, size = side.encoder, side.encoder_size
     assert weights
-    load = cache(lambda: encoders.image_encoder(weights, size, data.images))  # not loaded if the features are stored
-    key = features_key(data.pixel_digest, [weights, size], encoders)
+    # The network is not loaded if the features are stored.
+    load = cache(lambda: encoders.image_encoder(weights, size, data.images, side.precision))
+    key = features_key(data.pixel_digest, [weights, size, side.precision], encoders)
     return frozen_features(key, len(data.cases), lambda rows: load()(rows))

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from safetensors.numpy import save
 
+from fairtrial.devices import out_of_memory
 from fairtrial.errors import UserError
 from fairtrial.studies.fedmme import combine, distil, workload
-from fairtrial.studies.fedmme.clients import Federation, client_rows, text_digest
+from fairtrial.studies.fedmme.clients import Federation, client_rows, text_digest, upload_bytes
 from fairtrial.studies.fedmme.partition import partition
 from fairtrial.studies.fedmme.settings import FedMme
 from fairtrial.studies.fedmme.side import vectors_of
@@ -35,7 +35,7 @@ def study(vectors: Mapping[str, Vectors]) -> Study[FedMme]:
         FedMme,
         partial(run, vectors=vectors),
         inputs=partial(text_digest, vectors=vectors),
-        to_save_memory="lower `train.batch_size`, or the `batch_size` under `dafl`, `dense` or `fedisca`",
+        to_save_memory="lower `train.batch_size`, or set `train.precision: bfloat16`",
         with_text=study,
         predict=partial(predict, vectors=vectors),
         check=check,
@@ -137,7 +137,7 @@ def _fedavg(federation: Federation, log: Log) -> Result:
             states.append(weights_of(model))
         merged = combine.average(states, counts)
     for index, own in enumerate(seconds):
-        log.cost(f"client {index}", seconds=own, upload_bytes=settings.rounds * len(save(merged)))
+        log.cost(f"client {index}", seconds=own, upload_bytes=settings.rounds * upload_bytes(merged))
     return federation.finish(federation.model(merged), log)
 
 
@@ -155,11 +155,13 @@ def _majority(federation: Federation, log: Log) -> Result:
 
 def _distil(federation: Federation, log: Log) -> Result:
     job, method = federation.job, federation.settings.method
-    teacher = Teacher([federation.model(client.weights) for client in _clients(federation, log, weights=True)])
+    clients = [federation.model(client.weights) for client in _clients(federation, log, weights=True)]
+    teacher = Teacher(clients, job.settings.train.precision)
     student, normalise = federation.model(start="student"), federation.pixels.normalise
     server = distil.Server(teacher, student, len(job.data.classes), job.size, normalise, job.seed, log)
     methods: dict[str, Callable[..., None]] = {"dafl": distil.dafl, "dense": distil.dense, "fedisca": distil.fedisca}
-    methods[method](server, getattr(federation.settings, method))
+    with out_of_memory(f"lower `{method}.batch_size`, or set `train.precision: bfloat16`"):
+        methods[method](server, getattr(federation.settings, method))
     return federation.finish(student, log)
 
 

@@ -7,28 +7,32 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fairtrial import devices
 from fairtrial.studies.fedmme.model import Fusion
 
 
 class Teacher(nn.Module):
     """The mean of the clients' logits."""
 
-    def __init__(self, clients: Sequence[Fusion]) -> None:
+    def __init__(self, clients: Sequence[Fusion], precision: str = "float32") -> None:
         super().__init__()
+        self.precision = precision
         self.clients = nn.ModuleList(clients).requires_grad_(False)
         self.eval()
 
     def forward(self, images: Tensor) -> Tensor:
-        return torch.stack([client(images) for client in self.clients]).mean(0)
+        with devices.precision(self.precision):
+            return torch.stack([client(images).float() for client in self.clients]).mean(0)
 
     def with_activation(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and the mean absolute pooled feature."""
         logits, sizes = [], []
         for client in self.clients:
             assert isinstance(client, Fusion)
-            features = client.features(images)
-            logits.append(client.head(features))
-            sizes.append(features.abs().mean())
+            with devices.precision(self.precision):
+                features = client.features(images)
+                logits.append(client.head(features).float())
+            sizes.append(features.float().abs().mean())
         return torch.stack(logits).mean(0), torch.stack(sizes).mean()
 
     def with_statistics(self, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,9 +51,10 @@ class Teacher(nn.Module):
 
 def statistics_gap(layer: nn.Module, inputs: Tensor) -> Tensor:
     """|batch mean - running mean| + |batch variance - running variance|, as L2 norms over channels."""
-    mean = inputs.mean((0, 2, 3), keepdim=True)
-    variance = (inputs - mean).square().mean((0, 2, 3))
-    return (mean.flatten() - layer.running_mean).norm() + (variance - layer.running_var).norm()  # type: ignore[operator]
+    # This form keeps only `inputs` for the backward pass, as the layer does anyway. A centred copy would add half.
+    mean, squares = (part.mean((0, 2, 3), dtype=torch.float32) for part in (inputs, inputs * inputs))
+    variance = squares - mean * mean
+    return (mean - layer.running_mean).norm() + (variance - layer.running_var).norm()  # type: ignore[operator]
 
 
 def divergence(teacher: Tensor, student: Tensor, temperature: float = 1) -> Tensor:

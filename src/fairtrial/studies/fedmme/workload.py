@@ -14,7 +14,11 @@ def pieces(arm: FedMme, sizes: Sizes) -> list[Piece]:
     if arm.method == "pooled" or arm.rounds > 1:
         return [Piece(digest(arm), training)]
     shared = Piece(digest(arm.size, arm.client_inputs()), training, models=clients if arm.side.kind == "none" else 0)
-    return [shared, Piece(digest(arm), _distillation(arm, clients))] if arm.method in DATA_FREE else [shared]
+    if arm.method not in DATA_FREE:
+        return [shared]
+    # A batch passes through every client, and the student or the generator; in DENSE through both.
+    networks = clients + (2 if arm.method == "dense" else 1)
+    return [shared, Piece(digest(arm), _distillation(arm, clients), at_once=networks * getattr(arm, arm.method).batch)]
 
 
 def _distillation(arm: FedMme, clients: int) -> float:
@@ -29,7 +33,7 @@ def _distillation(arm: FedMme, clients: int) -> float:
 
 
 def step_shape(arm: FedMme) -> Any:
-    return arm.backbone
+    return arm.backbone if arm.vision else None
 
 
 def stand_in(arm: FedMme, batch: int) -> dict[str, Any]:
