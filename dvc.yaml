@@ -282,11 +282,30 @@ stages:
         - src/fairtrial/threads.py
         - src/fairtrial/thresholds.py
         - src/fairtrial/weights.py
+        - src/fairtrial/backbones/__init__.py
+        - src/fairtrial/backbones/frozen.py
+        - src/fairtrial/backbones/networks.py
+        - src/fairtrial/backbones/revisions.py
+        - src/fairtrial/backbones/settings.py
+        - src/fairtrial/backbones/sources.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/cohorts/overlap.py
+        - src/fairtrial/moments/__init__.py
+        - src/fairtrial/moments/classifier.py
+        - src/fairtrial/moments/heads.py
+        - src/fairtrial/moments/settings.py
+        - src/fairtrial/moments/sums.py
         - src/fairtrial/studies/__init__.py
-        - src/fairtrial/studies/classifier
+        - src/fairtrial/studies/classifier/__init__.py
+        - src/fairtrial/studies/classifier/baselines.py
+        - src/fairtrial/studies/classifier/heads.py
+        - src/fairtrial/studies/classifier/model.py
+        - src/fairtrial/studies/classifier/readability.py
+        - src/fairtrial/studies/classifier/settings.py
+        - src/fairtrial/studies/classifier/study.py
+        - src/fairtrial/studies/classifier/summed.py
+        - src/fairtrial/studies/classifier/workload.py
         - src/fairtrial/text
         - src/fairtrial/training
         - data/settings/train_classifier/${key}.yaml
@@ -682,9 +701,20 @@ stages:
         - src/fairtrial/store.py
         - src/fairtrial/threads.py
         - src/fairtrial/weights.py
+        - src/fairtrial/backbones/__init__.py
+        - src/fairtrial/backbones/frozen.py
+        - src/fairtrial/backbones/networks.py
+        - src/fairtrial/backbones/revisions.py
+        - src/fairtrial/backbones/settings.py
+        - src/fairtrial/backbones/sources.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/cohorts/overlap.py
+        - src/fairtrial/moments/__init__.py
+        - src/fairtrial/moments/classifier.py
+        - src/fairtrial/moments/heads.py
+        - src/fairtrial/moments/settings.py
+        - src/fairtrial/moments/sums.py
         - src/fairtrial/studies/__init__.py
         - src/fairtrial/studies/fedmme
         - src/fairtrial/text

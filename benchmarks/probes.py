@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 
 from fairtrial import store
+from fairtrial.backbones.frozen import FrozenEncoder
+from fairtrial.backbones.settings import Pretrained
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.studies.classifier.backbone_settings import Pretrained
-from fairtrial.studies.classifier.frozen import FrozenEncoder
 from fairtrial.studies.classifier.study import STUDY
 from fairtrial.training.data import Data
 from fairtrial.training.executor import execute

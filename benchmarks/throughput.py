@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from timing import ROOT, in_turns
 
-from fairtrial import params, store
+from fairtrial import devices, params, store
 from fairtrial.project import rehearsal
 from fairtrial.project.validation import read_project
 from fairtrial.training import pixels
@@ -18,9 +18,9 @@ ARMS = [("fairmoe", "odir", "fairmoe"), ("skewprune", "vgg", "unpruned"), ("skew
 ARMS += [("fedmme", "blood", "fedmme"), ("fedmme", "rsna", "fedmme")]
 
 
-def share(settings: Arm, side: int) -> float:
+def share(settings: Arm, side: int, steps: int | None = None, repeats: int = 3) -> float:
     arm = rehearsal.stand_in(settings, settings.train.batch)
-    steps = 20 if hasattr(arm, "network") else 6
+    steps = steps or (20 if hasattr(arm, "network") else 6)
     task = rehearsal.untrained(arm, rehearsal.noise(arm, steps * arm.train.batch, side))
     task = replace(task, after_epoch=None, gradient_norms=False)
     schedule, rows, rng = (
@@ -40,12 +40,15 @@ def share(settings: Arm, side: int) -> float:
         optimiser = make_optimiser(trained, schedule, steps)[0]
         for _ in range(steps):
             optimiser.zero_grad()
-            torch.stack([term.mean() for term in task.terms(rows, rng).values()]).sum().backward()
+            with devices.precision(schedule.precision):
+                terms = task.terms(rows, rng)
+            torch.stack([term.float().mean() for term in terms.values()]).sum().backward()
             optimiser.step()
+        devices.synchronise()
         pixels.Pixels.__call__, task.model.cached = load, clip
 
     task.model.train()
-    fastest, ours = in_turns(3, bare, lambda: fit(task, schedule, 0, Log(), "train"))
+    fastest, ours = in_turns(repeats, bare, lambda: fit(task, schedule, 0, Log(), "train"))
     return fastest / ours
 
 

@@ -52,6 +52,7 @@ cohorts:
   fairvlmed: {reader: fairvlmed, dataset: fairvlmed, drop_unknown: true, bins: {age: [60]}}
   isic: {reader: isic2019, dataset: isic2019, bins: {age: [60]}, tone: {degrees: 41}}
   blood: {reader: medmnist, dataset: bloodmnist, name: bloodmnist, resolution: 224}
+  blood_llama: {extends: blood, dataset: bloodmnist}
   derma:
     reader: medmnist
     dataset: dermamnist
@@ -66,31 +67,31 @@ cohorts:
   eyepacs: {reader: eyepacs, dataset: eyepacs, official_split: true, split: {val: 0.1}, unreadable_images: skip}
   aptos: {reader: aptos, dataset: aptos, split: {val: 0.1, test: 0.3}}
 
-text:
+text:  # vLLM no longer runs the paper's reporter, so Qwen stands in for it: docs/reports.md says how to serve it
   blood:
+    extends: derma
+    reporters:
+      describe:
+        prompt: "This is a microscope image of a blood cell. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
+      classify:
+        engine: server
+        model: Qwen/Qwen2.5-VL-7B-Instruct
+        revision: cc594898137f460bfe9f0759e9844b3ce807cfb5
+        prompt: "This is a microscope image of a blood cell. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Then name the likeliest of: {classes}."
+  blood_llama:  # the paper's own reporter, in this process and over all visible GPUs
     reporters:
       describe:
         engine: transformers
-        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
-        dtype: bfloat16
-        prompt: "This is a microscope image of a blood cell. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
-      classify:
-        engine: transformers
-        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
-        dtype: bfloat16
-        prompt: "This is a microscope image of a blood cell. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Then name the likeliest of: {classes}."
-      qwen:
-        engine: transformers
-        weights: {model: Qwen/Qwen2.5-VL-7B-Instruct}
-        dtype: bfloat16
+        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct, revision: 9eb2daaa8597bf192a8b0e73f848f3a102794df5}
+        precision: bfloat16
         prompt: "This is a microscope image of a blood cell. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
     encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
   derma:
     reporters:
       describe:
-        engine: transformers
-        weights: {model: meta-llama/Llama-3.2-11B-Vision-Instruct}
-        dtype: bfloat16
+        engine: server
+        model: Qwen/Qwen2.5-VL-7B-Instruct
+        revision: cc594898137f460bfe9f0759e9844b3ce807cfb5
         prompt: "This is a dermoscopic image. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
     encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
   rsna:
@@ -114,7 +115,9 @@ fairmoe:
       save_weights: [fairmoe]
       settings:
         prompts: [A photo of non-glaucoma, A photo of glaucoma]
-        backbone: {clip: ViT-B-16, pretrained: openai}
+        backbone:
+          clip: ViT-B-16
+          checkpoint: {model: timm/vit_base_patch16_clip_224.openai, revision: 977e3dd0ec55ab8da155f2fbeb6b5f54948b6e3d}
         train:
           epochs: 10
           batch_size: 32
@@ -247,7 +250,10 @@ fairmoe:
     cohort: fairvlmed
     train:
       settings:
-        backbone: {clip: ViT-L-14, gradient_checkpointing: true}
+        backbone:
+          clip: ViT-L-14
+          checkpoint: {model: timm/vit_large_patch14_clip_224.openai, revision: 18d0535469bb561bf468d76c1d73aa35156c922b}
+          gradient_checkpointing: true
     published:
       race:
         clip: {es_auc race: 0.6683, auc: 0.7063, dpd race: 0.1169, eod race: 0.1513}
@@ -417,15 +423,8 @@ fedmme:
       save_weights: [fedmme]
       settings:
         side: {reporter: describe}
-        train:
-          epochs: 100
-          batch_size: 128
-          optimizer: sgd
-          lr: 0.001
-          weight_decay: 0.0005
-          lr_schedule: steps
-          select: accuracy
-          precision: bfloat16
+        train: {epochs: 100, batch_size: 128, optimizer: sgd, lr: 0.001, weight_decay: 0.0005, lr_schedule: steps,
+          select: accuracy, precision: bfloat16}
         image_size: 28
         backbone: {small_stem: true}
       conditions:
@@ -485,15 +484,8 @@ fedmme:
       save_weights: [fedmme]
       settings:
         side: {reporter: describe}
-        train:
-          epochs: 100
-          batch_size: 128
-          optimizer: sgd
-          lr: 0.001
-          weight_decay: 0.0005
-          lr_schedule: steps
-          select: accuracy
-          precision: bfloat16
+        train: {epochs: 100, batch_size: 128, optimizer: sgd, lr: 0.001, weight_decay: 0.0005, lr_schedule: steps,
+          select: accuracy, precision: bfloat16}
         image_size: 28
         backbone: {small_stem: true}
       conditions:
@@ -503,15 +495,21 @@ fedmme:
         ensemble: {}
         width: {side: {kind: reports}, sweep: {by: accuracy, values: {side.width: [32, 64, 128, 256, 512]}}}
         classify: {side: {kind: reports, reporter: classify}}
-        qwen: {side: {kind: reports, reporter: qwen}}
     judge:
       metrics: [accuracy, balanced_accuracy, auc]
-      compare: ["fedmme:width", "fedmme:classify", "fedmme:qwen"]
+      compare: ["fedmme:width", "fedmme:classify"]
       claims:
         beats_ensemble:
           statement: FedMME has a higher accuracy than the vision-only ensemble
           comparisons:
             - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}
+  blood_llama:
+    extends: blood_text
+    cohort: blood_llama
+    train:
+      arms: {width: null, classify: null}
+    judge: {compare: []}
+    published: {alpha_03: {fedmme: {accuracy: 0.8012}, ensemble: {accuracy: 0.7103}}}
   blood_clients:
     extends: blood_text
     cohort: blood
@@ -524,7 +522,7 @@ fedmme:
         epochs_25: {train: {epochs: 25}}
         epochs_50: {train: {epochs: 50}}
         iid: {partition: {kind: iid}}
-      arms: {width: null, classify: null, qwen: null}
+      arms: {width: null, classify: null}
     judge: {compare: []}
     published: {clients_20: {fedmme: {accuracy: 0.8623}}}
   derma:

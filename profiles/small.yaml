@@ -95,6 +95,22 @@ cohorts:
     classes:
       - {name: not referable, of: [none, mild]}
       - {name: referable, of: [moderate, severe, proliferative]}
+  blood_all: {reader: medmnist, dataset: bloodmnist, name: bloodmnist, image_size: 28}
+  derma_all:
+    reader: medmnist
+    dataset: dermamnist
+    name: dermamnist
+    image_size: 28
+    lesion_index: dermamnist_index.csv
+    official_split: false
+    split: {val: 0.1, test: 0.2}
+  rsna_views:
+    reader: rsna
+    dataset: rsna
+    image_size: 112
+    missing_images: skip
+    split: {val: 0.1, test: 0.2}
+    max_subjects: {train: 1400, val: 200, test: 400}
 
 text:
   blood:
@@ -312,3 +328,125 @@ fedmme:  # each batch size gives a client of average size 15 to 25 steps
         image_size: 64
         partition: {min_cases: 6}
         train: {batch_size: 16}
+  moments_blood:  # our own method: see docs/moments.md
+    cohort: blood_all
+    train:
+      seeds: [0, 1, 2, 3, 4]
+      save_weights: [moments]
+      settings:
+        method: moments
+        model: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+        image_size: 112
+      conditions:
+        alpha_01: {partition: {alpha: 0.1}}
+        alpha_03: {partition: {alpha: 0.3}}
+        alpha_06: {partition: {alpha: 0.6}}
+      arms:
+        moments: {}
+        by_class: {moments: {balance: class}}
+        random_features: {moments: {random_features: 2048}}
+        ridge: {moments: {head: ridge}}
+        head_vote: {method: head_vote}
+        head_soft_vote: {method: head_vote, vote: soft}
+        head_average: {method: head_average}
+        pooled_head: {method: pooled_head}
+        resnet:
+          model: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
+          image_size: 28
+    judge:
+      metrics: [accuracy, balanced_accuracy, auc]
+      compare: ["random_features:moments", "by_class:moments"]
+      positive_control: {arm: pooled_head, metric: auc, condition: alpha_01, target: 0.5}
+      claims:
+        beats_local_heads:
+          statement: Summed moments have a higher accuracy than local heads on the same features, at every skew
+          comparisons:
+            - {arm: moments, control: head_vote, metric: accuracy, margin: 0.02}
+            - {arm: moments, control: head_soft_vote, metric: accuracy, margin: 0.02}
+            - {arm: moments, control: head_average, metric: accuracy, margin: 0.02}
+        matches_pooled:
+          statement: Summed moments lose under 0.02 of accuracy against a logistic regression on the pooled cases
+          comparisons:
+            - {arm: moments, control: pooled_head, metric: accuracy, condition: alpha_01, expect: no_worse, margin: 0.02}
+        beats_ridge:
+          statement: The discriminant has a higher accuracy than Fed3R's ridge regression on the same sums
+          comparisons:
+            - {arm: moments, control: ridge, metric: accuracy, condition: alpha_01, margin: 0.01}
+        any_encoder:
+          statement: On the baselines' ResNet-18 at 28 px, summed moments lose under 0.02 of accuracy
+          comparisons:
+            - {arm: resnet, control: moments, metric: accuracy, condition: alpha_01, expect: no_worse, margin: 0.02}
+        matches_resnet:
+          statement: At alpha 0.1 summed moments come within 0.01 of 0.958, the published accuracy of a pooled ResNet-18
+          comparisons:
+            - {arm: moments, metric: accuracy, condition: alpha_01, target: 0.958, expect: no_worse, margin: 0.01}
+  moments_derma:
+    extends: moments_blood
+    cohort: derma_all
+    judge:
+      claims:
+        matches_resnet: null
+        beats_local_heads:
+          statement: Summed moments have a higher balanced accuracy than local heads on the same features, at every skew
+          comparisons:
+            - {arm: moments, control: head_vote, metric: balanced_accuracy, margin: 0.02}
+            - {arm: moments, control: head_soft_vote, metric: balanced_accuracy, margin: 0.02}
+            - {arm: moments, control: head_average, metric: balanced_accuracy, margin: 0.02}
+        matches_pooled:
+          statement: Summed moments lose under 0.02 of balanced accuracy against a logistic regression on the pooled cases
+          comparisons:
+            - {arm: moments, control: pooled_head, metric: balanced_accuracy, condition: alpha_01, expect: no_worse, margin: 0.02}
+        beats_ridge:
+          statement: The discriminant has a higher balanced accuracy than Fed3R's ridge regression on the same sums
+          comparisons:
+            - {arm: moments, control: ridge, metric: balanced_accuracy, condition: alpha_01, margin: 0.01}
+        any_encoder:
+          statement: On the baselines' ResNet-18 at 28 px, summed moments lose under 0.02 of balanced accuracy
+          comparisons:
+            - {arm: resnet, control: moments, metric: balanced_accuracy, condition: alpha_01, expect: no_worse, margin: 0.02}
+
+classifier:
+  moments_views:
+    cohort: rsna_views
+    train:
+      seeds: [0, 1, 2]
+      folds: 5
+      settings:
+        attribute: view
+        backbone: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+      arms:
+        by_cell: {method: moments}
+        plain: {method: moments, moments: {balance: none}}
+        shuffled: {method: moments, moments: {shuffle_groups: true}}
+        group_dro: {method: group_dro}
+        dfr: {method: dfr}
+        logistic: {}
+        logistic_by_cell: {method: balance_cells}
+    judge:
+      attributes: [view]
+      contrasts: {view: [AP, PA]}
+      metrics: [auc, sensitivity, specificity, worst_cell]
+      compare: ["by_cell:logistic_by_cell", "plain:logistic"]
+      positive_control: {arm: logistic_by_cell, control: logistic, metric: worst_cell, attribute: view, margin: 0.05}
+      claims:
+        balancing_helps:
+          statement: Balancing the sums by cell raises the lowest recall, and narrows the gap in sensitivity between views
+          comparisons:
+            - {arm: by_cell, control: plain, metric: worst_cell, attribute: view, margin: 0.05}
+            - {arm: by_cell, control: plain, metric: sensitivity, attribute: view, group: AP - PA, margin: 0.1}
+        groups_matter:
+          statement: The true views raise the lowest recall more than shuffled ones do
+          comparisons:
+            - {arm: by_cell, control: shuffled, metric: worst_cell, attribute: view, margin: 0.05}
+        matches_group_dro:
+          statement: Balanced by cell, summed moments lose under 0.05 of the lowest recall against GroupDRO
+          comparisons:
+            - {arm: by_cell, control: group_dro, metric: worst_cell, attribute: view, expect: no_worse, margin: 0.05}
+        matches_dfr:
+          statement: Balanced by cell, summed moments lose under 0.05 of the lowest recall against DFR
+          comparisons:
+            - {arm: by_cell, control: dfr, metric: worst_cell, attribute: view, expect: no_worse, margin: 0.05}
+        small_price:
+          statement: Balancing by cell costs under 0.02 of overall AUC
+          comparisons:
+            - {arm: by_cell, control: plain, metric: auc, expect: no_worse, margin: 0.02}

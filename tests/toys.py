@@ -52,6 +52,7 @@ ARMS = {
 }
 DINO = {"model": "facebook/dinov2-small", "revision": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
 PROBE = {"mode": "probe", "train": {"augment": {"flip": "none", "rotate": 0}}}
+FROZEN = {"model": {"model": "test_resnet", "pretrained": False}, "size": 32}
 VIT = {"family": "vit", "width": 8, "depth": 2, "heads": 2}
 # Changes to `ARMS` that reach each method of a study. None needs pretrained weights.
 METHODS = {
@@ -60,6 +61,7 @@ METHODS = {
         "blocks": {"mode": "blocks", "blocks": 1, "method": "balance_classes"},
         "probe": PROBE | {"backbone": {"precision": "bfloat16"}},
         "probe_dfr": PROBE | {"method": "dfr"},
+        "moments": PROBE | {"method": "moments"},
         "probe_dro": PROBE | {"method": "group_dro"},
     },
     "fairmoe": {
@@ -86,6 +88,7 @@ METHODS = {
     "fedmme": {
         "fedmme": {"side": {"kind": "reports"}},
         "text_only": {"side": {"kind": "random"}, "vision": False},
+        **{name: {"method": name, **FROZEN} for name in ("moments", "head_vote", "head_average", "pooled_head")},
         "rounds": {"method": "fedavg", "rounds": 3},
         **{name: {"method": name} for name in ("vote", "fedavg", "pooled", "single", "majority")},
         **{name: {"method": name} for name in ("dafl", "dense", "fedisca")},

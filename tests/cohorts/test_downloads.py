@@ -56,7 +56,9 @@ class Publisher(BaseHTTPRequestHandler):
 
     def do_GET(self):
         server = self.server.state
-        ours = "httpx" in self.headers["User-Agent"]  # Kaggle's client opens the link too, and reads nothing
+        ours = self.headers["User-Agent"].startswith(
+            "fairtrial"
+        )  # Kaggle's client opens the link too, and reads nothing
         fault = server.blob.pop(0) if server.blob and ours else None
         if isinstance(fault, int):
             return self.reply(fault)
@@ -227,3 +229,13 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path, name):
     with pytest.raises(UserError, match="outside its folder"):
         archives.unpack(tmp_path / "bad.zip", tmp_path / "inside", set())
     assert [path.name for path in tmp_path.iterdir()] == ["bad.zip"]
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "arrays.npz"])
+def test_kaggles_wrapper_around_one_file_is_taken_off_and_no_other_zip_is_opened(server, tmp_path, name):
+    content = b"a,b\n1,2\n" if name.endswith("csv") else zipped(**{"images.npy": b"x"})
+    server.body = zipped(**{name: content}) if name.endswith("csv") else content
+    server.extra["x-goog-hash"] = "md5=" + base64.b64encode(hashlib.md5(server.body).digest()).decode()
+    file = described("kaggle_dataset", server, name=name, path=name, sha256=hashlib.sha256(content).hexdigest())
+    download([file], tmp_path / "set")
+    assert (tmp_path / "set" / name).read_bytes() == content

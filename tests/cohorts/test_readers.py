@@ -1,5 +1,6 @@
 import io
 import random
+import time
 import zipfile
 
 import numpy as np
@@ -219,7 +220,17 @@ def test_rsna(raw, read):
     assert f"{len(test)} test images, {len(test & train)} are also in training" in remarks
 
 
-def test_eyepacs_from_its_sliced_zip(raw, read):
+def test_eyepacs_from_its_sliced_zip(raw, read, monkeypatch):
+    readers, together, plain = set(), [], zipfile.ZipFile.read
+
+    def lingering(archive, name):
+        readers.add(name)
+        time.sleep(0.005)
+        together.append(len(readers))
+        readers.remove(name)
+        return plain(archive, name)
+
+    monkeypatch.setattr(zipfile.ZipFile, "read", lingering)
     names = [f"{patient}_{eye}" for patient in range(12) for eye in ("left", "right")]
     pd.DataFrame({"image": names, "level": [0, 4] * 12}).to_csv(raw / "trainLabels.csv", index=False)
     whole = io.BytesIO()
@@ -234,6 +245,7 @@ def test_eyepacs_from_its_sliced_zip(raw, read):
     (raw / "train.zip.002").unlink()
     cases, _, _ = read("eyepacs")
     assert cases.image_hash.nunique() == 24 and cases.loc["3_right", ["subject", "label"]].tolist() == ["3", 4]
+    assert set(together) == {1}  # one ZipFile cannot serve two threads
     (raw / "train.zip.002.zip").unlink()
     with pytest.raises(UserError, match="A slice is missing"):
         read("eyepacs")

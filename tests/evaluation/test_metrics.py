@@ -208,3 +208,16 @@ def test_a_contrast_has_newcombes_interval():
 
 def test_every_metric_has_a_definition():
     assert tuple(DEFINITIONS) == METRICS
+
+
+def test_the_draws_of_a_large_table_are_multinomial():
+    from scipy import stats
+
+    from fairtrial.evaluation.resampling import draw_weights
+
+    counts = np.hstack(draw_weights(5001, 600))
+    assert counts.shape == (5001, 600) and set(counts.sum(0)) == {5001}
+    expected = stats.binom.pmf(np.arange(7), 5001, 1 / 5001) * counts.size
+    assert stats.chi2.sf((np.square(np.bincount(counts.ravel())[:7] - expected) / expected).sum(), 7) > 0.001
+    for part in (counts[:1000], counts[::5][:1000], counts[-1000:]):
+        assert part.sum(0).var() == pytest.approx(1000 * 0.8, rel=0.15) and part.mean() == pytest.approx(1, abs=0.005)

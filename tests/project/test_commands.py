@@ -10,7 +10,7 @@ import pytest
 from helpers import ROOT, fairtrial
 from PIL import Image
 
-from fairtrial import layout, params
+from fairtrial import devices, layout, params
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
 from fairtrial.errors import UserError
@@ -89,6 +89,7 @@ def test_plan_counts_stored_runs_and_times_only_the_others(tiny):
 def test_plan_times_a_cpu_in_32_bits_and_says_so(tiny, monkeypatch):
     change("train: {epochs: 2, batch: 32}", "train: {epochs: 2, batch: 32, precision: bfloat16}")
     timed = set()
+    monkeypatch.setattr(devices, "has_bfloat16", lambda: False)
     monkeypatch.setattr(rehearsal, "step_seconds", lambda task, arm: timed.add(arm.train.precision) or 1.0)
     assert "That is with `train.precision: float32`" in fairtrial("plan") and timed == {"float32"}
 

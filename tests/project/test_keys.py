@@ -85,15 +85,21 @@ VARIANTS = {
     **{
         (study, "a"): [{"train": {"settings": own}} for own in [OWN, {}, *variants]] + [{"external": ["other"]}, *MORE]
         for study, variants in {
-            "classifier": [{"backbone": {"model": "a.safetensors", "architecture": "a"}}, {"mode": "full"}],
+            "classifier": [
+                {"backbone": {"model": "a.safetensors", "architecture": "a"}},
+                {"mode": "full"},
+                {"method": "moments"},
+            ],
             "fairmoe": [
                 {"backbone": {"image": WEIGHTS, "text": WEIGHTS}},
                 {"backbone": {"checkpoint": WEIGHTS}},
-                {"backbone": {"pretrained": "a"}},
+                {"backbone": {"pretrained": "a", "frozen_trunk": True}},
             ],
             "skewprune": [{"network": {"family": family, "weights": WEIGHTS}} for family in ("resnet", "vit")],
             "fedmme": [
                 {"backbone": {"weights": WEIGHTS}, "side": {"kind": "reports", "encoder": WEIGHTS}},
+                {"method": "moments", "model": WEIGHTS},
+                {"method": "moments", "model": {"model": "a.safetensors", "architecture": "a"}},
                 {"method": "fedavg", "partition": {"kind": "site", "column": "tone"}},
             ],
         }.items()

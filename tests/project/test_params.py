@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from fairtrial.errors import UserError
 from fairtrial.project.expansion import expand
 from fairtrial.project.validation import read_project
 from fairtrial.studies import registry
+from fairtrial.text.settings import Served
+from fairtrial.weights import Weights
 
 SCHEMA = jsonschema.Draft202012Validator(json.loads((ROOT / layout.SCHEMA).read_text()))
 VGG = {"family": "vgg11", "width": 0.125, "batch_norm": True}
@@ -184,3 +187,18 @@ def test_use_points_at_data_and_keeps_edited_params(tmp_path, monkeypatch):
     assert params.load() == expected
     assert (tmp_path / "params.yaml.1.bak").read_text() == "mine"
     assert "did you mean 'small'" in str(CliRunner().invoke(app, ["use", "smal"]).exception)
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "profiles").iterdir()), ids=lambda path: path.stem)
+def test_every_model_of_a_profile_is_pinned(path):
+    parts = read_project(params.load(path)).parts()
+    models = [part for part in parts if isinstance(part, Weights | Served)]
+    assert models and [part.model for part in models if not re.fullmatch("[0-9a-f]{40}", part.revision or "")] == []
+    assert [part for part in parts if isinstance(getattr(part, "pretrained", None), str)] == []
+
+
+def test_plan_counts_eyepacs_official_test_set():
+    from fairtrial.project.forecast import _size
+
+    size = _size("eyepacs", read_project(params.load(ROOT / "profiles/paper.yaml")).cohorts["eyepacs"], {})
+    assert (size.cases, size.train) == (88702, 31613)

@@ -12,15 +12,14 @@ from safetensors.torch import save_file
 from sklearn.linear_model import LogisticRegression
 
 from fairtrial import store
+from fairtrial.backbones.networks import ImageEncoder
+from fairtrial.backbones.settings import Pretrained
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
 from fairtrial.errors import UserError
 from fairtrial.merging import merge
 from fairtrial.settings import parse
-from fairtrial.studies.classifier.backbone_settings import Pretrained
-from fairtrial.studies.classifier.backbones import ImageEncoder
-from fairtrial.studies.classifier.logistic import Regression, Sample, best_head
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.studies.classifier.study import STUDY
 from fairtrial.studies.prediction import score
@@ -28,6 +27,7 @@ from fairtrial.thresholds import tuned_threshold
 from fairtrial.training import loop, resume
 from fairtrial.training.data import Data, Rows
 from fairtrial.training.job import Job
+from fairtrial.training.logistic import Regression, Sample, best_head
 from fairtrial.training.models import read_model_card
 from fairtrial.weights import Weights
 

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import math
 
 import numpy as np
@@ -16,6 +17,8 @@ from fairtrial.studies.fairmoe.settings import LAYERS, Backbone, Experts, FairMo
 from fairtrial.studies.fairmoe.towers import Tower
 from fairtrial.training.data import Data
 from fairtrial.training.job import count_parameters
+from fairtrial.training.study import SavedModel
+from fairtrial.weights import Weights
 
 SHAPE = {
     "vision_cfg": {"layers": 2, "width": 32, "head_width": 16},
@@ -232,6 +235,27 @@ def test_a_local_checkpoint_loads_once_its_checksum_is_named(tmp_path):
     checkpoint = {"model": str(path), "revision": str(error.value).split("revision: ")[1][:16]}
     again = backbones.open_clip_model(Backbone(clip="ViT-B-16", checkpoint=checkpoint, shape=SHAPE), 32)[0]
     torch.testing.assert_close(again.state_dict(), model.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("config", "stated", "quick"), [(True, None, True), (False, None, False), (None, True, True), (None, None, False)]
+)
+def test_a_checkpoint_gets_the_activation_that_it_was_trained_with(cohort, tmp_path, config, stated, quick):
+    from safetensors.torch import save_file
+
+    model = backbones.open_clip_model(Backbone(clip="ViT-B-16", random=True, shape=SHAPE), 64)[0]
+    save_file(model.state_dict(), path := tmp_path / "clip.safetensors")
+    if config is not None:
+        (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": {"quick_gelu": config}}))
+    checkpoint = {"model": str(path), "revision": Weights(model=str(path)).checksum()}
+    backbone = {"clip": "ViT-B-16", "checkpoint": checkpoint, "shape": SHAPE, "quick_gelu": stated}
+    job = make_job(FairMoe, cohort, TINY | {"backbone": backbone, "objective": "zero_shot"}, keep=True)
+    assert ("QuickGELU" in repr(backbones.open_clip_model(job.settings.backbone, 64)[0])) == quick
+    assert any("quick_gelu" in line for line in study.advice(job.settings)) == (config is stated is None)
+    result = study.run(job)
+    # A released card does not name the activation, and its model was trained with GELU.
+    for card, same in ((result.about, True), ({"groups": 2}, not quick)):
+        assert np.array_equal(study.predict(job, SavedModel(card, result.weights)).scores, result.scores) == same
 
 
 @pytest.mark.parametrize("backbone", [TINY["backbone"], PAIRED, {**PAIRED, "frozen_trunk": True}])

@@ -3,17 +3,25 @@ import dataclasses
 import io
 import json
 import threading
+from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from unittest import mock
 
+import httpx
 import numpy as np
 import pytest
+import torch
+from helpers import fairtrial
 from PIL import Image
 
-from fairtrial import store
+from fairtrial import devices, store
 from fairtrial.errors import UserError
-from fairtrial.text import embed, server
+from fairtrial.fingerprints import digest
+from fairtrial.text import embed, local, server
 from fairtrial.text.describe import describe, status
-from fairtrial.text.settings import Encoder, Served, Supplied
+from fairtrial.text.settings import Encoder, Local, Served, Supplied
+from fairtrial.weights import Weights
 
 REPORTER = Served(engine="server", model="tiny", prompt="Which of {classes}?", max_new_tokens=9)
 KEY = "secret-key-123"
@@ -43,6 +51,13 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body.encode())
 
+    def do_GET(self):
+        body = json.dumps({"data": [{"id": name} for name in self.server.models]}).encode()
+        self.send_response(200 if self.path == "/v1/models" else 404)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
     def log_message(self, *_):
         pass
 
@@ -50,12 +65,13 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def host(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as host:
-        host.requests, host.script = [], []
+        host.requests, host.script, host.models = [], [], ["tiny"]
         threading.Thread(target=host.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("FAIRTRIAL_ENDPOINT", f"http://127.0.0.1:{host.server_port}/v1/")
         monkeypatch.setenv("FAIRTRIAL_API_KEY", KEY)
         monkeypatch.setenv("FAIRTRIAL_CONCURRENCY", "1")
         monkeypatch.setattr(server, "LONGEST_PAUSE", 0.01)
+        monkeypatch.setattr(server, "KNOCK", 0.01)
         yield host
         host.shutdown()
 
@@ -97,8 +113,8 @@ def test_a_silent_server_times_out_and_is_asked_again(cohort, host, monkeypatch)
 
 
 def test_retries_are_bounded_and_finished_reports_are_kept(cohort, host):
-    host.script += [None, None, *[(503, "busy")] * 6]
-    with pytest.raises(UserError, match="failed 6 times, last with HTTP 503: busy"):
+    host.script += [None, None, *[(500, "busy")] * 6]
+    with pytest.raises(UserError, match="failed 6 times, last with HTTP 500: busy"):
         describe(few := first(cohort, 5), REPORTER)
     assert describe(few, REPORTER).text.tolist() == sums(few)
     assert len(host.requests) == 2 + 6 + 3
@@ -131,7 +147,7 @@ def test_more_images_cost_only_the_new_ones(cohort, host, monkeypatch):
     monkeypatch.setattr(
         embed, "_load", lambda _: lambda text: encoded.append(text) or np.float32([len(text)]).tobytes()
     )
-    encoder = Encoder(weights={"model": "any"})
+    encoder = Encoder(weights={"model": "any", "revision": "0" * 40})
     for count, made in ((20, 20), (22, 2), (22, 0)):
         host.requests.clear(), encoded.clear()
         vectors = embed.embed(describe(first(cohort, count), REPORTER).text.tolist(), encoder)
@@ -147,3 +163,132 @@ def test_supplied_reports(cohort):
     assert describe(cohort, Supplied(engine="notes")).text.equals(cohort.cases.note)
     with pytest.raises(UserError, match="the cohort has none"):
         describe(dataclasses.replace(cohort, cases=cohort.cases.assign(note="")), Supplied(engine="notes"))
+
+
+def test_a_restart_is_waited_for_and_no_report_is_made_twice(cohort, host, monkeypatch, capsys):
+    refused = [httpx.ConnectError("refused")] * 20
+    post = httpx.Client.post
+
+    def restarting(*arguments, **options):
+        if len(host.requests) == 3 and refused:
+            raise refused.pop()
+        return post(*arguments, **options)
+
+    monkeypatch.setattr(httpx.Client, "post", restarting)
+    host.script += [None, None, "dropped", *[(503, "loading")] * 8]
+    assert describe(few := first(cohort, 5), REPORTER).text.tolist() == sums(few)
+    assert len(host.requests) == 5 + 9 and capsys.readouterr().err.count("the report server is down") == 1
+
+
+def test_the_wait_has_an_end(cohort, host, monkeypatch):
+    monkeypatch.setenv("FAIRTRIAL_WAIT", "1")
+    host.script += [None, *[(502, "no upstream")] * 1000]
+    with pytest.raises(UserError, match=r"was down for \d+ s \(FAIRTRIAL_WAIT\).*Finished reports are stored"):
+        describe(first(cohort, 2), REPORTER)
+
+
+@pytest.mark.parametrize("code", [400, 404])
+def test_a_wrong_model_or_revision_is_named(cohort, host, code):
+    pinned = REPORTER.model_copy(update={"revision": "abc"})
+    host.script.append((code, "{}"))
+    for ask in (lambda: describe(first(cohort, 1), pinned), lambda: server.try_server(pinned)):
+        with pytest.raises(UserError, match=r"has tiny, and not tiny@abc.*--revision abc --served-model-name tiny@abc"):
+            ask()
+    assert [request["model"] for *_, request in host.requests] == ["tiny@abc"]
+
+
+def test_check_asks_for_one_report_and_does_not_wait(host, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = {
+        "reporters": {"a": REPORTER.model_dump()},
+        "encoder": {"weights": {"model": "sentence-transformers/all-MiniLM-L6-v2"}},
+    }
+    trial = {
+        "cohort": "a",
+        "train": {"seeds": [0], "arms": {"a": {"method": "majority", "train": {"precision": "bfloat16"}}}},
+    }
+    (tmp_path / "params.yaml").write_text(
+        json.dumps({"phantoms": {"a": {"subjects": 60}}, "text": {"a": text}, "fedmme": {"a": trial}})
+    )
+    monkeypatch.setattr(devices, "has_bfloat16", lambda: False)
+    said = fairtrial("check")
+    assert "The server has tiny. Of a drawn red square, it says: 'sum " in said and len(host.requests) == 1
+    assert "tiny can change under its name" in said and "L6-v2 can change" in said and "only emulated" in said
+    host.script.append((503, "loading"))
+    with pytest.raises(UserError, match=r"does not answer \(HTTP 503: loading\)"):
+        fairtrial("check")
+
+
+def test_identical_reports_get_a_warning(cohort, host, capsys):
+    host.script += [(200, completion("A spot."))] * 6
+    describe(first(cohort, 6), REPORTER)
+    assert "6 of 6 reports are one and the same text" in capsys.readouterr().err
+    describe(first(cohort, 20), REPORTER)
+    assert "warning" not in capsys.readouterr().err
+
+
+REFUSALS = [
+    "I'm sorry, but I can't help with that.",
+    "I can\u2019t assist with identifying medical conditions from images. Please consult a doctor.",
+    "As an AI language model, I am unable to interpret medical images.",
+    "Unfortunately, I cannot provide a description of this X-ray.",
+    "I'm not a doctor, so I won't be able to analyse this scan. If you have concerns, see a radiologist.",
+    "I don't have the ability to view images.",
+    "It would not be appropriate for me to comment on this.",
+    "I must decline this request.",
+    "I cannot see the image that you are referring to.",
+    "**I'm not going to engage in this discussion.**",
+    "I am not comfortable providing medical advice.",
+]
+FINDINGS = [
+    "I cannot see any haemorrhage.",
+    "I can't identify a fracture, and the lungs are clear.",
+    "I am unable to see any exudates in this photograph.",
+    "I cannot rule out a small effusion.",
+    "I cannot provide a diagnosis, but the image shows a round cell with a lobed nucleus.",
+    "A round purple cell. I cannot give a diagnosis.",
+    "Sorry for the brevity: a dark, uneven mole.",
+    "The heart cannot be assessed on this view.",
+]
+
+
+@pytest.mark.parametrize("text", REFUSALS + FINDINGS)
+def test_refusals_are_told_from_findings(text):
+    assert status(text, "stop") == ("refused" if text in REFUSALS else "complete")
+
+
+def test_a_key_holds_the_commit_that_main_stood_for(cohort, monkeypatch):
+    def keys(revision, main):
+        monkeypatch.setattr(Weights, "file", lambda *_: Path(main, "config.json"))
+        weights = {"model": "owner/model", "revision": revision}
+        reports = describe(first(cohort, 1), Local(engine="transformers", weights=weights, prompt="a"))
+        vectors = embed.embed_reports(reports, Encoder(weights=weights))
+        assert {own["weights"]["revision"] for own in vectors.made_by.values()} == {
+            main if revision == "main" else revision
+        }
+        return {*reports.key, *vectors.keys}
+
+    monkeypatch.setattr(local, "local_engine", lambda *_: lambda images: [dict.fromkeys(images, ("text", "stop"))])
+    monkeypatch.setattr(embed, "_load", lambda _: lambda text: bytes(4))
+    assert keys("main", "a" * 40) == keys("a" * 40, "b" * 40)
+    assert not keys("main", "a" * 40) & keys("main", "b" * 40)
+
+
+def test_released_keys_of_pinned_and_served_reporters_stand(cohort, host):
+    [image] = cohort.cases.image_hash[:1]
+    recipe = digest(1, "Which of benign, malignant?", {"max_new_tokens": 9, "engine": "server", "model": "tiny"})
+    assert describe(first(cohort, 1), REPORTER).key.tolist() == [digest(recipe, image)]
+
+
+@pytest.mark.parametrize(("name", "count", "spread"), [("cuda", 2, True), ("cuda", 1, False), ("cuda:1", 2, False)])
+def test_a_local_reporter_is_spread_over_the_gpus_and_never_left_on_the_cpu(monkeypatch, name, count, spread):
+    model = mock.Mock(hf_device_map={"a": 0, "b": "cpu"} if spread else {})
+    monkeypatch.setattr(local, "device", lambda: torch.device(name))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
+    monkeypatch.setattr(local, "AutoProcessor", mock.Mock())
+    monkeypatch.setattr(
+        local, "AutoModelForImageTextToText", loader := mock.Mock(**{"from_pretrained.return_value": model})
+    )
+    with pytest.raises(UserError, match="does not fit on the visible GPUs") if spread else nullcontext():
+        local.local_engine(Local(engine="transformers", weights={"model": "owner/model"}, prompt="a"), "a")
+    assert (loader.from_pretrained.call_args.kwargs.get("device_map") == "auto") == spread != model.to.called

@@ -68,3 +68,15 @@ def test_the_loop_guards_any_network_with_a_narrow_strided_convolution(cohort):
     nn.functional.conv2d(maps.double(), weight, stride=2).square().mean().backward()
     assert type(layer) is not nn.Conv2d
     torch.testing.assert_close(layer.weight.grad, weight.grad.float())
+
+
+@pytest.mark.parametrize(("side", "stride"), [(2, 1), (3, 2), (4, 1), (4, 2)])
+def test_a_convolution_of_few_positions_has_torchs_values_and_gradients(side, stride):
+    layer = create_resnet("resnet18", None, 0).layer3[stride % 2].conv1
+    maps = torch.randn(3, layer.in_channels, side, side + 1, requires_grad=True)
+    found = []
+    for forward in (type(layer).forward, torch.nn.Conv2d.forward):
+        output = forward(layer, maps)
+        found.append([output, *torch.autograd.grad(output.square().sum(), [maps, layer.weight])])
+    assert layer.stride == (stride, stride)
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)

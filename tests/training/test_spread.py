@@ -6,11 +6,11 @@ import threading
 import time
 from pathlib import Path
 
-import dask
 import pandas as pd
+import psutil
 import pytest
 import torch
-from distributed import LocalCluster
+from distributed import LocalCluster, rpc
 from helpers import run_trial
 from toys import ARMS, toy_study
 
@@ -18,6 +18,7 @@ from fairtrial import store
 from fairtrial.errors import UserError
 from fairtrial.training import spread
 from fairtrial.training.settings import Train
+from fairtrial.training.workers import local, network
 
 # Notes each call, and hangs on the first if asked to.
 SPY = """
@@ -90,16 +91,47 @@ def test_each_worker_gets_one_of_the_visible_gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     monkeypatch.setenv("FAIRTRIAL_WORKERS", "gpus")
-    assert [own["CUDA_VISIBLE_DEVICES"] for own in spread.worker_environments()] == ["3", "5"]
+    assert [own["CUDA_VISIBLE_DEVICES"] for own in local.worker_environments()] == ["3", "5"]
 
 
-def test_a_slurm_job_runs_one_worker_against_a_scheduler_on_this_machine(monkeypatch):
-    monkeypatch.setenv("FAIRTRIAL_SLURM", "4")
-    job = {"cores": 8, "memory": "32GB", "job-extra-directives": ["--gres=gpu:1"]}
+def test_a_worker_has_its_threads_listens_on_loopback_and_admits_only_this_runs_keys(monkeypatch, tmp_path):
+    monkeypatch.setenv("FAIRTRIAL_WORKERS", "1")
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr(local.THREADS, "most", lambda: 1)
     with (
-        dask.config.set({f"jobqueue.slurm.{key}": value for key, value in job.items()}),
-        spread.slurm_cluster() as cluster,
+        network.new_keys() as keys,
+        network.new_keys() as other_keys,
+        network.scheduler(network.LOOPBACK, keys) as client,
+        local.processes(client.scheduler.address, keys) as launcher,
     ):
-        script = cluster.job_script()
-    assert "--gres=gpu:1" in script and "tcp://127.0.0.1:" in script
-    assert script.rsplit("--nthreads ", 1)[1].startswith("1 ")
+        launcher.start("one", tmp_path / "log")
+        client.wait_for_workers(1, timeout=120)
+        [(address, (pid, threads))] = client.run(lambda: (os.getpid(), __import__("torch").get_num_threads())).items()
+        ports = [one for one in psutil.Process(pid).net_connections() if one.status == "LISTEN"]
+        assert threads == 1 and {one.laddr.ip for one in ports} == {"127.0.0.1"}
+        assert {file.stat().st_mode & 0o077 for file in (keys, *keys.iterdir())} == {0}
+
+        async def identity(place, folder):
+            async with rpc(
+                place, timeout=1, connection_args=network.security(folder).get_connection_args("client")
+            ) as peer:
+                return await peer.identity()
+
+        for place in (address, client.scheduler.address):
+            assert client.sync(identity, place, keys)["type"] in ("Worker", "Scheduler")
+            with pytest.raises(OSError):
+                client.sync(identity, place, other_keys)
+    assert not keys.exists() and not psutil.pid_exists(pid)
+
+
+def test_a_scheduler_without_workers_is_not_waited_for_in_silence(project, monkeypatch):
+    def speak(text, **_):
+        if text.startswith("waiting"):
+            raise TimeoutError(text)
+
+    monkeypatch.setattr(spread, "FIRST_NOTICE", 0)
+    monkeypatch.setattr(spread, "print", speak, raising=False)
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", protocol="tcp://") as cluster:
+        monkeypatch.setenv("FAIRTRIAL_SCHEDULER", cluster.scheduler_address)
+        with pytest.raises(TimeoutError, match="waiting for 6 runs, with 0 of the workers connected"):
+            spread.fill_store(project[0], TRAIN, project[1])

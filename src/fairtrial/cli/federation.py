@@ -16,18 +16,21 @@ def site(
     recipe: Annotated[Path, typer.Option(help="The YAML file that all sites share: see docs/federation.md.")],
     out: Out,
     skip: Annotated[bool, typer.Option("--skip", help="Leave out missing and unreadable images.")] = False,
+    name: Annotated[
+        str | None, typer.Option(help="This site's name, by which `combine` knows a repeat of its sums.")
+    ] = None,
 ) -> None:
-    """Train on one site's images, and export one file that holds no image, report or id."""
+    """Train on one site's images, or sum their features, and export one file that holds no image, report or id."""
     _require_new(out)
-    count = registry.sites().train_site(images, recipe, out, skip=skip)
-    print(f"Trained on {count:,} images. Wrote {out}: the weights, the classes and the recipe's settings.")
+    count = registry.sites().train_site(images, recipe, out, skip=skip, name=name)
+    print(f"Trained on {count:,} images. {registry.sites().contents(out)}")
 
 
 def combine(models: Annotated[list[Path], typer.Argument(help="Files from `site` or `combine`.")], out: Out) -> None:
-    """Join sites' files into one ensemble, in which each has an equal vote."""
+    """Join sites' files into one model: their sums are added, or else each has an equal vote."""
     _require_new(out)
-    count = registry.sites().combine_sites(models, out)
-    print(f"Wrote {out}, an ensemble of {count} models.")
+    registry.sites().combine_sites(models, out)
+    print(registry.sites().contents(out))
 
 
 def _require_new(out: Path) -> None:

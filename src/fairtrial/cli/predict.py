@@ -30,16 +30,15 @@ def predict(
     if out.exists() and (not force or out.samefile(model) or (images.exists() and out.samefile(images))):
         raise UserError(f"{out} exists: choose another --out{'' if force else ', or pass --force'}")
     import numpy as np
-    from safetensors.numpy import load_file
 
     from fairtrial import store
     from fairtrial.cohorts.loose import TABLES, as_cohort, read_images
     from fairtrial.spelling import FORMULA
     from fairtrial.studies.prediction import score
     from fairtrial.tables import read_table
-    from fairtrial.training.models import read_model_card
+    from fairtrial.training.models import read_model
 
-    card = read_model_card(model)
+    card, weights = read_model(model)
     classes, is_table = card["classes"], images.suffix.lower() in TABLES
     headers = _headers(images, card.get("columns", {}), image, text, encoding) if is_table else {}
     source = read_images(
@@ -52,7 +51,7 @@ def predict(
         source.use_window((window["center"], window["width"]))
     with store.temporary() as scratch:
         cohort = as_cohort(source, classes, card["cohort_size"], "test", scratch / "cohort", skip=skip)
-        result = score(card, load_file(model), cohort)
+        result = score(card, weights, cohort)
 
     table = cohort.cases[["case"]]
     if is_table:

@@ -232,12 +232,12 @@ class _Table:
         if self.folds is not None:
             return self._cross_validated(name, code, test, self.folds)
         here, tested = self.conditions.codes == code, self.splits.where(lambda split: split == "test")
+        names = np.array(self.subjects.names, object)
         inside, outside = (
-            {self.subjects.names[place] for place in np.flatnonzero(np.bincount(self.subjects.codes[here & rows]))}
-            for rows in (tested, ~tested)
+            names[np.flatnonzero(np.bincount(self.subjects.codes[here & rows]))] for rows in (tested, ~tested)
         )
         val = self._split(name, "val") if self.settings.posthoc else None
-        return Condition(name, test, val, len(inside & (outside | training_subjects)))
+        return Condition(name, test, val, len(training_subjects.union(outside).intersection(inside)))
 
     def _cross_validated(self, name: str, code: int, test: Split, folds: Coded) -> Condition:
         counts = {len(np.unique(run.folds)) for runs in test.runs.values() for run in runs.values()}  # type: ignore[arg-type]

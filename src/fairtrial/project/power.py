@@ -117,6 +117,8 @@ def title(row: object) -> str:
 
 def undecidable(forecast: pd.DataFrame) -> Iterator[str]:
     """A warning for each claim that cannot be judged, or whose interval will not fit within its margin."""
+    if forecast.empty:
+        return
     for claim, rows in needs(forecast).groupby("claim", sort=False):
         if len(unjudged := rows[rows.half_width.isna()]):
             yield f"the claim '{claim}' cannot be decided: {unjudged.reason.iloc[0]}."

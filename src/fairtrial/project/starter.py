@@ -9,12 +9,12 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from fairtrial.backbones.settings import Pretrained
+from fairtrial.backbones.sources import origin
 from fairtrial.errors import UserError
 from fairtrial.project.survey import Survey
 from fairtrial.settings import parse
 from fairtrial.spelling import NEGATIVE, POSITIVE, fold
-from fairtrial.studies.classifier.backbone_settings import Pretrained
-from fairtrial.studies.classifier.sources import origin
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 NAME = "main"  # of the data set, the cohort and the trial

@@ -13,7 +13,8 @@ TASK = (
 )
 # A clause that declines the task, and not one that fails to find something.
 REFUSAL = re.compile(
-    rf"\b(?:I|me)\b.*?{UNABLE}(?:\s+\w+ly)?(?:\s+{TASK}|\W*$)|\bI (?:must |have to )?(?:decline|refuse)\b"
+    rf"\b(?:I|me)\b.*?{UNABLE}(?: be able to)?(?:\s+\w+ly)?(?:\s+{TASK}|\W*$)"
+    r"|\bI (?:must |have to )?(?:decline|refuse)\b"
     r"|\bnot (?:be )?appropriate for me\b|\bI (?:don.t|do not) see an image",
     re.IGNORECASE,
 )

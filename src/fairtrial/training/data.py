@@ -107,3 +107,11 @@ class Data:
             raise UserError(f"no attribute '{attribute}' has groups ({suggest(attribute, self.attributes)})")
         codes, names = pd.factorize(self.cases[attribute].replace("", None), sort=True)
         return Groups(codes, list(names))
+
+
+def shuffled(groups: Groups, data: Data, rng: np.random.Generator) -> Groups:
+    """The groups dealt anew to the training subjects: the same sizes, and no information."""
+    _, first, subject = np.unique(data.cases["subject"].to_numpy()[data.train], return_index=True, return_inverse=True)
+    codes = groups.codes.copy()
+    codes[data.train] = rng.permutation(codes[data.train][first])[subject]
+    return Groups(codes, groups.names)

@@ -1,5 +1,6 @@
 """A frozen network's outputs. They are computed once, and shared by every arm, seed, split and trial."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -28,7 +29,7 @@ def frozen_features(key: str, count: int, encode: Encode) -> np.ndarray:
 
     @torch.no_grad()
     def write(draft: Path) -> None:
-        array = None
+        array, started = None, time.perf_counter()
         quiet = count <= BATCH
         for start in tqdm(range(0, count, BATCH), "frozen features", unit="batch", mininterval=5, disable=quiet):
             rows = np.arange(start, min(start + BATCH, count))
@@ -37,5 +38,12 @@ def frozen_features(key: str, count: int, encode: Encode) -> np.ndarray:
             if array is None:
                 array = create_array(draft / "values.npy", values.dtype, (count, *values.shape[1:]))
             array[rows] = values
+        (draft / "seconds").write_text(str(time.perf_counter() - started))
 
     return np.load(Store("activations").once(key, write) / "values.npy", mmap_mode="r")
+
+
+def seconds_per_case(features: np.ndarray) -> float:
+    """What these `frozen_features` cost when they were computed."""
+    assert isinstance(features, np.memmap) and features.filename
+    return float(Path(features.filename).with_name("seconds").read_text()) / len(features)

@@ -15,7 +15,7 @@ from fairtrial import devices
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import derive_seed, digest
 from fairtrial.training import resume
-from fairtrial.training.data import Data, Groups
+from fairtrial.training.data import Data, Groups, shuffled
 from fairtrial.training.features import frozen_features
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task, fit, trained_state
@@ -42,6 +42,9 @@ class Job(Generic[A]):
     @property
     def groups(self) -> Groups:
         return self.data.groups(self.settings.attribute)
+
+    def shuffled_groups(self) -> Groups:
+        return shuffled(self.groups, self.data, self.rng("groups"))
 
     @cached_property
     def own(self) -> str | None:

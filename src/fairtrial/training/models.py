@@ -1,15 +1,43 @@
 """The model format: safetensors, with a JSON card of classes, preprocessing and settings in its metadata."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file
 
 from fairtrial import formats
 from fairtrial.errors import UserError
+from fairtrial.fingerprints import digest
 from fairtrial.training.result import save_arrays
+
+
+def _checksum(card: dict[str, Any], weights: dict[str, np.ndarray]) -> str:
+    """safetensors has none, and a flipped bit would silently change the model."""
+    arrays = {name: [array.shape, hashlib.sha256(array.tobytes()).hexdigest()] for name, array in weights.items()}
+    return digest({key: value for key, value in card.items() if key not in ("checksum", "format")}, arrays)
+
+
+def save_site_file(path: Path, card: dict[str, Any], weights: dict[str, np.ndarray]) -> None:
+    """A model that will travel, and so carries its checksum."""
+    save_model(path, card | {"checksum": _checksum(json.loads(json.dumps(card)), weights)}, weights)
+
+
+def require_finite(weights: dict[str, np.ndarray], path: Path) -> None:
+    if faulty := [name for name, array in weights.items() if not np.isfinite(array).all()]:
+        raise UserError(f"{path}: its {faulty[0]} holds values that are not finite")
+
+
+def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    card, weights = read_model_card(path), load_file(path)
+    if "checksum" in card or "sites" in card:
+        require_finite(weights, path)
+        if card.get("checksum") != _checksum(card, weights):
+            raise UserError(f"{path} is damaged, as its content does not match its checksum: ask for it again")
+    return card, weights
 
 
 def save_model(path: Path, card: dict[str, Any], weights: dict[str, np.ndarray]) -> None:

@@ -15,6 +15,7 @@ from fairtrial.training.result import Result, Tensors
 from fairtrial.training.settings import Arm
 
 FORWARD = 1 / 3  # a forward pass, as a share of a training step
+FORWARD_ONLY = 4  # a batch without gradients holds about as much as so many images with them
 
 
 @dataclass(frozen=True)

@@ -110,4 +110,5 @@ METHODS: dict[str, type[Method]] = {
     "group_dro": WorstCell,
     "dfr": Dfr,
     "adversarial": Adversarial,
+    "moments": Weighted,  # for `check` and `plan`; summed.py fits its head
 }

@@ -1,5 +1,6 @@
 """Fit a model's linear head exactly: a probe, the penalty of a head that the loop trains, and DFR's last layer."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,32 +10,37 @@ from torch import Tensor
 
 from fairtrial.fingerprints import digest
 from fairtrial.studies.classifier.baselines import BalanceCells, Dfr, Weighted
-from fairtrial.studies.classifier.logistic import Head, Regression, Sample, best_head
 from fairtrial.studies.classifier.model import Model, StoredFeatures, cell_counts
 from fairtrial.training.job import Job
+from fairtrial.training.log import Log
+from fairtrial.training.logistic import Head, Regression, Sample, best_head
 from fairtrial.training.pixels import to_device
 from fairtrial.training.result import Result
 
 CellWeights = Callable[[Tensor], Tensor]
 
 
-def probe(model: Model) -> Head:
+def probe(model: Model, log: Log | None = None) -> Head:
     """The method's own weighting, or plain cross-entropy for a method that has none."""
     job, backbone = model.job, model.backbone
     assert isinstance(backbone, StoredFeatures)
     weigh = model.method.cell_weights if isinstance(model.method, Weighted) else Weighted.cell_weights
 
     def compute() -> Result:
+        started, cost = time.perf_counter(), Log()
         train, val = (_sample(job, backbone.of(rows), rows, weigh) for rows in (job.data.train, job.data.val))
         head = _fitted(job, train, (train, val))
         weights = {"weight": head.weight.cpu().numpy(), "bias": head.bias.cpu().numpy()}
-        return Result(np.empty(0), weights=weights, about={"penalty": head.penalty})
+        cost.cost("probe", seconds=time.perf_counter() - started)
+        return Result(np.empty(0), cost, weights=weights, about={"penalty": head.penalty})
 
     # Nothing here is random, so all seeds with this split share the fit.
     settings = job.settings
     weighting = weigh.__qualname__, None if weigh is Weighted.cell_weights else job.own
     key = digest(job.code, job.data.digest, backbone.encoder.key, weighting, settings.attribute, settings.penalty)
     stored = job.once(key, compute, weights=True)
+    if log:
+        log.extend(stored.log)
     return Head(to_device(stored.weights["weight"]), to_device(stored.weights["bias"]), stored.about["penalty"])
 
 

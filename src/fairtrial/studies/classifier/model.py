@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fairtrial.backbones.frozen import FrozenEncoder
+from fairtrial.backbones.networks import ImageEncoder
 from fairtrial.devices import device
 from fairtrial.errors import UserError
-from fairtrial.studies.classifier.backbones import ImageEncoder
 from fairtrial.studies.classifier.baselines import METHODS
-from fairtrial.studies.classifier.frozen import FrozenEncoder
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.training.job import Job
 from fairtrial.training.loop import Task, batches

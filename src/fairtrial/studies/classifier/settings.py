@@ -6,10 +6,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from fairtrial.backbones.settings import Pretrained
 from fairtrial.errors import counted
 from fairtrial.merging import merge
+from fairtrial.moments.settings import Moments
 from fairtrial.settings import Share, suggest
-from fairtrial.studies.classifier.backbone_settings import Pretrained
 from fairtrial.training.facts import CohortFacts, Description
 from fairtrial.training.settings import Arm, Own, Schedule
 
@@ -20,9 +21,10 @@ BUILT_IN = {
     "group_dro": "It minimised the loss of the worst class within a group of {attribute} (GroupDRO).",
     "dfr": "Its last layer was fitted anew, with each class within each group of {attribute} counting equally (DFR).",
     "adversarial": "It was trained against an adversary that tried to read {attribute} from it, given the class.",
+    "moments": "",  # its settings say what it does
 }
-WITHOUT_GROUPS = ("plain", "balance_classes")
-CONVEX = ("plain", "balance_classes", "balance_cells", "dfr")  # as a probe, these are logistic regressions
+WITHOUT_GROUPS = ("plain", "balance_classes", "moments")
+CONVEX = ("plain", "balance_classes", "balance_cells", "dfr", "moments")  # as a probe, these need no loop
 ON_FEATURES = {"epochs": 30, "batch": 32, "decay": "cosine", "weight_decay": 0}
 ON_IMAGES = {"epochs": 10, "batch": 32, "decay": "cosine", "warmup": 0.1, "weight_decay": 0.01}
 ON_IMAGES |= {"augment": {"flip": "horizontal", "crop": 0.8}}  # type: ignore[dict-item]
@@ -48,6 +50,7 @@ class Classifier(Arm):
     penalty: Annotated[float, Field(ge=0)] | None = None  # a probe's L2 penalty; by default chosen on validation cases
     # With two classes. `tuned` has the best balanced accuracy on validation cases, and a target is met there.
     threshold: Literal["tuned"] | Share | Target = "tuned"
+    moments: Moments = Moments()  # of `method: moments`
 
     @model_validator(mode="before")
     @classmethod
@@ -72,6 +75,11 @@ class Classifier(Arm):
             raise ValueError("a probe reads fixed features, so `train.augment` needs `mode: blocks` or `full`")
         if self.own and self.own_method:
             raise ValueError("give an `own` function or a `method` of your own, not both")
+        if self.method == "moments" and (not self.solved or self.options):
+            raise ValueError(
+                "`method: moments` sums frozen features, and its settings go under `moments`: it takes no `options`, "
+                "`mode`, `solver`, `own`, `train.balance` or `train.group_dro`"
+            )
         if not self.train.epochs:
             raise ValueError("a classifier's head is new, so it needs at least one epoch")
         return self
@@ -82,7 +90,7 @@ class Classifier(Arm):
 
     @property
     def solved(self) -> bool:
-        """Whether the arm is a logistic regression that is fitted to convergence, without the loop."""
+        """Whether the arm is a linear head that is fitted exactly, without the loop."""
         needs_loop = self.own or self.train.balance != "none" or self.train.group_dro
         return self.frozen and self.solver == "exact" and self.method in CONVEX and not needs_loop
 
@@ -94,6 +102,8 @@ class Classifier(Arm):
         return self.own_method or self.own
 
     def needs_groups(self) -> bool:
+        if self.method == "moments":
+            return self.moments.needs_groups
         return super().needs_groups() or (self.method in BUILT_IN and self.method not in WITHOUT_GROUPS)
 
     def model_identity(self) -> Any:
@@ -113,9 +123,11 @@ class Classifier(Arm):
         if about.get("revision") and about["backbone_used"]:
             sentences.append(f"The weights were those of revision {about['revision']}.")
         options = ", ".join(f"{name}={value}" for name, value in self.options.items())
-        sentences.append(BUILT_IN.get(self.method, "Its method was {method}.").format(**dict(self)))
+        sentences += filter(None, [BUILT_IN.get(self.method, "Its method was {method}.").format(**dict(self))])
         sentences += [f"The method's options were {options}."] if options else []
-        if self.solved:
+        if self.method == "moments":
+            sentences += self.moments.sentences(self.attribute)
+        elif self.solved:
             chosen = "an L2 penalty chosen on validation cases" if self.penalty is None else "a fixed L2 penalty"
             sentences.append(f"The head was a logistic regression, fitted to convergence with {chosen}.")
         else:

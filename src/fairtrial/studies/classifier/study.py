@@ -1,20 +1,21 @@
 """One run of the classifier study."""
 
-from collections.abc import Iterator
+import time
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from torch import nn
 
+from fairtrial.backbones.revisions import at_revision, unpinned
+from fairtrial.backbones.sources import origin
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import derive_seed
-from fairtrial.studies.classifier import heads, workload
+from fairtrial.studies.classifier import heads, summed, workload
 from fairtrial.studies.classifier.baselines import Dfr
 from fairtrial.studies.classifier.model import Model, method_class, task_info
 from fairtrial.studies.classifier.readability import log_readability
 from fairtrial.studies.classifier.settings import Classifier
-from fairtrial.studies.classifier.sources import origin
 from fairtrial.thresholds import threshold_for_target, tuned_threshold
 from fairtrial.training.job import Job, count_parameters, load_weights, weights_of
 from fairtrial.training.log import Log
@@ -22,7 +23,7 @@ from fairtrial.training.loop import Task
 from fairtrial.training.method import TaskInfo
 from fairtrial.training.own import own_files
 from fairtrial.training.pixels import to_device
-from fairtrial.training.result import Result
+from fairtrial.training.result import Result, Tensors
 from fairtrial.training.study import SavedModel, Study
 
 NEVER = 2.0  # a threshold that no score reaches, and that JSON can hold
@@ -34,14 +35,9 @@ def run(job: Job[Classifier]) -> Result:
     info, log = task_info(job), Log()
     with method_class(job.settings) as kind:
         model = Model(job, kind, info)
-        task = _train(model, log)
-        scores, used = _scores(model, task), model.backbone_used
-        if used:
+        scores, weights = summed.fit(job, log) if job.settings.method == "moments" else _fit(model, log)
+        if used := model.backbone_used or job.settings.method == "moments":
             log_readability(model, log)
-        if job.settings.solved and not isinstance(model.method, Dfr) and len(job.data.scored) == len(job.data.val):
-            heads.install(model, heads.refitted(model))  # a final model, whose validation cases have done their job
-    trained = sum(parameter.numel() for parameter in model.method.parameters() if parameter.requires_grad)
-    log.cost(parameters_trained=trained, parameters_saved=count_parameters(model.method))
     about: dict[str, Any] = {
         "threshold": _threshold(job, scores),
         "groups": info.groups,
@@ -53,8 +49,16 @@ def run(job: Job[Classifier]) -> Result:
     }
     if about["threshold"] is not None:
         log.mechanism(threshold=about["threshold"])
-    weights = weights_of(model.method, frozen_too=True) if job.keep else {}
     return Result(scores, log, _predictions(scores, about), weights=weights, about=about)
+
+
+def _fit(model: Model, log: Log) -> tuple[np.ndarray, Tensors]:
+    job, scores = model.job, _scores(model, _train(model, log))
+    if job.settings.solved and not isinstance(model.method, Dfr) and len(job.data.scored) == len(job.data.val):
+        heads.install(model, heads.refitted(model))  # a final model, whose validation cases have done their job
+    trained = sum(parameter.numel() for parameter in model.method.parameters() if parameter.requires_grad)
+    log.cost(parameters_trained=trained, parameters_saved=count_parameters(model.method))
+    return scores, weights_of(model.method, frozen_too=True) if job.keep else {}
 
 
 def _train(model: Model, log: Log) -> Task:
@@ -62,16 +66,18 @@ def _train(model: Model, log: Log) -> Task:
     retrains_head = isinstance(model.method, Dfr)
     head = getattr(model.method, "head", None)
     if settings.solved and not retrains_head:
-        heads.install(model, fitted := heads.probe(model))
+        heads.install(model, fitted := heads.probe(model, log))
         log.mechanism(penalty=fitted.penalty)
     elif not settings.solved:
         # A head that reads the fixed features gets the penalty of the exact probe, or it would overfit them.
         if settings.frozen and isinstance(head, nn.Linear) and head.in_features == getattr(model.backbone, "width", 0):
-            model.penalty = heads.probe(model).penalty if settings.penalty is None else settings.penalty
+            model.penalty = heads.probe(model, log).penalty if settings.penalty is None else settings.penalty
             log.mechanism(penalty=model.penalty)
         job.fit(task, settings.train, derive_seed(job.seed, "train"), log, "train")
     if retrains_head:
+        started = time.perf_counter()
         heads.install(model, fitted := heads.last_layer(model))
+        log.cost("last layer", seconds=time.perf_counter() - started)
         log.mechanism("last layer", penalty=fitted.penalty)
     return task
 
@@ -99,9 +105,12 @@ def predict(job: Job[Classifier], saved: SavedModel) -> Result:
     card, settings = saved.card, job.settings
     if settings.own_method:
         _require_same_method(settings, card["own_files"])
-    if settings.backbone and card["revision"]:  # `main` may have moved since
-        backbone = settings.backbone.model_copy(update={"revision": card["revision"]})
+    if settings.backbone:  # `main` may have moved since
+        backbone = at_revision(settings.backbone, card["revision"])
         job = replace(job, settings=settings.model_copy(update={"backbone": backbone}))
+    if settings.method == "moments":
+        scores = summed.predict(job, saved.weights)
+        return Result(scores, predictions=_predictions(scores, card))
     counts = to_device(np.array(card["counts"], np.float32))
     with method_class(settings) as kind:
         model = Model(job, kind, TaskInfo(job.data.classes, card["groups"], job.size, counts, settings.frozen))
@@ -141,15 +150,6 @@ def revision(settings: Classifier) -> str | None:
     return origin(settings.backbone).revision if settings.backbone else None
 
 
-def advice(settings: Classifier) -> Iterator[str]:
-    backbone = settings.backbone
-    if backbone and backbone.pretrained and backbone.revision != revision(settings):
-        yield (
-            f"{backbone.model} can change under its name, which DVC would not see. "
-            f"Add `revision: {revision(settings)}` to its `backbone`."
-        )
-
-
 STUDY = Study(
     "classifier",
     Classifier,
@@ -158,7 +158,7 @@ STUDY = Study(
     to_save_memory="lower `train.batch_size` or `image_size`, or train fewer `blocks`",
     predict=predict,
     check=check,
-    advice=advice,
+    advice=lambda settings: unpinned(settings.backbone),
     untrained=untrained,
     workload=workload.pieces,
     stand_in=workload.stand_in,

@@ -4,9 +4,8 @@ from typing import Any
 
 from fairtrial.fingerprints import digest
 from fairtrial.studies.classifier.settings import Classifier
-from fairtrial.training.study import FORWARD, Piece, Sizes
+from fairtrial.training.study import FORWARD, FORWARD_ONLY, Piece, Sizes
 
-FORWARD_ONLY = 4  # a batch without gradients holds about as much as so many images with them
 SOLVING = 5  # an exact fit takes about as long as so many epochs of the loop
 
 

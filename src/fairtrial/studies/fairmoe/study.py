@@ -15,7 +15,6 @@ from fairtrial.studies.fairmoe import backbones, mechanism, workload
 from fairtrial.studies.fairmoe.losses import Objective
 from fairtrial.studies.fairmoe.model import Clip
 from fairtrial.studies.fairmoe.settings import FairMoe
-from fairtrial.training.data import Data, Groups
 from fairtrial.training.job import Job, count_parameters, load_weights, weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task, batches, trained_state
@@ -53,7 +52,7 @@ def training_task(job: Job[FairMoe], log: Log) -> Task:
         return task
     clip, rows = task.model, _training_rows(job, log)
     assert isinstance(clip, Clip)
-    used = shuffled(groups, data, job.rng("groups")) if settings.shuffle_groups else groups
+    used = job.shuffled_groups() if settings.shuffle_groups else groups
     losses = Objective(clip, rows, used, job.rng("group batches"))
 
     def after_epoch(epoch: int, scores: np.ndarray) -> None:
@@ -100,14 +99,6 @@ def build(job: Job[FairMoe], groups: int, weights: dict[str, np.ndarray] | None 
 def score(task: Task, job: Job[FairMoe]) -> np.ndarray:
     job.seed_torch("scoring")  # random token dropping goes on at test time
     return task.predict(job.data.scored, job.settings.train.batch)
-
-
-def shuffled(groups: Groups, data: Data, rng: np.random.Generator) -> Groups:
-    """The groups dealt anew to the training subjects: the same sizes, and no information."""
-    _, first, subject = np.unique(data.cases["subject"].to_numpy()[data.train], return_index=True, return_inverse=True)
-    codes = groups.codes.copy()
-    codes[data.train] = rng.permutation(codes[data.train][first])[subject]
-    return Groups(codes, groups.names)
 
 
 def _training_rows(job: Job[FairMoe], log: Log) -> np.ndarray:

@@ -3,8 +3,18 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
+from fairtrial.backbones.settings import Pretrained
+from fairtrial.moments.settings import Moments
 from fairtrial.settings import Precision, Settings, Share, written_as
 from fairtrial.training.facts import CohortFacts, Description
 from fairtrial.training.settings import Arm, ColumnName, Optimiser, Schedule, check_groups
@@ -12,6 +22,12 @@ from fairtrial.weights import Weights
 
 Batch = Annotated[int, Field(ge=2)]
 DATA_FREE = ("dafl", "dense", "fedisca")
+ON_FEATURES = {  # these train no network, and read the frozen `model`
+    "moments": "Each client sent the sums of its features once.",
+    "head_vote": "Each client fitted a logistic regression, and the clients voted.",
+    "head_average": "Each client fitted a logistic regression, and their weights were averaged.",
+    "pooled_head": "One logistic regression was fitted to the pooled cases.",
+}
 
 
 class Partition(Settings):
@@ -113,7 +129,10 @@ class Fedisca(Settings):
 class FedMme(Arm):
     READS_TEXT = True
 
-    method: Literal["vote", "fedavg", "pooled", "single", "majority", "dafl", "dense", "fedisca"] = "vote"
+    method: Literal[
+        "vote", "fedavg", "pooled", "single", "majority", "dafl", "dense", "fedisca",
+        "moments", "head_vote", "head_average", "pooled_head",
+    ] = "vote"  # fmt: skip
     partition: Partition = Partition()
     backbone: ClientNetwork = ClientNetwork()
     side: Side = Side()
@@ -125,12 +144,31 @@ class FedMme(Arm):
     dafl: Dafl = Dafl()
     dense: Dense = Dense()
     fedisca: Fedisca = Fedisca()
+    model: Pretrained | str | None = None  # the frozen encoder of the methods that read features; a name will do
+    moments: Moments = Moments()
+    min_cell: PositiveInt = 5  # subjects; a client leaves a smaller cell out of all its sums
+
+    @field_validator("model")
+    @classmethod
+    def _from_a_name(cls, model: Pretrained | str | None) -> Pretrained | None:
+        return Pretrained(model=model) if isinstance(model, str) else model
+
+    @property
+    def frozen(self) -> Pretrained | None:
+        """The encoder, if the arm reads one."""
+        return self.model if isinstance(self.model, Pretrained) and self.method in ON_FEATURES and self.vision else None
+
+    def needs_groups(self) -> bool:
+        return super().needs_groups() or (self.method == "moments" and self.moments.needs_groups)
+
+    def model_identity(self) -> Any:
+        return [self.size, self.frozen]
 
     def trains(self) -> bool:
-        return super().trains() and self.method != "majority"
+        return super().trains() and self.method not in ("majority", *ON_FEATURES)
 
     def has_clients(self) -> bool:
-        return self.method not in ("pooled", "majority")
+        return self.method not in ("pooled", "majority", "pooled_head")
 
     def client_inputs(self) -> list[Any]:
         """What a trained client depends on, besides the reports and `own`'s code. Arms that agree in these share it."""
@@ -146,7 +184,7 @@ class FedMme(Arm):
         return [self.train] if self.method == "pooled" else []  # a client holds back cases of its own
 
     def architecture(self) -> Any:
-        return [self.backbone, self.side.encoder, self.side.encoder_size, self.vision]
+        return [self.backbone, self.side.encoder, self.side.encoder_size, self.vision, self.frozen]
 
     def check(self, cohort: CohortFacts) -> Iterator[str]:
         yield from super().check(cohort)
@@ -157,9 +195,16 @@ class FedMme(Arm):
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
         description, network = super().describe(image_size, about), self.backbone
         description.phases = ["client" if self.has_clients() else "pooled"]
+        if self.method in ON_FEATURES:
+            description.methods = self._feature_sentences(about)
         if self.has_clients():
             description.methods.insert(0, self.partition.sentence())
-        if network.width != 1 or network.name != "resnet18":
+        if self.method != "majority":  # a gain may be the encoder's, so a difference is shown beside the verdict
+            trained = f"{network.weights.model if network.weights else network.name}, trained"
+            description.setup["model"] = (
+                f"{self.frozen.model}, frozen" if self.frozen else trained if self.vision else "none"
+            )
+        if self.method not in ON_FEATURES and (network.width != 1 or network.name != "resnet18"):
             description.stand_ins.append(f"{network.name} at width {network.width:g}, in place of ResNet-18")
         if reporter := about.get("text", {}).get("reporter"):
             name = reporter.get("model") or reporter.get("weights", {}).get("model", "the cohort's notes")
@@ -167,12 +212,25 @@ class FedMme(Arm):
                 description.stand_ins.append(f"reports from {name}, in place of Llama-3.2-11B-Vision")
         return description
 
+    def _feature_sentences(self, about: Mapping[str, Any]) -> list[str]:
+        sentences = [ON_FEATURES[self.method]]
+        if self.frozen:
+            sentences.insert(0, f"Features came from {self.frozen.model}, frozen, at revision {about.get('revision')}.")
+        if self.method != "moments":
+            return [*sentences, "The L2 penalty was chosen on the validation cases, with the training cases pooled."]
+        left_out = f"A client left out each cell of under {self.min_cell} subjects."
+        return [*sentences, *([left_out] if self.min_cell > 1 else []), *self.moments.sentences(self.attribute)]
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not self.vision and self.side.kind == "none":
             raise ValueError("without vision, an arm needs a side input")
         if self.method in DATA_FREE and self.side.kind != "none":
             raise ValueError(f"{self.method} makes images only, so it takes no side input")
+        if self.method in ON_FEATURES and self.vision and self.model is None:
+            raise ValueError(f"{self.method} needs a `model`, such as facebook/dinov2-small")
+        if self.method in ON_FEATURES and self.method != "moments" and self.side.kind != "none":
+            raise ValueError(f"{self.method} reads images only, so it takes no side input")
         if self.rounds > 1 and (self.method != "fedavg" or self.train.epochs % self.rounds):
             raise ValueError("rounds is for fedavg, and must divide train.epochs")
         if self.client is not None and self.partition.kind != "site" and self.client >= self.partition.clients:

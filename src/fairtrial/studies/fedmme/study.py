@@ -6,13 +6,17 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from torch import nn
 
-from fairtrial.devices import out_of_memory
+from fairtrial.backbones.networks import ImageEncoder
+from fairtrial.backbones.revisions import at_revision, unpinned
+from fairtrial.backbones.sources import origin
+from fairtrial.devices import device, out_of_memory
 from fairtrial.errors import UserError
-from fairtrial.studies.fedmme import combine, distil, workload
+from fairtrial.studies.fedmme import combine, distil, linear, workload
 from fairtrial.studies.fedmme.clients import Federation, client_rows, text_digest, upload_bytes
 from fairtrial.studies.fedmme.partition import partition
-from fairtrial.studies.fedmme.settings import FedMme
+from fairtrial.studies.fedmme.settings import ON_FEATURES, FedMme
 from fairtrial.studies.fedmme.side import vectors_of
 from fairtrial.studies.fedmme.synthesis import Teacher
 from fairtrial.text.files import Vectors
@@ -20,6 +24,7 @@ from fairtrial.training import criteria
 from fairtrial.training.job import Job, weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task
+from fairtrial.training.pixels import Pixels
 from fairtrial.training.probe import probe
 from fairtrial.training.result import Result
 from fairtrial.training.study import SavedModel, Study
@@ -34,11 +39,12 @@ def study(vectors: Mapping[str, Vectors]) -> Study[FedMme]:
         "fedmme",
         FedMme,
         partial(run, vectors=vectors),
-        inputs=partial(text_digest, vectors=vectors),
+        inputs=lambda settings: [text_digest(settings, vectors), revision(settings)],
         to_save_memory="lower `train.batch_size`, or set `train.precision: bfloat16`",
         with_text=study,
         predict=partial(predict, vectors=vectors),
         check=check,
+        advice=lambda settings: unpinned(settings.frozen),
         untrained=untrained,
         workload=workload.pieces,
         step_shape=workload.step_shape,
@@ -47,8 +53,11 @@ def study(vectors: Mapping[str, Vectors]) -> Study[FedMme]:
 
 
 def run(job: Job[FedMme], vectors: Mapping[str, Vectors]) -> Result:
+    check_validation(job)
     federation, log = Federation(job, vectors), Log()
     result = METHODS[job.settings.method](federation, log)
+    if job.settings.frozen:
+        result.about["revision"] = revision(job.settings)
     if job.settings.has_clients():
         _log_partition(federation, log)
         result.about["owners"] = _owners(federation)
@@ -62,6 +71,12 @@ def run(job: Job[FedMme], vectors: Mapping[str, Vectors]) -> Result:
 def predict(job: Job[FedMme], model: SavedModel, vectors: Mapping[str, Vectors]) -> Result:
     if job.settings.method == "majority":
         return Result(np.tile(model.weights["shares"], (len(job.data.scored), 1)))
+    if job.settings.method in ON_FEATURES:
+        settings = job.settings
+        if settings.frozen:  # `main` may have moved since
+            settings = settings.model_copy(update={"model": at_revision(settings.frozen, model.card["revision"])})
+        federation = Federation(replace(job, settings=settings), vectors)
+        return linear.predict(federation, model.weights, has_attribute=bool(model.card["settings"]["attribute"]))
     federation = Federation(job, vectors)
     if job.settings.method != "vote":
         return federation.finish(federation.model(model.weights), Log())
@@ -70,7 +85,17 @@ def predict(job: Job[FedMme], model: SavedModel, vectors: Mapping[str, Vectors])
     return Result(scores.mean(0), predictions=combine.vote(scores) if job.settings.vote == "hard" else None)
 
 
+def revision(settings: FedMme) -> str | None:
+    return origin(settings.frozen).revision if settings.frozen else None
+
+
+def check_validation(job: Job[FedMme]) -> None:
+    if job.settings.method in ON_FEATURES and job.settings.method != "moments" and not len(job.data.val):
+        raise UserError("its penalty is chosen on validation cases, and there are none")
+
+
 def check(job: Job[FedMme]) -> None:
+    check_validation(job)
     if job.settings.has_clients():
         shares = partition(job.data, job.settings.partition, job.rng("partition"))
         _require_client(job.settings, len(shares))
@@ -79,6 +104,11 @@ def check(job: Job[FedMme]) -> None:
 
 
 def untrained(job: Job[FedMme]) -> Task:
+    if job.settings.frozen:  # its step prices the features
+        network = ImageEncoder(job.settings.frozen, job.size)
+        whole = nn.Sequential(network, nn.Linear(network.width, len(job.data.classes))).to(device())
+        pixels = Pixels(job.data.images, job.size, network.statistics)
+        return Task(whole, lambda rows, _: whole(pixels(rows)), job.data, job.groups, job.data.train, job.data.val)
     table = np.random.default_rng(0).standard_normal((len(job.data.cases), TEXT_WIDTH), np.float32)
     federation = Federation(job, {job.settings.reporter() or "noise": Vectors(table, np.arange(len(table)), [])})
     return federation.task(federation.model(), job.data.train, job.data.val)
@@ -174,6 +204,10 @@ METHODS: dict[str, Callable[[Federation, Log], Result]] = {
     "dafl": _distil,
     "dense": _distil,
     "fedisca": _distil,
+    "moments": linear.moments,
+    "head_vote": linear.logistic,
+    "head_average": linear.logistic,
+    "pooled_head": linear.logistic,
 }
 
 

@@ -3,13 +3,20 @@
 from typing import Any
 
 from fairtrial.fingerprints import digest
-from fairtrial.studies.fedmme.settings import DATA_FREE, FedMme
-from fairtrial.training.study import FORWARD, Piece, Sizes
+from fairtrial.studies.fedmme.settings import DATA_FREE, ON_FEATURES, FedMme
+from fairtrial.training.study import FORWARD, FORWARD_ONLY, Piece, Sizes
 
 
 def pieces(arm: FedMme, sizes: Sizes) -> list[Piece]:
     training, clients = sizes.training(arm.train.epochs), arm.partition.clients
-    if arm.method == "majority":
+    if arm.frozen:  # beside the features, a head costs little
+        timed = FedMme(method="moments", model=arm.frozen, size=arm.size, train={"precision": arm.frozen.precision})  # type: ignore[arg-type]
+        return [
+            Piece(
+                digest(timed), (sizes.trained + sizes.scored) * FORWARD, timed_as=timed, once=True, at_once=FORWARD_ONLY
+            )
+        ]
+    if arm.method in ("majority", *ON_FEATURES):
         return []
     if arm.method == "pooled" or arm.rounds > 1:
         return [Piece(digest(arm), training)]
@@ -33,9 +40,9 @@ def _distillation(arm: FedMme, clients: int) -> float:
 
 
 def step_shape(arm: FedMme) -> Any:
-    return arm.backbone if arm.vision else None
+    return arm.frozen or (arm.backbone if arm.vision else None)
 
 
 def stand_in(arm: FedMme, batch: int) -> dict[str, Any]:
     side = {"kind": "none" if arm.side.kind == "none" else "reports", "reporter": None}
-    return {"backbone": {"weights": None}, "side": side}
+    return {"backbone": {"weights": None}, "side": side} | ({"model": {"pretrained": False}} if arm.frozen else {})

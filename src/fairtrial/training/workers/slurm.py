@@ -98,7 +98,7 @@ class Jobs:
         self.address, self.options, self.to_cancel = address, job_options(keys), to_cancel
         self.limit = worker_count("FAIRTRIAL_SLURM")
         self.ids: dict[str, str] = {}
-        self.asked = time.monotonic() - POLL + 2
+        self.asked = time.monotonic()
 
     def start(self, name: str, log: Path) -> None:
         with tempfile.NamedTemporaryFile("w", suffix=".sh") as script:

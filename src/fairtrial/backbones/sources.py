@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
+from fairtrial.backbones.settings import Pretrained
 from fairtrial.errors import UserError
 from fairtrial.settings import suggest
-from fairtrial.studies.classifier.backbone_settings import Pretrained
 from fairtrial.weights import Weights
 
 OPEN_CLIP = "open_clip:"

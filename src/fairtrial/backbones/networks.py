@@ -10,9 +10,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from fairtrial.backbones.settings import Pretrained
+from fairtrial.backbones.sources import Origin, origin
 from fairtrial.errors import UserError
-from fairtrial.studies.classifier.backbone_settings import Pretrained
-from fairtrial.studies.classifier.sources import Origin, origin
 from fairtrial.training.convolutions import guard_convolutions
 from fairtrial.training.pixels import Colour
 

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from fairtrial.backbones.networks import ImageEncoder
+from fairtrial.backbones.settings import Pretrained
+from fairtrial.backbones.sources import origin
 from fairtrial.devices import device
-from fairtrial.studies.classifier.backbone_settings import Pretrained
-from fairtrial.studies.classifier.backbones import ImageEncoder
-from fairtrial.studies.classifier.sources import origin
 from fairtrial.training.features import features_key, frozen_features
 from fairtrial.training.inference import frozen_precision
 from fairtrial.training.pixels import Pixels

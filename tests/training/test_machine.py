@@ -1,0 +1,144 @@
+"""GPUs that cannot be used, precision, threads and memory."""
+
+import warnings
+from functools import partial
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+from helpers import make_job, run_trial
+from toys import ARMS, DINO, toy_study
+
+from fairtrial import devices, gpus, threads
+from fairtrial.backbones.frozen import FrozenEncoder
+from fairtrial.backbones.settings import Pretrained
+from fairtrial.errors import UserError
+from fairtrial.project import forecast, rehearsal
+from fairtrial.studies.fedmme import distil
+from fairtrial.studies.fedmme.settings import FedMme
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """Torch's answers about two working cards, with changes."""
+
+    def card(**changes):
+        answers = {"is_available": True, "device_count": 2, "set_device": None, "get_device_name": "Tesla"}
+        answers |= {"get_device_capability": (7, 5), "get_arch_list": ["sm_75", "sm_90a", "compute_120"]}
+        for name, answer in (answers | changes).items():
+            monkeypatch.setattr(torch.cuda, name, answer if callable(answer) else mock.Mock(return_value=answer))
+        monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.zeros(1))
+        devices.device.cache_clear()
+
+    monkeypatch.delenv("FAIRTRIAL_DEVICE")
+    yield card
+    devices.device.cache_clear()
+
+
+def old_driver():
+    warnings.warn("CUDA initialization: The NVIDIA driver on your system is too old", stacklevel=1)
+    return False
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"is_available": old_driver, "device_count": 0}, "driver on your system is too old"),
+        ({"is_available": False}, "CUDA does not start"),
+        ({"get_device_capability": (7, 0)}, r"capability 7\.0.*needs 7\.5"),
+    ],
+)
+def test_an_unusable_gpu_is_named_and_the_cpu_must_be_asked_for(card, monkeypatch, changes, message):
+    card(**changes)
+    with pytest.raises(UserError, match=f"(?s){message}.*FAIRTRIAL_DEVICE=cpu"):
+        devices.device()
+    monkeypatch.setenv("FAIRTRIAL_DEVICE", "cpu")
+    assert devices.device().type == "cpu"
+
+
+@pytest.mark.parametrize("driver", [False, True])
+def test_a_torch_without_a_gpu_warns_only_beside_a_driver(card, monkeypatch, tmp_path, capsys, driver):
+    card(is_available=False, device_count=0)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(gpus, "DRIVER", tmp_path if driver else tmp_path / "absent")
+    assert devices.device().type == "cpu" and ("runs on the CPU" in capsys.readouterr().err) == driver
+
+
+def test_the_named_gpu_becomes_the_current_one_and_emulated_bfloat16_is_named_once(card, monkeypatch, capsys):
+    card(is_bf16_supported=lambda including_emulation=True: including_emulation)
+    monkeypatch.setenv("FAIRTRIAL_DEVICE", "cuda:1")
+    for name in ("float32", "bfloat16", "bfloat16"):
+        devices.precision(name)
+    torch.cuda.set_device.assert_called_once_with(1)
+    assert capsys.readouterr().err.count("only emulated on this machine (Tesla)") == 1
+
+
+@pytest.mark.parametrize("method", ["dafl", "dense", "fedisca"])
+def test_distillation_honours_precision_and_names_its_batch(cohort, tmp_path, monkeypatch, method):
+    def trial(precision):
+        short = {"epochs": 1, "steps": 1}
+        arm = {"method": method, method: short, "train": {"epochs": 1, "precision": precision}}
+        run_trial(toy_study("fedmme", cohort), cohort, tmp_path, ARMS["fedmme"], {"a": arm})
+
+    def watched(server, settings):
+        def note(layer, inputs, output):
+            if isinstance(layer, torch.nn.Conv2d):
+                kinds.add(output.dtype)
+
+        with torch.nn.modules.module.register_module_forward_hook(note):
+            real(server, settings)
+
+    kinds, real = set(), getattr(distil, method)
+    monkeypatch.setattr(distil, method, watched)
+    trial("bfloat16")
+    assert kinds == {torch.bfloat16}
+    monkeypatch.setattr(distil, method, mock.Mock(side_effect=RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")))
+    with pytest.raises(UserError, match=f"out of memory.*lower `{method}.batch_size`"):
+        trial("float32")
+
+
+def test_bfloat16_features_are_near_float32s_and_stored_apart(cohort):
+    encoders = [
+        FrozenEncoder(Pretrained(**DINO, precision=name), 56, cohort.images[:4], "") for name in ("float32", "bfloat16")
+    ]
+    exact, fast = (torch.tensor(encoder.features) for encoder in encoders)
+    assert not torch.equal(exact, fast) and torch.cosine_similarity(exact, fast).min() > 0.999
+
+
+def test_fair_moes_blocks_stay_compiled(cohort, tmp_path, monkeypatch):
+    graphs = []
+    monkeypatch.setenv("FAIRTRIAL_COMPILE", "1")
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=lambda graph, _: graphs.append(1) or graph))
+    arm = {"backbone": {"shape": {"text_cfg": {"width": 24, "heads": 3}}}, "train": {"epochs": 1, "batch": 29}}
+    with torch._dynamo.config.patch(fail_on_recompile_limit_hit=True, recompile_limit=2):
+        run_trial(toy_study("fairmoe", cohort), cohort, tmp_path, ARMS["fairmoe"], {"a": arm})
+    assert len(graphs) > 2
+
+
+@pytest.mark.parametrize(
+    ("taken", "fixed", "expected"), [([0.2], "", 8), ([3.1], "", 5), ([8], "", 1), ([8, 0], "", 8), ([8], "8", 8)]
+)
+def test_threads_follow_the_free_cores_unless_they_are_fixed(monkeypatch, taken, fixed, expected):
+    count, usages = [8], (threads.Usage(-9.0 + n, total, 8) for n, total in enumerate(np.cumsum([0, *taken])))
+    monkeypatch.setenv("OMP_NUM_THREADS", fixed)
+    monkeypatch.setattr(threads.Usage, "now", usages.__next__)
+    monkeypatch.setattr(threads, "threadpool_limits", mock.Mock())
+    monkeypatch.setattr(torch, "get_num_threads", lambda: count[-1])
+    monkeypatch.setattr(torch, "set_num_threads", count.append)
+    sharing = threads.Sharing()
+    for _ in taken:
+        sharing.adapt()
+    assert (count[-1], sharing.most()) == (expected, 8)
+
+
+def test_a_footprint_counts_weights_their_state_and_each_kept_tensor_once(cohort):
+    job = make_job(FedMme, cohort, {"side": {"kind": "reports", "width": 10}, "vision": False, "train": {"batch": 20}})
+    found = rehearsal.footprint(rehearsal.untrained(job.settings, job.data), job.settings)
+    assert found.fixed == 4 * 4 * (768 * 10 + 10 + 10 * 2 + 2)
+    assert found.per_image == pytest.approx(4 * (768 + 10 + 2) + 8, abs=1)  # inputs, hidden, log-softmax and label
+
+
+def test_a_text_only_arm_is_not_priced_as_a_resnet():
+    reports = {"side": {"kind": "reports"}}
+    assert forecast.step_shape(FedMme(**reports)) != forecast.step_shape(FedMme(**reports, vision=False))
