@@ -1,7 +1,8 @@
-"""One seed of a `small` trial against the usual way, in a project that has finished `small`.
+"""One seed of a `small` trial against the usual way, in a project that has prepared its cohort.
 
 The usual way is a process per run, a torchvision DataLoader over image files, and nothing shared between runs. Models,
-steps, threads and ready-made reports are the same. Our time includes decoding each file once.
+steps and threads are the same, and noise stands in for the reports' vectors. A probe's process computes its features
+once, which favours the usual way. Our time includes decoding each file once.
 """
 
 import argparse
@@ -35,8 +36,8 @@ class Files:
         return images.permute(0, 2, 3, 1).numpy()[slice(None) if np.ndim(rows) else 0]
 
 
-def run(name: str, trial: str, folder: Path, rows: np.ndarray, only: str | None) -> None:
-    """All arms our way, or else `only` that arm the usual way."""
+def run(name: str, trial: str, folder: Path, rows: np.ndarray, arms: list[str], only: int | None) -> None:
+    """All runs our way, or else `only` the run at that place the usual way."""
     from importlib import import_module
 
     from torch import nn
@@ -44,7 +45,9 @@ def run(name: str, trial: str, folder: Path, rows: np.ndarray, only: str | None)
     from fairtrial.merging import extended, merge
     from fairtrial.text.files import Vectors
     from fairtrial.training import resnet
+    from fairtrial.training.design import Design
     from fairtrial.training.executor import execute
+    from fairtrial.training.runs import list_runs
     from fairtrial.training.settings import Train
 
     own, module = expansion.read(f"{name}.{trial}", dict), import_module(f"fairtrial.studies.{name}.study")
@@ -55,18 +58,23 @@ def run(name: str, trial: str, folder: Path, rows: np.ndarray, only: str | None)
         study = module.study({"describe": Vectors(noise, np.arange(len(rows)), [])})
     else:
         study = module.STUDY
-    if only:
-        train["arms"] = {only: extended(train["arms"], "arms", merge)[only]}
+    train["arms"] = {arm: extended(train["arms"], "arms", merge)[arm] for arm in arms}
+    if only is not None:
         resnet._Conv3x3.forward = nn.Conv2d.forward
         if name == "fedmme":
             module.Federation.fit = lambda federation, *arguments: federation.job.fit(*arguments)
         if name == "fairmoe":
             module.Clip.cache_trunks = lambda *_: None
     cohort = Cohort(
-        files if only else files[np.arange(len(rows))], whole.cases.iloc[rows].reset_index(drop=True), whole.card
+        files[np.arange(len(rows))] if only is None else files,
+        whole.cases.iloc[rows].reset_index(drop=True),
+        whole.card,
     )
     with store.temporary() as scratch:
-        execute(study, Train(**train), cohort, scratch, scratch)
+        if only is None:
+            execute(study, Train(**train), cohort, scratch, scratch)
+        else:
+            list_runs(study, Train(**train), Design(cohort, Train(**train)))[only].result()
 
 
 def seconds(*arguments: object) -> float:
@@ -80,6 +88,7 @@ def main() -> None:
     parser.add_argument("study", choices=registry.STUDIES)
     parser.add_argument("trial")
     parser.add_argument("--share", type=float, default=1, help="of the cases")
+    parser.add_argument("--arm", action="append", help="by default all of the trial's")
     options = parser.parse_args()
     own = expansion.read(f"{options.study}.{options.trial}", dict)
     cohort = Cohort.read(layout.COHORTS / own["cohort"])
@@ -88,10 +97,12 @@ def main() -> None:
         (scratch / "all").mkdir()
         for place, row in enumerate(rows):  # already at the cohort's size, which favours the usual way
             Image.fromarray(np.array(cohort.images[row])).save(scratch / f"all/{place:06d}.jpg", quality=95)
-        arguments = options.study, options.trial, scratch, rows
+        arms = options.arm or list(own["train"]["arms"])
+        runs = len(arms) * own["train"].get("folds", 1) * len(own["train"].get("conditions") or [""])
+        arguments = options.study, options.trial, scratch, rows, arms
         ours = seconds(*arguments, None)
-        usual = sum(seconds(*arguments, arm) for arm in own["train"]["arms"])
-    print(f"{len(rows)} cases: the usual way {usual:.0f} s, ours {ours:.0f}, {usual / ours:.1f}x")
+        usual = sum(seconds(*arguments, place) for place in range(runs))
+    print(f"{len(rows)} cases, {runs} runs: the usual way {usual:.0f} s, ours {ours:.0f}, {usual / ours:.1f}x")
 
 
 if __name__ == "__main__":

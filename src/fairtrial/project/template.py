@@ -43,6 +43,8 @@ def back_up(file: Path) -> Path:
 
 def lay_out(folder: Path) -> dict[Path, Path]:
     """Make or update a project. Returns each file that was replaced, with its backup."""
+    import dvc  # noqa: F401 - a light install has neither DVC nor the files of a project
+
     link = folder / LINK
     if link.exists() and not link.is_symlink():
         raise UserError(f"{link} is a real folder, so this is a checkout of fairtrial and needs no init")
