@@ -236,3 +236,20 @@ def test_the_generator_stays_small(size):
         generator = synthesis.Generator(1000, 128, size, dense=False)
         assert generator(torch.empty(2, 1000)).shape == (2, 3, size, size)
     assert sum(parameter.numel() for parameter in generator.parameters()) < 10e6
+
+
+def test_a_sweep_chooses_by_the_vote_that_is_judged(cohort, tmp_path):
+    from fairtrial.training.result import Result
+    from fairtrial.training.study import Study
+
+    def run(job):
+        """More clients have the better mean probabilities here, and the worse vote."""
+        truth = job.data.labels[job.data.scored].clip(0)
+        many = job.settings.partition.clients == 9
+        return Result(np.eye(2)[truth if many else 1 - truth], predictions=1 - truth if many else truth)
+
+    arms = {"a": {"sweep": {"by": "accuracy", "values": {"partition.clients": [9, 2]}}}}
+    chosen = logged(
+        run_trial(Study("fedmme", FedMme, run), cohort, tmp_path, {}, arms), "mechanism", "a", "sweep_chosen"
+    )
+    assert chosen[chosen.value == 1].part.tolist() == ["partition.clients=2"]

@@ -11,9 +11,11 @@ from fairtrial.training.data import UNKNOWN
 from fairtrial.training.settings import Criterion
 
 
-def criterion(name: Criterion, labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> float:
-    """`scores` is (cases, classes)."""
-    predicted = scores.argmax(1)
+def criterion(
+    name: Criterion, labels: np.ndarray, scores: np.ndarray, groups: np.ndarray, predicted: np.ndarray | None = None
+) -> float:
+    """`scores` is (cases, classes). `predicted` is needed where it is not the top score, as in a hard vote."""
+    predicted = scores.argmax(1) if predicted is None else predicted
     match name:
         case "auc":
             return auc(labels, scores)

@@ -80,8 +80,10 @@ class Run(Generic[A]):
         by, values = self.planned.sweep.by, {}
         for label, job in self.jobs.items():
             val = job.data.val
-            scores = self._run(job).scores[: len(val)]
-            values[label] = criteria.criterion(by, job.data.labels[val], scores, job.groups.codes[val])
+            tried = self._run(job)
+            scores, predicted = tried.scores[: len(val)], tried.predictions
+            predicted = None if predicted is None else predicted[: len(val)]  # as the arm will be judged
+            values[label] = criteria.criterion(by, job.data.labels[val], scores, job.groups.codes[val], predicted)
         chosen = list(values)[criteria.best(list(values.values()), by)]
         result = self._run(self.jobs[chosen])
         for label, value in values.items():
