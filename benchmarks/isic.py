@@ -1,13 +1,11 @@
-"""On real ISIC images: what the skewness rule selects in a pretrained ViT-B/16, and our ITA against others'."""
+"""On real ISIC images: what the skewness rule selects in a pretrained ViT-B/16."""
 
 import argparse
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from fairtrial import store
-from fairtrial.cohorts import tone
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import Isic
@@ -32,29 +30,12 @@ def selected(cohort: Cohort) -> None:
         print(f"{kind}: {(values <= 0).sum()} of {len(values)} selected, on {min(count, len(rows))} images")
 
 
-def agreement(cohort: Cohort, published: pd.Series) -> None:
-    cases = cohort.cases.assign(published=cohort.cases["case"].map(published))
-    for name in tone.ESTIMATORS:
-        ours, theirs = cases[[f"ita_{name}", "published"]].dropna().T.to_numpy()
-        print(
-            f"{name}, {len(ours)} images: mean {ours.mean():.0f} (SD {ours.std():.0f}) against {theirs.mean():.0f} "
-            f"(SD {theirs.std():.1f}); rank correlation {pd.Series(ours).corr(pd.Series(theirs), 'spearman'):.2f}; "
-            f"up to 41 degrees: {(ours <= 41).sum()} against {(theirs <= 41).sum()}"
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="ISIC 2019")
-    parser.add_argument("--published", type=Path, help="Kalb et al.'s metadata.csv, with the ITA of HAM10000")
     options = parser.parse_args()
     caps = {"train": 300, "val": 50, "test": 50}
-    settings = Isic(reader="isic2019", dataset="isic", missing_images="skip", max_subjects=caps, tone={})
+    settings = Isic(reader="isic2019", dataset="isic", missing_images="skip", max_subjects=caps)
     with store.temporary() as scratch:
         prepare(settings, options.folder, scratch / "isic")
-        selected(cohort := Cohort.read(scratch / "isic"))
-        if options.published:
-            agreement(
-                cohort,
-                pd.read_csv(options.published, index_col="image")["estimated_ita"].rename(lambda name: Path(name).stem),
-            )
+        selected(Cohort.read(scratch / "isic"))

@@ -66,7 +66,7 @@ def test_audit_writes_its_page(light, tmp_path):
         tmp_path / "a.xlsx", index=False
     )
     done = light(tmp_path, "audit", "a.xlsx", "--out", "out")
-    assert done.returncode == 0 and "<svg" in (tmp_path / "out/report.html").read_text(), done.stderr
+    assert done.returncode == 0 and "ROC" in (tmp_path / "out/report.html").read_text(), done.stderr
 
 
 def test_power_reads_the_images_and_other_commands_say_what_to_install(light, tmp_path):

@@ -306,3 +306,23 @@ def test_fairvlmed(raw, read, release):
     assert ("1 cases are other in the CSV and unknown in the npz" in remarks) == (release != "early")
     cases = read("fairvlmed", drop_unknown=True, text="note")[0]
     assert "data_00003" not in cases.index and set(cases.note) == {"long"}
+
+
+def test_fitzpatrick17k_has_rated_types_and_links_near_duplicates(raw, read):
+    names = [f"{number:032x}" for number in range(30)]
+    labels = ["malignant", "benign", "non-neoplastic"] * 10
+    table = pd.DataFrame({"md5hash": names, "fitzpatrick_scale": [1, 3, 4, 6, -1] * 6, "three_partition_label": labels})
+    table.to_csv(raw / "fitzpatrick17k.csv", index=False)
+    cells = np.random.default_rng(0).integers(256, size=(30, 12, 12, 3), dtype=np.uint8)
+    pictures = [Image.fromarray(own).resize((120, 120), Image.Resampling.BICUBIC) for own in cells]
+    pictures[3] = pictures[0].crop((1, 1, 120, 120)).resize((90, 80)).point(lambda value: value * 0.7)
+    pictures[6] = pictures[3].transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    for name, one in zip(names, pictures, strict=True):
+        one.save(raw / f"{name}.jpg")
+    cases, remarks, cohort = read("fitzpatrick17k")
+    assert cases.subject[cases.subject != cases.index].to_dict() == {names[3]: names[0], names[6]: names[0]}
+    assert cases.skin[:5].tolist() == ["I-III", "I-III", "IV-VI", "IV-VI", ""] and cases.skin_type.iloc[3] == "VI"
+    assert cohort.classes[cases.label.iloc[0]] == "malignant" and "3 photographs have a near-duplicate" in remarks
+    table.assign(md5hash=["1.23E+31", *names[1:]]).to_csv(raw / "fitzpatrick17k.csv", index=False)
+    with pytest.raises(UserError, match="is no MD5 hash"):
+        read("fitzpatrick17k")

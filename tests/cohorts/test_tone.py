@@ -4,6 +4,7 @@ import pytest
 from skimage.color import lab2rgb
 
 from fairtrial.cohorts import tone
+from fairtrial.cohorts.settings import Tone
 
 
 def dermoscopy(lightness, yellowness, seed):
@@ -45,3 +46,11 @@ def test_plain_skin_has_no_lesion():
     image = np.rint(np.random.default_rng(0).normal([220, 180, 160], 2, (256, 256, 3))).astype(np.uint8)
     skin, lesion = tone.regions(image)
     assert skin.mean() > 0.8 and not lesion.any()
+
+
+def test_the_default_follows_lightness_whatever_the_hue_and_backdrop():
+    estimate = tone.ESTIMATORS[Tone().estimators[0]]
+    for lightness in (38, 55, 72):
+        images = [dermoscopy(lightness, yellowness, 0) for yellowness in (-4, 8, 20)]
+        images[2][:, :100] = 225  # a grey wall beside the skin
+        assert list(map(estimate, images)) == pytest.approx([np.degrees(np.arctan2(lightness - 50, 18))] * 3, abs=3)

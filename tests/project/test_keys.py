@@ -57,7 +57,7 @@ SHARED |= {
     "tone": {"estimators": ["supplied"], "supplied": COLUMN},
     "classes": [{"name": n, "of": ["a"]} for n in "ab"],
 }
-READERS = ["isic2019", "odir5k", "fairvlmed", "rsna", "eyepacs", "manifest", "folders"]
+READERS = ["isic2019", "odir5k", "fairvlmed", "rsna", "eyepacs", "fitzpatrick17k", "manifest", "folders"]
 SOURCES = ["url", "huggingface", "kaggle_competition", "kaggle_dataset"]
 # Changes to an entry that bring each class, and each key that needs another, into play.
 VARIANTS = {

@@ -22,6 +22,7 @@ CASES = {
     "dermamnist": 10015,
     "eyepacs": 35126,
     "fairvlmed": 10000,
+    "fitzpatrick17k": 16577,
     "isic2019": 25331,
     "odir5k": 6392,
     "rsna": 26684,

@@ -9,7 +9,7 @@ import pandas as pd
 from fairtrial.cohorts import archives, columns, images, official, splits
 from fairtrial.cohorts.cohort import SPLITS, SUBSET, write_cases
 from fairtrial.cohorts.decoding import decode_all, each
-from fairtrial.cohorts.readers import fairvlmed, isic, medmnist, odir, own, retinopathy, rsna
+from fairtrial.cohorts.readers import fairvlmed, fitzpatrick, isic, medmnist, odir, own, retinopathy, rsna
 from fairtrial.cohorts.settings import CohortSettings, Prepared
 from fairtrial.cohorts.source import Folder, Source
 from fairtrial.errors import UserError, listed
@@ -21,6 +21,7 @@ READERS: dict[str, Callable[[Folder, Any], Source]] = {
     "aptos": retinopathy.read_aptos,
     "eyepacs": retinopathy.read_eyepacs,
     "fairvlmed": fairvlmed.read,
+    "fitzpatrick17k": fitzpatrick.read,
     "folders": own.read_folders,
     "isic2019": isic.read,
     "manifest": own.read_manifest,

@@ -9,7 +9,7 @@ from fairtrial.settings import Name, Settings, Share, Unit, written_as
 from fairtrial.spelling import BlankRule, UncertainRule, column_name
 
 Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
-Estimator = Literal["masked", "bevan", "supplied"]
+Estimator = Literal["lightness", "masked", "bevan", "supplied"]
 Role = Literal["image", "label", "subject", "split", "site", "text"]
 RESERVED = "case subject split label note file row image_hash arm seed condition score prediction epoch external_cohort"
 
@@ -76,7 +76,7 @@ class Tone(Settings):
 
     CHOICES = (({"degrees"}, {"quantile"}),)
 
-    estimators: Annotated[list[Estimator], Field(min_length=1)] = Field(default=["masked", "bevan"])
+    estimators: Annotated[list[Estimator], Field(min_length=1)] = Field(default=["lightness", "bevan"])
     degrees: float | None = None  # ITA up to this is `darker`; 41 if no quantile is given either
     quantile: Share | None = None  # of each estimator's training values
     supplied: Column | None = None
@@ -198,6 +198,13 @@ class Rsna(Prepared):
         return ["sex", "age", "view"]
 
 
+class Fitzpatrick(Prepared):
+    reader: Literal["fitzpatrick17k"]
+
+    def recorded(self) -> list[str]:
+        return ["skin", "skin_type"]
+
+
 class Retinopathy(Prepared):
     reader: Literal["eyepacs", "aptos"]
 
@@ -242,7 +249,8 @@ class Manifest(OwnImages):
 
 
 CohortSettings = Annotated[
-    Medmnist | Isic | Odir | Fairvlmed | Rsna | Retinopathy | Manifest | ClassFolders, Field(discriminator="reader")
+    Medmnist | Isic | Odir | Fairvlmed | Rsna | Fitzpatrick | Retinopathy | Manifest | ClassFolders,
+    Field(discriminator="reader"),
 ]
 
 

@@ -5,6 +5,7 @@ import numpy as np
 
 SIZE = 256  # the estimators' pixel distances are for this side
 MIN_SKIN = 0.05
+USUAL_YELLOWNESS = 18  # a round b* for skin. It sets the scale of the angles, and not their order
 BEVAN_PATCHES = ((230, 115), (5, 115), (115, 5), (115, 230), (216, 216), (216, 20), (20, 20), (20, 216))
 
 
@@ -41,6 +42,16 @@ def regions(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return clear & (cv2.dilate((lesion & clear).astype(np.uint8), grow) == 0), lesion
 
 
+def by_lightness(rgb: np.ndarray) -> float:
+    """ITA at a fixed b*, since white balance moves the measured one so far that it would decide the angle.
+
+    L* is the upper quartile of the reddish pixels: lesions, hair and shadow are darker than skin, and backdrops grey.
+    """
+    lightness, redness, _ = to_lab(rgb).transpose(2, 0, 1)
+    skin = (redness > 3) & (lightness > 15) & (lightness < 95)
+    return angle(np.percentile(lightness[skin], 75), USUAL_YELLOWNESS) if skin.mean() >= MIN_SKIN else float("nan")
+
+
 def masked(rgb: np.ndarray) -> float:
     """ITA of the median skin pixel, without lesion, hair, glare and vignette. NaN if too little skin is left."""
     skin, _ = regions(rgb)
@@ -63,4 +74,4 @@ def _hair(rgb: np.ndarray) -> np.ndarray:
     return cv2.morphologyEx(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.MORPH_BLACKHAT, cross) > 10
 
 
-ESTIMATORS = {"masked": masked, "bevan": bevan}
+ESTIMATORS = {"lightness": by_lightness, "masked": masked, "bevan": bevan}

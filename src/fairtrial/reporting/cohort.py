@@ -43,7 +43,8 @@ def skin_tone(trial: FinishedTrial) -> Html:
     parts = [table(pd.crosstab(groups, class_names(cohort)).rename_axis(columns=None))]
     if "source" in cases:
         parts.append(table(pd.crosstab(groups, cases["source"].replace("", "unknown")).rename_axis(columns=None)))
-    parts.append(panels([_sheet(cohort, rows, str(group)) for group, rows in cases.groupby(groups).indices.items()]))
+    if cohort.card["source"] != "fitzpatrick17k":  # its photographs show people who could be recognised
+        parts.append(panels([_sheet(cohort, own, str(group)) for group, own in cases.groupby(groups).indices.items()]))
 
     estimators = (cohort.card["settings"].get("tone") or {}).get("estimators", [])
     columns = {name: f"tone_{name}" if place else "tone" for place, name in enumerate(estimators)}

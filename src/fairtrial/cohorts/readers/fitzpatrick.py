@@ -1,0 +1,55 @@
+"""Fitzpatrick17k: clinical photographs, with skin types that its authors had rated."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from fairtrial.cohorts import near_duplicates
+from fairtrial.cohorts.decoding import each
+from fairtrial.cohorts.settings import Fitzpatrick
+from fairtrial.cohorts.source import Folder, Source, coded, refuse, unique
+from fairtrial.tables import read_table
+
+TYPES = {"1": "I", "2": "II", "3": "III", "4": "IV", "5": "V", "6": "VI", "-1": "", "": ""}
+CLASSES = ("non-neoplastic", "benign", "malignant")
+
+
+def read(folder: Folder, settings: Fitzpatrick) -> Source:
+    path = folder.require("fitzpatrick17k.csv")
+    table = unique(read_table(path, ["md5hash", "fitzpatrick_scale", "three_partition_label"]), "md5hash", path)
+    # A spreadsheet turns a hash such as 1234e5... into a number.
+    refuse(~table["md5hash"].str.fullmatch("[0-9a-fA-F]{32}"), table["md5hash"], path, "is no MD5 hash")
+    types = coded(table, "fitzpatrick_scale", TYPES, path)
+    cases = pd.DataFrame(
+        {
+            "case": table["md5hash"].str.lower(),
+            "subject": table["md5hash"].str.lower(),
+            "label": coded(table, "three_partition_label", {name: name for name in CLASSES}, path),
+            "skin_type": types,
+            "skin": types.map(
+                {"": ""} | dict.fromkeys(["I", "II", "III"], "I-III") | dict.fromkeys(["IV", "V", "VI"], "IV-VI")
+            ),
+            "file": folder.locate(table["md5hash"], ".jpg", ".jpeg", ".png"),
+        }
+    )
+    source = Source(cases, list(CLASSES))
+    if (present := cases["file"] != "").any():
+        cases.loc[present, "subject"] = subjects = _subjects(cases[present], source)
+        sizes = subjects.value_counts()
+        source.remarks.append(
+            f"There are no patient ids. {sizes[sizes > 1].sum():,} photographs have a near-duplicate, and each such "
+            f"set is one subject; the largest has {sizes.max():,}. Other views of a patient may be in different splits."
+        )
+    return source
+
+
+def _subjects(cases: pd.DataFrame, source: Source) -> pd.Series:
+    def thumbnail(file: str) -> np.ndarray:
+        with suppress(Exception):  # an unreadable file is reported when the cohort is decoded
+            return near_duplicates.thumbnail(source.decode(source.content(file), 4 * near_duplicates.SIDE))
+        return np.zeros((near_duplicates.SIDE,) * 2, np.float32)
+
+    return near_duplicates.link_alike(
+        cases["case"], np.stack(list(each("comparing", thumbnail, cases["file"].tolist())))
+    )
