@@ -238,7 +238,8 @@ def test_a_local_checkpoint_loads_once_its_checksum_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("config", "stated", "quick"), [(True, None, True), (False, None, False), (None, True, True), (None, None, False)]
+    ("config", "stated", "quick"),
+    [(True, None, True), (False, None, False), (None, "quick_gelu", True), (None, None, False)],
 )
 def test_a_checkpoint_gets_the_activation_that_it_was_trained_with(cohort, tmp_path, config, stated, quick):
     from safetensors.torch import save_file
@@ -248,7 +249,7 @@ def test_a_checkpoint_gets_the_activation_that_it_was_trained_with(cohort, tmp_p
     if config is not None:
         (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": {"quick_gelu": config}}))
     checkpoint = {"model": str(path), "revision": Weights(model=str(path)).checksum()}
-    backbone = {"clip": "ViT-B-16", "checkpoint": checkpoint, "shape": SHAPE, "quick_gelu": stated}
+    backbone = {"clip": "ViT-B-16", "checkpoint": checkpoint, "shape": SHAPE, "activation": stated}
     job = make_job(FairMoe, cohort, TINY | {"backbone": backbone, "objective": "zero_shot"}, keep=True)
     assert ("QuickGELU" in repr(backbones.open_clip_model(job.settings.backbone, 64)[0])) == quick
     assert any("quick_gelu" in line for line in study.advice(job.settings)) == (config is stated is None)

@@ -12,7 +12,7 @@ class Backbone(Settings):
     """An open_clip model, or else two separately pretrained towers with new projections."""
 
     CHOICES = (
-        ({"clip", "pretrained", "checkpoint", "random", "shape", "quick_gelu"}, {"image", "text"}),
+        ({"clip", "pretrained", "checkpoint", "random", "shape", "activation"}, {"image", "text"}),
         ({"pretrained"}, {"checkpoint"}, {"random"}),
     )
 
@@ -31,7 +31,7 @@ class Backbone(Settings):
     frozen_trunk: bool = False  # train only what follows the last attention, on cached activations
     recompute: Annotated[bool, written_as("gradient_checkpointing")] = False  # less memory and more time
     precision: Precision = "float32"  # of the frozen image trunk
-    quick_gelu: bool | None = None  # CLIP's activation; by default the one that the weights' tag or config names
+    activation: Literal["gelu", "quick_gelu"] | None = None  # CLIP's; by default as its weights' tag or config says
 
     def trunks(self) -> dict[str, Any]:
         """The settings on which the outputs of the frozen trunks depend."""
@@ -42,7 +42,7 @@ class Backbone(Settings):
     def _one_kind(self) -> Self:
         sources = bool(self.pretrained) + bool(self.checkpoint) + self.random
         if self.clip is None:
-            if not (self.image and self.text) or sources or self.shape or self.quick_gelu:
+            if not (self.image and self.text) or sources or self.shape or self.activation:
                 raise ValueError("give `clip` with its weights, or else `image` and `text`")
         elif self.image or self.text:
             raise ValueError("`clip` excludes `image` and `text`")

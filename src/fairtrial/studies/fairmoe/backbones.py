@@ -49,8 +49,8 @@ def open_clip_entry(backbone: Backbone) -> tuple[dict[str, Any], dict[str, Any]]
 
 def quick_gelu(backbone: Backbone) -> bool | None:
     """Whether the weights were trained with QuickGELU, as OpenAI's were. None if nothing says."""
-    if backbone.quick_gelu is not None:
-        return backbone.quick_gelu
+    if backbone.activation:
+        return backbone.activation == "quick_gelu"
     config, weights = open_clip_entry(backbone)
     if config.get("quick_gelu") or not backbone.checkpoint:
         return bool(config.get("quick_gelu") or weights.get("quick_gelu"))
@@ -63,7 +63,7 @@ def unknown_activation(backbone: Backbone) -> Iterator[str]:
     if backbone.clip and backbone.checkpoint and quick_gelu(backbone) is None:
         yield (
             f"{backbone.checkpoint.model} has no open_clip_config.json to name its activation, so GELU is used. "
-            "Set `backbone.quick_gelu`: true for OpenAI's weights and those tuned from them, and otherwise false."
+            "Set `backbone.activation`: quick_gelu for OpenAI's weights and those tuned from them, or else gelu."
         )
 
 

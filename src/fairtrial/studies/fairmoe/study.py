@@ -137,14 +137,16 @@ def _probe(clip: Clip, job: Job[FairMoe]) -> tuple[nn.Module, Callable[..., torc
 def predict(job: Job[FairMoe], model: SavedModel) -> Result:
     backbone = job.settings.backbone
     if backbone.checkpoint:  # a card that does not say is of a model that was trained with GELU
-        backbone = backbone.model_copy(update={"quick_gelu": model.card.get("quick_gelu", False)})
+        backbone = backbone.model_copy(update={"activation": model.card.get("activation", "gelu")})
         job = replace(job, settings=job.settings.model_copy(update={"backbone": backbone}))
     return Result(score(build(job, model.card["groups"], model.weights), job))
 
 
-def _activation(settings: FairMoe) -> dict[str, bool]:
+def _activation(settings: FairMoe) -> dict[str, str]:
     """A config beside a single file is no part of its checksum, so a run's key and card hold what it said."""
-    return {"quick_gelu": bool(backbones.quick_gelu(settings.backbone))} if settings.backbone.checkpoint else {}
+    if not settings.backbone.checkpoint:
+        return {}
+    return {"activation": "quick_gelu" if backbones.quick_gelu(settings.backbone) else "gelu"}
 
 
 def advice(settings: FairMoe) -> Iterator[str]:
