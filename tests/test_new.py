@@ -20,6 +20,7 @@ from fairtrial.cohorts.settings import Phantoms
 from fairtrial.errors import UserError
 from fairtrial.project.starter import inline
 from fairtrial.project.survey import Headers, survey
+from fairtrial.project.validation import read_project
 
 FINDING = "Red: #1 ${x}"
 COLUMNS = ["--image", "File Name", "--label", "Diagnosis", "--positive", FINDING]
@@ -163,6 +164,15 @@ def test_a_number_is_binned_however_it_is_spelled_and_na_is_unknown(table, spell
     rows.assign(Age=rows.Age.map(spelling.format).mask(rows.Age < 10, "NA")).to_csv(table, index=False)
     found = survey(table, Headers("File Name", "Diagnosis", None, ["Age"]), FINDING)
     assert found.settings["bins"] == {"age": [54.5]} and found.cases.age.isna().sum() == 20
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_the_precision_suits_the_machine(table, models, tmp_path, monkeypatch, precision):
+    monkeypatch.setattr("fairtrial.devices.has_bfloat16", lambda: precision == "bfloat16")
+    monkeypatch.setattr("fairtrial.project.creation.training_seconds", lambda project: 0)
+    new(tmp_path / "trial", table, models, "--folds", 0)
+    project = read_project(params.load(tmp_path / "trial/params.yaml"))
+    assert [arm.backbone.precision for _, arm in project.arms("classifier", "main")] == [precision] * 2
 
 
 def test_a_project_is_never_overwritten(table, models, tmp_path):

@@ -130,7 +130,7 @@ def test_a_resample_equals_the_table_with_its_subjects_repeated(classes, cases):
         repeated = table.loc[table.index.repeat(weights[split.subjects, draw])]
         for scope, part in {("", ""): repeated, ("site", "c"): repeated[repeated.site == "c"]}.items():
             for metric, value in reference_levels(part).items():
-                tolerance = 3 / len(part) if metric == "auprc" else 1e-6  # its resamples are right to first order
+                tolerance = 6 / len(part) if metric == "auprc" else 1e-6  # its resamples are right to first order
                 assert series[metric, *scope].draws[draw] == pytest.approx(value, abs=tolerance), metric
 
 

@@ -4,13 +4,15 @@ import json
 import re
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from helpers import ROOT, fairtrial
 from PIL import Image
 
-from fairtrial import devices, layout, params
+from fairtrial import devices, layout, params, store
+from fairtrial.cohorts import archives
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
 from fairtrial.errors import UserError
@@ -39,6 +41,16 @@ def change(old, new):
     text = layout.PARAMS.read_text()
     assert old in text
     layout.PARAMS.write_text(text.replace(old, new, 1))
+
+
+def test_check_unpacks_on_the_stores_disk_and_leaves_nothing(tiny, monkeypatch):
+    archive = shutil.make_archive("eyes", "zip", tiny)
+    shutil.rmtree(tiny)
+    tiny.mkdir()
+    shutil.move(archive, tiny)
+    monkeypatch.setattr(archives, "unpack", unpack := mock.Mock(wraps=archives.unpack))
+    fairtrial("check")
+    assert unpack.call_args.args[1].is_relative_to(store.root()) and not list(store.root().glob(".draft-*"))
 
 
 def test_check_shows_the_data_cards(tiny):

@@ -107,7 +107,8 @@ class Classifier(Arm):
         return super().needs_groups() or (self.method in BUILT_IN and self.method not in WITHOUT_GROUPS)
 
     def model_identity(self) -> Any:
-        return [self.backbone or self.method, self.size, self.mode]
+        network = self.backbone.model_dump(exclude={"precision"}) if self.backbone else self.method
+        return [network, self.size, self.mode]
 
     def validated_schedules(self) -> list[Schedule]:
         return [] if self.solved else [self.train]

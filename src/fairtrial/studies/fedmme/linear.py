@@ -70,7 +70,7 @@ def _log_cost(job: Job[FedMme], log: Log, part: str, started: float, cases: int,
         log.cost(part, upload_bytes=upload_bytes(upload))
 
 
-class Heads:
+class LogisticHeads:
     """Logistic regressions on frozen features.
 
     Local ones get two things that real sites would lack, as a control deserves its best chance: the pooled mean and
@@ -119,7 +119,7 @@ class Heads:
 
 
 def logistic(federation: Federation, log: Log) -> Result:
-    heads, method = Heads(federation), federation.settings.method
+    heads, method = LogisticHeads(federation), federation.settings.method
     fitted = heads.pooled() if method == "pooled_head" else heads.local()
     log.extend(fitted.log)
     weights = fitted.weights
