@@ -27,7 +27,7 @@ class _Conv3x3(nn.Conv2d):
             maps.is_cpu
             and self.dilation == (1, 1)
             and channels >= 128
-            and count * height * width <= 128 * down * across
+            and count * height * width <= 512 * down * across
         ):
             # For so few positions, oneDNN spends longer on reordering the weights than one matrix product takes.
             padded = F.pad(maps.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
