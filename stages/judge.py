@@ -25,6 +25,7 @@ def main(study: str, trial: str) -> None:
         training_subjects=trained_on,
         external=pd.read_parquet(runs / "external.parquet"),
         setups=json.loads((runs / "setups.json").read_bytes()),
+        reservations=json.loads((runs / "reservations.json").read_bytes()),
     )
     evaluation.write(layout.RESULTS / study / trial)
     for claim in evaluation.claims.itertuples():

@@ -12,8 +12,9 @@ from fairtrial.evaluation.audit import audit
 from fairtrial.evaluation.decisions import Evidence, decide
 from fairtrial.evaluation.gains import Gain
 from fairtrial.evaluation.inference import Effect, Series
+from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.evaluation.settings import Comparison
+from fairtrial.evaluation.settings import Comparison, JudgeSettings
 from fairtrial.reporting.audit import audit_page
 from fairtrial.settings import parse
 
@@ -218,3 +219,15 @@ def test_audit_takes_claims_without_a_control_and_shows_outcomes(tmp_path):
 def test_semicolons_in_names_do_not_cut_a_warning_apart():
     table = trial({"a; b": 1.5}).assign(score=0.9)
     assert "<li>near-constant predictor: a; b gives" in audit_page(audit(table, resamples=100))
+
+
+@pytest.mark.parametrize(("new", "outcome"), [(2.0, "holds"), (1.0, "ruled_out")])
+@pytest.mark.parametrize("untested", ["new", "old"])
+def test_an_arm_that_is_no_test_of_its_method_settles_only_the_positive_control(new, outcome, untested):
+    table, control = trial({"new": new, "old": 1.5}), {"arm": untested, "metric": "auc", "target": 0.5}
+    settings = JudgeSettings(claims={"gain": claim({"metric": "auc"})}, positive_control=control, resamples=200)
+    assert judge(table, settings).claims.outcome.tolist() == [outcome, "holds"]
+    found = judge(table, settings, reservations={"": {untested: ["its loss never acted"]}})
+    assert found.claims.outcome.tolist() == ["open", "holds"] and "arm works" in found.claims.settled_by[0]
+    assert f"in {untested}, its loss never acted" in found.claims.warnings[0]
+    assert "its loss never acted" in found.estimates.query("arm == @untested").to_csv()

@@ -1,6 +1,6 @@
 """The arms of one condition, measured on shared resamples; their estimates, and the guards on a single arm."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -61,6 +61,7 @@ class Arms:
         settings: JudgeSettings,
         notes: Mapping[str, str],
         metrics: Collection[str] = METRICS,
+        reservations: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         """Only `metrics` are measured, with those that their guards need."""
         self.condition = condition.title
@@ -68,6 +69,7 @@ class Arms:
         self.split, self.baselines = posthoc.test, posthoc.origins
         self.runs = self.split.runs
         self.notes = {arm: Remarks(notes.get(one, "") for one in self.baselines.get(arm, (arm,))) for arm in self.runs}
+        self.reservations = {arm: self._reservations(arm, reservations or {}) for arm in self.runs}
         shared = condition.shared_subjects
         leak = Remark.headed(Caution.SHARED_SUBJECTS, f"{shared:,} test subjects are also in another split")
         self.leak = leak if shared else ""
@@ -91,6 +93,7 @@ class Arms:
         self.guards = {
             arm: Remarks(
                 [
+                    self.reservations[arm],
                     self.near_constant[arm],
                     self._below_majority(arm),
                     self._doubtful_scores(arm),
@@ -118,6 +121,11 @@ class Arms:
             if _spelling(name) not in groups:
                 raise UserError(f"{attribute} has no group '{name}' to contrast ({suggest(name, groups.values())})")
         return Contrast(attribute, *(groups[_spelling(name)] for name in pair))
+
+    def _reservations(self, arm: str, stated: Mapping[str, Sequence[str]]) -> Remarks:
+        """A post-hoc baseline has those of the arm whose scores it reads."""
+        source = self.baselines.get(arm, (arm,))[0]
+        return Remarks(Remark.headed(Caution.RESERVATION, f"in {source}, {text}") for text in stated.get(source, ()))
 
     def _near_constant(self, arm: str) -> str:
         """Under 5% of predictions depart from the commonest; for a rare disease, under a quarter as many as labels."""

@@ -4,14 +4,14 @@ import numpy as np
 
 from fairtrial.errors import UserError
 from fairtrial.evaluation.arms import Arms, lost_draws
-from fairtrial.evaluation.decisions import PATIENTS, RUNS
+from fairtrial.evaluation.decisions import PATIENTS, RUNS, WORKING_ARM
 from fairtrial.evaluation.findings import Finding, Request
 from fairtrial.evaluation.gains import SURE, Ends, Gain, sign_is_unsure
 from fairtrial.evaluation.guards import guard_fairness
 from fairtrial.evaluation.inference import ALPHA, Effect, Interval, Series
 from fairtrial.evaluation.metrics import AIMS, DEFINITIONS
 from fairtrial.evaluation.quantities import Quantity
-from fairtrial.evaluation.settings import GAPS
+from fairtrial.evaluation.settings import GAPS, POSITIVE_CONTROL
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.remarks import Remark
 
@@ -58,6 +58,9 @@ def compare(arms: Arms, request: Request, *, pipeline: bool) -> Finding:
         guard_fairness(finding, arms, request, quantity)
     if request.claim and labels:
         return finding.without_verdict("a labelled arm cannot settle a claim")
+    untested = [name for name in named if arms.reservations[name]]
+    if untested and request.claim not in ("", POSITIVE_CONTROL):
+        return finding.without_verdict(f"{untested[0]} is no test of its method, as its warning says", WORKING_ARM)
     if request.claim and pipeline and runs == 1:
         return finding.without_verdict("one seed cannot settle a claim about a method", RUNS)
     return finding

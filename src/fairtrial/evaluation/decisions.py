@@ -10,6 +10,7 @@ from fairtrial.evaluation.inference import ALPHA, holm
 
 HOLDS, RULED_OUT, OPEN = "holds", "ruled_out", "open"
 PATIENTS, RUNS, MARGIN, NOTHING = "more patients", "more runs", "a wider margin", "nothing"
+WORKING_ARM = "settings under which the arm works"
 FAILED_CONTROL = "the positive control did not hold, so this trial may be unable to find anything"
 NEAR = 0.05  # to a limit, as a share of the margin, or of the interval if there is none
 

@@ -1,7 +1,7 @@
 """From predictions and declared claims to an evaluation."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from types import MappingProxyType
 from typing import Any
@@ -29,6 +29,8 @@ from fairtrial.settings import suggest
 _NO_NOTES: Mapping[str, str] = MappingProxyType({})
 Setups = Mapping[str, Mapping[str, Mapping[str, str]]]  # condition -> arm -> what -> its value
 _NO_SETUPS: Setups = MappingProxyType({})
+Reservations = Mapping[str, Mapping[str, Sequence[str]]]  # condition -> arm -> why it is no test of its method
+_NO_RESERVATIONS: Reservations = MappingProxyType({})
 _HEADLINE_ARMS = 6
 
 
@@ -41,10 +43,12 @@ def judge(
     training_subjects: Collection[str] = (),
     external: pd.DataFrame | None = None,
     setups: Setups = _NO_SETUPS,
+    reservations: Reservations = _NO_RESERVATIONS,
 ) -> Evaluation:
     """Estimate every metric of every arm, and test the comparisons that the settings ask for.
 
-    With `pipeline`, claims are about methods, so single runs cannot settle them. Nor can an arm in `arm_notes`.
+    With `pipeline`, claims are about methods, so single runs cannot settle them. Nor can an arm in `arm_notes`,
+    or one with `reservations`, which may still serve the positive control.
     `training_subjects` is checked against the test subjects of a DataFrame, which `external` may go with.
     """
     internal, outside = settings.on_cohort(None), []
@@ -62,7 +66,7 @@ def judge(
     estimates: list[Record] = []
     findings: list[Finding] = []
     for condition, own in [*((one, internal) for one in conditions), *outside]:
-        arms = Arms(condition, own, arm_notes)
+        arms = Arms(condition, own, arm_notes, reservations=reservations.get(condition.name))
         estimates += arms.estimates()
         for request in _requests(arms, own, condition.name):
             findings.append(finding := compare(arms, request, pipeline=pipeline))

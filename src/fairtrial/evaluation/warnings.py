@@ -19,6 +19,7 @@ class Caution(StrEnum):
     COSTS_PERFORMANCE = "costs performance"
     POSSIBLE_LOSS = "a loss is not ruled out"
     UNEQUAL = "the arms differ in more than their method"
+    RESERVATION = "no test of the method"
     UNEVEN = "a few subjects hold most of the cases"
     LEFT_OUT = "small groups left out"
     SHARED_THRESHOLD = "no threshold of its own"

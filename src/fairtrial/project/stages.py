@@ -138,6 +138,7 @@ def _trial_stages(study: str) -> Iterator[Stage]:
         deps=[
             *(runs / f"{name}.parquet" for name in ("predictions", "epochs", "splits", "external")),
             runs / "setups.json",
+            runs / "reservations.json",
         ],
         outs=tables,
         further=_metrics(results),

@@ -26,3 +26,5 @@ class Description:
     phases: list[str] = field(default_factory=lambda: ["train"])
     # What arms share in a fair trial, such as their model and image size. A difference is shown beside the verdict.
     setup: dict[str, str] = field(default_factory=dict)
+    # Why the run is no test of its method, such as a loss term that never acted. Claims on such an arm stay open.
+    reservations: list[str] = field(default_factory=list)

@@ -4,6 +4,7 @@ The outputs carry each run's store key, so `read_runs` can refill a teammate's s
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -105,6 +106,22 @@ def write_runs(
     for run in runs:
         setups.setdefault(run.condition, {}).setdefault(run.arm, run.description.setup if run.description else {})
     (folder / "setups.json").write_text(json.dumps(setups, indent=1) + "\n")
+    (folder / "reservations.json").write_text(json.dumps(reservations(runs), indent=1) + "\n")
+
+
+def reservations(runs: list[FinishedRun]) -> dict[str, dict[str, list[str]]]:
+    """By condition and arm, those that at least half of the arm's runs have."""
+    totals = Counter((run.condition, run.arm) for run in runs)
+    counts = Counter(
+        (run.condition, run.arm, text) for run in runs for text in (run.description or Description()).reservations
+    )
+    found: dict[str, dict[str, list[str]]] = {}
+    for (condition, arm, text), count in counts.items():
+        total = totals[condition, arm]
+        if 2 * count >= total:
+            share = f", in {count} of {total} runs" if count < total else ""
+            found.setdefault(condition, {}).setdefault(arm, []).append(text + share)
+    return found
 
 
 def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
