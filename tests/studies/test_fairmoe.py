@@ -7,6 +7,7 @@ import ot
 import pytest
 import torch
 from helpers import logged, make_job, run_trial, scores_by_arm
+from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from fairtrial.errors import UserError
@@ -16,7 +17,7 @@ from fairtrial.studies.fairmoe.model import Clip, shorten
 from fairtrial.studies.fairmoe.settings import LAYERS, Backbone, Experts, FairMoe, Variance
 from fairtrial.studies.fairmoe.towers import Tower
 from fairtrial.training.data import Data
-from fairtrial.training.job import count_parameters
+from fairtrial.training.job import count_parameters, weights_of
 from fairtrial.training.study import SavedModel
 from fairtrial.weights import Weights
 
@@ -335,3 +336,47 @@ def test_the_expert_layers_add_74m_parameters_to_vit_b():
 
     with torch.device("meta"):
         assert round((added(768) + added(512)) / 1e6) == 74
+
+
+def test_a_mechanism_that_never_acts_is_recorded(cohort, tmp_path):
+    arms = {"acting": moe(experts={"capacity": None}), "clip": {}}
+    arms["inert"] = moe(experts={"capacity": None}, variance={"weight": 1e-4}, sinkhorn={"weight": 1e-9})
+    tables = run_trial(study.STUDY, cohort, tmp_path, TINY, arms)
+    assert json.loads((tmp_path / "runs/reservations.json").read_text()) == {
+        "": {"inert": [f"the {term} loss stayed under 0.1% of the gradient" for term in ("sinkhorn", "variance")]}
+    }
+    assert logged(tables, "mechanism", "acting", "gradient_share").value.sum() == pytest.approx(1)
+    assert logged(tables, "mechanism", "acting", "pooled_token_reach").value.tolist() == [1, 1]
+
+
+def test_experts_that_no_pooled_token_reaches_are_recorded(cohort, monkeypatch):
+    def without_the_first_token(*arguments, route=experts.route, **options):
+        routing = route(*arguments, **options)
+        return dataclasses.replace(routing, kept=routing.kept & (torch.arange(routing.kept.shape[1]) > 0)[:, None])
+
+    monkeypatch.setattr(experts, "route", without_the_first_token)
+    result = study.run(make_job(FairMoe, cohort, TINY, **moe(["feature"], experts={"capacity": None})))
+    assert result.about["idle"] == ["under 10% of the pooled tokens reached an expert of embedding_image"]
+
+
+def test_the_probe_is_the_converged_regression_on_unprojected_features(cohort, monkeypatch):
+    monkeypatch.setattr("fairtrial.training.logistic.PENALTIES", [0.03, 0.01])
+    job = make_job(FairMoe, cohort, TINY, keep=True, objective="linear_probe")
+    result, data = study.run(job), job.data
+    features = study.build(job, 2).model.features().numpy()
+    assert features.shape[1] == SHAPE["vision_cfg"]["width"]
+    features = (features - features[data.train].mean(0)) / np.sqrt(features[data.train].var(0, ddof=1) + 1e-5)
+    penalty = result.log.tables()["mechanism"].query("name == 'penalty'").value.item()
+    # With two classes, the softmax's penalty is half that on the difference of their weights.
+    expected = LogisticRegression(C=2 / (penalty * len(data.train)), tol=1e-8, max_iter=5000)
+    expected.fit(features[data.train], data.labels[data.train])
+    np.testing.assert_allclose(result.scores, expected.predict_proba(features[data.scored]), atol=0.01)
+    np.testing.assert_allclose(study.predict(job, SavedModel(result.about, result.weights)).scores, result.scores)
+
+
+def test_a_saved_probe_of_the_projection_still_scores(cohort):
+    job = make_job(FairMoe, cohort, TINY, objective="linear_probe")
+    task = study.build(job, 2, unprojected=False)
+    weights = weights_of(task.model, frozen_too=True)
+    assert weights["head.1.weight"].shape == (2, 16)
+    np.testing.assert_allclose(study.predict(job, SavedModel({"groups": 2}, weights)).scores, study.score(task, job))

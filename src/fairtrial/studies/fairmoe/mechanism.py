@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from itertools import chain
 
 import numpy as np
 import torch
@@ -17,6 +18,44 @@ from fairtrial.training.loop import batches
 from fairtrial.training.probe import probe
 
 PROBE_FOLDS = 2
+LEAST_GRADIENT = 0.001  # a loss term whose share stays below this has not come into play
+LEAST_REACH = 0.1  # nor has an expert layer that fewer of the pooled tokens reach
+
+
+def log_gradient_shares(log: Log) -> list[str]:
+    """Each term's share of the summed gradient norms, at the start of each epoch. Returns those that never acted."""
+    history = log.tables()["history"]
+    norms = history[history["name"].str.startswith("gradient_")]
+    if norms.empty:
+        return []
+    terms = norms["name"].str.removeprefix("gradient_").str.replace(r"^variance_.*", "variance", regex=True)
+    sizes = norms.assign(term=terms).pivot_table("value", "epoch", "term", "sum")  # (epochs, terms)
+    shares = sizes.div(sizes.sum(axis=1), axis=0)
+    for term, share in shares.mean().items():
+        log.mechanism(str(term), gradient_share=share)
+    idle = [term for term in ("sinkhorn", "variance") if term in shares and shares[term].max() < LEAST_GRADIENT]
+    return [f"the {term} loss stayed under {LEAST_GRADIENT:.1%} of the gradient" for term in idle]
+
+
+@torch.no_grad()
+def log_reach(log: Log, model: Clip, data: Data) -> list[str]:
+    """How often the token that is read reaches an expert, among the validation images and the class prompts.
+
+    Scores rest on those alone. Returns the layers that are all but switched off.
+    """
+    reached: dict[str, list[bool]] = defaultdict(list)
+    if model.settings.experts.dense or not model.settings.experts.layers:
+        return []
+    parts = batches(data.val, model.settings.train.batch) if len(data.val) else []
+    for encoded in chain(map(model.eval().images, parts), [model.texts(model.prompts)]):
+        for layer, routing in encoded.routings.items():
+            if layer.startswith("embedding"):
+                cases = torch.arange(len(encoded.pooled), device=encoded.pooled.device)
+                reached[layer] += routing.kept[cases, encoded.pooled].any(1).tolist()
+    for layer, each in reached.items():
+        log.mechanism(layer, pooled_token_reach=np.mean(each))
+    idle = [layer for layer, each in reached.items() if np.mean(each) < LEAST_REACH]
+    return [f"under {LEAST_REACH:.0%} of the pooled tokens reached an expert of {layer}" for layer in idle]
 
 
 def log_epoch(log: Log, model: Clip, data: Data, groups: Groups, epoch: int, scores: np.ndarray) -> None:

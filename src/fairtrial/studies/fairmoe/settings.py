@@ -9,7 +9,7 @@ from fairtrial.settings import Settings, written_as
 from fairtrial.studies.fairmoe.backbone_settings import Backbone
 from fairtrial.training.augment import Augment
 from fairtrial.training.facts import CohortFacts, Description
-from fairtrial.training.settings import Arm
+from fairtrial.training.settings import Arm, Schedule
 
 Layer = Literal["embedding_image", "embedding_text", "feature_image", "feature_text"]
 LAYERS: tuple[Layer, ...] = ("embedding_image", "embedding_text", "feature_image", "feature_text")
@@ -72,6 +72,13 @@ class FairMoe(Arm):
     def trains(self) -> bool:
         return super().trains() and self.objective != "zero_shot"
 
+    def converges(self) -> bool:
+        """A probe is fitted to convergence, unless a method needs the training loop."""
+        return self.objective == "linear_probe" and self.own is None and self.train.group_dro is None
+
+    def validated_schedules(self) -> list[Schedule]:
+        return [] if self.converges() else super().validated_schedules()
+
     def needs_groups(self) -> bool:
         per_group = self.experts.feature_count is None and any("feature" in layer for layer in self.experts.layers)
         return super().needs_groups() or per_group or bool(self.sinkhorn.weight or self.variance_layers())
@@ -92,6 +99,9 @@ class FairMoe(Arm):
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
         description, backbone = super().describe(image_size, about), self.backbone
         description.losses.append("contrastive")
+        description.reservations += about.get("idle", [])
+        if self.converges():
+            description.methods = ["A logistic regression on the untuned image features was fitted to convergence."]
         if backbone.image and backbone.text:
             towers = f"{backbone.image.model} and {backbone.text.model}"
             description.stand_ins.append(f"{towers} as the towers, in place of CLIP")

@@ -1,24 +1,22 @@
 """One run of the Fair-MoE study."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from fairtrial.devices import device, precision
 from fairtrial.errors import UserError
-from fairtrial.studies.fairmoe import backbones, mechanism, workload
+from fairtrial.studies.fairmoe import backbones, mechanism, probes, workload
 from fairtrial.studies.fairmoe.losses import Objective
 from fairtrial.studies.fairmoe.model import Clip
 from fairtrial.studies.fairmoe.settings import FairMoe
 from fairtrial.training.job import Job, count_parameters, load_weights, weights_of
 from fairtrial.training.log import Log
-from fairtrial.training.loop import Task, batches, trained_state
-from fairtrial.training.pixels import to_device
+from fairtrial.training.loop import Task, trained_state
 from fairtrial.training.result import Result
 from fairtrial.training.study import SavedModel, Study
 
@@ -27,13 +25,19 @@ def run(job: Job[FairMoe]) -> Result:
     for warning in backbones.unknown_activation(job.settings.backbone):
         print(f"warning: {warning}", file=sys.stderr)
     log = Log()
+    about: dict[str, Any] = {"groups": len(job.groups.names), **_activation(job.settings)}
     task = training_task(job, log)
-    if job.settings.objective != "zero_shot":
+    if job.settings.converges():
+        probes.converge(task, job.settings.train, log)
+    elif job.settings.objective != "zero_shot":
         job.fit(task, job.settings.train, job.seed, log, "train")
 
     scores = score(task, job)
     if isinstance(task.model, Clip):
         mechanism.log_routing(log, task.model, job.data, job.groups)
+        about["idle"] = mechanism.log_gradient_shares(log) + mechanism.log_reach(log, task.model, job.data)
+    else:
+        about["unprojected"] = True
     trained = sum(parameter.numel() for parameter in task.model.parameters() if parameter.requires_grad)
     log.cost(parameters=count_parameters(task.model), trained_parameters=trained)
     return Result(
@@ -41,7 +45,7 @@ def run(job: Job[FairMoe]) -> Result:
         log,
         epoch_scores=np.stack(task.carried) if task.carried else None,
         weights=_weights(task.model, job.settings) if job.keep else {},
-        about={"groups": len(job.groups.names), **_activation(job.settings)},
+        about=about,
     )
 
 
@@ -83,12 +87,15 @@ def _weights(model: nn.Module, settings: FairMoe) -> dict[str, np.ndarray]:
     }
 
 
-def build(job: Job[FairMoe], groups: int, weights: dict[str, np.ndarray] | None = None) -> Task:
+def build(
+    job: Job[FairMoe], groups: int, weights: dict[str, np.ndarray] | None = None, *, unprojected: bool = True
+) -> Task:
     """The model, untrained or with saved weights, ready to score."""
     clip, data = Clip(job, groups), job.data
     if job.settings.objective != "contrastive":
         clip.requires_grad_(False).eval()
-    model, forward = _probe(clip, job) if job.settings.objective == "linear_probe" else (clip, clip.classify)
+    probing = job.settings.objective == "linear_probe"
+    model, forward = probes.linear_probe(clip, job, unprojected=unprojected) if probing else (clip, clip.classify)
     if weights:
         load_weights(model, weights)
     elif job.settings.backbone.frozen_trunk:
@@ -118,28 +125,13 @@ def _training_rows(job: Job[FairMoe], log: Log) -> np.ndarray:
     return rows
 
 
-def _probe(clip: Clip, job: Job[FairMoe]) -> tuple[nn.Module, Callable[..., torch.Tensor]]:
-    """A linear layer on the untuned image features."""
-
-    @cache
-    def features() -> torch.Tensor:
-        with torch.no_grad(), precision("float32"):
-            parts = batches(np.arange(len(job.data.cases)), job.settings.train.batch)
-            return torch.cat([clip.eval().images(rows).features for rows in parts])
-
-    job.seed_torch("probe")
-    # Unit-length features differ little between cases, so they are standardised first.
-    head = nn.Sequential(nn.BatchNorm1d(clip.width, affine=False), nn.Linear(clip.width, len(job.data.classes)))
-    model = nn.ModuleDict({"clip": clip, "head": head.to(device())})
-    return model, lambda rows, rng: head(features()[to_device(rows)])
-
-
 def predict(job: Job[FairMoe], model: SavedModel) -> Result:
     backbone = job.settings.backbone
     if backbone.checkpoint:  # a card that does not say is of a model that was trained with GELU
         backbone = backbone.model_copy(update={"activation": model.card.get("activation", "gelu")})
         job = replace(job, settings=job.settings.model_copy(update={"backbone": backbone}))
-    return Result(score(build(job, model.card["groups"], model.weights), job))
+    task = build(job, model.card["groups"], model.weights, unprojected=model.card.get("unprojected", False))
+    return Result(score(task, job))
 
 
 def _activation(settings: FairMoe) -> dict[str, str]:
