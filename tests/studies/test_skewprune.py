@@ -241,3 +241,30 @@ def test_a_class_missing_from_a_group_stops_no_baseline(cohort, tmp_path):
     tables = run_trial(STUDY, dataclasses.replace(cohort, cases=cases), tmp_path, {**SHARED, "network": VGG}, arms)
     assert logged(tables, "mechanism", "scp", "rounds").value.item() == 1  # an undefined gap cannot shrink
     assert tables["predictions"].score.notna().all()
+
+
+@pytest.mark.parametrize(("epochs", "tolerance"), [(1, 1), (4, 1), (4, 0)])
+@pytest.mark.parametrize("method", ["structured", "scp", "fairprune"])
+def test_every_method_is_fine_tuned_for_the_same_epochs(cohort, monkeypatch, method, epochs, tolerance):
+    def counting(base, network, log, part, epochs=None):  # a layer's bias keeps the count, so undone rounds lose theirs
+        network.model.classifier[6].bias.data[0] += 1000 * (base.settings.tune.epochs if epochs is None else epochs)
+
+    monkeypatch.setattr(Base, "tune", counting)
+    changes = {"tune": {"epochs": epochs}, "scp": {"tolerance": tolerance}, "fairprune": {"cases": 2}}
+    result = STUDY.run(make_job(SkewPrune, cohort, SHARED, keep=True, network=VGG, method=method, **changes))
+    assert round(result.weights["model.classifier.6.bias"][0] / 1000) == epochs
+
+
+def test_fairprunes_zeros_stay_zero_while_the_rest_is_fine_tuned(cohort):
+    settings = {"network": VGG, "method": "fairprune", "fairprune": {"cases": 4}}
+    before, after = (
+        STUDY.run(make_job(SkewPrune, cohort, SHARED, keep=True, tune={"epochs": epochs}, **settings)).weights
+        for epochs in (0, 1)
+    )
+    before, after = before["model.features.8.weight"], after["model.features.8.weight"]
+    assert 0 < (before == 0).mean() < 1 and ((before == 0) == (after == 0)).all() and (before != after).any()
+
+
+def test_check_tells_of_fine_tuning_that_nobody_asked_for():
+    assert "10 more epochs" in next(STUDY.advice(SkewPrune(network=VGG)))
+    assert not list(STUDY.advice(SkewPrune(network=VGG, tune={"epochs": 10})))

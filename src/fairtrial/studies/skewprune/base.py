@@ -58,10 +58,10 @@ class Base:
         key = self.job.key("tuned", *inputs)
         return self.job.once(key, compute, weights=self.job.keep)
 
-    def tune(self, network: Network, log: Log, part: str) -> None:
+    def tune(self, network: Network, log: Log, part: str, epochs: int | None = None) -> None:
         if self.settings.freeze_embedding:
             network.of_kind("patches")[0].source.requires_grad_(False)
-        schedule = self.settings.tune
+        schedule = self.settings.tune if epochs is None else self.settings.tune.model_copy(update={"epochs": epochs})
         self.job.fit(self.task(network, schedule), schedule, derive_seed(self.job.seed, part), log, part)
 
     def finish(self, network: Network, log: Log) -> Result:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fairtrial.errors import UserError
 from fairtrial.studies.skewprune import scoring
-from fairtrial.studies.skewprune.base import Base
+from fairtrial.studies.skewprune.base import Base, restore
 from fairtrial.studies.skewprune.networks import Network
 from fairtrial.training import criteria
 from fairtrial.training.log import Log
@@ -16,29 +16,33 @@ from fairtrial.training.result import Result
 
 
 def scp(base: Base) -> Result:
-    """Rounds of pruning the last convolution's most group-separating channels, each with its own fine-tuning.
+    """Rounds of pruning the last convolution's most group-separating channels, which share the fine-tuning's epochs.
 
-    The first round always counts. A later one is undone, and ends the method, if on validation cases macro-F1 has
-    fallen beyond the tolerance or the gap has not shrunk.
+    The first round always counts. A later one is undone, and ends the pruning, if on validation cases macro-F1 has
+    fallen beyond the tolerance or the gap has not shrunk. The model then gets the epochs that are left.
     """
     settings, network, log = base.settings.scp, base.network(), Log()
-    site = network.of_kind("channels")[-1]
+    site, epochs = network.of_kind("channels")[-1], base.settings.scp_epochs()
     floor, units = _validation(base, base.result)[0] - settings.tolerance, site.units
     best, best_gap, rounds = base.result, np.inf, 0
-    while rounds < settings.rounds and site.units > 1:
+    while rounds < len(epochs) and site.units > 1:
         values = scoring.separation(network, [site], base.grouped_images(network))[site.name]
         present, stay = (
             network.indices(site.name),
             scoring.without_lowest(values, min(settings.channels, site.units - 1)),
         )
         network.prune({site.name: [present[position] for position in stay]})
-        base.tune(network, log, f"tune {rounds + 1}" if rounds else "tune")
+        base.tune(network, log, f"tune {rounds + 1}" if rounds else "tune", epochs[rounds])
         result = base.finish(network, log)
         f1, gap = _validation(base, result)
         if rounds and not (f1 >= floor and gap < best_gap):
             break
         best, best_gap, rounds = result, gap, rounds + 1
         best.about = {"kept": dict(network.kept)}
+    if left := sum(epochs[rounds:]):
+        network = restore(base.job, best.weights, best.about["kept"])
+        base.tune(network, log, "tune last", left)
+        best = base.finish(network, log)
     log.mechanism(site.name, units=units, pruned=units - len(best.about["kept"][site.name]), rounds=rounds)
     return best
 
@@ -51,7 +55,10 @@ def _validation(base: Base, result: Result) -> tuple[float, float]:
 
 
 def fairprune(base: Base) -> Result:
-    """Zero the weights that matter least to the unprivileged groups and most to the privileged one."""
+    """Zero the weights that matter least to the unprivileged groups and most to the privileged one.
+
+    They stay zero while the others are fine-tuned.
+    """
     job, settings, network, log = base.job, base.settings.fairprune, base.network(), Log()
     data, codes = job.data, job.groups.codes
     val, predicted = data.val, base.result.scores[: len(data.val)].argmax(1)
@@ -75,8 +82,10 @@ def fairprune(base: Base) -> Result:
             if not mask.any():  # no layer is emptied
                 mask = weight.abs() == weight.abs().max()
             weight.mul_(mask)
+            weight.register_hook(mask.mul)  # with no gradient, no optimiser moves a zero
     log.mechanism(group=job.groups.names[privileged], privileged=1)
     log.mechanism(weights_zeroed=float((~stay).sum()))
+    base.tune(network, log, "tune")
     return base.finish(network, log)
 
 

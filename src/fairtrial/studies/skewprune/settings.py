@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
+from fairtrial.errors import counted
 from fairtrial.settings import Settings, Share, written_as
 from fairtrial.training.facts import CohortFacts, Description
 from fairtrial.training.settings import Arm, Schedule
@@ -102,7 +103,13 @@ class SkewPrune(Arm):
     mechanism_cases: Annotated[int, Field(ge=0)] = 0  # images for the skin-tone test of pruned against kept units
 
     def trains(self) -> bool:
-        return self.tune.epochs > 0 and self.method != "fairprune"
+        return self.tune.epochs > 0
+
+    def scp_epochs(self) -> list[int]:
+        """Each round's share of the fine-tuning. A round needs a whole epoch, unless nothing is fine-tuned."""
+        rounds = min(self.scp.rounds, self.tune.epochs or self.scp.rounds)
+        each, extra = divmod(self.tune.epochs, rounds)
+        return [each + (turn < extra) for turn in range(rounds)]
 
     def needs_groups(self) -> bool:
         return self.tune.needs_groups or self.method != "structured" or self.rule == "snnl" or super().needs_groups()
@@ -130,6 +137,8 @@ class SkewPrune(Arm):
         description.methods += (
             self.training_sentences("Fine-tuning", self.tune) if self.trains() else ["It was not fine-tuned."]
         )
+        for phase, schedule in (("training", self.train), ("fine-tuning", self.tune)):
+            description.setup[phase] = counted(schedule.epochs, "epoch")
         pretrained = network.pretrained if isinstance(network, Vgg) else network.weights is not None
         if isinstance(network, Resnet) or not pretrained or image_size != 224:
             start = "pretrained" if pretrained else "from scratch"

@@ -1,5 +1,6 @@
 """One run of the SkewPrune study."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from fairtrial.devices import device
@@ -47,6 +48,11 @@ def check(job: Job[SkewPrune]) -> None:
         raise UserError(f"it needs training cases from two groups of {job.settings.attribute}")
 
 
+def advice(settings: SkewPrune) -> Iterator[str]:
+    if "epochs" not in settings.tune.model_fields_set:
+        yield f"`finetune.epochs` is not set, so each arm is fine-tuned for {settings.tune.epochs} more epochs."
+
+
 def untrained(job: Job[SkewPrune]) -> Task:
     network = Network(job.settings.network, len(job.data.classes), job.size)
     return Base(job).task(network.to(device()), job.settings.train)
@@ -59,6 +65,7 @@ STUDY = Study(
     to_save_memory="lower `train.batch_size`, `finetune.batch_size` or `scp.batch_size`",
     predict=predict,
     check=check,
+    advice=advice,
     untrained=untrained,
     workload=workload.pieces,
     stand_in=workload.stand_in,

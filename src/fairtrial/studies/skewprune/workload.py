@@ -8,11 +8,11 @@ from fairtrial.training.study import FORWARD, Piece, Sizes
 
 
 def pieces(arm: SkewPrune, sizes: Sizes) -> list[Piece]:
+    own: float = arm.tune.epochs * sizes.trained
     if arm.method == "fairprune":
-        own = 2 * arm.fairprune.cases  # a gradient for single images of each side
-    else:
-        rounds = arm.scp.rounds if arm.method == "scp" else 1
-        own = rounds * arm.tune.epochs * sizes.trained
+        own += 2 * arm.fairprune.cases  # a gradient for single images of each side
+    if arm.method == "scp":  # each round scores the channels, and one may be undone
+        own += (len(arm.scp_epochs()) * FORWARD + min(arm.scp_epochs())) * sizes.trained
     base = Piece(digest(arm.size, arm.base_inputs()), sizes.training(arm.train.epochs), models=1)
     return [base, Piece(digest(arm), own + sizes.scored * FORWARD)]
 
