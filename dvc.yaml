@@ -344,6 +344,7 @@ stages:
         - data/runs/classifier/${key}/splits.parquet
         - data/runs/classifier/${key}/external.parquet
         - data/runs/classifier/${key}/setups.json
+        - data/runs/classifier/${key}/reservations.json
       outs:
         - results/classifier/${key}/claims.csv
         - results/classifier/${key}/comparisons.csv
@@ -477,6 +478,7 @@ stages:
         - data/runs/fairmoe/${key}/splits.parquet
         - data/runs/fairmoe/${key}/external.parquet
         - data/runs/fairmoe/${key}/setups.json
+        - data/runs/fairmoe/${key}/reservations.json
       outs:
         - results/fairmoe/${key}/claims.csv
         - results/fairmoe/${key}/comparisons.csv
@@ -611,6 +613,7 @@ stages:
         - data/runs/skewprune/${key}/splits.parquet
         - data/runs/skewprune/${key}/external.parquet
         - data/runs/skewprune/${key}/setups.json
+        - data/runs/skewprune/${key}/reservations.json
       outs:
         - results/skewprune/${key}/claims.csv
         - results/skewprune/${key}/comparisons.csv
@@ -756,6 +759,7 @@ stages:
         - data/runs/fedmme/${key}/splits.parquet
         - data/runs/fedmme/${key}/external.parquet
         - data/runs/fedmme/${key}/setups.json
+        - data/runs/fedmme/${key}/reservations.json
       outs:
         - results/fedmme/${key}/claims.csv
         - results/fedmme/${key}/comparisons.csv

@@ -18,6 +18,7 @@ from fairtrial.studies.fedmme.side import side_input
 from fairtrial.studies.fedmme.study import study
 from fairtrial.text.files import Vectors
 from fairtrial.training.data import Data
+from fairtrial.training.study import SavedModel
 
 TINY = {
     "size": 16,
@@ -194,7 +195,7 @@ def test_dafl_losses():
 
 def test_dense_losses_count_disagreement_only_where_top_classes_differ():
     student = torch.tensor([[9.0, 0.0], [math.log(3), 0.0]])
-    terms = distil.dense_terms(LOGITS, torch.tensor(2.0), student, torch.tensor([0, 1]), Dense())
+    terms = distil.dense_terms(LOGITS, torch.tensor(2.0), student, torch.tensor([0, 1]), Dense(batch_norm=1))
     expected = {"class": -math.log(0.75), "batch_norm": 2, "boundary": -KL / 2}
     assert {name: term.item() for name, term in terms.items()} == pytest.approx(expected)
 
@@ -253,3 +254,55 @@ def test_a_sweep_chooses_by_the_vote_that_is_judged(cohort, tmp_path):
         run_trial(Study("fedmme", FedMme, run), cohort, tmp_path, {}, arms), "mechanism", "a", "sweep_chosen"
     )
     assert chosen[chosen.value == 1].part.tolist() == ["partition.clients=2"]
+
+
+def test_a_centred_text_cannot_act_as_a_class_prior(cohort, vectors):
+    def scores(offset=0, **side):
+        moved = {"notes": dataclasses.replace(vectors["notes"], distinct=vectors["notes"].distinct + offset)}
+        return study(moved).run(make_job(FedMme, cohort, TINY, side=side)).scores
+
+    np.testing.assert_allclose(scores(kind="constant", centred=True), scores(), atol=1e-5)
+    np.testing.assert_allclose(scores(8, kind="reports", centred=True), scores(kind="reports", centred=True), atol=1e-5)
+    assert np.abs(scores(kind="constant") - scores()).max() > 1e-3
+
+
+def test_a_saved_centred_ensemble_keeps_each_clients_centre(cohort, vectors):
+    job = make_job(FedMme, cohort, TINY, keep=True, side={"kind": "reports", "centred": True})
+    result, federation = study(vectors).run(job), Federation(job, vectors)
+    for rows, weights in zip(federation.shares, combine.members(result.weights), strict=True):
+        np.testing.assert_allclose(weights["reduce.centre"], federation.side[rows].mean(0), atol=1e-5)
+    np.testing.assert_allclose(
+        study(vectors).predict(job, SavedModel(result.about, result.weights)).scores, result.scores
+    )
+
+
+def test_pooled_class_weights_come_from_all_clients_labels(cohort):
+    federation = Federation(make_job(FedMme, cohort, TINY, class_weights="pooled"), {})
+    data, rows = federation.job.data, federation.shares[0]
+    task = federation.task(federation.model().eval(), rows, rows[:0])
+    weights = torch.tensor(1 / (np.bincount(data.labels[data.train]) + 1), dtype=torch.float32)
+    expected = nn.functional.cross_entropy(task.forward(rows, None), torch.tensor(data.labels[rows]), weights)
+    assert task.terms(rows, None)["loss"].mean().item() == pytest.approx(expected.item(), rel=1e-5)
+
+
+@pytest.mark.parametrize("method", ["dafl", "dense", "fedisca"])
+def test_a_student_is_unverified_unless_it_follows_its_teacher(cohort, monkeypatch, method):
+    def reservations(sign):
+        def imitate(server, settings):
+            server.student.forward = lambda images, side: sign * server.teacher(images)
+
+        monkeypatch.setattr(distil, method, imitate)
+        job = make_job(FedMme, cohort, TINY, method=method)
+        return job.settings.describe(16, study({}).run(job).about).reservations
+
+    assert not reservations(1) and "unverified" in reservations(-1)[0]
+
+
+@pytest.mark.parametrize("standardised", [False, True])
+def test_dafl_draws_images_in_the_clients_own_range(cohort, monkeypatch, standardised):
+    seen, look = [], synthesis.Teacher.with_activation
+    monkeypatch.setattr(
+        synthesis.Teacher, "with_activation", lambda own, images: seen.append(images) or look(own, images)
+    )
+    study({}).run(make_job(FedMme, cohort, TINY, method="dafl", dafl={"standardised": standardised}))
+    assert (torch.cat(seen).abs().max() > 1) == standardised

@@ -10,6 +10,7 @@ from unittest import mock
 
 import httpx
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import fairtrial
@@ -18,9 +19,12 @@ from PIL import Image
 from fairtrial import devices, store
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import digest
+from fairtrial.studies.fedmme.recipe import Recipe
+from fairtrial.studies.fedmme.settings import FedMme
 from fairtrial.text import embed, local, server
 from fairtrial.text.describe import describe, status
-from fairtrial.text.settings import Encoder, Local, Served, Supplied
+from fairtrial.text.new_cases import vectors_for
+from fairtrial.text.settings import Encoder, Local, Planted, Served, Supplied
 from fairtrial.weights import Weights
 
 REPORTER = Served(engine="server", model="tiny", prompt="Which of {classes}?", max_new_tokens=9)
@@ -292,3 +296,23 @@ def test_a_local_reporter_is_spread_over_the_gpus_and_never_left_on_the_cpu(monk
     with pytest.raises(UserError, match="does not fit on the visible GPUs") if spread else nullcontext():
         local.local_engine(Local(engine="transformers", weights={"model": "owner/model"}, prompt="a"), "a")
     assert (loader.from_pretrained.call_args.kwargs.get("device_map") == "auto") == spread != model.to.called
+
+
+@pytest.mark.parametrize(("signal", "right"), [(0, 0.25), (0.5, 0.625), (1, 1)])
+def test_planted_notes_carry_the_stated_signal(cohort, signal, right):
+    rows = np.arange(2000)
+    cases = pd.DataFrame({"case": rows.astype(str), "image_hash": rows.astype(str), "label": rows % 4})
+    made = dataclasses.replace(cohort, cases=cases, card=cohort.card | {"classes": list("abcd")})
+    notes = describe(made, Planted(engine="planted", signal=signal)).text
+    assert (notes.str[-2] == np.array(list("abcd"))[cases.label]).mean() == pytest.approx(right, abs=0.03)
+
+
+def test_planted_notes_never_score_new_images_or_settle_a_claim(cohort):
+    made_by = {"reporter": {"engine": "planted", "signal": 0.5}}
+    with pytest.raises(UserError, match="made from the labels"):
+        vectors_for(cohort, made_by)
+    assert FedMme(side={"kind": "reports"}).describe(28, {"text": made_by}).reservations
+    with pytest.raises(ValueError, match="only a trial has"):
+        Recipe(
+            classes=["a", "b"], settings={"side": {"kind": "reports"}}, encoder={"weights": {"model": "a"}}, **made_by
+        )

@@ -108,13 +108,17 @@ def named_classes(texts: pd.Series, classes: list[str]) -> pd.Series:
 def reports(trial: FinishedTrial) -> Html:
     labels, side = class_names(trial.cohort), trial.cohort.images.shape[1]
     blocks: list[Html] = []
+    origins = {
+        "notes": "These reports were supplied with the cohort.",
+        "planted": "These notes were made from the labels, as a positive control.",
+    }
     for name, reporter in sorted(trial.text.get("reporters", {}).items()):
         made = read_reports(layout.REPORTS / trial.params["cohort"] / f"{name}.parquet")
         named = named_classes(made["text"], trial.cohort.classes)
         statuses = pd.crosstab(labels.rename("class"), made["status"]).reindex(columns=list(STATUSES), fill_value=0)
         common = made["text"].value_counts().head(8).rename_axis("commonest reports").rename("cases").reset_index()
         facts = [
-            f"Prompt: {reporter['prompt']}" if "prompt" in reporter else "These reports were supplied with the cohort.",
+            origins.get(reporter["engine"]) or f"Prompt: {reporter['prompt']}",
             f"Distinct texts: {made['text'].nunique():,}, for {len(made):,} images of {side} px.",
             f"{(named != '').mean():.1%} name exactly one class, and {(named == labels.astype(str)).mean():.1%} name "
             f"the right one. The commonest class has {labels.value_counts(normalize=True).max():.1%} of cases.",

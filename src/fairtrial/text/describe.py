@@ -1,4 +1,4 @@
-"""One report per image, made once. A reporter sees the pixels and the prompt, never a label or a file name."""
+"""One report per image, made once. A model sees the pixels and the prompt, never a label or a file name."""
 
 import json
 import sys
@@ -11,11 +11,11 @@ from tqdm import tqdm
 
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.errors import UserError
-from fairtrial.fingerprints import digest
+from fairtrial.fingerprints import derive_seed, digest
 from fairtrial.store import Records
 from fairtrial.text.files import pack_report
 from fairtrial.text.refusals import is_refusal
-from fairtrial.text.settings import Local, Reporter, Supplied, resolved
+from fairtrial.text.settings import Local, Planted, Reporter, Supplied, resolved
 
 # Reports are data that servers cannot reproduce, so their keys ignore the code. Raise this when a change to an engine
 # alters what it writes.
@@ -32,6 +32,8 @@ def describe(cohort: Cohort, reporter: Reporter) -> pd.DataFrame:
                 "engine: notes, but the cohort has none. Name a table of reports under the cohort's `notes`"
             )
         reports = pd.DataFrame({"text": cohort.cases["note"], "finish": "stop", "key": ""})
+    elif isinstance(reporter, Planted):
+        reports = pd.DataFrame({"text": planted_notes(cohort, reporter.signal), "finish": "stop", "key": ""})
     else:
         reporter = resolved(reporter)
         prompt = reporter.prompt_for(cohort.classes)
@@ -62,9 +64,19 @@ def describe(cohort: Cohort, reporter: Reporter) -> pd.DataFrame:
     reports["status"] = [status(text, finish) for text, finish in zip(reports["text"], reports["finish"], strict=True)]
     reports = reports.assign(case=cohort.cases["case"])[["case", "text", "finish", "status", "key"]]
     reports.attrs["reporter"] = reporter.model_dump(mode="json", exclude={"batch"})
-    for concern in concerns(reports):
+    for concern in () if isinstance(reporter, Planted) else concerns(reports):
         print(f"warning: {concern}", file=sys.stderr)
     return reports
+
+
+def planted_notes(cohort: Cohort, signal: float) -> list[str]:
+    """The draws depend on an image alone, so its note is the same in any subset."""
+    notes = []
+    for image, label in zip(cohort.cases["image_hash"], cohort.cases["label"], strict=True):
+        rng = np.random.default_rng(derive_seed("planted", image))
+        named = label if rng.random() < signal else rng.integers(len(cohort.classes))
+        notes.append(f"The finding is {cohort.classes[named]}.")
+    return notes
 
 
 def concerns(reports: pd.DataFrame) -> Iterator[str]:

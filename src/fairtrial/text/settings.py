@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, PositiveInt
 
-from fairtrial.settings import Name, Precision, Settings, written_as
+from fairtrial.settings import Name, Precision, Settings, Unit, written_as
 from fairtrial.weights import Weights
 
 
@@ -45,7 +45,14 @@ class Supplied(Settings):
     engine: Literal["notes"]
 
 
-Reporter = Annotated[Local | Served | Supplied, Field(discriminator="engine")]
+class Planted(Settings):
+    """Notes made from the labels, those of test cases too. They can only serve a positive control."""
+
+    engine: Literal["planted"]
+    signal: Unit  # the share of notes that name the true class; the others name one at random
+
+
+Reporter = Annotated[Local | Served | Supplied | Planted, Field(discriminator="engine")]
 Reporters = Annotated[dict[Name, Reporter], Field(min_length=1)]
 
 

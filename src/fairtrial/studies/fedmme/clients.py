@@ -9,19 +9,20 @@ from functools import cached_property, partial
 import numpy as np
 import psutil
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairtrial.devices import device
 from fairtrial.errors import UserError
 from fairtrial.fingerprints import derive_seed, digest
-from fairtrial.studies.fedmme.model import Fusion
+from fairtrial.studies.fedmme.model import CentredLinear, Fusion
 from fairtrial.studies.fedmme.partition import partition
 from fairtrial.studies.fedmme.settings import FedMme
 from fairtrial.studies.fedmme.side import side_input, vectors_of
 from fairtrial.text.files import Vectors
 from fairtrial.training.job import Job, load_weights, weights_of
 from fairtrial.training.log import Log
-from fairtrial.training.loop import Task
+from fairtrial.training.loop import Task, sampling_chances
 from fairtrial.training.pixels import IMAGENET, SYMMETRIC, Pixels, to_device
 from fairtrial.training.resnet import live_taps
 from fairtrial.training.result import Result, Tensors
@@ -65,6 +66,13 @@ class Federation:
     def shares(self) -> list[np.ndarray]:
         return partition(self.job.data, self.settings.partition, self.job.rng("partition"))
 
+    @cached_property
+    def class_weights(self) -> np.ndarray:
+        """n / (C n_c), with one added to each count."""
+        data = self.job.data
+        counts = np.bincount(data.labels[data.train], minlength=len(data.classes)) + 1
+        return (counts.mean() / counts).astype(np.float32)
+
     def model(self, weights: Tensors | None = None, start: str = "network") -> Fusion:
         """All clients of a seed start alike: the average of unrelated starts would be a straw man."""
         # Drawing a network's random weights takes as long as ten of a small client's steps, so it is done once.
@@ -99,7 +107,9 @@ class Federation:
         self.fit(task, schedule, derive_seed(self.job.seed, part), log, part)
 
     def fit(self, task: Task, schedule: Schedule, seed: int, log: Log, part: str) -> None:
-        vision = task.model.vision
+        vision, reduce = task.model.vision, task.model.reduce
+        if isinstance(reduce, CentredLinear) and self.side:
+            reduce.centre.copy_(to_device(self.side.mean(task.rows, sampling_chances(task, schedule))))
         shortcut = partial(live_taps, vision, self.job.size) if isinstance(vision, nn.Module) else nullcontext
         self.job.fit(task, schedule, seed, log, part, shortcut)
 
@@ -108,8 +118,15 @@ class Federation:
             images = self.pixels(batch, self.settings.train.augment, rng) if self.settings.vision else None
             return model(images, to_device(self.side[batch]) if self.side else None)
 
+        def weighted(batch: np.ndarray, rng: np.random.Generator) -> dict[str, Tensor]:
+            labels = self.job.data.labels[batch]
+            losses = F.cross_entropy(forward(batch, rng).float(), to_device(labels), reduction="none")
+            weights = self.class_weights[labels]
+            return {"loss": losses * to_device(weights / weights.mean())}
+
         pixels = self.pixels if self.settings.vision else None
-        return Task(model, forward, self.job.data, self.job.groups, rows, held_out, pixels=pixels)
+        losses = weighted if self.settings.class_weights == "pooled" else None
+        return Task(model, forward, self.job.data, self.job.groups, rows, held_out, losses, pixels)
 
     def finish(self, model: Fusion, log: Log) -> Result:
         scored = self.job.data.scored

@@ -95,11 +95,10 @@ def dafl_terms(logits: Tensor, activation: Tensor, settings: Dafl) -> dict[str, 
 
 
 def dafl(server: Server, settings: Dafl) -> None:
-    generator = nn.Sequential(
-        Generator(settings.noise, settings.channels, server.size, dense=False),
-        nn.Tanh(),
-        nn.BatchNorm2d(3, affine=False),
-    ).to(device())
+    generator = nn.Sequential(Generator(settings.noise, settings.channels, server.size, dense=False), nn.Tanh())
+    if settings.standardised:
+        generator.append(nn.BatchNorm2d(3, affine=False))
+    generator.to(device())
     optimiser = torch.optim.Adam(generator.parameters(), settings.rate)
     learn = server.learner(settings.student, settings.epochs * settings.steps)
     server.state |= {"generator": generator, "generator's optimiser": optimiser}
@@ -107,6 +106,7 @@ def dafl(server: Server, settings: Dafl) -> None:
     for _, total in server.epochs(settings.epochs):
         for _ in range(settings.steps):
             images = server.run(generator, torch.randn(settings.batch, settings.noise, device=device()))
+            images = images if settings.standardised else server.normalise((images + 1) / 2)
             logits, activation = server.teacher.with_activation(images)
             _step(optimiser, total("synthesis", dafl_terms(logits, activation, settings)))
             guess = server.run(server.student, images.detach())

@@ -9,6 +9,19 @@ from fairtrial.studies.fedmme.settings import ClientNetwork, FedMme
 from fairtrial.training.resnet import create_resnet
 
 
+class CentredLinear(nn.Linear):
+    """Its output is zero on average over the cases that it was centred on, whatever its weights."""
+
+    centre: Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, bias=False)
+        self.register_buffer("centre", torch.zeros(inputs))
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return super().forward(vectors - self.centre)
+
+
 def backbone(settings: ClientNetwork, pretrained: bool = True) -> Any:
     channels = tuple(max(1, round(full * settings.width)) for full in (64, 128, 256, 512))
     model = create_resnet(settings.name, settings.weights if pretrained else None, 0, channels=channels)
@@ -24,7 +37,8 @@ class Fusion(nn.Module):
         self.vision = backbone(settings.backbone, pretrained) if settings.vision else None
         image_width = self.vision.num_features if self.vision else 0
         start = nn.Linear(image_width, classes) if self.vision else None
-        self.reduce = nn.Linear(side_width, settings.side.width) if side_width else None
+        linear = CentredLinear if settings.side.centred else nn.Linear
+        self.reduce = linear(side_width, settings.side.width) if side_width else None
         self.head = nn.Linear(image_width + (settings.side.width if side_width else 0), classes)
         if start:
             self.head.weight.data[:, :image_width], self.head.bias.data[:] = start.weight.data, start.bias.data

@@ -8,7 +8,7 @@ from fairtrial.bins import bin_names, in_words
 from fairtrial.settings import Settings, written_as
 from fairtrial.spelling import fold
 from fairtrial.studies.fedmme.settings import FedMme
-from fairtrial.text.settings import Encoder, Reporter
+from fairtrial.text.settings import Encoder, Planted, Reporter
 
 
 class Recipe(Settings):
@@ -46,6 +46,8 @@ class Recipe(Settings):
             raise ValueError("`reporter`, `encoder` and `settings.side.kind: reports` go together")
         if (self.groups or self.bins) and (not settings.attribute or (self.groups and self.bins)):
             raise ValueError("`groups` or `bins`, but not both, go with an `attribute`")
+        if isinstance(self.reporter, Planted) or settings.class_weights == "pooled":
+            raise ValueError("planted notes and pooled class weights read labels that only a trial has")
         if settings.method == "moments":
             if settings.moments.shuffle_groups or settings.side.kind not in ("none", "reports"):
                 raise ValueError("shuffled groups, and side inputs other than reports, are controls for a trial")

@@ -22,6 +22,7 @@ from fairtrial.weights import Weights
 
 Batch = Annotated[int, Field(ge=2)]
 DATA_FREE = ("dafl", "dense", "fedisca")
+LEAST_AGREEMENT = 2 / 3  # of a student with its teacher; below it, a fault of ours cannot be told from the method's
 ON_FEATURES = {  # these train no network, and read the frozen `model`
     "moments": "Each client sent the sums of its features once.",
     "head_vote": "Each client fitted a logistic regression, and the clients voted.",
@@ -71,6 +72,7 @@ class Side(Settings):
 
     kind: Literal["none", "reports", "constant", "shuffled", "random", "image_encoder"] = "none"
     width: PositiveInt = 128
+    centred: bool = False  # on each client's own mean, and reduced without a bias, so that it cannot be a class prior
     reporter: str | None = None  # needed where the cohort has several
     encoder: Weights | None = None  # kind `image_encoder`: a DINOv2 or CLIP model in transformers' layout
     encoder_size: PositiveInt = 224
@@ -97,6 +99,7 @@ class Dafl(Settings):
     one_hot: NonNegativeFloat = 0.05
     entropy: NonNegativeFloat = 5
     activation: NonNegativeFloat = 0.01
+    standardised: bool = False  # the official images of mean 0 and SD 1, for clients whose inputs were like that
     student: Optimiser = Optimiser(optimiser="sgd", rate=0.1, weight_decay=5e-4, decay="steps", steps=(0.4, 0.8))
 
 
@@ -107,7 +110,7 @@ class Dense(Settings):
     noise: Annotated[PositiveInt, written_as("latent_dim")] = 256
     channels: Batch = 128
     rate: Annotated[PositiveFloat, written_as("lr")] = 1e-3
-    batch_norm: NonNegativeFloat = 1
+    batch_norm: NonNegativeFloat = 0  # the paper has 1, but the official code finds no layer to apply it to
     boundary: NonNegativeFloat = 1
     black_border: bool = False  # the official crop, for clients that were trained with it
     temperature: PositiveFloat = 20
@@ -140,6 +143,7 @@ class FedMme(Arm):
     vote: Literal["hard", "soft"] = "hard"
     rounds: PositiveInt = 1  # FedAvg shares the epochs out among them
     client: NonNegativeInt | None = None  # method `single`; by default the seed picks one
+    class_weights: Literal["none", "pooled"] = "none"  # of the loss, from all clients' labels, as in FedISCA
     holdout: Share = 0.1  # of a client's subjects, where `train.select` needs any
     dafl: Dafl = Dafl()
     dense: Dense = Dense()
@@ -173,7 +177,8 @@ class FedMme(Arm):
     def client_inputs(self) -> list[Any]:
         """What a trained client depends on, besides the reports and `own`'s code. Arms that agree in these share it."""
         side = None if self.side.kind == "none" else self.side
-        return [self.partition, self.backbone, self.vision, self.train, self.holdout, side, self.attribute, self.own]
+        training = [self.train, self.class_weights, self.holdout, self.attribute, self.own]
+        return [self.partition, self.backbone, self.vision, side, *training]
 
     def reporter(self) -> str | None:
         if not self.side.from_text:
@@ -206,7 +211,17 @@ class FedMme(Arm):
             )
         if self.method not in ON_FEATURES and (network.width != 1 or network.name != "resnet18"):
             description.stand_ins.append(f"{network.name} at width {network.width:g}, in place of ResNet-18")
-        if reporter := about.get("text", {}).get("reporter"):
+        if self.method in DATA_FREE and about.get("agreement", 0) < LEAST_AGREEMENT:
+            description.reservations.append(
+                "the baseline is unverified, as its student matched its teacher on under two thirds of the val images"
+            )
+        if self.class_weights == "pooled" and self.trains():
+            description.methods.append("The loss weighted each class by its rarity among all clients' cases.")
+        if self.side.centred and self.side.kind != "none" and self.trains():
+            description.methods.append("The side input was centred on the mean of the cases that a model trained on.")
+        if (reporter := about.get("text", {}).get("reporter")) and reporter["engine"] == "planted":
+            description.reservations.append(f"{reporter['signal']:.0%} of the notes were made from the true labels")
+        elif reporter:
             name = reporter.get("model") or reporter.get("weights", {}).get("model", "the cohort's notes")
             if "Llama-3.2-11B" not in name:
                 description.stand_ins.append(f"reports from {name}, in place of Llama-3.2-11B-Vision")
@@ -231,6 +246,8 @@ class FedMme(Arm):
             raise ValueError(f"{self.method} needs a `model`, such as facebook/dinov2-small")
         if self.method in ON_FEATURES and self.method != "moments" and self.side.kind != "none":
             raise ValueError(f"{self.method} reads images only, so it takes no side input")
+        if self.class_weights == "pooled" and self.train.balance.endswith("class"):
+            raise ValueError("`class_weights` and `train.balance` would each correct for rare classes: keep one")
         if self.rounds > 1 and (self.method != "fedavg" or self.train.epochs % self.rounds):
             raise ValueError("rounds is for fedavg, and must divide train.epochs")
         if self.client is not None and self.partition.kind != "site" and self.client >= self.partition.clients:

@@ -23,6 +23,11 @@ class SideInput:
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         return self.table[self.index[rows]]
 
+    def mean(self, rows: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """Summed in float64, so that the mean of equal vectors is that vector."""
+        used, places = np.unique(self.index[rows], return_inverse=True)
+        return np.average(self.table[used].astype(np.float64), 0, np.bincount(places, weights)).astype(np.float32)
+
 
 def vectors_of(side: Side, vectors: Mapping[str, Vectors]) -> Vectors:
     name = side.reporter or (next(iter(vectors)) if len(vectors) == 1 else "")

@@ -185,14 +185,20 @@ def _majority(federation: Federation, log: Log) -> Result:
 
 def _distil(federation: Federation, log: Log) -> Result:
     job, method = federation.job, federation.settings.method
-    clients = [federation.model(client.weights) for client in _clients(federation, log, weights=True)]
-    teacher = Teacher(clients, job.settings.train.precision)
+    clients = _clients(federation, log, weights=True)
+    teacher = Teacher([federation.model(client.weights) for client in clients], job.settings.train.precision)
     student, normalise = federation.model(start="student"), federation.pixels.normalise
     server = distil.Server(teacher, student, len(job.data.classes), job.size, normalise, job.seed, log)
     methods: dict[str, Callable[..., None]] = {"dafl": distil.dafl, "dense": distil.dense, "fedisca": distil.fedisca}
     with out_of_memory(f"lower `{method}.batch_size`, or set `train.precision: bfloat16`"):
         methods[method](server, getattr(federation.settings, method))
-    return federation.finish(student, log)
+    result = federation.finish(student, log)
+    if count := len(job.data.val):
+        # The mean of logits and the mean of log-probabilities have the same top class.
+        taught = np.mean([np.log(client.scores[:count].clip(1e-300)) for client in clients], 0).argmax(1)
+        result.about["agreement"] = float((result.scores[:count].argmax(1) == taught).mean())
+        log.mechanism(teacher_agreement=result.about["agreement"])
+    return result
 
 
 METHODS: dict[str, Callable[[Federation, Log], Result]] = {
