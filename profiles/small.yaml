@@ -63,7 +63,7 @@ cohorts:
     dataset: bloodmnist
     name: bloodmnist
     image_size: 28
-    max_subjects: {train: 1500, val: 100, test: 500}
+    max_subjects: {train: 2100, val: 300, test: 600}
   derma:
     reader: medmnist
     dataset: dermamnist
@@ -72,10 +72,7 @@ cohorts:
     lesion_index: dermamnist_index.csv
     official_split: false  # the official splits share lesions
     split: {val: 0.1, test: 0.35}
-    max_subjects: {train: 350, val: 40, test: 250}
-    classes:
-      - {name: benign, of: [benign keratosis-like lesions, dermatofibroma, melanocytic nevi, vascular lesions]}
-      - {name: malignant, of: [actinic keratoses and intraepithelial carcinoma, basal cell carcinoma, melanoma]}
+    max_subjects: {train: 800, val: 150, test: 550}
     bins: {age: [60]}
   rsna:
     reader: rsna
@@ -83,7 +80,7 @@ cohorts:
     image_size: 192
     missing_images: skip
     split: {val: 0.08, test: 0.38}
-    max_subjects: {train: 200, val: 30, test: 150}
+    max_subjects: {train: 1100, val: 150, test: 750}
     bins: {age: [50]}
   eyepacs:
     reader: eyepacs
@@ -91,10 +88,7 @@ cohorts:
     image_size: 192
     missing_images: skip
     split: {val: 0.08, test: 0.38}
-    max_subjects: {train: 120, val: 20, test: 90}
-    classes:
-      - {name: not referable, of: [none, mild]}
-      - {name: referable, of: [moderate, severe, proliferative]}
+    max_subjects: {train: 540, val: 80, test: 380}
   blood_all: {reader: medmnist, dataset: bloodmnist, name: bloodmnist, image_size: 28}
   derma_all:
     reader: medmnist
@@ -121,7 +115,8 @@ text:
         prompt: This is a microscope image of a blood cell. Describe its colour and shape in one sentence.
         max_new_tokens: 24
         tile: 192
-        batch_size: 16
+        batch_size: 48
+      planted: {engine: planted, signal: 0.5}  # the positive control
     encoder:
       weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
   derma:
@@ -144,53 +139,91 @@ fairmoe:
   odir:
     cohort: odir
     train:
-      seeds: [0, 1, 2, 3, 4]
+      seeds: [0]
+      folds: 5
       save_weights: [fairmoe]
       settings:
         attribute: age
         prompts: [normal fundus, glaucoma]
         scaled_scores: true
-        backbone:  # separately pretrained towers stand in for CLIP
-          image: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
-          text: {model: sentence-transformers/all-MiniLM-L6-v2, revision: 1110a243fdf4706b3f48f1d95db1a4f5529b4d41}
-          max_tokens: 16
+        backbone:
+          clip: ViT-B-16
+          checkpoint: {model: timm/vit_base_patch16_clip_224.openai, revision: 977e3dd0ec55ab8da155f2fbeb6b5f54948b6e3d}
           frozen_trunk: true
-        train: {epochs: 8, batch_size: 32, lr: 3.0e-4, lr_schedule: cosine}
+        train: {epochs: 4, batch_size: 64, lr: 1.0e-4, lr_schedule: cosine}
       arms:
         clip: {}
         fairclip:
           sinkhorn: {weight: 0.01}
-        fairmoe:
+        fairmoe:  # with weights at which the terms act
           experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
           sinkhorn: {weight: 0.01}
           variance: {weight: 1000}
+          train: {lr: 3.0e-5}
+        published: {extends: fairmoe, sinkhorn: {weight: 1.0e-7, form: official}, variance: {weight: 1.0e-4}}
         shuffled: {extends: fairmoe, shuffle_groups: true}
         dense: {extends: fairmoe, experts: {dense: true}, variance: {weight: 0}}
-        probe: {objective: linear_probe}
+        zero_shot: {objective: zero_shot}
+        probe: {objective: linear_probe, train: {balance: class}}
     judge:
       attributes: [age, sex]
       metrics: [auc, es_auc, dpd, eod]
-      compare: ["fairmoe:fairclip", "fairmoe:dense", "fairmoe:probe", "fairclip:clip"]
-      claims:
+      posthoc: [clip]
+      compare: ["fairmoe:fairclip", "fairmoe:dense", "fairmoe:probe", "fairclip:clip", "published:clip"]
+      positive_control: {arm: clip, control: zero_shot, metric: auc, margin: 0.02}
+      claims:  # the paper's B/16 gains over CLIP are about 0.04 of AUC and of ES-AUC, and at least 0.04 of EOD
         accuracy:
           statement: Fair-MoE has a higher AUC than fine-tuned CLIP
           comparisons:
             - {arm: fairmoe, control: clip, metric: auc, margin: 0.02}
         all_attributes:
-          statement: Fair-MoE is fairer than fine-tuned CLIP on all attributes at once
+          statement: Fair-MoE is fairer than fine-tuned CLIP on all attributes at once, also at its own operating point
           comparisons:
-            - {arm: fairmoe, control: clip, metric: es_auc, attribute: [age, sex]}
-            - {arm: fairmoe, control: clip, metric: eod, attribute: [age, sex]}
+            - {arm: fairmoe, control: clip, metric: es_auc, attribute: [age, sex], margin: 0.02}
+            - {arm: fairmoe, control: clip, metric: eod, attribute: [age, sex], margin: 0.04}
+            - {arm: fairmoe, control: clip+at_fairmoe, metric: eod, attribute: [age, sex], margin: 0.04}
         groups_matter:
           statement: Fair-MoE does better with the true age groups than with shuffled ones
           comparisons:
             - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: age, margin: 0.02}
+  views:  # bedside (AP) films go with opacity, so here is a gap that can be closed
+    extends: odir
+    cohort: rsna_views
+    train:
+      save_weights: []
+      settings:
+        attribute: view
+        text: prompts
+        prompts: [a chest X-ray with clear lungs, a chest X-ray with a lung opacity]
+      arms:
+        fairmoe: {train: {lr: 1.0e-4}}
+        balanced: {train: {balance: group_class}}
+        published: null
+        dense: null
+    judge:
+      attributes: [view]
+      contrasts: {view: [AP, PA]}
+      metrics: [auc, es_auc, sensitivity, specificity, eod, worst_cell]
+      compare: ["fairmoe:fairclip", "fairmoe:balanced", "fairmoe:probe", "fairclip:clip"]
+      positive_control: {arm: balanced, control: clip, metric: worst_cell, attribute: view, margin: 0.05}
+      claims:
+        all_attributes: null
+        fairer:
+          statement: Fair-MoE has a smaller EOD between views than fine-tuned CLIP, also at its own operating point
+          comparisons:
+            - {arm: fairmoe, control: clip, metric: eod, attribute: view, margin: 0.04}
+            - {arm: fairmoe, control: clip+at_fairmoe, metric: eod, attribute: view, margin: 0.04}
+        groups_matter:
+          statement: Fair-MoE has a smaller EOD with the true views than with shuffled ones
+          comparisons:
+            - {arm: fairmoe, control: shuffled, metric: eod, attribute: view, margin: 0.04}
 
-skewprune:
+skewprune:  # narrow networks from scratch; the profile `skin` has a pretrained one, and rated skin types
   vgg:
     cohort: isic
     train:
-      seeds: [0, 1, 2, 3, 4]
+      seeds: [0]
+      folds: 5
       save_weights: [skewprune]
       settings:
         attribute: tone
@@ -209,15 +242,16 @@ skewprune:
       attributes: [tone, tone_bevan, sex]
       metrics: [auc, balanced_accuracy, eopp1, eodd]
       compare: ["skewprune:random", "quarter:unpruned", "quarter:quarter_magnitude"]
-      claims:
+      positive_control: {arm: unpruned, metric: auc, target: 0.5}
+      claims:  # the paper's VGG11 gains 0.015 of EOpp1
         fairer:
           statement: SkewPrune narrows the skin-tone gap, against the unpruned model with equal fine-tuning
           comparisons:
-            - {arm: skewprune, control: unpruned, metric: eopp1, attribute: tone}
+            - {arm: skewprune, control: unpruned, metric: eopp1, attribute: tone, margin: 0.015}
         skewness_matters:
           statement: Pruning the lowest-skew quarter narrows the skin-tone gap more than pruning a random quarter
           comparisons:
-            - {arm: quarter, control: quarter_random, metric: eopp1, attribute: tone}
+            - {arm: quarter, control: quarter_random, metric: eopp1, attribute: tone, margin: 0.015}
         accuracy:
           statement: Pruning the lowest-skew quarter keeps or raises the unpruned model's AUC
           comparisons:
@@ -225,7 +259,8 @@ skewprune:
   vit:
     cohort: isic_binary
     train:
-      seeds: [0, 1, 2, 3, 4]
+      seeds: [0]
+      folds: 5
       save_weights: [patches_heads_frozen]
       settings:
         attribute: tone
@@ -243,6 +278,7 @@ skewprune:
       contrasts: {tone: [lighter, darker]}
       metrics: [auc, eopp1, eodd]
       compare: ["patches_heads_frozen:magnitude", "patches_heads_frozen:highest_skew"]
+      positive_control: {arm: unpruned, metric: auc, target: 0.5}
       claims:
         fairer:
           statement: SkewPrune brings the two skin tones' sensitivities closer than the unpruned model does
@@ -253,30 +289,40 @@ skewprune:
           comparisons:
             - {arm: patches_heads_frozen, control: random, metric: tpr, attribute: tone, group: lighter - darker, margin: 0.05}
 
-fedmme:  # each batch size gives a client of average size 15 to 25 steps
+fedmme:
   blood:
     cohort: blood
     train:
-      seeds: [0, 1, 2, 3, 4]
+      seeds: [0]
+      folds: 5
+      val_share: 0.1
       save_weights: [fedmme]
       settings:
         image_size: 28
         partition: {clients: 5, alpha: 0.3, min_cases: 10}
-        backbone:
-          weights: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}
-        train: {epochs: 5, batch_size: 64, lr: 1.0e-3, lr_schedule: cosine, augment: {flip: horizontal}}
+        backbone: {width: 0.25}
+        side: {reporter: describe}
+        train: {epochs: 20, batch_size: 32, lr: 2.0e-3, lr_schedule: cosine, augment: {flip: both}}
       arms:
         fedmme: {side: {kind: reports}}
         ensemble: {}
+        centred: {side: {kind: reports, centred: true}}  # here the text cannot act as a class prior
         constant: {side: {kind: constant}}
         shuffled: {side: {kind: shuffled}}
+        planted: {side: {kind: reports, centred: true, reporter: planted}}
         fedavg: {method: fedavg}
         pooled: {method: pooled}
         majority: {method: majority}
+        moments:
+          method: moments
+          model: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+          image_size: 112
+        moments_reports: {extends: moments, side: {kind: reports}}
     judge:
       metrics: [accuracy, balanced_accuracy, auc]
-      compare: ["fedmme:fedavg", "fedmme:pooled", "ensemble:majority"]
-      claims:
+      compare: ["fedmme:fedavg", "fedmme:pooled", "ensemble:majority", "moments_reports:moments", "moments:pooled"]
+      positive_control: {arm: planted, control: ensemble, metric: accuracy, margin: 0.03}
+      claims:  # the paper gains 0.09 over the ensemble
         beats_ensemble:
           statement: FedMME has a higher accuracy than the vision-only ensemble
           comparisons:
@@ -286,15 +332,28 @@ fedmme:  # each batch size gives a client of average size 15 to 25 steps
           comparisons:
             - {arm: fedmme, control: constant, metric: accuracy, margin: 0.03}
             - {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.03}
+        centred_beats_ensemble:
+          statement: Where they cannot act as a class prior, the reports raise the ensemble's accuracy
+          comparisons:
+            - {arm: centred, control: ensemble, metric: accuracy, margin: 0.03}
+        moments_wins:
+          statement: Summed moments have a higher accuracy than FedMME and the ensemble
+          comparisons:
+            - {arm: moments, control: fedmme, metric: accuracy, margin: 0.03}
+            - {arm: moments, control: ensemble, metric: accuracy, margin: 0.03}
   derma:
     extends: blood
     cohort: derma
     train:
+      save_weights: []
       settings:
-        train: {batch_size: 32}
+        class_weights: pooled
+        train: {epochs: 15}
+        moments: {balance: class}
       arms: {pooled: null}
     judge:
-      compare: ["fedmme:fedavg", "ensemble:majority"]
+      compare: ["fedmme:fedavg", "ensemble:majority", "moments_reports:moments"]
+      positive_control: {arm: planted, control: ensemble, metric: balanced_accuracy, margin: 0.03}
       claims:
         beats_ensemble:
           statement: FedMME has a higher balanced accuracy than the vision-only ensemble
@@ -304,14 +363,23 @@ fedmme:  # each batch size gives a client of average size 15 to 25 steps
           comparisons:
             - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.03}
             - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.03}
+        centred_beats_ensemble:
+          statement: Where they cannot act as a class prior, the reports raise the ensemble's balanced accuracy
+          comparisons:
+            - {arm: centred, control: ensemble, metric: balanced_accuracy, margin: 0.03}
+        moments_wins:
+          statement: Summed moments have a higher balanced accuracy than FedMME and the ensemble
+          comparisons:
+            - {arm: moments, control: fedmme, metric: balanced_accuracy, margin: 0.03}
+            - {arm: moments, control: ensemble, metric: balanced_accuracy, margin: 0.03}
   rsna:
     extends: derma
     cohort: rsna
     train:
       settings:
-        image_size: 64
+        image_size: 32
         partition: {min_cases: 6}
-        train: {batch_size: 8}
+        train: {epochs: 10, batch_size: 16, augment: {flip: horizontal}}
       arms:
         image_encoder:  # the control that the paper's reviewers asked for, on the data set of its largest claim
           side:
@@ -319,13 +387,13 @@ fedmme:  # each batch size gives a client of average size 15 to 25 steps
             encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
             encoder_size: 112
     judge:
-      compare: ["fedmme:image_encoder", "fedmme:fedavg", "ensemble:majority"]
+      compare: ["fedmme:image_encoder", "fedmme:fedavg", "ensemble:majority", "moments_reports:moments"]
   eyepacs:
     extends: derma
     cohort: eyepacs
     train:
       settings:
-        image_size: 64
+        image_size: 32
         partition: {min_cases: 6}
         train: {batch_size: 16}
   moments_blood:  # our own method: see docs/moments.md

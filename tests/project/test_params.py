@@ -136,7 +136,8 @@ def test_the_paper_profile_is_short():
 def test_profiles_are_valid(path):
     project = read_project(params.load(path))
     assert project.problems == [] and project.sections.profile == path.stem
-    assert {study for study, _ in project.trials} >= set(registry.STUDIES) - {"classifier"}
+    papers = {"skewprune"} if path.stem == "skin" else set(registry.STUDIES) - {"classifier"}
+    assert {study for study, _ in project.trials} >= papers
 
 
 def test_the_committed_params_are_the_demo():
