@@ -170,7 +170,7 @@ def checks(
         return next(one for one in trials[study, trial][1] if one.arm == arm).candidates[""]
 
     for method in ("dafl", "dense", "fedisca"):
-        yield f"fedmme.blood {method}", partial(distillation, paper("fedmme", "blood", method), real=real)
+        yield f"fedmme.distil_blood {method}", partial(distillation, paper("fedmme", "distil_blood", method), real=real)
     yield "classifier, ViT-B/16", partial(full_size, VIT, real=real)
     for place in PAPER_ARMS if real else PAPER_ARMS[:3]:
         yield ".".join(place[:2]), partial(full_size, paper(*place), real=real)

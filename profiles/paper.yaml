@@ -118,16 +118,8 @@ fairmoe:
         backbone:
           clip: ViT-B-16
           checkpoint: {model: timm/vit_base_patch16_clip_224.openai, revision: 977e3dd0ec55ab8da155f2fbeb6b5f54948b6e3d}
-        train:
-          epochs: 10
-          batch_size: 32
-          optimizer: adam
-          lr: 1.0e-5
-          betas: [0.1, 0.1]
-          eps: 1.0e-6
-          weight_decay: 6.0e-5
-          select: auc
-          precision: bfloat16
+        train: {epochs: 10, batch_size: 32, optimizer: adam, lr: 1.0e-5, betas: [0.1, 0.1], eps: 1.0e-6,
+          weight_decay: 6.0e-5, select: auc, precision: bfloat16}
       conditions:
         race: {attribute: race}
         gender: {attribute: gender}
@@ -135,31 +127,27 @@ fairmoe:
         language: {attribute: language}
       arms:
         zero_shot: {attribute: null, objective: zero_shot}
-        probe: {attribute: null, objective: linear_probe, train: {lr: 0.001, betas: [0.9, 0.999]}}
+        probe: {attribute: null, objective: linear_probe}
         clip: {attribute: null, epoch_scores: true}
         supervised: {attribute: null, text: prompts}
-        fairclip: {sinkhorn: {weight: 1.0e-7, form: official}, epoch_scores: true}
-        fairclip_paper: {sinkhorn: {form: paper}, sweep: {by: es_auc, values: {sinkhorn.weight: [1.0e-7, 0.001, 0.1]}}}
+        fairclip: {sinkhorn: {form: official}, sweep: {by: es_auc, values: {sinkhorn.weight: [1.0e-7, 1.0e-6]}}, epoch_scores: true}
+        fairclip_paper: {sinkhorn: {form: paper}, sweep: {by: es_auc, values: {sinkhorn.weight: [0.001, 0.01, 0.1]}}}
         resampling: {train: {balance: group}}
         group_dro: {train: {group_dro: 0.01}}
-        fairmoe:
+        fairmoe:  # with weights at which the terms act; at the published ones, its controls would equal it
           experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
-          sinkhorn: {weight: 1.0e-7, form: official}
-          variance: {weight: 0.0001}
+          sinkhorn: {weight: 0.01, form: paper}
+          variance: {weight: 1000}
           epoch_scores: true
+        published: {extends: fairmoe, sinkhorn: {weight: 1.0e-7, form: official}, variance: {weight: 0.0001}}
         released:
-          experts:
-            layers: [embedding_image, embedding_text, feature_image, feature_text]
-            capacity_tokens: 197
-            relu: true
-            subtract_input: true
-            copy_block: 11
-            untrained: [feature_image]
+          experts: {layers: [embedding_image, embedding_text, feature_image, feature_text], capacity_tokens: 197,
+            relu: true, subtract_input: true, copy_block: 11, untrained: [feature_image]}
           sinkhorn: {weight: 0.0001, form: official}
           variance: {weight: 0.0001, layers: [embedding_text, feature_text], form: averaged, reward: true}
           group_batch_size: 64
         no_variance: {extends: fairmoe, epoch_scores: false, variance: {weight: 0}}
-        no_sinkhorn: {extends: fairmoe, epoch_scores: false, sinkhorn: {weight: 0, form: paper}}
+        no_sinkhorn: {extends: fairmoe, epoch_scores: false, sinkhorn: {weight: 0}}
         no_variance_embedding_image: {extends: fairmoe, epoch_scores: false, variance: {layers: [embedding_text, feature_image, feature_text]}}
         no_variance_embedding_text: {extends: fairmoe, epoch_scores: false, variance: {layers: [embedding_image, feature_image, feature_text]}}
         no_variance_feature_image: {extends: fairmoe, epoch_scores: false, variance: {layers: [embedding_image, embedding_text, feature_text]}}
@@ -172,17 +160,17 @@ fairmoe:
         dense: {extends: fairmoe, epoch_scores: false, experts: {dense: true}}
         no_capacity: {extends: fairmoe, epoch_scores: false, experts: {capacity_factor: null}}
         random_drop: {extends: fairmoe, epoch_scores: false, experts: {drop: random}}
-        swept: {extends: fairmoe, epoch_scores: false, sweep: {by: es_auc, values: {variance.weight: [0.0001, 1.0, 100.0]}}}
+        swept: {extends: fairmoe, epoch_scores: false, sweep: {by: es_auc, values: {variance.weight: [100, 1000, 10000]}}}
     judge:
       attributes: [race, gender, ethnicity, language]
       metrics: [auc, es_auc, dpd, eod]
-      posthoc: [clip]
+      posthoc: [clip, fairclip]
       compare: ["fairclip:clip", "fairmoe:zero_shot", "fairmoe:probe", "fairmoe:supervised", "fairmoe:fairclip_paper",
         "fairmoe:resampling", "fairmoe:group_dro", "fairmoe:released", "fairmoe:no_variance", "fairmoe:no_sinkhorn",
         "fairmoe:no_variance_embedding_image", "fairmoe:no_variance_embedding_text",
         "fairmoe:no_variance_feature_image", "fairmoe:no_variance_feature_text", "fairmoe:no_embedding_experts",
         "fairmoe:no_feature_experts", "fairmoe:no_text_experts", "fairmoe:no_image_experts", "fairmoe:no_capacity",
-        "fairmoe:random_drop", "fairmoe:swept"]
+        "fairmoe:random_drop", "fairmoe:swept", "published:clip", "published:fairclip"]
       claims:
         accuracy:
           statement: "Fair-MoE has a higher AUC than FairCLIP, whichever attribute it trains on"
@@ -197,15 +185,19 @@ fairmoe:
             - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: race, condition: race, margin: 0.01}
             - {arm: fairmoe, control: fairclip, metric: dpd, attribute: race, condition: race}
             - {arm: fairmoe, control: fairclip, metric: eod, attribute: race, condition: race}
+            - {arm: fairmoe, control: fairclip+at_fairmoe, metric: eod, attribute: race, condition: race}
             - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
             - {arm: fairmoe, control: fairclip, metric: dpd, attribute: gender, condition: gender}
             - {arm: fairmoe, control: fairclip, metric: eod, attribute: gender, condition: gender}
+            - {arm: fairmoe, control: fairclip+at_fairmoe, metric: eod, attribute: gender, condition: gender}
             - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
             - {arm: fairmoe, control: fairclip, metric: dpd, attribute: ethnicity, condition: ethnicity}
             - {arm: fairmoe, control: fairclip, metric: eod, attribute: ethnicity, condition: ethnicity}
+            - {arm: fairmoe, control: fairclip+at_fairmoe, metric: eod, attribute: ethnicity, condition: ethnicity}
             - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: language, condition: language, margin: 0.01}
             - {arm: fairmoe, control: fairclip, metric: dpd, attribute: language, condition: language}
             - {arm: fairmoe, control: fairclip, metric: eod, attribute: language, condition: language}
+            - {arm: fairmoe, control: fairclip+at_fairmoe, metric: eod, attribute: language, condition: language}
         beats_clip:
           statement: Fair-MoE has a higher ES-AUC than fine-tuned CLIP on all four attributes
           comparisons:
@@ -284,22 +276,10 @@ skewprune:
       save_weights: [skewprune]
       settings:
         network: {family: vgg11, pretrained: true}
-        train:
-          epochs: 30
-          batch_size: 64
-          lr: 0.0001
-          balance: class
-          select: macro_f1
-          augment: {flip: both, rotate: 180}
-          precision: bfloat16
-        finetune:
-          epochs: 10
-          batch_size: 64
-          lr: 1.0e-5
-          balance: class
-          select: macro_f1
-          augment: {flip: both, rotate: 180}
-          precision: bfloat16
+        train: {epochs: 30, batch_size: 64, lr: 0.0001, balance: class, select: macro_f1,
+          augment: {flip: both, rotate: 180}, precision: bfloat16}
+        finetune: {epochs: 10, batch_size: 64, lr: 1.0e-5, balance: class, select: macro_f1,
+          augment: {flip: both, rotate: 180}, precision: bfloat16}
       conditions:
         tone: {attribute: tone}
         sex: {attribute: sex}
@@ -315,9 +295,7 @@ skewprune:
         scp_matched: {prune: [channels], rule: snnl}
         resampling: {finetune: {balance: group_class}}
         group_dro: {finetune: {group_dro: 0.01}}
-        fairprune:
-          method: fairprune
-          sweep: {by: fair_f1, values: {fairprune.beta: [0.2, 0.33], fairprune.ratio: [0.35, 0.5]}}
+        fairprune: {method: fairprune, sweep: {by: fair_f1, values: {fairprune.beta: [0.2, 0.33], fairprune.ratio: [0.35, 0.5]}}}
     judge:
       attributes: [tone, tone_bevan, sex, age]
       metrics: [auc, macro_f1, eopp0, eopp1, eodd]
@@ -425,93 +403,58 @@ fedmme:
         side: {reporter: describe}
         train: {epochs: 100, batch_size: 128, optimizer: sgd, lr: 0.001, weight_decay: 0.0005, lr_schedule: steps,
           select: accuracy, precision: bfloat16}
-        image_size: 28
+        image_size: 28  # the reporter sees 224 px, as the control `image_encoder` does, and each verdict says so
         backbone: {small_stem: true}
-      conditions:
-        alpha_06: {partition: {alpha: 0.6}}
-        alpha_03: {partition: {alpha: 0.3}}
-        alpha_01: {partition: {alpha: 0.1}}
+      conditions: {alpha_06: {partition: {alpha: 0.6}}, alpha_03: {partition: {alpha: 0.3}}, alpha_01: {partition: {alpha: 0.1}}}
       arms:
         fedmme: {side: {kind: reports}}
         ensemble: {}
+        centred: {side: {kind: reports, centred: true}}
         constant: {side: {kind: constant}}
         shuffled: {side: {kind: shuffled}}
         random_vectors: {side: {kind: random}}
         text_only: {side: {kind: reports}, vision: false}
         image_encoder:
-          side:
-            kind: image_encoder
-            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+          side: {kind: image_encoder, encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}}
         soft_vote: {side: {kind: reports}, vote: soft}
         fedavg: {method: fedavg}
-        dafl: {method: dafl}
-        dense: {method: dense}
-        fedisca: {method: fedisca}
         single: {method: single}
         majority: {method: majority}
         pooled: {method: pooled, partition: {alpha: 0.3}}
         fedavg_rounds: {method: fedavg, rounds: 20}
     judge:
       metrics: [accuracy, balanced_accuracy, auc]
-      compare: ["fedmme:random_vectors", "fedmme:text_only", "fedmme:soft_vote", "fedmme:single", "fedmme:majority",
-        "fedmme:pooled", "fedmme:fedavg_rounds"]
+      compare: ["centred:ensemble", "fedmme:random_vectors", "fedmme:text_only", "fedmme:soft_vote", "fedmme:fedavg",
+        "fedmme:single", "fedmme:majority", "fedmme:pooled", "fedmme:fedavg_rounds"]
       claims:
         beats_ensemble:
           statement: FedMME has a higher accuracy than the vision-only ensemble
-          comparisons:
-            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}
-        beats_baselines:
-          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
-          comparisons:
-            - {arm: fedmme, control: fedavg, metric: accuracy, margin: 0.02}
-            - {arm: fedmme, control: dafl, metric: accuracy, margin: 0.02}
-            - {arm: fedmme, control: dense, metric: accuracy, margin: 0.02}
-            - {arm: fedmme, control: fedisca, metric: accuracy, margin: 0.02}
+          comparisons: [{arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}]
         reports_matter:
           statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
           comparisons:
             - {arm: fedmme, control: constant, metric: accuracy, margin: 0.02}
             - {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.02}
             - {arm: fedmme, control: image_encoder, metric: accuracy, margin: 0.02}
-    published:
-      alpha_06: {fedisca: {accuracy: 0.5361}}
-      alpha_03: {fedmme: {accuracy: 0.8012}, ensemble: {accuracy: 0.7103}}
-      alpha_01: {fedisca: {accuracy: 0.5361}}
+    published: {alpha_03: {fedmme: {accuracy: 0.8012}, ensemble: {accuracy: 0.7103}}}
   blood_text:
+    extends: blood
     cohort: blood
     train:
-      seeds: [0, 1, 2, 3, 4]
-      save_weights: [fedmme]
-      settings:
-        side: {reporter: describe}
-        train: {epochs: 100, batch_size: 128, optimizer: sgd, lr: 0.001, weight_decay: 0.0005, lr_schedule: steps,
-          select: accuracy, precision: bfloat16}
-        image_size: 28
-        backbone: {small_stem: true}
-      conditions:
-        alpha_03: {partition: {alpha: 0.3}}
-      arms:
-        fedmme: {side: {kind: reports}}
-        ensemble: {}
-        width: {side: {kind: reports}, sweep: {by: accuracy, values: {side.width: [32, 64, 128, 256, 512]}}}
-        classify: {side: {kind: reports, reporter: classify}}
-    judge:
-      metrics: [accuracy, balanced_accuracy, auc]
-      compare: ["fedmme:width", "fedmme:classify"]
-      claims:
-        beats_ensemble:
-          statement: FedMME has a higher accuracy than the vision-only ensemble
-          comparisons:
-            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}
+      conditions: {alpha_06: null, alpha_01: null}
+      arms: {centred: null, constant: null, shuffled: null, random_vectors: null, text_only: null, image_encoder: null,
+        soft_vote: null, fedavg: null, single: null, majority: null, pooled: null, fedavg_rounds: null,
+        width: {side: {kind: reports}, sweep: {by: accuracy, values: {side.width: [32, 64, 128, 256, 512]}}},
+        classify: {side: {kind: reports, reporter: classify}}}
+    judge: {compare: ["fedmme:width", "fedmme:classify"], claims: {reports_matter: null}}
   blood_llama:
     extends: blood_text
     cohort: blood_llama
-    train:
-      arms: {width: null, classify: null}
+    train: {arms: {width: null, classify: null}}
     judge: {compare: []}
     published: {alpha_03: {fedmme: {accuracy: 0.8012}, ensemble: {accuracy: 0.7103}}}
   blood_clients:
-    extends: blood_text
+    extends: blood_llama
     cohort: blood
     train:
       conditions:
@@ -522,8 +465,6 @@ fedmme:
         epochs_25: {train: {epochs: 25}}
         epochs_50: {train: {epochs: 50}}
         iid: {partition: {kind: iid}}
-      arms: {width: null, classify: null}
-    judge: {compare: []}
     published: {clients_20: {fedmme: {accuracy: 0.8623}}}
   derma:
     extends: blood
@@ -532,14 +473,7 @@ fedmme:
       claims:
         beats_ensemble:
           statement: FedMME has a higher balanced accuracy than the vision-only ensemble
-          comparisons:
-            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.02}
-        beats_baselines:
-          comparisons:
-            - {arm: fedmme, control: fedavg, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: dafl, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: dense, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: fedisca, metric: balanced_accuracy, margin: 0.02}
+          comparisons: [{arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.02}]
         reports_matter:
           comparisons:
             - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.02}
@@ -551,44 +485,83 @@ fedmme:
     train:
       settings:
         image_size: null
-        train: {balance: class, augment: {flip: horizontal, crop: 0.5, brightness: 0.15, contrast: 0.1}}
-        backbone:
-          small_stem: false
-          weights: {model: timm/resnet18.a1_in1k, revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}
-        dafl: {batch_size: 64}
-        dense: {batch_size: 64}
-        fedisca: {batch_size: 50, steps: 1000, jitter: 30}
+        class_weights: pooled
+        train: {augment: {flip: horizontal, crop: 0.5, brightness: 0.15, contrast: 0.1}}
+        backbone: {small_stem: false, weights: {model: timm/resnet18.tv_in1k, revision: bbd144b3e5565108aad885f145491d11bc6ce807}}
   rsna_leaky:
     extends: rsna
     cohort: rsna_leaky
-    train:
-      conditions: {alpha_06: null, alpha_01: null}
+    train: {conditions: {alpha_06: null, alpha_01: null}}
     judge:
       claims:
         beats_ensemble:
           statement: FedMME has a higher accuracy than the vision-only ensemble
-          comparisons:
-            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}
-        beats_baselines:
-          comparisons:
-            - {arm: fedmme, control: fedavg, metric: accuracy, margin: 0.02}
-            - {arm: fedmme, control: dafl, metric: accuracy, margin: 0.02}
-            - {arm: fedmme, control: dense, metric: accuracy, margin: 0.02}
-            - {arm: fedmme, control: fedisca, metric: accuracy, margin: 0.02}
+          comparisons: [{arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}]
         reports_matter:
           comparisons:
             - {arm: fedmme, control: constant, metric: accuracy, margin: 0.02}
             - {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.02}
             - {arm: fedmme, control: image_encoder, metric: accuracy, margin: 0.02}
-    published: {alpha_03: {fedmme: {accuracy: 0.8793}, ensemble: {accuracy: 0.7042}, fedisca: {accuracy: 0.7039}}}
+    published: {alpha_03: {fedmme: {accuracy: 0.8793}, ensemble: {accuracy: 0.7042}}}
   eyepacs:
     extends: rsna
     cohort: eyepacs
-    train:
-      settings:
-        train: {select: balanced_accuracy, augment: {rotate: 50}}
+    train: {settings: {train: {select: balanced_accuracy, augment: {rotate: 50}}}}
   aptos:
     extends: eyepacs
     cohort: aptos
+    train: {conditions: {alpha_06: null, alpha_01: null}}
+  # Distillation is most of this profile's cost, so it comes last. It reuses the clients of the trials above.
+  distil_blood:
+    extends: blood_llama
+    cohort: blood
     train:
-      conditions: {alpha_06: null, alpha_01: null}
+      save_weights: []
+      conditions: {alpha_06: {partition: {alpha: 0.6}}, alpha_01: {partition: {alpha: 0.1}}}
+      arms: {fedavg: {method: fedavg}, dense: {method: dense}, fedisca: {method: fedisca}, dafl: {method: dafl}}
+    judge:
+      claims:
+        beats_ensemble: null
+        beats_baselines:
+          statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
+          comparisons: [{arm: fedmme, control: fedavg, metric: accuracy, margin: 0.02}, {arm: fedmme, control: dafl, metric: accuracy, margin: 0.02},
+            {arm: fedmme, control: dense, metric: accuracy, margin: 0.02}, {arm: fedmme, control: fedisca, metric: accuracy, margin: 0.02}]
+    published: {alpha_06: {fedisca: {accuracy: 0.5361}}, alpha_01: {fedisca: {accuracy: 0.5361}}}
+  distil_derma:
+    extends: distil_blood
+    cohort: derma
+    judge:
+      claims:
+        beats_baselines:
+          comparisons:
+            - {arm: fedmme, control: fedavg, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: dafl, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: dense, metric: balanced_accuracy, margin: 0.02}
+            - {arm: fedmme, control: fedisca, metric: balanced_accuracy, margin: 0.02}
+  distil_rsna:
+    extends: distil_derma
+    cohort: rsna
+    train:
+      settings:
+        image_size: null
+        class_weights: pooled
+        train: {augment: {flip: horizontal, crop: 0.5, brightness: 0.15, contrast: 0.1}}
+        backbone: {small_stem: false, weights: {model: timm/resnet18.tv_in1k, revision: bbd144b3e5565108aad885f145491d11bc6ce807}}
+        dafl: {batch_size: 64}
+        dense: {batch_size: 64}
+        fedisca: {batch_size: 50, steps: 1000, jitter: 30}
+  distil_rsna_leaky:
+    extends: distil_rsna
+    cohort: rsna_leaky
+    train: {conditions: {alpha_06: null, alpha_01: null}}
+    judge:
+      claims:
+        beats_baselines:
+          comparisons: [{arm: fedmme, control: fedavg, metric: accuracy, margin: 0.02}, {arm: fedmme, control: dafl, metric: accuracy, margin: 0.02},
+            {arm: fedmme, control: dense, metric: accuracy, margin: 0.02}, {arm: fedmme, control: fedisca, metric: accuracy, margin: 0.02}]
+    published: {alpha_03: {fedisca: {accuracy: 0.7039}}}
+  distil_eyepacs:
+    extends: distil_rsna
+    cohort: eyepacs
+    train: {settings: {train: {select: balanced_accuracy, augment: {rotate: 50}}}}
+  distil_aptos: {extends: distil_eyepacs, cohort: aptos, train: {conditions: {alpha_06: null, alpha_01: null}}}

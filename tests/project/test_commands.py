@@ -106,6 +106,19 @@ def test_plan_times_a_cpu_in_32_bits_and_says_so(tiny, monkeypatch):
     assert "That is with `train.precision: float32`" in fairtrial("plan") and timed == {"float32"}
 
 
+def test_plan_counts_operations_for_another_device(tiny):
+    network = {"family": "vit", "patch_size": 16, "width": 96, "depth": 2, "heads": 2}
+    settings = {"network": network, "train": {"epochs": 10**6}, "finetune": {"epochs": 0}}
+    trial = {"cohort": "spots", "train": {"seeds": [0], "settings": settings, "arms": {"plain": {}}}}
+    spots = {"subjects": 100, "cases_per_subject": 1, "image_size": 64, "split": {"val": 0.25, "test": 0.25}}
+    layout.PARAMS.write_text(json.dumps({"phantoms": {"spots": spots}, "skewprune": {"one": trial}}))
+    # Multiply-accumulates of 17 tokens. Training triples them, but no gradient goes back to the pixels.
+    blocks, patches = 2 * (17 * 12 * 96**2 + 2 * 17**2 * 96), 16 * 768 * 96
+    expected = 50 * 10**6 * 2 * (3 * blocks + 2 * patches) / 0.1e12 / 3600
+    found = re.search(r"about ([\d.]+) hours at an assumed 0.1 TFLOP/s", fairtrial("plan", "--tflops", 0.1))
+    assert float(found[1]) == pytest.approx(expected, rel=0.01)
+
+
 def test_init_updates_its_own_files_and_keeps_the_users(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fairtrial("init", ".")
@@ -122,7 +135,7 @@ def test_init_updates_its_own_files_and_keeps_the_users(tmp_path, monkeypatch):
         fairtrial("init", ROOT)
 
 
-NARROW = {  # at the published depth; benchmarks/gpu_check.py builds the full widths
+NARROW = {  # at the published depth; benchmarks/rehearsal.py builds the full widths
     "fairmoe": {
         "backbone": {
             "width": 8,
@@ -136,9 +149,10 @@ NARROW = {  # at the published depth; benchmarks/gpu_check.py builds the full wi
 
 
 @pytest.mark.parametrize("study", ["fairmoe", "skewprune", "fedmme"])
-def test_every_arm_of_the_paper_profile_builds_and_steps_without_data(study):
+def test_every_arm_of_the_gpu_profiles_builds_and_steps_without_data(study):
     distinct = {}
-    for (name, trial), (_, cells) in read_project(params.load(ROOT / "profiles/paper.yaml")).trials.items():
+    projects = [read_project(params.load(ROOT / f"profiles/{name}.yaml")) for name in ("gpu", "paper")]
+    for (name, trial), (_, cells) in (item for project in projects for item in project.trials.items()):
         for settings in (one for cell in cells for one in cell.candidates.values() if name == study):
             values = merge(rehearsal.stand_in(settings, 2).model_dump(), NARROW.get(name) or NARROW[trial])
             values = merge(values, {"attribute": values["attribute"] and "any"})

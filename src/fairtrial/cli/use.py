@@ -15,7 +15,7 @@ from fairtrial.settings import suggest
 
 
 def use(
-    name: Annotated[str, typer.Argument(help="A file in profiles/: demo, small or paper.")],
+    name: Annotated[str, typer.Argument(help="A file in profiles/: demo, small, skin, gpu or paper.")],
     data: Annotated[Path | None, typer.Option(help="Point each data set at DIR/<its name>, where that exists.")] = None,
 ) -> None:
     """Write a profile to params.yaml."""

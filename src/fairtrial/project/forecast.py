@@ -82,6 +82,7 @@ class Rates:
     known: dict[str, tuple[float, float]] = field(default_factory=dict)
     other_precision: bool = False
     footprints: dict[str, rehearsal.Footprint] = field(default_factory=dict)
+    tflops: float | None = None  # count operations at this assumed speed, in place of timing them
 
     def memory(self, settings: Arm, side: int, images: int | None = None) -> float:
         """Bytes, with the activations of so many images; by default those of a training batch."""
@@ -94,13 +95,17 @@ class Rates:
             return float("nan"), float("nan")
         if (key := f"{step_shape(settings)} {side}") not in self.known:
             slow = devices.device().type == "cpu" and (settings.size or side) > 128
-            batch = CPU_BATCH if slow else settings.train.batch
+            batch = CPU_BATCH if slow or self.tflops else settings.train.batch
             arm = rehearsal.stand_in(settings, batch)
             self.other_precision |= arm.train.precision != settings.train.precision
             with store.temporary(), devices.out_of_memory("lower `train.batch_size`, or pass --no-measure"):
                 task = rehearsal.untrained(arm, rehearsal.noise(arm, max(batch, 8), side))
                 self.footprints[key] = rehearsal.footprint(task, arm)
-                self.known[key] = rehearsal.step_seconds(task, arm) / batch, 4 * count_parameters(task.model)
+                if self.tflops:
+                    seconds = rehearsal.step_operations(task, arm) / (self.tflops * 1e12)
+                else:
+                    seconds = rehearsal.step_seconds(task, arm)
+                self.known[key] = seconds / batch, 4 * count_parameters(task.model)
         return self.known[key]
 
 
@@ -159,9 +164,9 @@ def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Itera
                 yield names | {"runs": 1, "stored": is_stored} | costs
 
 
-def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
+def forecast(project: Project, *, measure: bool, each_arm: bool, tflops: float | None = None) -> str:
     sizes = _sizes(project)
-    rates = Rates(measure)
+    rates = Rates(measure, tflops=tflops)
     runs = pd.DataFrame(_runs(project, sizes, rates))
     numbers = ["runs", "stored", *(["hours", "GB"] if measure else [])]
     grouped = runs.groupby(["trial", "condition", "arm"] if each_arm else "trial", sort=False)
@@ -180,8 +185,10 @@ def forecast(project: Project, *, measure: bool, each_arm: bool) -> str:
     lines = [table.reset_index().to_string(index=False, float_format="{:,.2f}".format), ""]
     lines.append(f"{len(runs):,} runs, of which {runs['stored'].sum():,} are stored.")
     if measure:
-        lines.append(f"Training: about {runs['hours'].sum():,.2f} hours on {devices.describe()}, from steps on noise.")
-    if rates.other_precision:
+        timed = f"on {devices.describe()}, from steps on noise"
+        how = f"at an assumed {tflops:g} TFLOP/s, from counted operations" if tflops else timed
+        lines.append(f"Training: about {runs['hours'].sum():,.2f} hours {how}.")
+    if rates.other_precision and not tflops:
         lines.append("That is with `train.precision: float32`. This CPU only emulates the params' bfloat16.")
     parts = ", ".join(f"{name} {size:,.1f}" for name, size in disk.items())
     free = shutil.disk_usage(".").free / 1e9

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 from fairtrial import devices
 from fairtrial.errors import UserError
@@ -65,6 +67,16 @@ def step_seconds(task: Task, settings: Arm, *, at_least: float = 1.0) -> float:
         steps += 1
     devices.synchronise()
     return (time.perf_counter() - started) / steps
+
+
+def step_operations(task: Task, settings: Arm) -> int:
+    """The floating-point operations of a training step's convolutions and matrix products."""
+    learner, rows = Learner(task, settings.train), task.rows[: settings.train.batch]
+    task.model.train()
+    # The counter cannot see into the CPU's fused attention.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        sum(learner.terms(rows, np.random.default_rng(0)).values(), torch.zeros(())).backward()
+    return counter.get_total_flops()
 
 
 @dataclass(frozen=True)
