@@ -87,6 +87,7 @@ METHODS = {
     },
     "fedmme": {
         "fedmme": {"side": {"kind": "reports"}},
+        "centred": {"side": {"kind": "reports", "centred": True}, "class_weights": "pooled"},
         "text_only": {"side": {"kind": "random"}, "vision": False},
         **{name: {"method": name, **FROZEN} for name in ("moments", "head_vote", "head_average", "pooled_head")},
         "rounds": {"method": "fedavg", "rounds": 3},

@@ -306,3 +306,13 @@ def test_dafl_draws_images_in_the_clients_own_range(cohort, monkeypatch, standar
     )
     study({}).run(make_job(FedMme, cohort, TINY, method="dafl", dafl={"standardised": standardised}))
     assert (torch.cat(seen).abs().max() > 1) == standardised
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "expected"),
+    [("reports", 28, "28 px, and 192 px for the side input"), ("reports", 192, "192 px"), ("constant", 28, "28 px")],
+)
+def test_a_reporter_that_sees_more_than_the_clients_is_named(kind, size, expected):
+    about = {"settings": {"size": size, "side": {"kind": kind}}}
+    about["text"] = {"reporter": {"engine": "transformers", "prompt": "Describe.", "tile": 192}}
+    assert FedMme.describe_run(about, 224).setup["image size"] == expected

@@ -53,7 +53,7 @@ def log_reach(log: Log, model: Clip, data: Data) -> list[str]:
                 cases = torch.arange(len(encoded.pooled), device=encoded.pooled.device)
                 reached[layer] += routing.kept[cases, encoded.pooled].any(1).tolist()
     for layer, each in reached.items():
-        log.mechanism(layer, pooled_token_reach=np.mean(each))
+        log.mechanism(layer, pooled_token_reach=float(np.mean(each)))
     idle = [layer for layer, each in reached.items() if np.mean(each) < LEAST_REACH]
     return [f"under {LEAST_REACH:.0%} of the pooled tokens reached an expert of {layer}" for layer in idle]
 

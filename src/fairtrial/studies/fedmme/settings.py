@@ -227,6 +227,19 @@ class FedMme(Arm):
                 description.stand_ins.append(f"reports from {name}, in place of Llama-3.2-11B-Vision")
         return description
 
+    @classmethod
+    def describe_run(cls, about: Mapping[str, Any], cohort_size: int) -> Description:
+        """A side input that saw more pixels than the clients did is named beside the verdict."""
+        description, settings = super().describe_run(about, cohort_size), cls.model_validate(about["settings"])
+        side, seen = settings.side, 0
+        if side.kind == "image_encoder":
+            seen = min(cohort_size, side.encoder_size)
+        elif side.kind == "reports" and "prompt" in (reporter := about.get("text", {}).get("reporter", {})):
+            seen = min(cohort_size, reporter.get("tile") or cohort_size)
+        if seen > (settings.size or cohort_size):
+            description.setup["image size"] += f", and {seen} px for the side input"
+        return description
+
     def _feature_sentences(self, about: Mapping[str, Any]) -> list[str]:
         sentences = [ON_FEATURES[self.method]]
         if self.frozen:
