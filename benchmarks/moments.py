@@ -1,13 +1,15 @@
-"""What summed moments cost: against training the ensemble's clients on all of Blood, and on a million cases.
+"""What summed moments cost: against training the ensemble's clients, and on a million cases.
 
-Run it in a project that has prepared `small`'s cohort `blood_all`.
+Run it in a project that has finished `small`'s trial `fedmme.blood`, in which both arms were timed on the same clients.
 """
 
 import time
 
 import numpy as np
+import pandas as pd
 from timing import peak_megabytes
 
+from fairtrial import layout
 from fairtrial.moments.sums import CHUNK, sum_batches
 
 
@@ -19,26 +21,13 @@ def million() -> None:
 
 
 def against_the_ensemble() -> None:
-    from fairtrial import layout, store
-    from fairtrial.cohorts.cohort import Cohort
-    from fairtrial.project import expansion
-    from fairtrial.studies.fedmme.study import STUDY
-    from fairtrial.training.data import Data, Rows
-    from fairtrial.training.runs import list_runs
-    from fairtrial.training.settings import Train
-
-    cohort = Cohort.read(layout.COHORTS / "blood_all")
-    rows = Rows.stated(cohort).train  # the other images would only add the time to score them
-    cohort = Cohort(cohort.images[rows], cohort.cases.iloc[rows].reset_index(drop=True), cohort.card)
-    data = Data.blind(cohort, Rows(np.arange(2, len(rows)), np.array([0]), np.array([1])))
-    arms = {name: expansion.read(f"fedmme.{name}.train.settings", dict) for name in ("blood", "moments_blood")}
-    with store.temporary():
-        ensemble, moments = (
-            run.result().log.tables()["cost"].groupby("name").value
-            for run in list_runs(STUDY, Train(seeds=[0], arms=arms), data)
-        )
-    trained, fitted, features = ensemble.sum()["seconds"], moments.sum()["seconds"], moments.sum()["feature_seconds"]
-    weights, sums = (own.max()["upload_bytes"] / 1e6 for own in (ensemble, moments))
+    costs = pd.read_parquet(layout.RUNS / "fedmme/blood/cost.parquet")
+    ensemble, moments = (
+        costs[costs.arm == arm].groupby(["name", "seed", "fold"]).value for arm in ("ensemble", "moments")
+    )
+    trained, fitted = (own.sum()["seconds"].mean() for own in (ensemble, moments))
+    features = moments.sum()["feature_seconds"].mean()
+    weights, sums = (own.max()["upload_bytes"].max() / 1e6 for own in (ensemble, moments))
     print(f"Five clients take {trained:.0f} s to train, and each sends {weights:.1f} MB.")
     print(f"Their sums and the head take {fitted:.2f} s, {trained / fitted:.0f}x less, and each sends {sums:.1f} MB.")
     print(f"With the features' {features:.0f} s, the ratio is {trained / (fitted + features):.2f}x.", flush=True)

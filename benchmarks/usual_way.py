@@ -55,7 +55,7 @@ def run(name: str, trial: str, folder: Path, rows: np.ndarray, arms: list[str], 
     train, files = own["train"] | {"seeds": [0], "save_weights": []}, Files(folder, whole.images.shape[1])
     if name == "fedmme":
         noise = np.random.default_rng(0).standard_normal((len(rows), module.TEXT_WIDTH), np.float32)
-        study = module.study({"describe": Vectors(noise, np.arange(len(rows)), [])})
+        study = module.study(dict.fromkeys(["describe", "planted"], Vectors(noise, np.arange(len(rows)), [])))
     else:
         study = module.STUDY
     train["arms"] = {arm: extended(train["arms"], "arms", merge)[arm] for arm in arms}

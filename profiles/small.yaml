@@ -228,8 +228,8 @@ skewprune:  # narrow networks from scratch; the profile `skin` has a pretrained 
       settings:
         attribute: tone
         network: {family: vgg11, width: 0.125, batch_norm: true}
-        train: {epochs: 20, batch_size: 32, lr: 2.0e-3, lr_schedule: cosine, balance: class, augment: {flip: both}}
-        finetune: {epochs: 3, batch_size: 32, lr: 5.0e-4, lr_schedule: cosine, balance: class, augment: {flip: both}}
+        train: {epochs: 12, batch_size: 32, lr: 2.0e-3, lr_schedule: cosine, balance: class, augment: {flip: both}}
+        finetune: {epochs: 2, batch_size: 32, lr: 5.0e-4, lr_schedule: cosine, balance: class, augment: {flip: both}}
       arms:
         unpruned: {}
         skewprune: {prune: [channels], mechanism_cases: 100}
@@ -302,7 +302,7 @@ fedmme:
         partition: {clients: 5, alpha: 0.3, min_cases: 10}
         backbone: {width: 0.25}
         side: {reporter: describe}
-        train: {epochs: 20, batch_size: 32, lr: 2.0e-3, lr_schedule: cosine, augment: {flip: both}}
+        train: {epochs: 17, batch_size: 32, lr: 2.0e-3, lr_schedule: cosine, augment: {flip: both}}
       arms:
         fedmme: {side: {kind: reports}}
         ensemble: {}
@@ -348,7 +348,7 @@ fedmme:
       save_weights: []
       settings:
         class_weights: pooled
-        train: {epochs: 15}
+        train: {epochs: 12}
         moments: {balance: class}
       arms: {pooled: null}
     judge:
