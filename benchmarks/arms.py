@@ -53,14 +53,8 @@ def small(name: str, trial: str) -> tuple[Cohort, dict]:
 def fairmoe() -> None:
     cohort, settings = small("fairmoe", "odir")
     arms = extended(PAPER["fairmoe"]["b16"]["train"]["arms"], "arms", merge)
-    arms = {name: own for name, own in arms.items() if name not in ("shuffled", "dense", "probe")}
-    for name, own in arms.items():  # the paper's loss weights are for CLIP's logit scale, and its MiniLM has 6 blocks
-        if own.get("sinkhorn", {}).get("weight") and name not in ("fairclip", "released"):
-            own["sinkhorn"] = {"weight": 0.01}
-        if own.get("variance", {}).get("weight") and name != "released":
-            own["variance"] = own["variance"] | {"weight": 1000}
-    arms["released"]["experts"]["copy_block"] = 5
-    arms["swept"]["sweep"]["values"] = {"variance.weight": [1.0, 1000]}
+    in_small = expansion.read("fairmoe.odir.train.arms", dict)
+    arms = {name: own for name, own in arms.items() if name not in in_small}
     settings = merge(settings, {"train": {"epochs": 2}})
     show(FAIRMOE, cohort, settings, arms, ["auc", "es_auc", "dpd", "eod"], ["age", "sex"])
 
@@ -87,7 +81,7 @@ def blood(arms: dict, change: dict) -> None:
 
 def fedmme() -> None:
     arms = PAPER["fedmme"]["blood"]["train"]["arms"]
-    arms = {name: own for name, own in arms.items() if name not in ("dafl", "dense", "fedisca", "constant", "shuffled")}
+    arms = {name: own for name, own in arms.items() if name not in ("centred", "constant", "shuffled")}
     arms["image_encoder"]["side"]["encoder_size"], arms["fedavg_rounds"]["rounds"] = 28, 4
     arms["width"] = REPORTS | {"sweep": {"by": "accuracy", "values": {"side.width": [32, 128, 512]}}}
     arms["epochs_4"] = REPORTS | {"train": {"epochs": 4}}
@@ -98,15 +92,15 @@ def fedmme() -> None:
 
 def distillation() -> None:
     student = {"optimizer": "adam", "lr": 2e-3, "lr_schedule": "cosine"}
-    # The batch-norm term is weighted down: at the papers' weights, so few steps never reach the class term.
+    # FedISCA's batch-norm term is weighted down: at the paper's weight, so few steps never reach the class term.
     shared, generator = {"batch_size": 32, "student": student}, {"latent_dim": 64, "channels": 16}
     change = {
         "partition": {"kind": "iid", "clients": 2},
         "backbone": {"name": "resnet10t"},
-        "train": {"epochs": 10, "lr": 3e-3, "batch_size": 32},
-        "dafl": shared | generator | {"epochs": 4, "steps": 50},
-        "dense": shared | generator | {"epochs": 24, "steps": 30, "lr": 0.01, "batch_norm": 0.1},
-        "fedisca": shared | {"epochs": 4, "steps": 200, "lr": 0.1, "batch_norm": 0.1},
+        "train": {"epochs": 8, "lr": 3e-3, "batch_size": 32},
+        "dafl": shared | generator | {"epochs": 4, "steps": 100, "lr": 0.005, "one_hot": 1},
+        "dense": shared | generator | {"epochs": 16, "steps": 20, "lr": 0.01},
+        "fedisca": shared | {"epochs": 2, "steps": 200, "lr": 0.1, "batch_norm": 0.1},
     }
     blood({name: {"method": name} for name in ("majority", "vote", "dafl", "dense", "fedisca")}, change)
 
