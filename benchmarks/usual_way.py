@@ -36,7 +36,9 @@ class Files:
         return images.permute(0, 2, 3, 1).numpy()[slice(None) if np.ndim(rows) else 0]
 
 
-def run(name: str, trial: str, folder: Path, rows: np.ndarray, arms: list[str], only: int | None) -> None:
+def run(
+    name: str, trial: str, folder: Path, rows: np.ndarray, arms: list[str], folds: int | None, only: int | None
+) -> None:
     """All runs our way, or else `only` the run at that place the usual way."""
     from importlib import import_module
 
@@ -52,7 +54,10 @@ def run(name: str, trial: str, folder: Path, rows: np.ndarray, arms: list[str], 
 
     own, module = expansion.read(f"{name}.{trial}", dict), import_module(f"fairtrial.studies.{name}.study")
     whole = Cohort.read(layout.COHORTS / own["cohort"])
-    train, files = own["train"] | {"seeds": [0], "save_weights": []}, Files(folder, whole.images.shape[1])
+    train, files = (
+        own["train"] | {"seeds": [0], "save_weights": [], "folds": folds},
+        Files(folder, whole.images.shape[1]),
+    )
     if name == "fedmme":
         noise = np.random.default_rng(0).standard_normal((len(rows), module.TEXT_WIDTH), np.float32)
         study = module.study(dict.fromkeys(["describe", "planted"], Vectors(noise, np.arange(len(rows)), [])))
@@ -89,6 +94,7 @@ def main() -> None:
     parser.add_argument("trial")
     parser.add_argument("--share", type=float, default=1, help="of the cases")
     parser.add_argument("--arm", action="append", help="by default all of the trial's")
+    parser.add_argument("--no-folds", action="store_true", help="train once, on the cohort's own split")
     options = parser.parse_args()
     own = expansion.read(f"{options.study}.{options.trial}", dict)
     cohort = Cohort.read(layout.COHORTS / own["cohort"])
@@ -98,8 +104,9 @@ def main() -> None:
         for place, row in enumerate(rows):  # already at the cohort's size, which favours the usual way
             Image.fromarray(np.array(cohort.images[row])).save(scratch / f"all/{place:06d}.jpg", quality=95)
         arms = options.arm or list(own["train"]["arms"])
-        runs = len(arms) * own["train"].get("folds", 1) * len(own["train"].get("conditions") or [""])
-        arguments = options.study, options.trial, scratch, rows, arms
+        folds = None if options.no_folds else own["train"].get("folds")
+        runs = len(arms) * (folds or 1) * len(own["train"].get("conditions") or [""])
+        arguments = options.study, options.trial, scratch, rows, arms, folds
         ours = seconds(*arguments, None)
         usual = sum(seconds(*arguments, place) for place in range(runs))
     print(f"{len(rows)} cases, {runs} runs: the usual way {usual:.0f} s, ours {ours:.0f}, {usual / ours:.1f}x")

@@ -379,7 +379,7 @@ fedmme:
       settings:
         image_size: 32
         partition: {min_cases: 6}
-        train: {epochs: 10, batch_size: 16, augment: {flip: horizontal}}
+        train: {epochs: 8, batch_size: 16, augment: {flip: horizontal}}
       arms:
         image_encoder:  # the control that the paper's reviewers asked for, on the data set of its largest claim
           side:
@@ -395,7 +395,7 @@ fedmme:
       settings:
         image_size: 32
         partition: {min_cases: 6}
-        train: {batch_size: 16}
+        train: {epochs: 8, batch_size: 16}
   moments_blood:  # our own method: see docs/moments.md
     cohort: blood_all
     train:
