@@ -29,6 +29,9 @@ class Files:
         self.dataset = datasets.ImageFolder(folder, steps)
         self.shape = (len(self.dataset), side, side, 3)
 
+    def __len__(self) -> int:
+        return len(self.dataset)
+
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         from torch.utils.data import DataLoader
 
