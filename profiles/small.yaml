@@ -200,11 +200,13 @@ fairmoe:
         balanced: {train: {balance: group_class}}
         published: null
         dense: null
+        fairclip: null
+        zero_shot: null
     judge:
       attributes: [view]
       contrasts: {view: [AP, PA]}
       metrics: [auc, es_auc, sensitivity, specificity, eod, worst_cell]
-      compare: ["fairmoe:fairclip", "fairmoe:balanced", "fairmoe:probe", "fairclip:clip"]
+      compare: ["fairmoe:balanced", "fairmoe:probe"]
       positive_control: {arm: balanced, control: clip, metric: worst_cell, attribute: view, margin: 0.05}
       claims:
         all_attributes: null
@@ -224,12 +226,11 @@ skewprune:  # narrow networks from scratch; the profile `skin` has a pretrained 
     train:
       seeds: [0]
       folds: 5
-      save_weights: [skewprune]
       settings:
         attribute: tone
         network: {family: vgg11, width: 0.125, batch_norm: true}
-        train: {epochs: 12, batch_size: 32, lr: 2.0e-3, lr_schedule: cosine, balance: class, augment: {flip: both}}
-        finetune: {epochs: 2, batch_size: 32, lr: 5.0e-4, lr_schedule: cosine, balance: class, augment: {flip: both}}
+        train: {epochs: 10, batch_size: 32, lr: 2.0e-3, lr_schedule: cosine, balance: class, augment: {flip: both}}
+        finetune: {epochs: 1, batch_size: 32, lr: 5.0e-4, lr_schedule: cosine, balance: class, augment: {flip: both}}
       arms:
         unpruned: {}
         skewprune: {prune: [channels], mechanism_cases: 100}
@@ -261,7 +262,6 @@ skewprune:  # narrow networks from scratch; the profile `skin` has a pretrained 
     train:
       seeds: [0]
       folds: 5
-      save_weights: [patches_heads_frozen]
       settings:
         attribute: tone
         network: {family: vit, patch_size: 16, width: 96, depth: 3, heads: 4}
