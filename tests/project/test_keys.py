@@ -81,6 +81,7 @@ VARIANTS = {
     ("text", "a"): [
         {"reporters": {"a": {"engine": "transformers", "prompt": "a", "weights": WEIGHTS}}},
         {"reporters": {"a": {"engine": "server", "prompt": "a", "model": "a"}}},
+        {"reporters": {"a": {"engine": "planted", "signal": 1}}},
     ],
     **{
         (study, "a"): [{"train": {"settings": own}} for own in [OWN, {}, *variants]] + [{"external": ["other"]}, *MORE]
