@@ -54,3 +54,29 @@ def test_an_arm_that_does_not_train_is_not_described_as_trained(cohort, name, un
 
     quiet = {"sinkhorn": {"weight": 0}, "variance": {"weight": 0}, "epoch_scores": False} if name == "fairmoe" else {}
     assert "3 epochs" in described() and "epoch" not in described(**untrained, **quiet)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "about", "words"),
+    [
+        ("skewprune", {"train": {"balance": "group_class"}}, {}, "Training sampled each class within each group of"),
+        ("skewprune", {"prune": ["channels"]}, {"kept": {"a": [0]}}, "lost the"),
+        ("skewprune", {"prune": ["channels"], "rule": "random"}, {"kept": {"a": [0]}}, "chosen at random"),
+        ("fairmoe", {"train": {"group_dro": 0.1}}, {}, "GroupDRO"),
+        ("fairmoe", {"shuffle_groups": True}, {}, "shuffled groups"),
+        ("fedmme", {"method": "fedavg"}, {}, "averaged (FedAvg), in 1 round"),
+        ("fedmme", {"side": {"kind": "shuffled"}}, {}, "another image's report"),
+        ("fedmme", {"train": {"augment": {"rotate": 10}}}, {}, "rotations by up to 10 degrees"),
+    ],
+)
+def test_a_description_follows_what_the_run_did(cohort, name, change, about, words):
+    def described(about, **changes):
+        settings = make_job(registry.arm_class(name), cohort, ARMS[name], **changes).settings
+        return " ".join(settings.describe(64, about).methods)
+
+    assert words in described(about, **change) and words not in described({})
+
+
+def test_a_rule_that_selected_nothing_is_not_described_as_pruning(cohort):
+    settings = make_job(registry.arm_class("skewprune"), cohort, ARMS["skewprune"], prune=["channels"]).settings
+    assert "The rule selected no unit, so nothing was pruned." in settings.describe(64, {"kept": {}}).methods

@@ -28,3 +28,4 @@ class Description:
     setup: dict[str, str] = field(default_factory=dict)
     # Why the run is no test of its method, such as a loss term that never acted. Claims on such an arm stay open.
     reservations: list[str] = field(default_factory=list)
+    operating_point: str = "the class with the highest score"  # how scores became a prediction

@@ -58,10 +58,41 @@ class Schedule(Optimiser):
     def sentence(self, phase: str) -> str:
         optimiser = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}[self.optimiser]
         kept = "last epoch" if self.select == "last" else f"epoch of best validation {self.select}"
-        return (
-            f"{phase} took {counted(self.epochs, 'epoch')} of {optimiser} (learning rate {self.rate:g}, "
-            f"schedule {self.decay}, batch {self.batch}), and the {kept} was kept."
-        )
+        details = [f"learning rate {self.rate:g}", f"schedule {self.decay}", f"batch {self.batch}"]
+        details += [f"weight decay {self.weight_decay:g}"] if self.weight_decay else []
+        details += [f"warm-up over {self.warmup:.0%} of the steps"] if self.warmup else []
+        details += [self.precision] if self.precision != "float32" else []
+        epochs = counted(self.epochs, "epoch")
+        return f"{phase} took {epochs} of {optimiser} ({', '.join(details)}), and the {kept} was kept."
+
+    def sentences(self, phase: str, attribute: str | None) -> Iterator[str]:
+        if not self.epochs:
+            yield f"{phase} was left out."
+            return
+        yield self.sentence(phase)
+        cells = {
+            "class": "each class",
+            "group": f"each group of {attribute}",
+            "group_class": f"each class within each group of {attribute}",
+        }
+        if self.balance != "none":
+            yield f"{phase} sampled {cells[self.balance]} equally often."
+        if self.group_dro:
+            yield f"{phase} gave more weight to the groups of {attribute} with the highest loss (GroupDRO)."
+        if changes := _augmentations(self.augment):
+            yield f"{phase} changed its images at random: {', '.join(changes)}."
+
+
+def _augmentations(augment: Augment) -> list[str]:
+    used = {
+        "horizontal flips": augment.flip != "none",
+        "vertical flips": augment.flip == "both",
+        f"rotations by up to {augment.rotate:g} degrees": augment.rotate,
+        f"crops to at least {augment.crop:.0%} of the area": augment.crop < 1,
+        f"brightness by up to {augment.brightness:.0%}": augment.brightness,
+        f"contrast by up to {augment.contrast:.0%}": augment.contrast,
+    }
+    return [words for words, applies in used.items() if applies]
 
 
 class Own(Settings):
@@ -166,9 +197,9 @@ class Arm(Settings):
         if self.own:
             return [
                 f"{phase} was done by the function {self.own.function}, which was handed this loop.",
-                schedule.sentence("The loop"),
+                *schedule.sentences("The loop", self.attribute),
             ]
-        return [schedule.sentence(phase)]
+        return list(schedule.sentences(phase, self.attribute))
 
     @model_validator(mode="after")
     def _has_attribute(self) -> Self:

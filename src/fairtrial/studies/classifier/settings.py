@@ -124,7 +124,8 @@ class Classifier(Arm):
         if about.get("revision") and about["backbone_used"]:
             sentences.append(f"The weights were those of revision {about['revision']}.")
         options = ", ".join(f"{name}={value}" for name, value in self.options.items())
-        sentences += filter(None, [BUILT_IN.get(self.method, "Its method was {method}.").format(**dict(self))])
+        if not self.own:
+            sentences += filter(None, [BUILT_IN.get(self.method, "Its method was {method}.").format(**dict(self))])
         sentences += [f"The method's options were {options}."] if options else []
         if self.method == "moments":
             sentences += self.moments.sentences(self.attribute)
@@ -135,19 +136,18 @@ class Classifier(Arm):
             sentences += self.training_sentences("Training", self.train)
         if about.get("backbone_lr"):
             sentences.append(f"The backbone's learning rate was {about['backbone_lr']:g}.")
+        description = Description(sentences, setup=setup)
         if about.get("threshold") is not None:
-            sentences.append(f"The threshold was {self._threshold()}.")
-        return Description(sentences, setup=setup)
+            description.operating_point = self._threshold()
+        return description
 
     def _threshold(self) -> str:
         if isinstance(self.threshold, dict):
             [(metric, target)] = self.threshold.items()
-            return f"set for a {metric} of {target:g} on validation cases"
-        return (
-            "the one of best balanced accuracy on validation cases"
-            if self.threshold == "tuned"
-            else f"{self.threshold}"
-        )
+            return f"a threshold set for a {metric} of {target:g} on validation cases"
+        if self.threshold == "tuned":
+            return "the threshold of best balanced accuracy on validation cases"
+        return f"a fixed threshold of {self.threshold:g}"
 
     def _model_name(self, about: Mapping[str, Any]) -> str:
         if self.backbone is None or not about["backbone_used"]:

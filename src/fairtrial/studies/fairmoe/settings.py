@@ -102,6 +102,9 @@ class FairMoe(Arm):
         description.reservations += about.get("idle", [])
         if self.converges():
             description.methods = ["A logistic regression on the untuned image features was fitted to convergence."]
+            if self.train.balance != "none":
+                description.methods.append(f"Its cases were balanced by {self.train.balance.replace('_', ' and ')}.")
+        description.methods[:0] = self._model_sentences()
         if backbone.image and backbone.text:
             towers = f"{backbone.image.model} and {backbone.text.model}"
             description.stand_ins.append(f"{towers} as the towers, in place of CLIP")
@@ -110,6 +113,29 @@ class FairMoe(Arm):
         if backbone.frozen_trunk:
             description.stand_ins.append("only the layers after the last attention are trained")
         return description
+
+    def _model_sentences(self) -> Iterator[str]:
+        backbone, experts = self.backbone, self.experts
+        if backbone.image and backbone.text:
+            yield f"Its towers were {backbone.image.model} and {backbone.text.model}."
+        else:
+            weights = backbone.checkpoint.model if backbone.checkpoint else backbone.pretrained or "random"
+            shape = " in a changed shape" if backbone.shape else ""
+            yield f"Its model was CLIP {backbone.clip}{shape} (weights: {weights})."
+        if self.objective != "linear_probe":
+            yield f"An image was scored against the prompts {', '.join(map(repr, self.prompts))}."
+        if self.objective != "contrastive" or not self.trains():
+            return
+        part = "The layers after the last attention were" if backbone.frozen_trunk else "All layers were"
+        yield f"{part} trained to match each image with its {'note' if self.text == 'notes' else 'class prompt'}."
+        groups = f"the {'shuffled ' if self.shuffle_groups else ''}groups of {self.attribute}"
+        if experts.layers:
+            kind = "dense layers in the experts' place" if experts.dense else "mixtures of experts"
+            yield f"It had {kind} ({', '.join(experts.layers).replace('_', ' ')})."
+        if self.sinkhorn.weight:
+            yield f"A Sinkhorn term of weight {self.sinkhorn.weight:g} drew together the similarities of {groups}."
+        if self.variance_layers():
+            yield f"A term of weight {self.variance.weight:g} drew together the gates' variances in {groups}."
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from fairtrial.backbones.settings import Pretrained
+from fairtrial.errors import counted
 from fairtrial.moments.settings import Moments
 from fairtrial.settings import Precision, Settings, Share, written_as
 from fairtrial.training.facts import CohortFacts, Description
@@ -28,6 +29,23 @@ ON_FEATURES = {  # these train no network, and read the frozen `model`
     "head_vote": "Each client fitted a logistic regression, and the clients voted.",
     "head_average": "Each client fitted a logistic regression, and their weights were averaged.",
     "pooled_head": "One logistic regression was fitted to the pooled cases.",
+}
+ON_NETWORKS = {
+    "vote": "Each client trained its own network, and the clients voted.",
+    "fedavg": "The clients' weights were averaged (FedAvg), in {rounds}.",
+    "pooled": "One network was trained on the pooled cases.",
+    "single": "One client's network was used alone.",
+    "majority": "It always answered the commonest class of the training cases.",
+    "dafl": "The clients' networks were distilled into one, on images made by DAFL.",
+    "dense": "The clients' networks were distilled into one, on images made by DENSE.",
+    "fedisca": "The clients' networks were distilled into one, on images made by FedISCA.",
+}
+SIDE_INPUTS = {
+    "reports": "the vector of each image's report",
+    "constant": "the vector of one and the same report",
+    "shuffled": "the vector of another image's report",
+    "random": "a random vector",
+    "image_encoder": "the features of a frozen image encoder",
 }
 
 
@@ -202,6 +220,13 @@ class FedMme(Arm):
         description.phases = ["client" if self.has_clients() else "pooled"]
         if self.method in ON_FEATURES:
             description.methods = self._feature_sentences(about)
+        else:
+            description.methods[:0] = self._network_sentences()
+        if self.side.kind != "none" and self.method != "majority":
+            place = "Beside the image" if self.vision else "In place of the image"
+            description.methods.append(f"{place}, it read {SIDE_INPUTS[self.side.kind]}.")
+        if self.method in ("vote", "head_vote") and self.vote == "hard":
+            description.operating_point = "the class with the most votes"
         if self.has_clients():
             description.methods.insert(0, self.partition.sentence())
         if self.method != "majority":  # a gain may be the encoder's, so a difference is shown beside the verdict
@@ -223,6 +248,7 @@ class FedMme(Arm):
             description.reservations.append(f"{reporter['signal']:.0%} of the notes were made from the true labels")
         elif reporter:
             name = reporter.get("model") or reporter.get("weights", {}).get("model", "the cohort's notes")
+            description.methods.append(f"The reports came from {name}.")
             if "Llama-3.2-11B" not in name:
                 description.stand_ins.append(f"reports from {name}, in place of Llama-3.2-11B-Vision")
         return description
@@ -239,6 +265,13 @@ class FedMme(Arm):
         if seen > (settings.size or cohort_size):
             description.setup["image size"] += f", and {seen} px for the side input"
         return description
+
+    def _network_sentences(self) -> Iterator[str]:
+        network = self.backbone
+        if self.vision and self.method != "majority":
+            fresh = f"{network.name} at width {network.width:g}, with random initial weights"
+            yield f"Its network was {network.weights.model if network.weights else fresh}."
+        yield ON_NETWORKS[self.method].format(rounds=counted(self.rounds, "round"))
 
     def _feature_sentences(self, about: Mapping[str, Any]) -> list[str]:
         sentences = [ON_FEATURES[self.method]]

@@ -14,6 +14,14 @@ from fairtrial.weights import Weights
 Kind = Literal["channels", "patches", "heads"]
 Rule = Literal["skewness", "random", "magnitude", "activation", "highest_skew", "snnl"]
 SMALLEST_SIZE = 64  # below it a convolutional network's last maps are too small to have a skewness
+UNITS = {"channels": "channels", "patches": "channels of the patch embedding", "heads": "attention heads"}
+CONTROLS = {
+    "random": "chosen at random",
+    "magnitude": "those with the smallest weights",
+    "activation": "those with the lowest mean activation",
+    "highest_skew": "those with the highest skewness",
+    "snnl": "those that best separate the groups",
+}
 
 
 class Vgg(Settings):
@@ -21,6 +29,9 @@ class Vgg(Settings):
     width: PositiveFloat = 1
     batch_norm: bool = False
     pretrained: bool = False  # torchvision's IMAGENET1K_V1
+
+    def in_words(self) -> str:
+        return "VGG11" + (f" at width {self.width:g}" if self.width != 1 else "")
 
     def check(self, size: int) -> Iterator[str]:
         if size < SMALLEST_SIZE:
@@ -38,6 +49,9 @@ class Resnet(Settings):
     name: str = "resnet18"  # a timm ResNet
     weights: Weights | None = None
 
+    def in_words(self) -> str:
+        return self.weights.model if self.weights else self.name
+
     def check(self, size: int) -> Iterator[str]:
         if size < SMALLEST_SIZE:
             yield f"a ResNet needs images of at least {SMALLEST_SIZE} pixels here, not {size}"
@@ -52,6 +66,10 @@ class Vit(Settings):
     depth: PositiveInt = 12
     heads: PositiveInt = 12
     weights: Weights | None = None  # in transformers' layout, such as google/vit-base-patch16-224
+
+    def in_words(self) -> str:
+        shape = f"a vision transformer of width {self.width} and depth {self.depth}"
+        return self.weights.model if self.weights else shape
 
     def check(self, size: int) -> Iterator[str]:
         if size % self.patch or size < 2 * self.patch:
@@ -133,19 +151,43 @@ class SkewPrune(Arm):
         yield from self.network.check(self.size or cohort.image_size)
 
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
-        description, network = Description([self.train.sentence("Training")], phases=["train", "tune"]), self.network
-        description.methods += (
-            self.training_sentences("Fine-tuning", self.tune) if self.trains() else ["It was not fine-tuned."]
-        )
+        network = self.network
+        pretrained = network.pretrained if isinstance(network, Vgg) else network.weights is not None
+        sentences = [
+            f"Its network was {network.in_words()}, {'pretrained' if pretrained else 'with random initial weights'}.",
+            *self.train.sentences("Training", self.attribute),
+            self._pruning(removed=bool(about.get("kept"))),
+            *(self.training_sentences("Fine-tuning", self.tune) if self.trains() else ["It was not fine-tuned."]),
+        ]
+        if self.freeze_embedding and self.trains():
+            sentences.append("The patch embedding stayed fixed during fine-tuning.")
+        description = Description(sentences, phases=["train", "tune"])
         for phase, schedule in (("training", self.train), ("fine-tuning", self.tune)):
             description.setup[phase] = counted(schedule.epochs, "epoch")
-        pretrained = network.pretrained if isinstance(network, Vgg) else network.weights is not None
         if isinstance(network, Resnet) or not pretrained or image_size != 224:
             start = "pretrained" if pretrained else "from scratch"
             description.stand_ins.append(
                 f"{network.family} ({start}, {image_size} px), in place of full-size VGG11 or ViT-B/16"
             )
         return description
+
+    def _pruning(self, *, removed: bool) -> str:
+        if self.method == "fairprune":
+            return f"FairPrune set {self.fairprune.ratio:.0%} of the weights to zero, by groups of {self.attribute}."
+        if not removed:
+            return "The rule selected no unit, so nothing was pruned." if self.prune else "Nothing was pruned."
+        if self.method == "scp":
+            return f"SCP-FairPrune removed the last layer's channels that best separate the groups of {self.attribute}."
+        units, share = " and ".join(UNITS[kind] for kind in self.prune), self.scoring.share
+        units += " of the last layer" if self.scoring.layers == "last" else ""
+        if self.rule != "skewness":
+            count = (
+                f"{share:.0%} of the {units}" if share is not None else f"as many {units} as SkewPrune's rule selects"
+            )
+            return f"It lost {count}, {CONTROLS[self.rule]}."
+        if share is None:
+            return f"It lost the {units} whose maps had a median skewness of at most 0 on validation images."
+        return f"It lost the {share:.0%} of the {units} whose maps had the lowest skewness on validation images."
 
     @model_validator(mode="after")
     def _fits_network(self) -> Self:
