@@ -1,7 +1,7 @@
 """Judge anyone's predictions: what `fairtrial audit` does, as a function."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class Audit(Evaluation):
     """An evaluation that keeps the checked predictions, from which a report draws its curves."""
 
     predictions: Predictions | None = None
+    settings: JudgeSettings = field(default_factory=JudgeSettings)
 
 
 def audit(
@@ -94,7 +95,7 @@ def audit(
         notices += (
             "Nothing is compared, so --metric and --margin have no effect: add --compare ARM:CONTROL, or --expect.",
         )
-    return Audit(found.estimates, found.comparisons, found.claims, found.metrics, notices, predictions)
+    return Audit(found.estimates, found.comparisons, found.claims, found.metrics, notices, predictions, settings)
 
 
 def _arms(frame: pd.DataFrame, name: str, posthoc: Sequence[str], point: Mapping[str, float] | None) -> list[str]:

@@ -126,6 +126,17 @@ def _record_test(finding: Finding, request: Request, effect: Effect, ends: Ends)
         finding.equivalent = max(np.abs(ends(2 * ALPHA))) < request.margin
 
 
+def _record_gain(finding: Finding, interval: Interval | None = None) -> None:
+    """`interval` is the gain's at 95%. By default it is that of the difference, turned so that higher is better."""
+    assert finding.gain
+    row = finding.row
+    if interval is None:
+        lower_is_better = DEFINITIONS[row["metric"]].direction < 0
+        interval = (-row["high"], -row["low"]) if lower_is_better else (row["low"], row["high"])
+    row["gain"], (row["gain_low"], row["gain_high"]) = finding.gain.value, interval
+    row["shown_over"], row["shown_under"] = finding.gain.bounds(ALPHA)
+
+
 def _against_control(finding: Finding, arms: Arms, request: Request, quantity: Quantity) -> None:
     key, names = request.key, (request.arm, request.control)
     ours, theirs = (arms.measures[name].series[key] for name in names)
@@ -135,8 +146,9 @@ def _against_control(finding: Finding, arms: Arms, request: Request, quantity: Q
         return
     _record_test(finding, request, effect, effect.interval)
     first, second = (arms.signed(name, quantity) for name in names)
+    sizes = None
     if quantity.is_contrast:
-        _compare_sizes(finding, ours, theirs, quantity)
+        sizes = _compare_sizes(finding, ours, theirs, quantity)
         if effect.p < ALPHA <= (finding.p or 0):
             finding.notes.append("the contrast moved, but whether towards 0 or past it is not established")
         if ours.value * theirs.value < 0:
@@ -148,6 +160,7 @@ def _against_control(finding: Finding, arms: Arms, request: Request, quantity: Q
         finding.p = effect.p
         finding.gain = Gain.of_difference(effect.value, effect.interval, DEFINITIONS[key.metric].direction)
     assert finding.gain
+    _record_gain(finding, sizes)
     finding.if_significant = "better" if finding.gain.value > 0 else "worse"
 
 
@@ -180,7 +193,9 @@ def _against_target(finding: Finding, arms: Arms, request: Request, quantity: Qu
     if quantity.is_contrast:
         value = target - abs(series.value)
         finding.gain = Gain.of_sizes(value, difference, moved(target), (sign_is_unsure(own), False))
-        finding.p = _p_of(Gain.of_sizes(value, difference, moved(target), (False, False)))
+        two_sided = Gain.of_sizes(value, difference, moved(target), (False, False))
+        finding.p = _p_of(two_sided)
+        _record_gain(finding, two_sided.bounds(ALPHA / 2))
         finding.equivalent &= not target
     else:
         direction = DEFINITIONS[request.key.metric].direction
@@ -189,6 +204,7 @@ def _against_target(finding: Finding, arms: Arms, request: Request, quantity: Qu
         if arms.signed(request.arm, quantity) and not own(SURE)[0]:  # as for the contrast, whose sign is in doubt
             single = finding.gain.bounds
             finding.gain = Gain(finding.gain.value, lambda level: (single(level)[0], single(level / 2)[1]))
+        _record_gain(finding)
     finding.if_significant = "better" if finding.gain.value > 0 else "worse"
 
 

@@ -7,6 +7,7 @@ from fairtrial.evaluation.attributes import UNKNOWN
 from fairtrial.evaluation.findings import Finding, Request
 from fairtrial.evaluation.inference import ALPHA, Effect
 from fairtrial.evaluation.metrics import DEFINITIONS, SCORE_METRICS
+from fairtrial.evaluation.names import TERMS
 from fairtrial.evaluation.quantities import Key, Quantity
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.remarks import Remark
@@ -35,16 +36,16 @@ def guard_fairness(finding: Finding, arms: Arms, request: Request, quantity: Qua
     # The worst cell cannot rise by levelling down, and raising it is meant to cost the best ones something.
     strict = metric != "worst_cell"
     if levelled and strict:
-        finding.warn(Caution.LEVELLING_DOWN, f"the {attribute} gap shrank and no group gained in {own}")
+        finding.warn(Caution.LEVELLING_DOWN, f"the {attribute} gap shrank and no group gained in {TERMS[own].name}")
 
     performance = "auc" if metric in SCORE_METRICS else "balanced_accuracy"
     tolerance = request.margin or TOLERATED_LOSS
     costs = _gains(arms, request, performance, quantity, overall=True)
     harmed = [who for who, (value, _, high) in costs.items() if high < 0 and value < -tolerance]
     if harmed:
-        finding.warn(Caution.COSTS_PERFORMANCE, f"{performance} fell ({', '.join(harmed)})")
+        finding.warn(Caution.COSTS_PERFORMANCE, f"{TERMS[performance].name} fell ({', '.join(harmed)})")
     if unsure := [who for who, (_, low, _) in costs.items() if low < -tolerance]:
-        text = f"a loss of over {tolerance:g} in {performance} is not ruled out ({', '.join(unsure)})"
+        text = f"a loss of over {tolerance:g} in {TERMS[performance].name} is not ruled out ({', '.join(unsure)})"
         finding.if_better.append(Remark(Caution.POSSIBLE_LOSS, text))
     objections = {
         "the arm is near-constant": collapsed,

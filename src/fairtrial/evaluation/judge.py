@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from types import MappingProxyType
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,11 +15,12 @@ from fairtrial.evaluation.comparisons import compare
 from fairtrial.evaluation.decisions import FAILED_CONTROL, HOLDS, NOTHING, OPEN, RULED_OUT, Decision, decide, overall
 from fairtrial.evaluation.external import external_conditions
 from fairtrial.evaluation.findings import Finding, Request
+from fairtrial.evaluation.headline import headline
 from fairtrial.evaluation.inference import holm
 from fairtrial.evaluation.metrics import DEFINITIONS, SCORE_METRICS
 from fairtrial.evaluation.predictions import Predictions, load
 from fairtrial.evaluation.quantities import Contrast, Key, left_out
-from fairtrial.evaluation.results import FORMAT, Evaluation, deciding, reasons_undefined, typed, warnings_of
+from fairtrial.evaluation.results import Evaluation, deciding, reasons_undefined, typed, warnings_of
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, POSITIVE_CONTROL, Comparison, JudgeSettings
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.remarks import Remarks
@@ -31,7 +31,6 @@ Setups = Mapping[str, Mapping[str, Mapping[str, str]]]  # condition -> arm -> wh
 _NO_SETUPS: Setups = MappingProxyType({})
 Reservations = Mapping[str, Mapping[str, Sequence[str]]]  # condition -> arm -> why it is no test of its method
 _NO_RESERVATIONS: Reservations = MappingProxyType({})
-_HEADLINE_ARMS = 6
 
 
 def judge(
@@ -89,8 +88,8 @@ def judge(
         (_claim(name, claim.statement, comparisons[comparisons.claim == name]) for name, claim in declared.items()),
     )
     table = typed("estimates", estimates)
-    headline = _headline(table[table.condition.isin([one.name for one in conditions])], comparisons, claims)
-    return Evaluation(table, comparisons, claims, headline, tuple(predictions.notices))
+    metrics = headline(table[table.condition.isin([one.name for one in conditions])], comparisons, claims)
+    return Evaluation(table, comparisons, claims, metrics, tuple(predictions.notices))
 
 
 def conclude(findings: list[Finding], *, controlled: bool = False) -> list[Record]:
@@ -201,26 +200,3 @@ def _claim(name: str, statement: str, rows: pd.DataFrame) -> Record:
         "warnings": Remarks(warning for row in rows.itertuples() for warning in warnings_of(row)),
         "note": Remarks([f"comparisons: {tally}", *reasons_undefined(rows)]),
     }
-
-
-def _headline(estimates: pd.DataFrame, comparisons: pd.DataFrame, claims: pd.DataFrame) -> dict[str, Any]:
-    """Each claim with the comparison that decides it, and the claimed arms' performance, averaged over conditions."""
-
-    def scalar(value: float) -> float | None:
-        return None if pd.isna(value) else float(f"{value:.4g}")
-
-    headline: dict[str, Any] = {"format": FORMAT, "claims": {}, "arms": {}}
-    for claim in claims.itertuples():
-        weakest = deciding(comparisons[comparisons.claim == claim.claim], claim.verdict, claim.outcome).iloc[0]
-        numbers = {name: scalar(weakest[name]) for name in ("difference", "low", "high", "p_holm")}
-        headline["claims"][claim.claim] = {"outcome": claim.outcome, "verdict": claim.verdict, **numbers}
-    claimed = comparisons.loc[comparisons.claim != "", ["arm", "control"]].to_numpy().ravel()
-    claimed = claimed[claimed != ""]
-    everyone = estimates[estimates.attribute == ""]
-    for arm in list(dict.fromkeys(claimed if len(claimed) else estimates.arm))[:_HEADLINE_ARMS]:
-        own = everyone[everyone.arm == arm]
-        headline["arms"][arm] = {
-            metric: scalar(own.value[own.metric == metric].mean(skipna=False))
-            for metric in ("auc", "balanced_accuracy")
-        }
-    return headline

@@ -32,9 +32,10 @@ TABLES = {
     "comparisons": _columns(
         "claim condition arm control metric attribute group difference low high p p_holm margin seeds noise_floor "
         "detectable verdict warnings note arm_value control_value arm_floor control_floor "
-        "standard_error seed_share more aim remarks expect outcome reason settled_by runs subjects",
+        "standard_error seed_share more aim remarks expect outcome reason settled_by runs subjects "
+        "gain gain_low gain_high shown_over shown_under",
         floats="difference low high p p_holm margin noise_floor detectable arm_value control_value arm_floor "
-        "control_floor standard_error seed_share",
+        "control_floor standard_error seed_share gain gain_low gain_high shown_over shown_under",
         counts="seeds runs subjects",
     ),
     "claims": _columns("claim statement verdict warnings note remarks outcome reason settled_by"),
