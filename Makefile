@@ -19,11 +19,16 @@ endif
 
 pipeline: install
 	.venv/bin/python -m fairtrial.project.generator
+	.venv/bin/python -m fairtrial.cli.reference
 
 repro: install
 	.venv/bin/dvc repro
 
-test: install
+# The test of DVC's plots draws them with the scripts that their page would fetch.
+tests/vega/node_modules: tests/vega/package.json
+	-npm install --prefix tests/vega --no-package-lock --no-audit --no-fund --ignore-scripts --legacy-peer-deps
+
+test: install tests/vega/node_modules
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: install

@@ -404,6 +404,14 @@ stages:
             template: notebooks/by_arm.json
             x: fpr
             y: tpr
+            x_label: 1 - specificity
+            y_label: Sensitivity
+        - results/classifier/${key}/roc_by_group.csv:
+            template: notebooks/by_group.json
+            x: fpr
+            y: tpr
+            x_label: 1 - specificity
+            y_label: Sensitivity
         - results/classifier/${key}/learning.csv:
             template: notebooks/by_arm.json
             x: epoch
@@ -538,6 +546,14 @@ stages:
             template: notebooks/by_arm.json
             x: fpr
             y: tpr
+            x_label: 1 - specificity
+            y_label: Sensitivity
+        - results/fairmoe/${key}/roc_by_group.csv:
+            template: notebooks/by_group.json
+            x: fpr
+            y: tpr
+            x_label: 1 - specificity
+            y_label: Sensitivity
         - results/fairmoe/${key}/learning.csv:
             template: notebooks/by_arm.json
             x: epoch
@@ -673,6 +689,14 @@ stages:
             template: notebooks/by_arm.json
             x: fpr
             y: tpr
+            x_label: 1 - specificity
+            y_label: Sensitivity
+        - results/skewprune/${key}/roc_by_group.csv:
+            template: notebooks/by_group.json
+            x: fpr
+            y: tpr
+            x_label: 1 - specificity
+            y_label: Sensitivity
         - results/skewprune/${key}/learning.csv:
             template: notebooks/by_arm.json
             x: epoch
@@ -820,6 +844,14 @@ stages:
             template: notebooks/by_arm.json
             x: fpr
             y: tpr
+            x_label: 1 - specificity
+            y_label: Sensitivity
+        - results/fedmme/${key}/roc_by_group.csv:
+            template: notebooks/by_group.json
+            x: fpr
+            y: tpr
+            x_label: 1 - specificity
+            y_label: Sensitivity
         - results/fedmme/${key}/learning.csv:
             template: notebooks/by_arm.json
             x: epoch
@@ -847,18 +879,24 @@ stages:
       - src/fairtrial/evaluation/attributes.py
       - src/fairtrial/evaluation/cells.py
       - src/fairtrial/evaluation/metrics.py
+      - src/fairtrial/evaluation/names.py
       - src/fairtrial/evaluation/outcomes.py
       - src/fairtrial/evaluation/predictions.py
+      - src/fairtrial/evaluation/quantities.py
       - src/fairtrial/evaluation/resampling.py
       - src/fairtrial/evaluation/results.py
       - src/fairtrial/evaluation/settings.py
       - src/fairtrial/evaluation/warnings.py
       - src/fairtrial/reporting/__init__.py
+      - src/fairtrial/reporting/answer.py
+      - src/fairtrial/reporting/bars.py
       - src/fairtrial/reporting/caveats.py
+      - src/fairtrial/reporting/groups.py
       - src/fairtrial/reporting/html.py
+      - src/fairtrial/reporting/judged.py
       - src/fairtrial/reporting/style.css
       - src/fairtrial/reporting/summary.py
-      - src/fairtrial/reporting/verdicts.py
+      - src/fairtrial/reporting/words.py
       - data/settings/summary.yaml
       - results
     outs:

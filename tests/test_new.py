@@ -82,7 +82,9 @@ def test_two_commands_lead_to_a_report_and_a_model_and_two_edits_to_external_val
         assert words in said
     call(project, "dvc", "repro")
     page = (project / "results/classifier/main/report.html").read_text()
-    assert all(words in page for words in (f"{FINDING} against not {FINDING}", "test_convnext", "the arms differ"))
+    assert all(
+        words in page for words in (f"\u201c{FINDING}\u201d from \u201cnot ", "test_convnext", "the arms differ")
+    )
     assert not [name for name in ("fair-moe", "skewprune", "fedmme", "prun") if name in page.lower().split("base64")[0]]
     commit(project)
     assert "png" not in call(project, "git", "ls-files") and listing(table.parent) == before
@@ -124,7 +126,7 @@ def test_a_project_within_the_images_folder_links_to_them_and_a_small_one_has_fo
     assert claims.index.tolist() == ["alike_by_sex", "balancing_helps", "positive_control"]
     assert claims.loc["positive_control", ["outcome", "runs", "subjects"]].tolist() == ["holds", 10, 100]
     assert (project / "data/models/classifier/main/plain.seed0.safetensors").exists()
-    assert "5 folds" in (project / "results/classifier/main/paper/methods.txt").read_text()
+    assert "into 5 folds" in (project / "results/classifier/main/paper/methods.txt").read_text()
 
 
 @pytest.mark.parametrize(

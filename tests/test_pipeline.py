@@ -210,23 +210,82 @@ def test_a_folder_remote_carries_the_run_cache(project, tmp_path):
     assert "is cached" in output and ran(output) == {"workspace"}
 
 
-def test_the_pages_fit_a_laptop_and_a_phone_and_fetch_nothing(project, tmp_path):
+@pytest.fixture
+def tab():
     from playwright.sync_api import sync_playwright
 
     browser = os.environ.get("CHROMIUM") or shutil.which("chromium")
     if not browser and not os.environ.get("CI"):
         pytest.skip("needs chromium on PATH, or CHROMIUM")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=browser) as chromium:
+        yield chromium.new_context(offline=True, viewport={"width": 1280, "height": 800}).new_page()
+
+
+def test_the_pages_answer_at_once_fit_a_phone_print_their_groups_and_fetch_nothing(project, tmp_path, tab):
     table = project / "data/runs/fairmoe/lesions/predictions.parquet"
     call(tmp_path, "fairtrial", "audit", table, "--compare", "fairmoe:clip", "--resamples", "100", "--out", ".")
-    pages = [project / "summary/index.html", tmp_path / "report.html", *project.glob("results/*/*/report.html")]
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=browser) as chromium:
-        tab, requests = chromium.new_context(offline=True).new_page(), []
-        tab.on("request", lambda request: requests.append(request.url))
-        for page, width in product(pages, (1280, 375)):
-            tab.set_viewport_size({"width": width, "height": 800})
-            tab.goto(page.as_uri())
-            assert tab.evaluate(FAULTS) == [], (page, width)
-    assert len(pages) == 5 and not [url for url in requests if not url.startswith(("file:", "data:"))]
+    call(project, "fairtrial", "errors")
+    reports, requests = [tmp_path / "report.html", *project.glob("results/*/*/report.html")], []
+    summary, errors = project / "summary/index.html", next(project.glob("data/sheets/errors-*.html"))
+    tab.on("request", lambda request: requests.append(request.url))
+    for page in [summary, *reports]:
+        tab.goto(page.as_uri())
+        first = tab.locator(".badge:visible, .claim:visible, .warnings:visible").all()
+        assert tab.locator(".badge:visible").count() == (3 if page == summary else 1)
+        assert max(one.bounding_box()["y"] + one.bounding_box()["height"] for one in first) <= 800, page
+        assert tab.evaluate("document.documentElement.scrollHeight") <= 2500, page
+        assert not re.search(r"\b(tpr|fpr|eod|eopp1|auc)\b", tab.inner_text("main")), page
+
+    tab.set_viewport_size({"width": 700, "height": 800})  # A4 between its margins
+    tab.emulate_media(media="print")
+    tab.goto((project / "results/skewprune/lesions/report.html").as_uri())
+    assert "tone: darker" in tab.inner_text("main") and tab.locator(".claim").is_visible()
+    assert tab.locator("summary:visible").count() == 0
+    box = tab.locator("table.groups").bounding_box()
+    assert box["x"] + box["width"] <= 700
+
+    tab.emulate_media(media="screen")
+    for page, width in product([summary, errors, *reports], (1280, 375)):
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.goto(page.as_uri())
+        assert tab.evaluate(FAULTS) == [], (page, width)
+    assert len(reports) == 4 and not [url for url in requests if not url.startswith(("file:", "data:"))]
+
+
+@pytest.mark.parametrize("command", [["show"], ["diff", "HEAD"]])
+def test_dvc_draws_curves_by_arm_and_by_group(project, tmp_path, tab, command):
+    scripts = ROOT / "tests/vega/node_modules"
+    if not scripts.is_dir() and not os.environ.get("CI"):
+        pytest.skip("needs npm, with which `make test` installs Vega")
+
+    def serve(route):
+        name = re.search(r"npm/([\w-]+)@", route.request.url)[1]
+        route.fulfill(path=scripts / name / "build" / f"{name}.min.js")
+
+    call(project, "dvc", "plots", *command, "--out", tmp_path)
+    tab.route(re.compile("^https?:"), serve)
+    tab.goto((tmp_path / "index.html").as_uri())
+    # Each plot is drawn again as SVG, whose lines can be counted.
+    drawn = tab.evaluate(
+        """async text => Promise.all([...text.matchAll(/var spec = (.*);/g)].map(async ([_, spec]) => {
+            const holder = document.createElement("div");
+            await vegaEmbed(holder, JSON.parse(spec), {renderer: "svg"});
+            return [JSON.parse(spec).title, holder.querySelectorAll(".mark-line path[d]").length];
+        }))""",
+        (tmp_path / "index.html").read_text(),
+    )
+    lines = {re.sub(".*results/skewprune/lesions/", "", title): count for title, count in drawn}
+    revisions = len(command)
+    assert lines["roc.csv"] == 2 * revisions and lines["learning.csv"] == 2 * revisions
+    assert lines["roc_by_group.csv"] >= 2 * 3 * revisions
+    tab.wait_for_function(f"document.querySelectorAll('.vega-embed canvas').length == {len(drawn)}")
+
+
+def test_the_documented_table_of_experiments_fits_a_screen(project):
+    command = re.search(r"^dvc exp show .*", (ROOT / "docs/teams.md").read_text(), re.MULTILINE)[0]
+    table = call(project, "sh", "-c", command.replace("classifier/shortcut", "skewprune/lesions"))
+    assert "outcome" in table and "sensitivity_gap.tone" in table
+    assert max(map(len, table.splitlines())) <= 160
 
 
 FAULTS = """() => {
@@ -234,11 +293,12 @@ FAULTS = """() => {
     const all = selector => [...document.querySelectorAll(selector)];
     const spills = one => one.getBoundingClientRect().right > innerWidth + 1 && !one.closest(".scroll");
     const overflows = cell => cell.scrollWidth > cell.clientWidth + 1;
+    const bare = heading => !heading.nextElementSibling;
     return [
         ...all("main *").filter(spills).map(one => `beyond the page: ${one.outerHTML.slice(0, 80)}`),
         ...all("td, th").filter(overflows).map(one => `overlaps its neighbour: ${one.textContent}`),
         ...all("img").filter(one => !one.naturalWidth).map(one => `broken: ${one.alt}`),
-        ...all("h2").filter(one => !one.nextElementSibling?.innerText.trim()).map(one => `empty: ${one.textContent}`),
+        ...all("h2, h3, summary").filter(bare).map(one => `empty: ${one.textContent}`),
         ...document.body.innerText.match(/Traceback|\\w+Warning|import \\w|show\\(|\\bnan\\b/g) ?? [],
     ];
 }"""
@@ -250,6 +310,7 @@ def test_the_exports_hold_the_verdicts(project):
     for name in ("claims.md", "claims.tex"):
         assert re.search(rf"\{claim['difference']:+z.3f} \(.*{claim['verdict']}", (folder / "paper" / name).read_text())
     assert "3 paired seeds" in (methods := (folder / "paper/methods.txt").read_text()) and "Synthetic" in methods
+    assert "The arm unpruned: Nothing was pruned." in methods and "The arm skewprune: It lost the 25%" in methods
     assert (folder / "paper/forest.pdf").read_bytes().startswith(b"%PDF") and list(folder.glob("paper/*roc*.svg"))
 
 

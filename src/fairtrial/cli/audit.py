@@ -67,7 +67,7 @@ def audit(
     from fairtrial.evaluation import audit as auditing
     from fairtrial.evaluation.predictions import ROLES
     from fairtrial.evaluation.results import warnings_of
-    from fairtrial.reporting.audit import audit_page
+    from fairtrial.reporting.audit import write_audit
 
     if out.exists() and not out.is_dir():
         raise UserError(f"--out {out} is a file; name a folder")
@@ -106,11 +106,9 @@ def audit(
             for name, values in _by_column(operating_point, "\n", "--operating-point sensitivity:0.9").items()
         },
     )
-    report = audit_page(result, f"Audit of {', '.join(one.name for one in tables)}")
-    result.write(out)
-    (out / "report.html").write_text(report, encoding="utf-8", errors="replace", newline="\n")
+    notes = write_audit(result, f"Audit of {', '.join(one.name for one in tables)}", out)
 
-    for notice in result.notices:
+    for notice in (*result.notices, *notes):
         print(f"note: {notice}", file=sys.stderr)
     rows = [*result.estimates.itertuples(), *result.claims.itertuples()]
     for warning in dict.fromkeys(warning for row in rows for warning in warnings_of(row)):

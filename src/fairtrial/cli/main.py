@@ -7,6 +7,7 @@ import typer
 from fairtrial.cli.audit import audit
 from fairtrial.cli.check import check
 from fairtrial.cli.command import Command
+from fairtrial.cli.errors import errors
 from fairtrial.cli.federation import combine, site
 from fairtrial.cli.init import init
 from fairtrial.cli.new import new
@@ -27,7 +28,7 @@ def _about() -> None:
     """Controlled trials for medical-imaging methods."""
 
 
-for command in (new, init, use, check, plan, power, audit, predict, site, combine, refill, prune):
+for command in (new, init, use, check, plan, power, audit, errors, predict, site, combine, refill, prune):
     app.command(cls=Command)(command)
 
 

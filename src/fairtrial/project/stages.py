@@ -143,8 +143,9 @@ def _trial_stages(study: str) -> Iterator[Stage]:
         outs=tables,
         further=_metrics(results),
     )
-    template = f"{layout.NOTEBOOKS}/by_arm.json"
-    curves = {"roc": {"x": "fpr", "y": "tpr"}, "learning": {"x": "epoch", "y": "loss"}}
+    by_arm, by_group = ({"template": f"{layout.NOTEBOOKS}/{name}.json"} for name in ("by_arm", "by_group"))
+    roc = {"x": "fpr", "y": "tpr", "x_label": "1 - specificity", "y_label": "Sensitivity"}
+    curves = {"roc": by_arm | roc, "roc_by_group": by_group | roc, "learning": by_arm | {"x": "epoch", "y": "loss"}}
     reports: Paths = [layout.REPORTS / COHORT] if reads_text else []
     yield Stage(
         f"report_{study}",
@@ -153,7 +154,7 @@ def _trial_stages(study: str) -> Iterator[Stage]:
         reads=partial(report_settings, study),
         deps=[layout.NOTEBOOKS / f"{study}.ipynb", cohort, *reports, runs, *tables, results / "metrics.json"],
         outs=[results / name for name in ("report.ipynb", "report.html", "caveats.json", "remarks.json", "paper")],
-        further={"plots": [{f"{results}/{name}.csv": {"template": template, **axes}} for name, axes in curves.items()]},
+        further={"plots": [{f"{results}/{name}.csv": plot} for name, plot in curves.items()]},
     )
 
 

@@ -13,7 +13,8 @@ from PIL import Image
 from fairtrial import layout
 from fairtrial.cohorts.census import class_names, concerns, counts
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.reporting.html import Html, bullets, folded, fragment, join, number, table, tag
+from fairtrial.evaluation.names import TERMS
+from fairtrial.reporting.html import Html, bullets, folded, fragment, join, nothing, number, table, tag
 from fairtrial.reporting.logs import panels
 from fairtrial.reporting.trial import FinishedTrial
 from fairtrial.text.files import STATUSES, read_reports
@@ -38,7 +39,7 @@ def skin_tone(trial: FinishedTrial) -> Html:
     """Who is in each tone group, and how far the estimators disagree."""
     cohort, cases = trial.cohort, trial.cohort.cases
     if "tone" not in cases:
-        return fragment(tag("p", "This cohort has no skin tone.", css="muted"))
+        return nothing("This cohort has no skin tone.")
     groups = cases["tone"].replace("", "unknown").rename("tone")
     parts = [table(pd.crosstab(groups, class_names(cohort)).rename_axis(columns=None))]
     if "source" in cases:
@@ -81,7 +82,7 @@ def tone_sensitivity(trial: FinishedTrial) -> Html:
     claimed = rows[(rows["claim"] != "") & (rows["attribute"] == "tone")]
     pairs = claimed.merge(rows[rows["attribute"].str.startswith("tone_")], on=same, suffixes=("", "_other"))
     if pairs.empty:
-        return fragment(tag("p", "No claimed comparison is repeated with a second estimator of tone.", css="muted"))
+        return nothing("No claimed comparison is repeated with a second estimator of tone.")
 
     def said(suffix: str) -> list[str]:
         cells = pairs[[name + suffix for name in ("verdict", "difference", "low", "high")]].itertuples(index=False)
@@ -93,6 +94,7 @@ def tone_sensitivity(trial: FinishedTrial) -> Html:
         **{"by tone": said(""), "other": pairs["attribute_other"], "by the other": said("_other")},
         survives=np.where(pairs["verdict"] == pairs["verdict_other"], "yes", "no"),
     )
+    shown["metric"] = [TERMS[metric].name for metric in shown["metric"]]
     note = "The repeated comparisons are exploratory, so Holm's correction does not apply to them."
     return fragment(table(shown.loc[:, (shown != "").any()]), tag("p", note, css="muted"))
 
@@ -125,7 +127,7 @@ def reports(trial: FinishedTrial) -> Html:
         ]
         body = join([bullets(facts), table(statuses.rename_axis(columns=None)), table(common)])
         blocks.append(folded(f"Reporter {name}", body, shown=not blocks))
-    return fragment(*blocks)
+    return fragment(*blocks) if blocks else nothing("This cohort has no reports.")
 
 
 def against_majority(trial: FinishedTrial) -> Html:

@@ -9,11 +9,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fairtrial.evaluation.attributes import Attribute
-from fairtrial.evaluation.predictions import ModelOutput, Predictions, Split, load
+from fairtrial.evaluation.predictions import Condition, ModelOutput, Predictions, Split, load
 from fairtrial.evaluation.quantities import MIN_SUBJECTS
 from fairtrial.evaluation.resampling import ECE_BINS, calibration_bins, confidence_and_outcome
 from fairtrial.evaluation.settings import JudgeSettings
-from fairtrial.reporting.html import PALETTE, Html, by_condition, figure, folded, fragment, join, tag
+from fairtrial.reporting.html import PALETTE, Html, by_condition, figure, folded, fragment, join, nothing, tag
 
 _MAX_ARMS = 4
 _MAX_ATTRIBUTES = 6
@@ -25,9 +25,17 @@ Curve = tuple[np.ndarray, np.ndarray]
 
 
 def curves_section(
-    predictions: pd.DataFrame | Predictions, settings: JudgeSettings, arms: Sequence[str] | None = None
+    predictions: pd.DataFrame | Predictions,
+    settings: JudgeSettings,
+    arms: Sequence[str] | None = None,
+    estimates: pd.DataFrame | None = None,
 ) -> str:
-    """The curves of `arms`: by default the first four, of which the compared ones come first."""
+    """The curves of `arms`: by default the first four, of which the compared ones come first.
+
+    With `estimates`, a legend gives each group's AUC.
+    """
+    rows = [] if estimates is None else estimates.query("metric == 'auc'").dropna(subset="value").itertuples()
+    areas = {(row.condition, row.arm, row.attribute, row.group): row.value for row in rows}
     if isinstance(predictions, pd.DataFrame):
         predictions = load(predictions, settings)
     blocks = {}
@@ -36,41 +44,63 @@ def curves_section(
         ranked = dict.fromkeys([*(arm for pair in settings.pairs() for arm in pair), *runs] if arms is None else arms)
         shown = [arm for arm in ranked if arm in runs and all(len(run.scores) for run in runs[arm].values())]
         if shown:
-            blocks[condition.name] = _condition(condition.test, shown[:_MAX_ARMS] if arms is None else shown)
+            blocks[condition.name] = _condition(condition, shown[:_MAX_ARMS] if arms is None else shown, areas)
     if not blocks:
-        return fragment(tag("p", "There are no scores to draw curves from."))
+        return nothing("There are no scores to draw curves from.")
     reading = (
-        f"Means over seeds, for up to {_MAX_GROUPS} of the largest groups with at least {MIN_SUBJECTS} subjects "
-        f"(counted in brackets). A calibration bin needs {MIN_SUBJECTS} cases. With more than two classes, ROC is the "
-        "one-against-rest mean and calibration is that of the top score."
+        "An ROC curve shows the sensitivity that each threshold buys with its false alarms. A calibration curve shows "
+        "how often cases with a score really have the finding. "
+        f"Both are means over seeds, for up to {_MAX_GROUPS} of the largest groups with at least {MIN_SUBJECTS} "
+        f"subjects (counted in brackets). A calibration bin needs {MIN_SUBJECTS} cases. With more than two classes, "
+        "ROC is the one-against-rest mean and calibration is that of the top score."
     )
     return fragment(tag("p", reading, css="muted"), by_condition(blocks))
 
 
-def _condition(split: Split, arms: list[str]) -> Html:
-    single = [(name, attribute) for name, attribute in split.attributes.items() if " x " not in name]
-    scopes = {f"By {name}": _members(split, attribute) for name, attribute in single[:_MAX_ATTRIBUTES]}
-    scopes = {name: groups for name, groups in scopes.items() if groups}
-    blocks = []
-    for place, (title, groups) in enumerate((scopes or {"Overall": {"all": np.arange(len(split.labels))}}).items()):
-        panels = []
-        for kind, curve, axes in (
-            ("ROC", roc_curve, ("False positive rate", "True positive rate")),
-            ("Calibration", calibration_curve, ("Score", "Observed frequency")),
-        ):
-            for arm in arms:
-                curves = {name: curve(split.runs[arm].values(), split.labels, cases) for name, cases in groups.items()}
-                panels.append(_panel(curves, axes, f"{kind} of {arm}", marker="o" if kind != "ROC" else ""))
-        blocks.append(folded(title, tag("div", *panels, css="panels"), shown=place == 0))
+def _condition(condition: Condition, arms: list[str], areas: dict[tuple[str, ...], float]) -> Html:
+    split, blocks = condition.test, []
+    under = f", under {condition.name}" if condition.name else ""
+    for place, (attribute, groups) in enumerate(
+        (drawn_groups(split) or {"": {"": np.arange(len(split.labels))}}).items()
+    ):
+        by, panels = f" by {attribute}" if attribute else "", []
+        names = {
+            group: f"{_short(group or 'all')} ({len(np.unique(split.subjects[own])):,})"
+            for group, own in groups.items()
+        }
+        for arm in arms:
+            curves = {}
+            for group, cases in groups.items():
+                area = areas.get((condition.name, arm, attribute, group))
+                label = names[group] + ("" if area is None else f", AUC {area:.2f}")
+                curves[label] = roc_curve(split.runs[arm].values(), split.labels, cases)
+            panels.append(_panel(curves, ("1 - specificity", "Sensitivity"), f"ROC of {arm}{by}{under}", marker=""))
+        for arm in arms:
+            runs = split.runs[arm].values()
+            curves = {names[group]: calibration_curve(runs, split.labels, cases) for group, cases in groups.items()}
+            panels.append(_panel(curves, ("Score", "Observed frequency"), f"Calibration of {arm}{by}{under}", "o"))
+        blocks.append(
+            folded(f"By {attribute}" if by else "Overall", tag("div", *panels, css="panels"), shown=place == 0)
+        )
     return join(blocks)
 
 
+def drawn_groups(split: Split) -> dict[str, dict[str, np.ndarray]]:
+    """By attribute, the cases of each group that is large enough to draw."""
+    single = [(name, attribute) for name, attribute in split.attributes.items() if " x " not in name]
+    found = {name: _members(split, attribute) for name, attribute in single[:_MAX_ATTRIBUTES]}
+    return {name: groups for name, groups in found.items() if groups}
+
+
 def _members(split: Split, attribute: Attribute) -> dict[str, np.ndarray]:
-    """The cases of each group that is drawn, by its legend entry."""
     cases = [np.flatnonzero(attribute.codes == code) for code in range(len(attribute.groups) - 1)]
     sizes = np.array([len(np.unique(split.subjects[members])) for members in cases])
     drawn = sorted(code for code in np.argsort(-sizes, kind="stable")[:_MAX_GROUPS] if sizes[code] >= MIN_SUBJECTS)
-    return {f"{attribute.groups[code]} ({sizes[code]:,})": cases[code] for code in drawn}
+    return {attribute.groups[code]: cases[code] for code in drawn}
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 20 else f"{name[:12]}\u2026{name[-7:]}"
 
 
 def roc_curve(runs: Iterable[ModelOutput], labels: np.ndarray, cases: np.ndarray) -> Curve:
@@ -110,6 +140,5 @@ def _panel(curves: dict[str, Curve], labels: tuple[str, str], caption: str, mark
             axes.plot(*curve, color=colour, linestyle=dashes, marker=marker, markersize=3)[0]
             for curve, colour, dashes in zip(curves.values(), PALETTE, cycle(("-", "--", "-.")), strict=False)
         ]
-        names = [name if len(name) <= 28 else f"{name[:17]}\u2026{name[-10:]}" for name in curves]
-        axes.legend(lines, names, loc="best" if marker else "lower right", frameon=False, fontsize=8)
+        axes.legend(lines, list(curves), loc="best" if marker else "lower right", frameon=False, fontsize=8)
         return figure(fig, caption)

@@ -5,22 +5,23 @@ from typing import Any
 
 import pandas as pd
 
+from fairtrial.evaluation.names import TERMS
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.reporting.html import Html, bullets, folded, fragment, grid, join, number, tag
+from fairtrial.reporting.html import Html, bullets, folded, fragment, grid, join, nothing, number, tag
 
 METRICS = ("auc", "balanced_accuracy", "sensitivity", "specificity", "ece")
 
 
 def external_section(evaluation: Evaluation, cohorts: Mapping[str, Any]) -> Html:
     if not cohorts:
-        return Html()
+        return nothing("The trial has no external cohort.")
     rows = evaluation.estimates[(evaluation.estimates.attribute == "") & evaluation.estimates.metric.isin(METRICS)]
     found = {(row.condition, row.arm, row.metric): row for row in rows.itertuples()}
     lines = []
     for (condition, arm, metric), internal in found.items():
         others = [found.get((f"{condition} on {name}".strip(), arm, metric)) for name in cohorts]
         if any(others):
-            lines.append([f"{arm} {condition}".strip(), metric, *map(_cell, [internal, *others])])
+            lines.append([f"{arm} {condition}".strip(), TERMS[metric].name, *map(_cell, [internal, *others])])
     facts = []
     for name, cohort in cohorts.items():
         classes = ", ".join(f"{label} {count:,}" for label, count in cohort["classes"].items())
@@ -28,7 +29,7 @@ def external_section(evaluation: Evaluation, cohorts: Mapping[str, Any]) -> Html
         facts.append(folded(title, bullets(cohort["remarks"]), shown=True))
     reading = "The models and thresholds were fitted on the trial's own cohort, and applied to the others unchanged."
     side_by_side = grid(["arm", "metric", "internal test", *cohorts], lines, range(2, 3 + len(cohorts)))
-    return fragment(tag("h2", "External validation"), tag("p", reading, css="muted"), side_by_side, *facts)
+    return fragment(tag("p", reading, css="muted"), side_by_side, *facts)
 
 
 def _cell(row: Any) -> Html:

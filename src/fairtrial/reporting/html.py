@@ -34,6 +34,14 @@ class Html(str):
         return html
 
 
+class Nothing(Html):
+    """A section that has nothing to say. A notebook shows why, and a page leaves the section out."""
+
+
+def nothing(why: str) -> Nothing:
+    return Nothing(fragment(tag("p", why, css="muted")))
+
+
 def join(children: Iterable[object]) -> Html:
     parts = [child if isinstance(child, Html) else Html(escape(str(child))) for child in children]
     return Html("".join(parts), [drawn for part in parts for drawn in part.figures])
@@ -54,6 +62,11 @@ def fragment(*children: object) -> Html:
 
 def folded(summary: str, *children: object, shown: bool = False) -> Html:
     return tag("details", tag("summary", summary), *children, **({"open": ""} if shown else {}))
+
+
+def chapter(heading: str, *children: object) -> Html:
+    """A folded section of a page."""
+    return tag("details", tag("summary", heading), *children, css="chapter")
 
 
 def by_condition(blocks: Mapping[str, Html]) -> Html:

@@ -1,5 +1,6 @@
 """Figures and tables from a trial's history, cost and mechanism tables, chosen by the names of their rows."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
+from fairtrial.evaluation.names import TERMS
 from fairtrial.reporting.html import (
     Html,
     arm_colours,
@@ -18,6 +20,7 @@ from fairtrial.reporting.html import (
     fragment,
     grid,
     join,
+    nothing,
     number,
     table,
     tag,
@@ -25,6 +28,8 @@ from fairtrial.reporting.html import (
 from fairtrial.reporting.trial import FinishedTrial
 
 LINE_ARMS = 8  # more lines than this cannot be told apart
+SIGNED = re.compile("_saved|_minus_")  # the names of differences
+SMALLEST_MAP = 4  # cells a side; a smaller one shows nothing
 NOTHING = "No arm of this trial measures this."
 
 
@@ -50,7 +55,7 @@ def panels(figures: Sequence[Html]) -> Html:
 
 def _per_condition(rows: pd.DataFrame, block: Callable[[pd.DataFrame], Html]) -> Html:
     if rows.empty:
-        return fragment(tag("p", NOTHING, css="muted"))
+        return nothing(NOTHING)
     return fragment(by_condition({str(name): block(own) for name, own in rows.groupby("condition", sort=False)}))
 
 
@@ -67,6 +72,10 @@ def _shown(trial: FinishedTrial, rows: pd.DataFrame, most: int) -> list[str]:
 
 
 def _words(name: object) -> str:
+    """A logged name such as `val_eod`, for a reader."""
+    metric = str(name).removeprefix("val_")
+    if metric in TERMS:
+        return ("validation " if metric != name else "") + TERMS[metric].name
     return str(name).replace("_", " ")
 
 
@@ -79,7 +88,8 @@ def history(trial: FinishedTrial, *names: str, log_scale: bool = False) -> Html:
             for arm in _shown(trial, rows, LINE_ARMS):
                 means = rows[rows["arm"] == arm].groupby("epoch")["value"].mean()
                 axes.plot(means.index, means, color=colours[arm], label=arm, marker="." if len(means) < 15 else "")
-            axes.set(xlabel="epoch", yscale="log" if log_scale and (rows["value"] > 0).any() else "linear")
+            axes.set(xlabel="epoch", ylabel=_words(rows["name"].iloc[0]))
+            axes.set(yscale="log" if log_scale and (rows["value"] > 0).any() else "linear")
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
 
         return draw
@@ -91,15 +101,14 @@ def history(trial: FinishedTrial, *names: str, log_scale: bool = False) -> Html:
     return _per_condition(_named(trial, "history", names).dropna(subset="value"), block)
 
 
-def over_seeds(values: pd.Series) -> Html:
-    """The mean, with its 95% t interval over seeds."""
+def over_seeds(values: pd.Series, *, signed: bool = False) -> Html:
+    """The mean, with its 95% t interval over seeds. Unless it is `signed`, what is never negative ends at 0."""
     values = values.dropna()
     if values.nunique() < 2:
         value = values.mean()
         return join([number(int(value) if value == np.rint(value) else value)])
     reach = stats.t.ppf(0.975, len(values) - 1) * values.sem()
-    counts = ((values >= 0) & (values % 1 == 0)).all()
-    low = max(values.mean() - reach, 0 if counts else -np.inf)
+    low = max(values.mean() - reach, -np.inf if signed or (values < 0).any() else 0)
     return join([number(values.mean()), tag("small", f"{number(low)} to {number(values.mean() + reach)}")])
 
 
@@ -110,7 +119,13 @@ def values(trial: FinishedTrial, source: str, *names: str) -> Html:
         keys = [key for key in ("arm", "part", "group") if key in rows and (rows[key] != "").any()]
         shown = list(dict.fromkeys(rows["name"]))
         body = [
-            [*key, *(over_seeds(own.loc[own["name"] == name, "value"]) for name in shown)]
+            [
+                *key,
+                *(
+                    over_seeds(own.loc[own["name"] == name, "value"], signed=bool(SIGNED.search(name)))
+                    for name in shown
+                ),
+            ]
             for key, own in rows.groupby(keys, sort=False)
         ]
         return grid([*keys, *map(_words, shown)], body, range(len(keys), len(keys) + len(shown)))
@@ -174,7 +189,8 @@ def pictures(trial: FinishedTrial, name: str, limits: tuple[float, float] | None
             [panel(f"{arm}: {_words(part)}, {group}", picture(own), (3, 2.3)) for (arm, part, group), own in parts]
         )
 
-    return _per_condition(_named(trial, "mechanism", [name]), block)
+    maps = _named(trial, "mechanism", [name])
+    return _per_condition(maps[maps.groupby("part")["x"].transform("nunique") >= SMALLEST_MAP], block)
 
 
 def shares(trial: FinishedTrial, name: str) -> Html:
@@ -208,12 +224,14 @@ def trade_off(trial: FinishedTrial, cost: str, metric: str) -> Html:
             for row, mark in zip(own.itertuples(), "osD^v" * 20, strict=False):
                 axes.vlines(row.cost, row.low, row.high, color=colours[row.arm], linewidth=1, alpha=0.6)
                 axes.plot(row.cost, row.value, mark, color=colours[row.arm], label=row.arm)
-            axes.set(xlabel=f"share of {_words(cost)}", ylabel=metric)
+            axes.set(xlabel=f"share of {_words(cost)}", ylabel=_words(metric))
 
         return draw
 
     def block(own: pd.DataFrame) -> Html:
         attributes = own.groupby("attribute", sort=False)
-        return panels([panel(f"{metric} by {name}: lower right is better", points(part)) for name, part in attributes])
+        return panels(
+            [panel(f"{_words(metric)} by {name}: lower right is better", points(part)) for name, part in attributes]
+        )
 
     return _per_condition(rows, block)

@@ -7,16 +7,17 @@ from typing import Any
 import nbformat
 import papermill
 from IPython.display import display
-from nbconvert.filters import markdown2html_mistune
 from traitlets.config import Config
 
 from fairtrial.errors import UserError
-from fairtrial.reporting.html import STYLE, Html, page
+from fairtrial.reporting.html import STYLE, Html, Nothing, page
+from fairtrial.reporting.outline import Outline
 
 
 def show(markup: str) -> None:
     """Display a section in a notebook."""
-    display({"text/html": str(markup)}, raw=True, metadata={"figures": Html(markup).figures})
+    about = {"figures": Html(markup).figures, "empty": isinstance(markup, Nothing) or not markup}
+    display({"text/html": str(markup)}, raw=True, metadata=about)
 
 
 def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -> Html:
@@ -34,21 +35,26 @@ def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -
             raise
 
     del notebook.metadata["papermill"]
-    body, figures = [], []
+    outline = Outline()
     for place, cell in enumerate(notebook.cells):
         cell.id, cell.metadata = f"cell-{place}", {"tags": cell.metadata.get("tags", [])}  # without the run's times
         if cell.cell_type == "markdown":
-            body.append(markdown2html_mistune(cell.source).replace('class="anchor-link"', "hidden"))
+            outline.add_markdown(cell.source)
             continue
         cell.outputs = [output for output in cell.outputs if "text/html" in output.get("data", {})]
-        body += [output.data["text/html"] for output in cell.outputs]
-        figures += [tuple(drawn) for output in cell.outputs for drawn in output.metadata.pop("figures", [])]
+        outline.add_outputs([one for output in cell.outputs if (one := _shown(output))])
     # A notebook viewer needs the page's style too.
     first = next(output for cell in notebook.cells for output in cell.get("outputs", []))
     first.data["text/html"] = f"<style>{STYLE}</style>{first.data['text/html']}"
 
     folder.mkdir(parents=True, exist_ok=True)
     nbformat.write(nbformat.from_dict(notebook), folder / "report.ipynb")
-    html = page(title, "\n".join(body))
+    body = outline.as_html()
+    html = page(title, body)
     (folder / "report.html").write_text(html, encoding="utf-8")
-    return Html(html, figures)
+    return Html(html, body.figures)
+
+
+def _shown(output: Any) -> Html:
+    figures, empty = output.metadata.pop("figures", []), output.metadata.pop("empty", False)
+    return Html() if empty else Html(output.data["text/html"], map(tuple, figures))

@@ -1,7 +1,8 @@
 """What goes into a manuscript: tables as LaTeX and Markdown, figures as files, and a methods paragraph."""
 
 import re
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,147 +10,174 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fairtrial.errors import counted
+from fairtrial.evaluation.names import TERMS
+from fairtrial.evaluation.results import notes_of, warnings_of
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS
+from fairtrial.reporting import answer, groups, words
 from fairtrial.reporting.html import Html, arm_colours
-from fairtrial.reporting.trial import FinishedTrial
+from fairtrial.reporting.judged import Judged
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": "$<$", ">": "$>$"}
 LATEX |= {"|": "$|$", "[": "{[}"} | {character: "\\" + character for character in "&%$#_{}"}
 FOREST_ROWS = 60
+OUTCOME_COLOURS = {"holds": "#0064a0", "ruled_out": "#b84d00", "open": "#56606e"}
+OUR_FILES = re.compile(r"(results|groups|claims)\.(md|tex)|(forest|groups)\.(pdf|svg)|methods\.txt|figure-\d+-.*\.svg")
 
 
-def write_paper(trial: FinishedTrial, page: str, folder: Path) -> None:
-    """`page` is the trial's report as `render` returns it, whose figures are saved one by one."""
+def may_replace(folder: Path) -> bool:
+    """Whether the folder is new, or holds nothing but an earlier export."""
+    names = {file.name for file in folder.glob("*")}
+    ours = {"methods.txt", "groups.md"} <= names and all(map(OUR_FILES.fullmatch, names))
+    return not folder.is_file() and (not names or ours)
+
+
+def write_paper(trial: Judged, page: str, folder: Path) -> None:
+    """`page` is the report as `render` returns it, whose figures are saved one by one."""
     folder.mkdir(parents=True, exist_ok=True)
-    for name, table in (("results", results(trial)), ("claims", claims(trial))):
-        (folder / f"{name}.md").write_text(as_markdown(table), encoding="utf-8")
-        (folder / f"{name}.tex").write_text(as_latex(table), encoding="utf-8")
-    (folder / "methods.txt").write_text(" ".join(methods(trial)) + "\n", encoding="utf-8")
-    with matplotlib.rc_context({"svg.hashsalt": "fairtrial", "pdf.fonttype": 42, "text.parse_math": False}):
-        figure = forest(trial)
-        figure.savefig(folder / "forest.pdf", metadata={"CreationDate": None, "Creator": None, "Producer": None})
-        figure.savefig(folder / "forest.svg", metadata={"Date": None, "Creator": None})
+    for earlier in folder.iterdir():
+        if OUR_FILES.fullmatch(earlier.name):
+            earlier.unlink()
+    limits = [f"{lead}: {details}" for lead, details in answer.limits(trial.evaluation, trial.caveats(), trial.arms)]
+    reading = groups.reading(trial, list(groups.results(trial, trial.arms)))
+    for name, table in (("results", results(trial)), ("groups", by_group(trial)), ("claims", claims(trial))):
+        if len(table):
+            notes = limits if name == "claims" else [reading, *limits]
+            _write(folder / f"{name}.md", as_markdown(table, notes))
+            _write(folder / f"{name}.tex", as_latex(table, notes))
+    _write(folder / "methods.txt", " ".join(methods(trial)) + "\n")
+    style = {"svg.hashsalt": "fairtrial", "pdf.fonttype": 42, "text.parse_math": False}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG keeps the text, which the PDF's font may lack
+        figures = {"groups": group_plot(trial)} | ({"forest": forest(trial)} if len(trial.evaluation.claims) else {})
+        for name, figure in figures.items():
+            figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None, "Creator": None, "Producer": None})
+            figure.savefig(folder / f"{name}.svg", metadata={"Date": None, "Creator": None})
     for place, (caption, drawing) in enumerate(Html(page).figures, 1):
-        words = "-".join(re.findall(r"[a-z0-9]+", caption.lower()))[:60]
-        (folder / f"figure-{place:02d}-{words}.svg").write_bytes(drawing.encode())
+        slug = "-".join(re.findall(r"[a-z0-9]+", caption.lower()))[:80]
+        _write(folder / f"figure-{place:02d}-{slug}.svg", drawing)
 
 
-def _interval(value: float, low: float, high: float, sign: str = "") -> str:
-    if pd.isna(value):
-        return "undefined"
-    return f"{value:{sign}z.3f}" + ("" if pd.isna(low) else f" ({low:{sign}z.3f} to {high:{sign}z.3f})")
+def _write(path: Path, text: str) -> None:
+    path.write_text(text, encoding="utf-8", errors="replace", newline="\n")
 
 
 def _filled(table: pd.DataFrame) -> pd.DataFrame:
     return table.loc[:, (table != "").any()] if len(table) else table
 
 
-def _what(row: Any) -> str:
-    return " ".join(filter(None, (row.metric, row.attribute, row.group)))
-
-
-def results(trial: FinishedTrial) -> pd.DataFrame:
-    """Each arm on the trial's metrics: overall, and the gaps of each attribute."""
-    rows = trial.evaluation.estimates
-    rows = rows[rows.metric.isin(trial.judge.metrics) & ((rows.attribute == "") | rows.metric.isin(ATTRIBUTE_METRICS))]
+def results(trial: Judged) -> pd.DataFrame:
+    """Each arm overall, with its counts; and by attribute, the claimed or chosen gaps."""
+    rows, claimed = trial.evaluation.estimates, trial.evaluation.comparisons.query("claim != ''").metric
+    chosen = trial.judge.metrics if len(trial.judge.metrics) < len(TERMS) else ()  # an audit explores them all
+    rows = rows[rows.metric.isin([*groups.METRICS, *chosen, *claimed])]
     cells: dict[tuple[str, str], dict[str, str]] = {}
-    for row in rows.itertuples():
-        cells.setdefault((row.condition, row.arm), {})[_what(row)] = _interval(row.value, row.low, row.high)
+    for row in rows[(rows.attribute == "") | rows.metric.isin(ATTRIBUTE_METRICS)].itertuples():
+        own = cells.setdefault(
+            (row.condition, row.arm), {trial.subjects: f"{row.subjects:,}", "images": f"{row.cases:,}"}
+        )
+        name = TERMS[row.metric].name + (f" by {row.attribute}" if row.attribute else "")
+        own[name] = words.interval(row.value, row.low, row.high)
     lines = [{"condition": condition, "arm": arm, **own} for (condition, arm), own in cells.items()]
     return _filled(pd.DataFrame(lines).fillna(""))
 
 
-def claims(trial: FinishedTrial) -> pd.DataFrame:
+def by_group(trial: Judged) -> pd.DataFrame:
+    lines = []
+    for one in groups.results(trial, trial.arms):
+        line = {"condition": one.condition, "arm": one.arm, "group": one.title, trial.subjects: f"{one.subjects:,}"}
+        line |= {"images": f"{one.cases:,}", "with the finding": "" if one.positives is None else f"{one.positives:,}"}
+        for metric in groups.METRICS:
+            row = one.estimates.get(metric)
+            line[TERMS[metric].name] = words.interval(row.value, row.low, row.high) if row else "undefined"
+        lacking = [note for row in one.estimates.values() if pd.isna(row.low) for note in notes_of(row)]
+        lines.append(line | {"note": "; ".join(dict.fromkeys(lacking))})
+    return _filled(pd.DataFrame(lines))
+
+
+def claims(trial: Judged) -> pd.DataFrame:
+    numbers = {name: place for place, name in enumerate(trial.evaluation.claims.claim, 1)}
     lines = [
-        (
-            *(row.claim, row.condition, row.arm, row.control, _what(row)),
-            _interval(row.difference, row.low, row.high, "+"),
-            "" if pd.isna(row.p_holm) else "< 0.001" if row.p_holm < 0.001 else f"{row.p_holm:.3f}",
-            row.verdict,
-            row.outcome.replace("_", " "),
-        )
+        {
+            "claim": f"{numbers[row.claim]}. {row.claim}",
+            "condition": row.condition,
+            "arm": row.arm,
+            "control": row.control or f"target {row.control_value:g}".removesuffix(" nan"),
+            "metric": words.quantity(row),
+            trial.subjects: "" if pd.isna(row.subjects) else f"{row.subjects:,}",
+            "runs": "" if pd.isna(row.runs) else str(row.runs),
+            "difference (95% interval)": words.interval(row.difference, row.low, row.high, "+"),
+            "expected": row.expect.replace("_", " "),
+            "margin": "" if pd.isna(row.margin) else f"{row.margin:g}",
+            "Holm p": "" if pd.isna(row.p_holm) else "< 0.001" if row.p_holm < 0.001 else f"{row.p_holm:.3f}",
+            "verdict": row.verdict,
+            "outcome": row.outcome.replace("_", " "),
+            "warnings": ", ".join(dict.fromkeys(warning.kind for warning in warnings_of(row))),
+        }
         for row in trial.evaluation.comparisons.query("claim != ''").itertuples()
     ]
-    header = [
-        "claim",
-        "condition",
-        "arm",
-        "control",
-        "metric",
-        "difference (95% interval)",
-        "Holm p",
-        "verdict",
-        "outcome",
-    ]
-    return _filled(pd.DataFrame(lines, columns=header))
+    return _filled(pd.DataFrame(lines))
 
 
-def as_markdown(table: pd.DataFrame) -> str:
+def as_markdown(table: pd.DataFrame, notes: Sequence[str] = ()) -> str:
+    def plain(text: str) -> str:
+        return re.sub(r"([\\|*`<\[$]|\b_|_\b)", r"\\\1", " ".join(text.split()))
+
     def line(cells: Any) -> str:
-        plain = (re.sub(r"([\\|*`<\[$]|\b_|_\b)", r"\\\1", " ".join(cell.split())) for cell in cells)
-        return f"| {' | '.join(plain)} |\n"
+        return f"| {' | '.join(map(plain, cells))} |\n"
 
-    return line(table.columns) + "|---" * table.shape[1] + "|\n" + "".join(map(line, table.to_numpy()))
+    rows = line(table.columns) + "|---" * table.shape[1] + "|\n" + "".join(map(line, table.to_numpy()))
+    return rows + "".join(f"\n{plain(note)}\n" for note in notes)
 
 
-def as_latex(table: pd.DataFrame) -> str:
+def as_latex(table: pd.DataFrame, notes: Sequence[str] = ()) -> str:
+    def plain(text: str) -> str:
+        return " ".join(text.split()).translate(str.maketrans(LATEX))
+
     def line(cells: Any) -> str:
-        return " & ".join(" ".join(cell.split()).translate(str.maketrans(LATEX)) for cell in cells) + " \\\\\n"
+        return " & ".join(map(plain, cells)) + " \\\\\n"
 
     start = f"% Needs \\usepackage{{booktabs}}.\n\\begin{{tabular}}{{{'l' * table.shape[1]}}}\n\\toprule\n"
     body = "".join(map(line, table.to_numpy()))
-    return f"{start}{line(table.columns)}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n"
+    below = "".join(f"\\par{{\\footnotesize {plain(note)}}}\n" for note in notes)
+    return f"{start}{line(table.columns)}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n{below}"
 
 
-def forest(trial: FinishedTrial) -> Figure:
-    """The claimed comparisons, each in its control's colour."""
+def forest(trial: Judged) -> Figure:
+    """The claimed comparisons' gains against their margins, each in the colour of its outcome."""
     rows = trial.evaluation.comparisons.query("claim != ''").head(FOREST_ROWS)
     figure = Figure(figsize=(7.5, 0.9 + 0.42 * max(1, len(rows))), layout="constrained")
-    axes, colours = figure.add_subplot(), arm_colours([*trial.arms, *rows.control])
+    axes, labels = figure.add_subplot(), []
     for place, row in enumerate(rows.itertuples()):
-        axes.hlines(place, row.low, row.high, color=colours[row.control])
-        axes.plot(row.difference, place, "o", color=colours[row.control])
-    labels = [
-        f"{row.arm} against {row.control or 'its target'} {row.condition}".strip() + f"\n{_what(row)}: {row.verdict}"
-        for row in rows.itertuples()
-    ]
+        axes.hlines(place, -row.margin, row.margin, color="#d9dee5", linewidth=14)
+        axes.hlines(place, row.gain_low, row.gain_high, color=OUTCOME_COLOURS[row.outcome])
+        axes.plot(row.gain, place, "o", color=OUTCOME_COLOURS[row.outcome])
+        pair = f"{row.arm} against {row.control or 'its target'} {row.condition}".strip()
+        labels.append(f"{pair}\n{words.quantity(row)}: {row.outcome.replace('_', ' ')}")
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_yticks(range(len(rows)), labels, fontsize=8)
-    axes.set(xlabel="arm minus control, with 95% interval", ylim=(max(1, len(rows)) - 0.5, -0.5))
+    axes.set(xlabel="Gain with its 95% interval; grey is the margin", ylim=(max(1, len(rows)) - 0.5, -0.5))
     axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
-def methods(trial: FinishedTrial) -> Iterator[str]:
+def group_plot(trial: Judged) -> Figure:
+    """The page's table by group, as a panel for each metric."""
+    shown, colours = groups.on_the_page(trial)[:FOREST_ROWS], arm_colours(trial.arms)
+    figure = Figure(figsize=(9, 1 + 0.22 * len(shown)), layout="constrained")
+    panels = figure.subplots(1, len(groups.METRICS), sharey=True)
+    for axes, metric in zip(panels, groups.METRICS, strict=True):
+        for place, one in enumerate(shown):
+            if row := one.estimates.get(metric):
+                axes.hlines(place, row.low, row.high, color=colours[one.arm])
+                axes.plot(row.value, place, "o", color=colours[one.arm], markersize=4)
+        axes.set(xlabel=words.capitalised(TERMS[metric].name), xlim=(-0.03, 1.03), xticks=(0, 0.5, 1))
+        axes.spines[["top", "right"]].set_visible(False)
+    labels = [f"{one.arm} {one.condition}".strip() + f", {one.title} ({one.subjects:,})" for one in shown]
+    panels[0].set_yticks(range(len(shown)), labels, fontsize=8)
+    panels[0].set_ylim(len(shown) - 0.5, -0.5)
+    return figure
+
+
+def methods(trial: Judged) -> Iterator[str]:
     """The sentences of the methods paragraph."""
-    cohort, train = trial.cohort, trial.params["train"]
-    sizes, seeds = trial.cases["split"].value_counts(), len(train["seeds"])
-    if trial.folds:
-        division = f"which each seed dealt into {trial.folds} folds by subject, validating within the training folds"
-    else:
-        division = (
-            f"split into {sizes['train']:,} training, {sizes['val']:,} validation and {sizes['test']:,} test images"
-        )
-    yield (
-        f"We tried {trial.title} with fairtrial on {len(cohort.cases):,} images of "
-        f"{cohort.cases['subject'].nunique():,} subjects (source: {cohort.card['source']}; classes: "
-        f"{', '.join(cohort.classes)}), {division}."
-    )
-    if trial.cases.groupby("subject")["split"].nunique().max() == 1:
-        yield "No subject id was in more than one split."
-    conditions = f" under each of the conditions {', '.join(train['conditions'])}" if train.get("conditions") else ""
-    yield f"The arms {', '.join(trial.arms)} were each run with {counted(seeds, 'paired seed')}{conditions}."
-    first = next(run for run in trial.record["runs"] if run["arm"] == trial.headline_arms[0])
-    settings, name = first["about"]["settings"], " ".join(filter(None, (first["arm"], first["condition"])))
-    yield f"The arm {name} read {settings['size'] or cohort.images.shape[1]} px images."
-    yield from trial.description(first).methods
-    for name, external in trial.external_cohorts.items():
-        yield f"The fitted models and thresholds were applied unchanged to {external['cases']:,} images of {name}."
-    yield (
-        "Metrics were computed on each model's test images and averaged over seeds. The 95% interval of a "
-        f"difference adds its variance over runs to its variance over {trial.judge.resamples:,} resamples of the test "
-        "subjects, with Welch-Satterthwaite degrees of freedom. Holm's correction was applied across the claims, which "
-        f"held {counted(trial.evaluation.comparisons['p_holm'].notna().sum(), 'testable comparison')}."
-    )
-    yield from trial.caveats()
+    return trial.methods()

@@ -5,21 +5,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairtrial.reporting.curves import roc_curve
+from fairtrial.reporting.curves import drawn_groups, roc_curve
 from fairtrial.reporting.html import arm_colours
 from fairtrial.reporting.trial import FinishedTrial
 
 
 def write_plots(trial: FinishedTrial, folder: Path) -> None:
-    roc = []
+    roc, by_group = [], []
     for condition in trial.predictions.conditions:
         test = condition.test
         for arm in trial.headline_arms:
             fpr, tpr = roc_curve(test.runs[arm].values(), test.labels, np.arange(len(test.labels)))
             roc += [(condition.name, arm, x, y) for x, y in zip(fpr, tpr, strict=True)]
+            # DVC refuses a plot without rows, so a cohort without groups has the one group of all cases.
+            for attribute, groups in (drawn_groups(test) or {"": {"all": np.arange(len(test.labels))}}).items():
+                for group, cases in groups.items():
+                    curve = zip(*roc_curve(test.runs[arm].values(), test.labels, cases), strict=True)
+                    by_group += [(condition.name, arm, attribute, group, x, y) for x, y in curve]
 
     tables = {
         "roc": pd.DataFrame(roc, columns=["condition", "arm", "fpr", "tpr"]),
+        "roc_by_group": pd.DataFrame(by_group, columns=["condition", "arm", "attribute", "group", "fpr", "tpr"]),
         "learning": _learning(trial),
     }
     for name, table in tables.items():

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -12,23 +13,25 @@ from fairtrial import formats, layout, params
 from fairtrial.cohorts.cohort import DOUBTFUL, LEAKAGE, LEAKY_RECIPE, SUBSET, Cohort
 from fairtrial.errors import counted
 from fairtrial.evaluation.comparisons import SEEDS
+from fairtrial.evaluation.names import TERMS
 from fairtrial.evaluation.predictions import Predictions, load
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.fingerprints import digest
 from fairtrial.remarks import Remark
-from fairtrial.reporting import verdicts
+from fairtrial.reporting import methods_text, verdicts
+from fairtrial.reporting.answer import answer
 from fairtrial.reporting.caveats import MIXED_RUNS, STAND_IN, SYNTHETIC, caveat
 from fairtrial.reporting.curves import curves_section
 from fairtrial.reporting.external import external_section
-from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, join, table, tag
+from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, join, nothing, table, tag
+from fairtrial.reporting.judged import AT_HALF, Judged
+from fairtrial.spelling import NEGATIVE, POSITIVE, fold
 from fairtrial.training.facts import Description
 
-CURVE_ARMS = 4
 
-
-class FinishedTrial:
+class FinishedTrial(Judged):
     def __init__(self, study: str, name: str) -> None:
         self.study, self.name = study, name
         self.folder = layout.RUNS / study / name
@@ -38,6 +41,7 @@ class FinishedTrial:
         self.title: str = self._settings["title"]  # of the study
         self.params: dict[str, Any] = self._settings["trial"]
         self.cohort = Cohort.read(layout.COHORTS / self.params["cohort"])
+        self.classes, self.subjects = _class_names(self.cohort), _subjects(self.cohort)
         self.evaluation = Evaluation.read(layout.RESULTS / study / name)
         self.judge = JudgeSettings.model_validate(self.params.get("judge", {}))
         self._tables: dict[str, pd.DataFrame] = {}
@@ -62,12 +66,6 @@ class FinishedTrial:
     @property
     def arms(self) -> list[str]:
         return list(dict.fromkeys(run["arm"] for run in self.record["runs"]))
-
-    @cached_property
-    def headline_arms(self) -> list[str]:
-        """The arms that claims name, or else the first few."""
-        claimed = self.evaluation.comparisons.query("claim != ''")[["arm", "control"]].to_numpy().ravel()
-        return list(dict.fromkeys([arm for arm in claimed if arm in self.arms] or self.arms))[:CURVE_ARMS]
 
     @cached_property
     def predictions(self) -> Predictions:
@@ -105,29 +103,56 @@ class FinishedTrial:
             )
         stamps = pd.DataFrame([run["made_with"] for run in self.record["runs"]])
         if mixed := [name for name in stamps if stamps[name].nunique() > 1]:
-            found.append(caveat(MIXED_RUNS, f"they differ in {', '.join(mixed)}; see Provenance"))
+            found.append(caveat(MIXED_RUNS, f"they differ in {', '.join(mixed)}; see the provenance"))
         return found
 
-    def verdicts(self) -> Html:
-        return fragment(bullets(self.caveats(), "warnings"), Html(verdicts.claims_section(self.evaluation)))
+    def own_operating_point(self, condition: str, arm: str) -> str:
+        runs = [run for run in self.record["runs"] if run["arm"] == arm]
+        # An external cohort's condition is no run's own.
+        point = self.description(next((run for run in runs if run["condition"] == condition), runs[0])).operating_point
+        return AT_HALF if len(self.classes) == 2 and point == Description.operating_point else point
 
-    def comparisons(self) -> Html:
-        return Html(verdicts.comparisons_section(self.evaluation))
+    def methods(self) -> Iterator[str]:
+        yield "The trial was run with fairtrial."
+        yield from methods_text.data(self.cohort, self.subjects)
+        yield from methods_text.split(self.cases, self.folds, len(self.params["train"]["seeds"]), self.subjects)
+        runs: dict[tuple[str, str], list[list[str]]] = {}
+        for run in self.record["runs"]:
+            side = run["about"]["settings"]["size"] or self.cohort.images.shape[1]
+            sentences = [f"It read images of {side} px.", *self.description(run).methods]
+            runs.setdefault((run["condition"], run["arm"]), []).append(sentences)
+        yield from methods_text.arms(runs)
+        for name, external in self.external_cohorts.items():
+            yield f"The fitted models and thresholds were applied unchanged to {external['cases']:,} images of {name}."
+        yield from methods_text.judging(self)
+        yield from self.caveats()
+
+    def answer(self) -> Html:
+        return answer(self)
+
+    def claims(self) -> str:
+        return verdicts.claims_section(self.evaluation)
+
+    def verdicts(self) -> Html:
+        return fragment(bullets(self.caveats(), "warnings"), Html(self.claims()))
+
+    def methods_paragraph(self) -> Html:
+        return fragment(tag("p", " ".join(self.methods())))
+
+    def comparisons(self) -> str:
+        return verdicts.comparisons_section(self.evaluation)
 
     def estimates(self) -> Html:
         gaps = verdicts.gaps_section(self.evaluation, self.headline_arms)
         return join([Html(gaps), Html(verdicts.estimates_section(self.evaluation))])
 
     def setups(self) -> Html:
-        """The classes, and each arm's model, training and method."""
+        """Each arm's model and budget."""
         runs = {(run["condition"], run["arm"]): self.description(run) for run in self.record["runs"]}
-        rows = [
-            {"condition": condition, "arm": arm, **one.setup, "in words": " ".join(one.methods)}
-            for (condition, arm), one in runs.items()
-        ]
-        shown, classes = pd.DataFrame(rows), self.cohort.classes
-        task = f"{classes[1]} against {classes[0]}" if len(classes) == 2 else ", ".join(classes)
-        return fragment(tag("p", f"The classes: {task}."), table(shown.loc[:, (shown != "").any()]))
+        shown = pd.DataFrame(
+            [{"condition": condition, "arm": arm, **one.setup} for (condition, arm), one in runs.items()]
+        )
+        return table(shown.loc[:, (shown != "").any()])
 
     @cached_property
     def external_cohorts(self) -> dict[str, Any]:
@@ -137,8 +162,8 @@ class FinishedTrial:
     def external(self) -> Html:
         return external_section(self.evaluation, self.external_cohorts)
 
-    def curves(self) -> Html:
-        return Html(curves_section(self.predictions, self.judge, self.headline_arms))
+    def curves(self) -> str:
+        return curves_section(self.predictions, self.judge, self.headline_arms, self.evaluation.estimates)
 
     def published(self) -> Html:
         """The paper's figures beside ours. A profile lists them only where the data set is the same."""
@@ -150,9 +175,9 @@ class FinishedTrial:
                 for name, value in figures.items():
                     key = (condition, arm, *name.partition(" ")[::2])
                     own = ours.loc[key, ["value", "low", "high"]] if key in ours.index else [float("nan")] * 3
-                    rows.append([arm, name, value, *own])
+                    rows.append([arm, " by ".join(filter(None, [TERMS[key[2]].name, key[3]])), value, *own])
             blocks[condition] = table(pd.DataFrame(rows, columns=["arm", "metric", "published", "ours", "low", "high"]))
-        return fragment(by_condition(blocks) or tag("p", "The params list no published figure for this data set."))
+        return fragment(by_condition(blocks)) if blocks else nothing("The params list no published figure.")
 
     def provenance(self) -> Html:
         text, yaml = io.StringIO(), YAML(typ="safe")
@@ -164,3 +189,19 @@ class FinishedTrial:
             table(stamps.reset_index()),
             folded("Params", tag("div", tag("pre", text.getvalue()), css="scroll")),
         )
+
+
+def _class_names(cohort: Cohort) -> list[str]:
+    """A bare 1 or yes says nothing without its column."""
+    label = cohort.card["settings"].get("columns", {}).get("label")
+    return [f"{label} {name}" if label and fold(name) in NEGATIVE | POSITIVE else name for name in cohort.classes]
+
+
+def _subjects(cohort: Cohort) -> str:
+    """Some data sets know only the lesion, or nothing but the image."""
+    card = cohort.card
+    if card["synthetic"]:
+        return "phantoms"
+    if card["source"] == "isic2019" or card["settings"].get("lesion_index"):
+        return "lesions"
+    return "subjects" if card["source"] in ("medmnist", "fitzpatrick17k") else "patients"

@@ -6,28 +6,33 @@ from typing import Any
 import pandas as pd
 
 from fairtrial.errors import counted
-from fairtrial.evaluation.metrics import DEFINITIONS
-from fairtrial.evaluation.results import Evaluation, deciding, notes_of, reasons_undefined, warnings_of
-from fairtrial.evaluation.settings import ATTRIBUTE_METRICS
+from fairtrial.evaluation.metrics import AIMS, DEFINITIONS
+from fairtrial.evaluation.names import TERMS
+from fairtrial.evaluation.results import Evaluation, notes_of, warnings_of
+from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, GAPS
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.remarks import Remark
-from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, grid, join, number, tag
-
-_VERDICTS = ("better", "worse", "equivalent", "inconclusive", "undefined")
-_SENTENCES = {
-    ("holds", "better"): "The claim holds: the arm is better than its {other}.",
-    ("holds", "no_worse"): "The claim holds: any loss against the {other} is smaller than the margin of {margin:g}.",
-    ("holds", "equivalent"): "The claim holds: the difference lies within the margin of {margin:g}.",
-    ("ruled_out", "better"): "The claim is ruled out: any gain is smaller than the margin of {margin:g}.",
-    ("ruled_out", "worse"): "The claim is ruled out: the arm is worse than its {other}.",
-    ("ruled_out", "no_worse"): "The claim is ruled out: the loss is larger than the margin of {margin:g}.",
-    ("ruled_out", "equivalent"): "The claim is ruled out: the difference is larger than the margin of {margin:g}.",
-}
-_OPEN = "This trial does not settle the claim, either way."
-_READING = (
-    "Each bar is the 95% interval of the arm minus its control or target, the vertical line is no difference, and a "
-    "shaded band is the margin, against which the 90% interval counts. Bars of one metric share a scale."
+from fairtrial.reporting import answer, bars, words
+from fairtrial.reporting.html import (
+    Html,
+    bullets,
+    by_condition,
+    folded,
+    fragment,
+    grid,
+    join,
+    nothing,
+    number,
+    table,
+    tag,
 )
+
+_READING = (
+    f"{bars.LEGEND} Pictures of one metric share a scale. A verdict says whether the two differ at all: better, worse, "
+    "equivalent (the difference lies within the margin) or inconclusive. A p-value is the chance of so large a "
+    "difference between equal models, and Holm's correction allows for testing several."
+)
+_ALIASES = {"tpr": "sensitivity", "fpr": "specificity", "eopp1": "tpr_gap", "eopp0": "fpr_gap"}
 
 
 class _Footnotes:
@@ -55,70 +60,44 @@ def _badge(verdict: str) -> Html:
     return tag("span", verdict.replace("_", " "), css=f"badge {verdict}")
 
 
-def _sentence(row: Any) -> str:
-    """Of the comparison that decides a claim."""
-    if row.outcome == "open":
-        return _OPEN
-    lost = row.outcome == "ruled_out" and row.expect == "better" and (row.verdict == "worse" or pd.isna(row.margin))
-    sentence = _SENTENCES[row.outcome, "worse" if lost else row.expect]
-    return sentence.format(other="control" if row.control else "target", margin=row.margin)
-
-
 def _against(row: Any) -> str:
     return row.control or f"{row.control_value:g}".replace("nan", "its target")
 
 
 def claims_section(evaluation: Evaluation) -> str:
-    """Each claim with its verdict in a sentence, the effects behind it, and its warnings."""
+    """Each claim with all its comparisons and warnings."""
     if evaluation.claims.empty:
-        return fragment(tag("p", "No claim was declared, so there is no verdict."))
-    cards = []
-    for claim in evaluation.claims.itertuples():
-        rows = evaluation.comparisons[evaluation.comparisons.claim == claim.claim]
-        counts = rows.verdict.value_counts()
-        tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _VERDICTS if verdict in counts)
-        row = next(deciding(rows, claim.verdict, claim.outcome).itertuples())
-        sentences = [_sentence(row), f"Its {len(rows)} comparisons: {tally}." if len(rows) > 1 else ""]
-        if claim.verdict == "undefined" and claim.outcome == "open":
-            sentences.append(f"Why: {'; '.join(reasons_undefined(rows))}.")
-        elif claim.reason:
-            sentences.append(f"Why: {claim.reason}.")
-        if claim.verdict != "undefined" and (rows.runs.fillna(rows.seeds) == 1).any():
-            sentences.append("It compares single runs: it speaks of these models, not of the methods that made them.")
-        cards.append(
-            tag(
-                "section",
-                tag("h3", f"Claim: {claim.statement}"),
-                tag("p", _badge(claim.outcome), " ", " ".join(filter(None, sentences))),
-                _forest(rows, said=warnings_of(claim)),
-                bullets(warnings_of(claim), "warnings"),
-                css=f"claim {claim.outcome}",
-            )
+        return nothing("No claim was declared, so there is no verdict.")
+    cards = [
+        tag(
+            "section",
+            tag("h3", answer.badge(claim.outcome), " ", answer.statement(claim)),
+            tag("p", answer.sentence(claim, rows, row)),
+            _forest(rows, said=warnings_of(claim)),
+            bullets(warnings_of(claim), "warnings"),
         )
+        for claim, rows, row in answer.decided(evaluation)
+    ]
     return fragment(*cards, tag("p", _READING, css="muted"))
 
 
 def claim_lines(evaluation: Evaluation, heading: Html) -> Iterator[list[Html]]:
-    """For each claim: itself, the effect that decides it, and its verdict in a sentence with the kinds of warning."""
-    for claim in evaluation.claims.itertuples():
-        rows = evaluation.comparisons[evaluation.comparisons.claim == claim.claim]
-        row = next(deciding(rows, claim.verdict, claim.outcome).itertuples())
-        what = " ".join(filter(None, (row.metric, row.attribute, row.group, row.condition)))
-        among = f", the deciding one of {len(rows)}" if len(rows) > 1 else ""
-        reach = rows.loc[[row.Index], ["difference", "low", "high", "margin"]].abs().max(axis=None)
-        kinds = ", ".join(dict.fromkeys(warning.kind for warning in warnings_of(claim)))
+    """For each claim: itself, the comparison that decides it, and its outcome with that comparison's warnings."""
+    for claim, rows, row in answer.decided(evaluation):
+        picture = bars.bar(row, bars.reach(rows.loc[[row.Index]]), claim.outcome)
+        kinds = ", ".join(dict.fromkeys(warning.kind for warning in warnings_of(row)))
         yield [
             join([heading, " ", claim.statement]),
-            join([_bar(row, reach), tag("small", f"{what}, {row.arm} minus {_against(row)}{among}")]),
+            join([picture, tag("small", f"{words.quantity(row)}, {row.arm} minus {_against(row)}")]),
             _effect(row),
-            join([_badge(claim.outcome), tag("small", _sentence(row)), tag("small", kinds, css="caution")]),
+            join([answer.badge(claim.outcome), tag("small", words.outcome(row)), tag("small", kinds, css="caution")]),
         ]
 
 
 def comparisons_section(evaluation: Evaluation) -> str:
     """A forest plot of every comparison, by pair of arms."""
     if evaluation.comparisons.empty:
-        return fragment(tag("p", "No arms were compared."))
+        return nothing("No arms were compared.")
     blocks = []
     pairs = evaluation.comparisons.groupby(["condition", "arm", "control"], sort=False)
     for place, ((condition, arm, control), rows) in enumerate(pairs):
@@ -137,15 +116,17 @@ def comparisons_section(evaluation: Evaluation) -> str:
 
 def _forest(rows: pd.DataFrame, said: list[Remark], *, pair: bool = True) -> Html:
     notes = _Footnotes(said)
-    reach = rows[["difference", "low", "high", "margin"]].abs().max(axis=1).groupby(rows.metric).max()
+    reach = {metric: bars.reach(own) for metric, own in rows.groupby("metric")}
     lines = []
     for row in rows.itertuples():
-        subject = ", ".join(filter(None, (row.metric, row.attribute if pair else "", row.group)))
         facts = [f"{row.arm} against {_against(row)}", row.condition] if pair else ["claimed" if row.claim else ""]
         facts.append(f"{row.aim} is better" if row.aim else "")
-        what = join([tag("b", subject), tag("small", ", ".join(filter(None, facts)))])
-        verdict = [_badge(row.verdict), notes.mark([*notes_of(row), *warnings_of(row)]), tag("small", _evidence(row))]
-        lines.append([what, _bar(row, reach[row.metric]), _effect(row), join(verdict)])
+        what = join([tag("b", words.quantity(row)), tag("small", ", ".join(filter(None, facts)))])
+        # A claimed row takes the colour of its outcome, which a verdict may seem to contradict.
+        result = join([answer.badge(row.outcome), f" {row.verdict}"]) if row.claim else _badge(row.verdict)
+        verdict = [result, notes.mark([*notes_of(row), *warnings_of(row)]), tag("small", _evidence(row))]
+        picture = bars.bar(row, reach[row.metric], row.outcome if row.claim else row.verdict)
+        lines.append([what, picture, _effect(row), join(verdict)])
     return join(
         [grid(["Comparison", "", "Difference (95% interval)", "Verdict"], lines, [2], "forest"), notes.listed()]
     )
@@ -167,34 +148,19 @@ def _evidence(row: Any) -> str:
     text = f"{name} {'< 0.001' if p < 0.001 else f'= {p:.3f}'}, {counted(row.seeds, 'seed')}"
     if pd.notna(row.runs) and row.runs > row.seeds:
         text += f" of {row.runs // row.seeds} folds"
-    if row.verdict == "inconclusive" and p >= 0.05:
+    if row.verdict == "inconclusive" and row.metric in GAPS and max(abs(row.low), abs(row.high)) < row.margin:
+        text += ". It lies within the margin, but a gap is never called equivalent, as noise inflates it"
+    elif row.verdict == "inconclusive" and p >= 0.05:
         text += f". Could detect {row.detectable:.3f}; more {row.more} would help most"
     return text
-
-
-def _bar(row: Any, reach: float) -> Html:
-    if pd.isna(row.difference):
-        return Html()
-
-    def x(value: float) -> str:
-        return f"{50 + 47 * value / (reach or 1):.1f}%"
-
-    marks = []
-    if not pd.isna(row.margin):
-        marks.append(tag("line", x1=x(-row.margin), x2=x(row.margin), y1=11, y2=11, stroke="#e3e7ec", stroke_width=22))
-    marks.append(tag("line", x1="50%", x2="50%", y1=0, y2=22, stroke="#1c2430"))
-    tone = "var(--tone, #56606e)"
-    if not pd.isna(row.low):
-        marks.append(tag("line", x1=x(row.low), x2=x(row.high), y1=11, y2=11, stroke=tone, stroke_width=3))
-    marks.append(tag("circle", cx=x(row.difference), cy=11, r=5, fill=tone))
-    return tag("svg", *marks, css=row.verdict, height=22, aria_hidden="true")
 
 
 def estimates_section(evaluation: Evaluation) -> str:
     """Each arm overall; then, per attribute, its gaps beside their noise floors and its groups with their counts."""
     reading = (
         "Means over seeds, each above its 95% interval over seeds and subjects. "
-        "The floor is the gap that groups of these sizes would show on average if they were truly equal."
+        "A seed is one repeat of the training. The floor is the gap that groups of these sizes would show on average "
+        "if they were truly equal, and a contrast is one group's figure minus another's."
     )
     blocks = {name: _estimates(rows) for name, rows in evaluation.estimates.groupby("condition", sort=False)}
     return fragment(tag("p", reading, css="muted"), by_condition(blocks))
@@ -237,11 +203,8 @@ def _pivot(rows: pd.DataFrame, keys: list[str], said: list[Remark]) -> Html:
     """One line per `keys` and one column per metric."""
     notes = _Footnotes(said)
     metrics = list(dict.fromkeys(rows.metric))
-    if "sensitivity" in metrics:  # the same figures under their other names
-        rows, metrics = (
-            rows[~rows.metric.isin(("tpr", "fpr"))],
-            [name for name in metrics if name not in ("tpr", "fpr")],
-        )
+    metrics = [name for name in metrics if _ALIASES.get(name) not in metrics]
+    rows = rows[rows.metric.isin(metrics)]
     lines = []
     for names, part in rows.groupby(keys, sort=False):
         # What holds for a whole line is marked once, at its name.
@@ -252,7 +215,7 @@ def _pivot(rows: pd.DataFrame, keys: list[str], said: list[Remark]) -> Html:
         lines.append([*names[:-1], name, counts, *(cells.get(metric, "") for metric in metrics)])
     arrows = {1: " \u2191", -1: " \u2193", 0: ""}
     header = [
-        tag("abbr", name.replace("_", "_\u200b") + arrows[DEFINITIONS[name].direction], title=DEFINITIONS[name].formula)
+        tag("abbr", TERMS[name].name + arrows[DEFINITIONS[name].direction], title=TERMS[name].meaning)
         for name in metrics
     ]
     numeric = range(len(keys), len(keys) + 1 + len(metrics))
@@ -268,3 +231,13 @@ def _estimate(row: Any, notes: _Footnotes, common: list[Remark]) -> Html:
         "" if pd.isna(row.noise_floor) else f"floor {row.noise_floor:.3f}",
     ]
     return join([f"{row.value:z.3f}", mark, *(tag("small", line) for line in lines if line)])
+
+
+def glossary() -> Html:
+    rows = [
+        (TERMS[key].name, TERMS[key].meaning, key, metric.formula, AIMS[metric.direction])
+        for key, metric in DEFINITIONS.items()
+    ]
+    note = "With more than two classes, AUC, rates and gaps are means over the classes, each set against the rest."
+    shown = table(pd.DataFrame(rows, columns=["metric", "meaning", "key", "formula", "better"]))
+    return fragment(tag("p", note, css="muted"), shown)

@@ -1,0 +1,39 @@
+"""`fairtrial errors`."""
+
+from typing import Annotated
+
+import typer
+
+from fairtrial import layout
+from fairtrial.errors import UserError
+from fairtrial.project.validation import open_project
+from fairtrial.settings import suggest
+
+
+def errors(
+    trial: Annotated[
+        str | None, typer.Argument(help="STUDY/TRIAL, such as classifier/main. Default: the first.")
+    ] = None,
+    arm: Annotated[str | None, typer.Option(help="Whose errors to show. Default: the first arm's.")] = None,
+    condition: Annotated[str | None, typer.Option(help="Default: the first.")] = None,
+    count: Annotated[int, typer.Option(min=1, help="Images for each class of each group.")] = 8,
+) -> None:
+    """Write a local page of each group's most confident errors, to spot a shortcut or a wrong label."""
+    import pandas as pd
+
+    from fairtrial.cohorts.cohort import Cohort
+    from fairtrial.reporting.mistakes import chosen_rows, write_errors
+
+    project = open_project()
+    known = {f"{study}/{name}": getattr(project.sections, study)[name]["cohort"] for study, name in project.trials}
+    trial = trial or next(iter(known), "")
+    if trial not in known:
+        raise UserError(f"the params have no trial '{trial}' ({suggest(trial, known)})")
+    predictions, cohort = layout.RUNS / trial / "predictions.parquet", layout.COHORTS / known[trial]
+    if not predictions.exists() or not cohort.exists():
+        raise UserError(f"{trial} has no predictions or no images here: run `dvc repro` or `dvc pull` first")
+    rows = chosen_rows(pd.read_parquet(predictions), arm, condition)
+    names = [name for name in (*trial.split("/"), rows["condition"].iloc[0], rows["arm"].iloc[0]) if name]
+    path = layout.SHEETS / f"errors-{'-'.join(names)}.html"
+    write_errors(Cohort.read(cohort), rows, count, ", ".join(names), path)
+    print(f"Wrote {path}. It holds patients' images, and neither git nor DVC takes it.")

@@ -1,0 +1,115 @@
+"""The sentences of a methods paragraph. They come from what was recorded, and never from what was planned."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import pandas as pd
+
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.errors import counted
+from fairtrial.evaluation.attributes import UNKNOWN
+from fairtrial.evaluation.names import TERMS
+from fairtrial.reporting import groups, words
+from fairtrial.reporting.judged import Judged
+
+NAMED_GROUPS = 12
+
+
+def data(cohort: Cohort, subjects: str) -> Iterator[str]:
+    card, side = cohort.card, cohort.images.shape[1]
+    counts = cohort.cases["label"].value_counts()
+    classes = "; ".join(f"{name}: {counts.get(label, 0):,}" for label, name in enumerate(cohort.classes))
+    source = card["settings"].get("dataset", card["source"])
+    yield (
+        f"The data were {len(cohort.cases):,} images of {cohort.cases['subject'].nunique():,} {subjects} from the data "
+        f"set \u201c{source}\u201d ({classes})."
+    )
+    if card["synthetic"]:
+        yield f"The images were generated at {side} px."
+        return
+    grey = "by a DICOM file's own lookup table or window, or else by its range"
+    if window := card["settings"].get("window"):
+        grey = f"by a window of centre {window['center']:g} and width {window['width']:g}"
+    yield f"Each was decoded to 8-bit RGB, cut to its central square and resized to {side} px."
+    yield f"Any grey values of more than 8 bits were mapped {grey}."
+    if tone := card["settings"].get("tone"):
+        how = "supplied with the data" if tone["estimators"][0] == "supplied" else "estimated from the pixels"
+        yield f"Skin tone was {how}."
+
+
+def split(cases: pd.DataFrame, folds: int | None, seeds: int, subjects: str) -> Iterator[str]:
+    if folds:
+        yield (
+            f"For each of {counted(seeds, 'seed')}, the {subjects} were dealt into {folds} folds. Each fold was tested "
+            "by a model that was trained and validated on the others."
+        )
+        return
+    sizes = cases["split"].value_counts()
+    yield (
+        f"They were split into {sizes.get('train', 0):,} training, {sizes.get('val', 0):,} validation and "
+        f"{sizes.get('test', 0):,} test images, and each arm was run with {counted(seeds, 'paired seed')}."
+    )
+    if cases.groupby("subject")["split"].nunique().max() == 1:
+        yield "No subject id was in more than one split."
+
+
+def arms(runs: Mapping[tuple[str, str], Sequence[Sequence[str]]]) -> Iterator[str]:
+    """`runs` has the sentences of each run, by condition and arm. What several arms share is said once."""
+    told = {key: _over_runs(own) for key, own in runs.items()}
+    conditions, names = (list(dict.fromkeys(key[place] for key in runs)) for place in (0, 1))
+    yield f"The {'arms were' if names[1:] else 'arm was'} {words.joined(names)}."
+    scopes = {"For every arm" if names[1:] else f"For the arm {names[0]}": list(runs)}
+    if conditions[1:]:
+        yield f"Each was run under the conditions {words.joined(conditions)}."
+        scopes |= {f"Under {name}": [key for key in runs if key[0] == name] for name in conditions}
+    scopes |= {f"The arm {name}": [key for key in runs if key[1] == name] for name in names}
+    scopes |= {f"The arm {arm} under {condition}": [(condition, arm)] for condition, arm in runs}
+    for heading, keys in scopes.items():
+        if shared := [text for text in told[keys[0]] if all(text in told[key] for key in keys)]:
+            yield f"{heading}: {' '.join(shared)}"
+            told |= {key: [text for text in told[key] if text not in shared] for key in keys}
+
+
+def _over_runs(runs: Sequence[Sequence[str]]) -> list[str]:
+    """Runs differ where a sweep chose other settings, or a rule removed nothing."""
+    counts = Counter(text for run in runs for text in dict.fromkeys(run))
+    return [
+        text if count == len(runs) else f"{text.removesuffix('.')} (in {count} of {len(runs)} runs)."
+        for text, count in counts.items()
+    ]
+
+
+def judging(judged: Judged) -> Iterator[str]:
+    """The groups, the operating points, the claims with their margins, and the statistics."""
+    shown = list(groups.results(judged, judged.arms))
+    first = [one for one in shown if (one.condition, one.arm) == (shown[0].condition, shown[0].arm)]
+    yield f"The test cases were {first[0].cases:,} images of {first[0].subjects:,} {judged.subjects}."
+    for attribute in dict.fromkeys(one.attribute for one in first[1:]):
+        own = [f"{one.group} ({one.subjects:,})" for one in first if one.attribute == attribute]
+        named = words.joined(own) if len(own) <= NAMED_GROUPS else f"{len(own)} in all"
+        yield f"By {attribute}, the groups were {named}."
+    if any(one.group == UNKNOWN for one in first):
+        yield "Cases of unknown group were left out of gaps."
+    yield groups.operating_points(judged, shown)
+    if judged.judge.posthoc:
+        yield f"Further thresholds for {words.joined(judged.judge.posthoc)} were fitted on validation cases."
+
+    claimed = judged.evaluation.comparisons.query("claim != ''")
+    margins = dict.fromkeys(
+        f"{row.margin:g} in {TERMS[row.metric].name}" for row in claimed.dropna(subset="margin").itertuples()
+    )
+    if margins:
+        yield f"The margin, which is the smallest difference that matters, was {words.joined(list(margins))}."
+    yield (
+        "Metrics were computed on each model's test images and averaged over seeds. A 95% interval adds any variance "
+        f"over training runs to that over {judged.judge.resamples:,} resamples of the test {judged.subjects}, with "
+        "Welch-Satterthwaite degrees of freedom."
+    )
+    if (test := judged.test_cases(first[0].condition)) and test.folds > 1:
+        yield "Scores were ranked within folds, and intervals were widened because folds share training cases."
+    if tested := claimed["p_holm"].notna().sum():
+        yield f"Holm's correction was applied across the claims' {counted(tested, 'testable comparison')}."
+    if margins:
+        yield "Margins were tested one-sidedly at 5%."
+    if "positive_control" in set(claimed.claim):
+        yield "No claim could be ruled out unless the positive control held."

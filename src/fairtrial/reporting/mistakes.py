@@ -1,0 +1,98 @@
+"""A page of each group's most confident errors. It holds patients' images, so no stage makes it."""
+
+import base64
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.errors import UserError
+from fairtrial.evaluation.attributes import UNKNOWN
+from fairtrial.reporting.html import Html, bullets, folded, join, page, tag
+from fairtrial.settings import suggest
+
+SIDE = 224  # at most
+MOST_IMAGES = 2000
+PRIVATE = "This page holds patients' images and ids. Keep it on this machine."
+READING = (
+    "These are the test images that most seeds got wrong, with the least score for their label first. What they share "
+    "may be a shortcut, such as a marker or a drain. An image that looks like its prediction may have a wrong label."
+)
+
+
+def chosen_rows(predictions: pd.DataFrame, arm: str | None, condition: str | None) -> pd.DataFrame:
+    """The test rows of one arm and condition; by default the first."""
+    rows = predictions[predictions["split"] == "test"]
+    for column, name in (("condition", condition), ("arm", arm)):
+        known = rows[column].unique().tolist()
+        if name is not None and name not in known:
+            raise UserError(f"the trial has no {column} '{name}' ({suggest(name, filter(None, known))})")
+        rows = rows[rows[column] == (known[0] if name is None else name)]
+    return rows
+
+
+def confident_errors(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
+    """By case: its label, its commonest wrong prediction, and its label's mean score, from the lowest up."""
+    if len(classes) == 2:  # they are written 0 and 1
+        scores = np.stack([1 - rows["score"], rows["score"]], 1)
+        labels, predicted = rows["label"].astype(int).to_numpy(), rows["prediction"].astype(int).to_numpy()
+    else:
+        scores = rows[[f"score_{name}" for name in classes]].to_numpy()
+        labels, predicted = (pd.Index(classes).get_indexer(rows[column]) for column in ("label", "prediction"))
+    table = pd.DataFrame({"case": rows["case"].to_numpy(), "label": labels, "predicted": predicted})
+    table = table.assign(score=scores[np.arange(len(table)), labels], wrong=labels != predicted)
+    cases = table.groupby("case").agg(label=("label", "first"), score=("score", "mean"), wrong=("wrong", "mean"))
+    commonest = table[table["wrong"]].value_counts(["case", "predicted"]).reset_index().drop_duplicates("case")
+    return (
+        cases[cases["wrong"] > 0.5].join(commonest.set_index("case")["predicted"]).sort_values("score", kind="stable")
+    )
+
+
+def write_errors(cohort: Cohort, rows: pd.DataFrame, count: int, title: str, path: Path) -> None:
+    """`count` images for each class of each group."""
+    cases = cohort.cases.assign(row=np.arange(len(cohort.cases))).set_index("case")
+    errors = confident_errors(rows, cohort.classes)
+    if not rows["case"].isin(cases.index).all() or (cases["label"].loc[errors.index] != errors["label"]).any():
+        raise UserError("the cohort has changed since this trial was trained: run `dvc repro` first")
+    errors, tested = errors.join(cases["row"]), cases.loc[rows["case"].unique()]
+    cells = list(_cells(cohort, tested, errors))
+    if (images := sum(min(count, len(own)) for _, _, own in cells)) > MOST_IMAGES:
+        raise UserError(f"the page would hold {images:,} images, and the limit is {MOST_IMAGES:,}: lower --count")
+    blocks: dict[str, list[Html]] = {}
+    for attribute, heading, own in cells:
+        pictures = [_picture(cohort, error) for error in own.head(count).itertuples()]
+        blocks.setdefault(attribute, []).extend([tag("h3", heading), tag("div", *pictures, css="errors")])
+    sections = [folded(name, *parts, shown=place == 0) for place, (name, parts) in enumerate(blocks.items())]
+    body = join(
+        [bullets([PRIVATE], "warnings"), tag("p", READING if sections else "There is no such error."), *sections]
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (path.parent / ".gitignore").write_text("*\n")  # whatever the project's own list says
+    path.write_text(page(f"Most confident errors: {title}", body), encoding="utf-8")
+
+
+def _cells(cohort: Cohort, tested: pd.DataFrame, errors: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    grouped = [name for name in cohort.attributes if not pd.api.types.is_numeric_dtype(tested[name])]
+    columns = {f"By {name}": tested[name].replace("", UNKNOWN) for name in grouped}
+    for attribute, groups in (columns or {"All cases": pd.Series("All", tested.index)}).items():
+        for (group, label), members in tested.groupby([groups, "label"]):
+            if len(own := errors[errors.index.isin(members.index)]):
+                yield (
+                    attribute,
+                    f"{group}, labelled {cohort.classes[label]}: {len(own):,} of {len(members):,} wrong",
+                    own,
+                )
+
+
+def _picture(cohort: Cohort, error: Any) -> Html:
+    image, file = Image.fromarray(np.array(cohort.images[error.row])), io.BytesIO()
+    image.thumbnail((SIDE, SIDE))
+    image.save(file, "JPEG", quality=90)
+    source = "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+    caption = f"{error.Index}: called {cohort.classes[error.predicted]}; its label scored {error.score:.2f}"
+    return tag("figure", tag("img", src=source, alt=error.Index), tag("figcaption", caption))

@@ -1,0 +1,109 @@
+"""Comparisons, outcomes and warnings in a reader's words."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from fairtrial.evaluation.names import TERMS
+from fairtrial.evaluation.warnings import Caution
+from fairtrial.remarks import Remark
+
+MARKS = {"holds": "\u2713 Holds", "ruled_out": "\u2717 Ruled out", "open": "? Open"}
+_OUTCOMES = {
+    ("holds", "better"): "The claim holds",
+    ("holds", "no_worse"): "The claim holds, as any loss is smaller than the margin of {margin:g}",
+    ("holds", "equivalent"): "The claim holds, as the difference lies within the margin of {margin:g}",
+    ("ruled_out", "better"): "The claim is ruled out, as any gain is smaller than the margin of {margin:g}",
+    ("ruled_out", "worse"): "The claim is ruled out, as the opposite was found",
+    ("ruled_out", "no_worse"): "The claim is ruled out, as the loss is larger than the margin of {margin:g}",
+    ("ruled_out", "equivalent"): "The claim is ruled out, as the difference is larger than the margin of {margin:g}",
+}
+# The kinds of warning whose own names are terms of art.
+_LEADS: dict[str, str] = {
+    Caution.NEAR_CONSTANT: "A model hardly varies its answer",
+    Caution.BELOW_MAJORITY: "Not clearly better than always giving the commonest answer",
+    Caution.SHARED_SUBJECTS: "Test patients were also trained on",
+    Caution.FIXED_MODELS: "Single models",
+    Caution.PROVISIONAL: "Few training runs",
+    Caution.REVERSED: "The gap changed sides",
+    Caution.WITHIN_NOISE: "Chance alone could explain this gap, so there may be none to close",
+    Caution.LEVELLING_DOWN: "Fairer only by serving some groups worse",
+    Caution.POSSIBLE_LOSS: "A possible price",
+    Caution.UNEQUAL: "The models differ in more than their method",
+}
+
+
+def joined(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def task(classes: Sequence[str]) -> str:
+    if len(classes) == 2:
+        return f"\u201c{classes[1]}\u201d from \u201c{classes[0]}\u201d"
+    return f"{len(classes)} classes apart"
+
+
+def interval(value: float, low: float, high: float, sign: str = "", digits: int = 3) -> str:
+    if pd.isna(value):
+        return "undefined"
+    form = f"{sign}z.{digits}f"
+    return f"{value:{form}}" + ("" if pd.isna(low) else f" ({low:{form}} to {high:{form}})")
+
+
+def is_contrast(row: Any) -> bool:
+    return row.aim == "closer to 0"
+
+
+def quantity(row: Any) -> str:
+    """What a row of the comparisons measures, such as `sensitivity for sex female`."""
+    name = TERMS[row.metric].name
+    if is_contrast(row):
+        return f"gap in {name} ({row.attribute} {row.group.replace(' - ', ' minus ', 1)})"
+    if row.group:
+        return f"{name} for {row.attribute} {row.group}"
+    return f"{name} by {row.attribute}" if row.attribute else name
+
+
+def effect(row: Any) -> str:
+    """Both values, and the gain with its interval."""
+    what = f"the {quantity(row)}" + (f", under the condition {row.condition}," if row.condition else "")
+    if pd.isna(row.arm_value):
+        return f"{what} could not be measured"
+    sign = "+" if is_contrast(row) else ""
+    ours = f"{row.arm_value:{sign}z.3f} for {row.arm}"
+    if not row.control:
+        ends = _ends(row.low + row.control_value, row.high + row.control_value, sign)
+        return f"{what} was {ours}{ends}, against a target of {row.control_value:g}"
+    both = f"{what} was {ours} and {row.control_value:{sign}z.3f} for {row.control}"
+    if pd.isna(row.gain) or row.aim == "neither":
+        return f"{both}, a difference of {row.difference:+z.3f}{_ends(row.low, row.high, '+')}"
+    return f"{both}, a gain of {row.gain:+z.3f}{_ends(row.gain_low, row.gain_high, '+')}"
+
+
+def _ends(low: float, high: float, sign: str) -> str:
+    return "" if pd.isna(low) else f" (95% interval {low:{sign}z.3f} to {high:{sign}z.3f})"
+
+
+def outcome(row: Any) -> str:
+    """Of the comparison that decides a claim."""
+    if row.outcome == "open":
+        return "This trial cannot tell"
+    lost = row.outcome == "ruled_out" and row.expect == "better" and (row.verdict == "worse" or pd.isna(row.margin))
+    if row.outcome == "holds" and row.expect == "better" and row.shown_under < row.margin:
+        return f"The claim holds, though the gain is smaller than the margin of {row.margin:g}"
+    return _OUTCOMES[row.outcome, "worse" if lost else row.expect].format(margin=row.margin)
+
+
+def plainly(warning: Remark) -> tuple[str, str]:
+    """A warning's lead and its detail."""
+    detail = warning[len(warning.kind) + 2 :] if warning.lower().startswith(f"{warning.kind}: ") else warning
+    return _LEADS.get(warning.kind, capitalised(warning.kind)), detail.removesuffix(".")
+
+
+def meanings(metrics: Iterable[str]) -> dict[str, str]:
+    return {capitalised(TERMS[metric].name): TERMS[metric].meaning for metric in metrics}

@@ -1,0 +1,197 @@
+"""What a reader is told: the answer, the results by group, the exports and the page of errors."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from evaluation.samples import claim, estimate, judged, row, trial
+from helpers import ROOT, fairtrial
+
+from fairtrial.cli import reference
+from fairtrial.errors import UserError
+from fairtrial.evaluation.audit import audit
+from fairtrial.evaluation.metrics import DEFINITIONS
+from fairtrial.evaluation.names import TERMS
+from fairtrial.reporting import answer, groups, methods_text, mistakes
+from fairtrial.reporting.audit import AuditedTable, audit_page, write_audit
+from fairtrial.reporting.html import Html
+from fairtrial.reporting.logs import over_seeds
+from fairtrial.reporting.outline import Outline
+from fairtrial.reporting.verdicts import claim_lines
+
+# `old` misses most findings in women. The column `age` sorts before `sex`, and means nothing.
+TABLE = trial({"new": 1.5, "old": (0.3, 2)}, cases=600, seeds=2)
+TABLE = TABLE.assign(age=np.where(TABLE.case.astype(int) % 2, "20 - 40", "41 - 60"))
+TABLE = TABLE[["age", *TABLE.columns[:-1]]].assign(label=TABLE.label.map({0: "clear", 1: "opacity"}))
+
+
+def audited(table=TABLE, **options):
+    return audit(table, positive="opacity", resamples=200, **options)
+
+
+def words(markup):
+    return " ".join(re.sub(r"<style.*?</style>|<[^>]+>", " ", markup, flags=re.DOTALL).split())
+
+
+def test_every_metric_has_a_plain_name():
+    assert set(TERMS) == set(DEFINITIONS) and not [term for term in TERMS.values() if "_" in term.name + term.meaning]
+
+
+def test_without_claims_the_largest_gap_leads_under_the_users_class_names():
+    found = audited()
+    said = words(audit_page(found).split("<details")[0])
+    female, male = (estimate(found, "sensitivity", "sex", group, arm="old").value for group in ("female", "male"))
+    assert f"in the sensitivity of old by sex: {male:.2f} for male against {female:.2f} for female" in said
+    assert said.index("sex: female") < said.index("age: 20 - 40") and "\u201copacity\u201d" in said
+    assert "a score of at least 0.5" in said and "Sensitivity is the share" in said and "tpr" not in said
+    gaps = found.metrics["arms"]["old"]["sensitivity_gap"]
+    assert gaps["sex"] == pytest.approx(male - female, abs=1e-3) and gaps["age"] < 0.1
+
+
+def test_the_table_by_group_counts_each_group_once_and_holds_no_contrast():
+    shown = list(groups.results(AuditedTable(audited()), ["old"]))
+    assert [one.title for one in shown] == ["All", "sex: female", "sex: male", "age: 20 - 40", "age: 41 - 60"]
+    women = TABLE.query("arm == 'old' and seed == 0 and sex == 'female'")
+    assert (shown[1].cases, shown[1].positives) == (len(women), (women.label == "opacity").sum())
+
+
+@pytest.mark.parametrize(
+    ("comparison", "gain"),
+    [
+        ({"metric": "auc"}, lambda ours, theirs: ours - theirs),
+        ({"metric": "eod", "attribute": "sex"}, lambda ours, theirs: theirs - ours),
+        ({"metric": "tpr", "attribute": "sex", "group": "female - male"}, lambda ours, theirs: abs(theirs) - abs(ours)),
+        ({"metric": "tpr", "attribute": "sex", "group": "male - female"}, lambda ours, theirs: abs(theirs) - abs(ours)),
+    ],
+)
+def test_a_gain_is_positive_where_the_arm_is_better_and_its_picture_agrees_with_the_outcome(comparison, gain):
+    found = judged(trial({"new": 2, "old": (0.3, 2)}), {"claims": {"c": claim(comparison | {"margin": 0.02})}})
+    own = row(found.comparisons, claim="c")
+    assert own.gain == pytest.approx(gain(own.arm_value, own.control_value))
+    assert own.outcome == "holds" and 0 < own.gain_low <= own.shown_over < own.gain < own.gain_high
+    page = answer.claim_list(found)
+    assert f"a gain of {own.gain:+.3f} (95% interval {own.gain_low:+.3f} to" in page and "margin \u00b10.02" in page
+    assert float(re.search(r'cx="([\d.]+)%', page)[1]) > 50
+
+
+def test_a_failed_claim_has_the_colour_and_mark_of_its_outcome_though_its_verdict_is_equivalent():
+    found = audit(trial({"new": 1.5, "old": 1.5}), compare=["new:old"], margin=0.03, resamples=200)
+    assert found.claims[["verdict", "outcome"]].values.tolist() == [["equivalent", "ruled_out"]]
+    claimed = audit_page(found).split("<summary>Methods")[0].split("</style>")[1]
+    assert set(re.findall(r'class="(?:badge|bar|claim) (\w+)', claimed)) == {"ruled_out"}
+    assert "\u2717 Ruled out" in claimed and "smaller than the margin of 0.03" in claimed
+
+
+def test_a_warning_stays_with_the_figure_that_it_is_about():
+    table = TABLE.assign(label=TABLE.label == "opacity")
+    both = claim({"metric": "eod", "attribute": ["sex", "age"], "margin": 0.05})
+    found = judged(
+        table, {"claims": {"c": both | {"comparisons": [both["comparisons"][0] | {"arm": "old", "control": "new"}]}}}
+    )
+    [line] = claim_lines(found, Html())
+    assert "by sex" in line[1]
+    assert ("noise floor" in line[3]) == ("noise floor" in row(found.comparisons, claim="c", attribute="sex").warnings)
+    assert "the age gap of old and of new (claim 1)" in answer.limits_box(found, [])
+
+
+def test_an_audit_exports_groups_counts_and_margins_and_replaces_only_its_own_files(tmp_path):
+    assert write_audit(audited(compare=["new:old"], margin=0.02), "title", tmp_path) == []
+    claims = (tmp_path / "paper/claims.md").read_text()
+    assert (
+        re.search(r"\| patients \|.*\| margin \|.*\| 600 \|.*\| 0.02 \|", claims, re.DOTALL)
+        and "only 2 seeds" in claims
+    )
+    curves = [file.name.split("-", 2)[2] for file in tmp_path.glob("paper/figure-*roc*")]
+    assert len(set(curves)) == len(curves) == 4
+
+    write_audit(audited(TABLE.query("arm == 'old'")), "title", tmp_path)
+    assert not [*tmp_path.glob("paper/claims.*"), *tmp_path.glob("paper/forest.*")]
+    assert "old & sex: female" in (tmp_path / "paper/groups.tex").read_text()
+    assert "| specificity |" in (tmp_path / "paper/results.md").read_text()
+
+    (mine := tmp_path / "mine/paper/results.tex").parent.mkdir(parents=True)
+    mine.write_text("my manuscript")
+    assert "files of your own" in write_audit(audited(), "title", tmp_path / "mine")[0]
+    assert mine.read_text() == "my manuscript" and (tmp_path / "mine/report.html").exists()
+
+
+def test_a_section_with_nothing_to_say_is_absent():
+    outline = Outline()
+    for source, outputs in [
+        ("## Empty\n\nIntroduction\n\n### Within", []),
+        ("## Full\n\n### Idle", []),
+        ("### Busy\n\nAbout nothing", []),
+        ("About a table", [Html("TABLE")]),
+    ]:
+        outline.add_markdown(source)
+        outline.add_outputs(outputs)
+    outline.add_markdown("## Prose\n\nalone")
+    assert words(outline.as_html()) == "Full Busy About a table TABLE Prose alone"
+
+
+def test_the_methods_say_once_what_arms_share_and_count_the_runs_that_differ():
+    runs = {
+        (condition, arm): [
+            ["Same.", f"Is {arm}.", f"In {condition}.", "Pruned." if arm == "b" and run else "Whole."]
+            for run in range(3)
+        ]
+        for condition in "xy"
+        for arm in "ab"
+    }
+    assert list(methods_text.arms(runs))[2:] == [
+        "For every arm: Same.",
+        "Under x: In x.",
+        "Under y: In y.",
+        "The arm a: Is a. Whole.",
+        "The arm b: Is b. Whole (in 1 of 3 runs). Pruned (in 2 of 3 runs).",
+    ]
+
+
+def test_a_time_has_no_negative_interval_but_a_saving_may():
+    values = pd.Series([0.1, 0.2, 6.0])
+    assert ">0 to" in over_seeds(values) and "-6." in over_seeds(values, signed=True)
+
+
+def test_errors_are_those_of_most_seeds_with_the_most_confident_first(cohort, tmp_path):
+    cases = cohort.cases.head(4)
+    right = np.array([[0.9, 0.9, 0.9], [0.4, 0.3, 0.6], [0.1, 0.1, 0.1], [0.1, 0.8, 0.8]])  # (case, seed)
+    scores = np.where(cases.label.to_numpy()[:, None], right, 1 - right)
+    rows = pd.concat(
+        cases.assign(label=cases.label.astype(str), score=own, prediction=(own > 0.5).astype(int).astype(str))
+        for own in scores.T
+    )
+    assert mistakes.confident_errors(rows, cohort.classes).index.tolist() == cases.case.iloc[[2, 1]].tolist()
+    mistakes.write_errors(cohort, rows, 8, "title", page := tmp_path / "errors.html")
+    assert set(re.findall(r'alt="([^"]+)', page.read_text())) == set(cases.case.iloc[[1, 2]])
+    with pytest.raises(UserError, match="cohort has changed"):
+        mistakes.write_errors(cohort, rows.assign(case=rows.case + "x"), 8, "title", page)
+    with pytest.raises(UserError, match="did you mean 'plain'"):
+        mistakes.chosen_rows(rows.assign(split="test", condition="", arm="plain"), "plane", None)
+
+
+def test_errors_before_training_say_what_to_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fairtrial("init", ".")
+    with pytest.raises(UserError, match="run `dvc repro`"):
+        fairtrial("errors")
+    with pytest.raises(UserError, match="did you mean 'classifier/shortcut'"):
+        fairtrial("errors", "classifier/shortcat")
+
+
+def test_the_reference_is_up_to_date():
+    assert (ROOT / reference.PAGE).read_text(encoding="utf-8") == reference.text(), "run `make pipeline`"
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / file if file else page
+            headings = (
+                re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M) if anchor and target.exists() else []
+            )
+            anchors = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append((page.name, file, anchor))
+    assert broken == []
