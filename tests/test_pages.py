@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from evaluation.samples import claim, estimate, judged, row, trial
 from helpers import ROOT, fairtrial
+from running import call, commit
 
 from fairtrial.cli import reference
 from fairtrial.errors import UserError
@@ -177,6 +178,18 @@ def test_errors_before_training_say_what_to_run(tmp_path, monkeypatch):
         fairtrial("errors")
     with pytest.raises(UserError, match="did you mean 'classifier/shortcut'"):
         fairtrial("errors", "classifier/shortcat")
+
+
+def test_the_documented_table_of_experiments_shows_outcomes_and_gaps_and_fits_a_screen(tmp_path):
+    fairtrial("init", tmp_path)
+    for file in [ROOT / "dvc.lock", *ROOT.glob("results/*/*/metrics.json")]:
+        (copy := tmp_path / file.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(file.read_bytes())
+    commit(tmp_path)
+    command = re.search(r"^dvc exp show .*", (ROOT / "docs/teams.md").read_text(), re.MULTILINE)[0]
+    table = call(tmp_path, "sh", "-c", command)
+    assert re.search(r"workspace +\| ruled_out +\| holds +\| 0\.\d+ +\| 0\.\d+", table)
+    assert max(map(len, table.splitlines())) <= 160
 
 
 def test_the_reference_is_up_to_date():

@@ -281,13 +281,6 @@ def test_dvc_draws_curves_by_arm_and_by_group(project, tmp_path, tab, command):
     tab.wait_for_function(f"document.querySelectorAll('.vega-embed canvas').length == {len(drawn)}")
 
 
-def test_the_documented_table_of_experiments_fits_a_screen(project):
-    command = re.search(r"^dvc exp show .*", (ROOT / "docs/teams.md").read_text(), re.MULTILINE)[0]
-    table = call(project, "sh", "-c", command.replace("classifier/shortcut", "skewprune/lesions"))
-    assert "outcome" in table and "sensitivity_gap.tone" in table
-    assert max(map(len, table.splitlines())) <= 160
-
-
 FAULTS = """() => {
     document.querySelectorAll("details").forEach(one => one.open = true);
     const all = selector => [...document.querySelectorAll(selector)];

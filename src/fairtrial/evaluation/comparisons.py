@@ -133,7 +133,8 @@ def _record_gain(finding: Finding, interval: Interval | None = None) -> None:
     if interval is None:
         lower_is_better = DEFINITIONS[row["metric"]].direction < 0
         interval = (-row["high"], -row["low"]) if lower_is_better else (row["low"], row["high"])
-    row["gain"], (row["gain_low"], row["gain_high"]) = finding.gain.value, interval
+    most = 2 if row["metric"] in ("eodd", "eodd_abs") else 1  # few runs give an interval that is wider than the scale
+    row["gain"], (row["gain_low"], row["gain_high"]) = finding.gain.value, np.clip(interval, -most, most)
     row["shown_over"], row["shown_under"] = finding.gain.bounds(ALPHA)
 
 

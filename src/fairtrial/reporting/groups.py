@@ -136,19 +136,19 @@ def on_the_page(judged: Judged) -> list[GroupResult]:
 def section(judged: Judged) -> Html:
     shown = on_the_page(judged)
     binary = len(judged.classes) == 2 and judged.predictions is not None
-    header = ["Model", "Group", words.capitalised(judged.subjects), "Images", *(["With the finding"] if binary else [])]
-    header += [words.capitalised(TERMS[metric].name) for metric in METRICS]
+    header = ["Model and group", *(words.capitalised(TERMS[metric].name) for metric in METRICS)]
+    header += [words.capitalised(judged.subjects), "Images", *(["With the finding"] if binary else [])]
     lines = []
     for one in shown:
-        model = Html() if one.attribute else join([tag("b", one.arm), f" {one.condition}"])
+        name = one.title if one.attribute else join([tag("b", f"{one.arm} {one.condition}".strip()), ": all"])
         counts = [one.subjects, one.cases, *([one.positives] if binary else [])]
         figures = [_figure(one.estimates.get(metric)) for metric in METRICS]
-        lines.append([model, one.title, *("" if count is None else f"{count:,}" for count in counts), *figures])
+        lines.append([name, *figures, *("" if count is None else f"{count:,}" for count in counts)])
     return join(
         [
             tag("h2", "Results by group" if any(one.attribute for one in shown) else "Results"),
             tag("p", tag("b", largest_gap(judged, shown)), " ", reading(judged, shown), css="scope"),
-            tag("div", grid(header, lines, range(2, len(header)), "groups"), css="tall"),
+            tag("div", grid(header, lines, range(1, len(header)), "groups"), css="tall"),
         ]
     )
 
