@@ -57,7 +57,7 @@ def curves_section(
     return fragment(tag("p", reading, css="muted"), by_condition(blocks))
 
 
-def _condition(condition: Condition, arms: list[str], areas: dict[tuple[str, ...], float]) -> Html:
+def _condition(condition: Condition, arms: list[str], areas: dict[tuple[str, str, str, str], float]) -> Html:
     split, blocks = condition.test, []
     under = f", under {condition.name}" if condition.name else ""
     for place, (attribute, groups) in enumerate(
