@@ -127,4 +127,4 @@ def test_results_open_whole_and_make_their_pages(stored, study):
     assert "Training took" in " ".join(methods(trial))
     write_summary("released", [(study, "lesions")], Path("summary"))
     page = Path("summary/index.html").read_text()
-    assert f"{layout.STUDIES[study]}: lesions" in page and "Synthetic data" in page and "fixed models" in page
+    assert f"{layout.STUDIES[study]}: lesions" in page and "Synthetic data" in page and "Single models" in page

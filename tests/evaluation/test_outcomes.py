@@ -231,3 +231,12 @@ def test_an_arm_that_is_no_test_of_its_method_settles_only_the_positive_control(
     assert found.claims.outcome.tolist() == ["open", "holds"] and "arm works" in found.claims.settled_by[0]
     assert f"in {untested}, its loss never acted" in found.claims.warnings[0]
     assert "its loss never acted" in found.estimates.query("arm == @untested").to_csv()
+
+
+def test_a_claim_that_waits_for_an_open_positive_control_names_what_would_settle_that():
+    table = trial({"new": 1.5, "old": 1.5})
+    control = {"arm": "new", "metric": "auc", "target": 0.835}
+    found = judged(table, {"claims": {"gain": claim({"metric": "auc", "margin": 0.03})}, "positive_control": control})
+    assert found.claims.outcome.tolist() == ["open", "open"]
+    assert found.claims.settled_by.tolist() == ["more patients"] * 2
+    assert found.claims.reason[0].endswith("more patients would settle that")

@@ -74,7 +74,7 @@ def test_levelling_down_is_no_win():
 def test_a_gap_closed_at_a_cost_to_another_group_is_no_win():
     found = verdict_row(trial({"new": 1.5, "old": (0.5, 2.5)}), metric="tpr_gap")
     assert (found.p_holm < 0.05, found.verdict) == (True, "inconclusive")
-    assert "balanced_accuracy fell (male)" in found.warnings
+    assert "balanced accuracy fell (male)" in found.warnings
 
 
 def test_a_constant_predictor_is_flagged_and_wins_nothing():

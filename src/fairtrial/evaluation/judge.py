@@ -104,10 +104,13 @@ def conclude(findings: list[Finding], *, controlled: bool = False) -> list[Recor
         decisions = decide([findings[place].evidence(rows[place]["verdict"]) for place in places])
         for place, decision in zip(places, decisions, strict=True):
             rows[place] |= asdict(decision)
-    if controlled and any(rows[place]["outcome"] != HOLDS for place in by_claim[POSITIVE_CONTROL]):
+    controls = [rows[place] for place in by_claim[POSITIVE_CONTROL]] if controlled else []
+    if failed := [row for row in controls if row["outcome"] != HOLDS]:
+        remedy = failed[0]["settled_by"] or NOTHING  # what settles the control would settle these claims too
+        reason = FAILED_CONTROL if remedy == NOTHING else f"{FAILED_CONTROL}: {remedy} would settle that"
         for row in rows:
             if row["outcome"] == RULED_OUT:
-                row |= asdict(Decision(OPEN, FAILED_CONTROL, NOTHING))
+                row |= asdict(Decision(OPEN, reason, remedy))
     return rows
 
 
