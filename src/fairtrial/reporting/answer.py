@@ -76,7 +76,8 @@ def claim_list(evaluation: Evaluation, statements: Mapping[str, str] | None = No
     lines = []
     for place, (claim, rows, row) in enumerate(decided(evaluation), 1):
         heading = tag("b", f"{place}. {(statements or {}).get(claim.claim, statement(claim))}")
-        text = tag("div", heading, tag("p", sentence(claim, rows, row)))
+        warned = tag("small", " (see the warnings below)", css="caution") if warnings_of(claim) else ""
+        text = tag("div", heading, warned, tag("p", sentence(claim, rows, row)))
         picture = bars.bar(row, bars.reach(rows.loc[[row.Index]]), claim.outcome)
         lines.append(tag("section", badge(claim.outcome), text, picture, css=f"claim {claim.outcome}"))
     return tag("div", *lines, css="answers")

@@ -29,6 +29,7 @@ def bar(row: Any, farthest: float, tone: str) -> Html:
         return tag("line", x1=x(low), x2=x(high), y1=_MIDDLE, y2=_MIDDLE, stroke=colour, stroke_width=width)
 
     worse, better = ("lower", "higher") if row.aim == "neither" else ("worse", "better")
+    middle = "no difference" if row.control else "target"
     marks = [
         Html() if pd.isna(row.margin) else line(-row.margin, row.margin, "#d9dee5", 2 * _MIDDLE),
         tag("line", x1="50%", x2="50%", y1=0, y2=2 * _MIDDLE, stroke="#1c2430"),
@@ -37,7 +38,11 @@ def bar(row: Any, farthest: float, tone: str) -> Html:
         tag("circle", cx=x(row.gain), cy=_MIDDLE, r=5.5, fill="#fff", stroke=_TONE, stroke_width=3),
         tag("text", f"\u2190 {worse}", x="0", y=36),
         tag(
-            "text", "0" if pd.isna(row.margin) else f"margin \u00b1{row.margin:g}", x="50%", y=36, text_anchor="middle"
+            "text",
+            middle if pd.isna(row.margin) else f"margin \u00b1{row.margin:g}",
+            x="50%",
+            y=36,
+            text_anchor="middle",
         ),
         tag("text", f"{better} \u2192", x="100%", y=36, text_anchor="end"),
     ]

@@ -112,9 +112,8 @@ def reading(judged: Judged, shown: list[GroupResult]) -> str:
     """What the figures count, and at which operating point."""
     finding = f"The finding is \u201c{judged.classes[-1]}\u201d."
     if len(judged.classes) > 2:
-        finding = (
-            f"Each figure is a mean over the classes, each taken in turn as the finding: {'; '.join(judged.classes)}."
-        )
+        finding = f"Each class is taken in turn as the finding: {'; '.join(judged.classes)}."
+        finding += " Figures and gaps are means over them, so a gap can exceed the difference of two rows."
     return (
         f"{finding} {operating_points(judged, shown)} Brackets hold 95% intervals, which need "
         f"{MIN_SUBJECTS} {judged.subjects} of each kind."

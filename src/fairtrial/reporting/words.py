@@ -96,7 +96,13 @@ def outcome(row: Any) -> str:
     lost = row.outcome == "ruled_out" and row.expect == "better" and (row.verdict == "worse" or pd.isna(row.margin))
     if row.outcome == "holds" and row.expect == "better" and row.shown_under < row.margin:
         return f"The claim holds, though the gain is smaller than the margin of {row.margin:g}"
-    return _OUTCOMES[row.outcome, "worse" if lost else row.expect].format(margin=row.margin)
+    if row.outcome == "holds" and row.expect == "no_worse" and row.verdict == "worse":
+        return f"The claim holds, as there is a loss, but one smaller than the margin of {row.margin:g}"
+    sentence = _OUTCOMES[row.outcome, "worse" if lost else row.expect].format(margin=row.margin)
+    # A margin is tested one-sidedly, so the 95% interval may reach past it.
+    limits = {"better": [row.margin], "no_worse": [-row.margin], "equivalent": [-row.margin, row.margin]}[row.expect]
+    straddles = "margin" in sentence and any(row.gain_low < limit < row.gain_high for limit in limits)
+    return f"{sentence}, by the 90% interval" if straddles else sentence
 
 
 def plainly(warning: Remark) -> tuple[str, str]:
