@@ -41,8 +41,9 @@ classifier:
           comparisons:
             - {arm: plain, metric: sensitivity, attribute: tone, group: lighter - darker, expect: equivalent, margin: 0.1}
         balancing_helps:
-          statement: Balancing by cell raises the lowest recall
+          statement: Giving each class in each tone equal weight narrows that gap, and raises the lowest recall
           comparisons:
+            - {arm: balanced, control: plain, metric: sensitivity, attribute: tone, group: lighter - darker, margin: 0.1}
             - {arm: balanced, control: plain, metric: worst_cell, attribute: tone, margin: 0.05}
 
 fairmoe:
