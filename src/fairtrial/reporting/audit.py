@@ -35,7 +35,7 @@ class AuditedTable(Judged):
     def caveats(self) -> list[Remark]:
         return [Remark(NOTE, notice) for notice in self.evaluation.notices]
 
-    def own_operating_point(self, condition: str, arm: str) -> str:
+    def operating_point(self, condition: str, arm: str) -> str:
         test = self.test_cases(condition)
         runs = list(test.runs[arm].values()) if test else []
         if runs and all(len(run.scores) == 1 and np.array_equal(run.predictions, run.scores[0] >= 0.5) for run in runs):

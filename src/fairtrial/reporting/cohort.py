@@ -1,7 +1,5 @@
 """What a trial's data are: the data card, the skin-tone groups and the reports."""
 
-import base64
-import io
 import re
 from dataclasses import replace
 from itertools import combinations
@@ -14,7 +12,7 @@ from fairtrial import layout
 from fairtrial.cohorts.census import class_names, concerns, counts
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.evaluation.names import TERMS
-from fairtrial.reporting.html import Html, bullets, folded, fragment, join, nothing, number, table, tag
+from fairtrial.reporting.html import Html, bullets, folded, fragment, join, jpeg_source, nothing, number, table, tag
 from fairtrial.reporting.logs import panels
 from fairtrial.reporting.trial import FinishedTrial
 from fairtrial.text.files import STATUSES, read_reports
@@ -68,11 +66,8 @@ def _sheet(cohort: Cohort, rows: np.ndarray, group: str) -> Html:
     for place, row in enumerate(np.random.default_rng(0).permutation(rows)[: SHEET[0] * SHEET[1]]):
         thumbnail = Image.fromarray(np.array(cohort.images[row])).resize((THUMBNAIL - 2,) * 2)
         sheet.paste(thumbnail, (place % SHEET[1] * THUMBNAIL, place // SHEET[1] * THUMBNAIL))
-    file = io.BytesIO()
-    sheet.save(file, "JPEG", quality=90)
     caption = f"{group}: a random sample of {len(rows):,} cases"
-    source = "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
-    return tag("figure", tag("img", src=source, alt=caption), tag("figcaption", caption))
+    return tag("figure", tag("img", src=jpeg_source(sheet), alt=caption), tag("figcaption", caption))
 
 
 def tone_sensitivity(trial: FinishedTrial) -> Html:

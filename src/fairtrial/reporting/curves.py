@@ -60,18 +60,13 @@ def curves_section(
 def _condition(condition: Condition, arms: list[str], areas: dict[tuple[str, str, str, str], float]) -> Html:
     split, blocks = condition.test, []
     under = f", under {condition.name}" if condition.name else ""
-    for place, (attribute, groups) in enumerate(
-        (drawn_groups(split) or {"": {"": np.arange(len(split.labels))}}).items()
-    ):
+    for place, (attribute, groups) in enumerate(drawn_groups(split).items()):
         by, panels = f" by {attribute}" if attribute else "", []
-        names = {
-            group: f"{_short(group or 'all')} ({len(np.unique(split.subjects[own])):,})"
-            for group, own in groups.items()
-        }
+        names = {group: f"{_short(group)} ({len(np.unique(split.subjects[own])):,})" for group, own in groups.items()}
         for arm in arms:
             curves = {}
             for group, cases in groups.items():
-                area = areas.get((condition.name, arm, attribute, group))
+                area = areas.get((condition.name, arm, attribute, group if attribute else ""))
                 label = names[group] + ("" if area is None else f", AUC {area:.2f}")
                 curves[label] = roc_curve(split.runs[arm].values(), split.labels, cases)
             panels.append(_panel(curves, ("1 - specificity", "Sensitivity"), f"ROC of {arm}{by}{under}", marker=""))
@@ -86,10 +81,11 @@ def _condition(condition: Condition, arms: list[str], areas: dict[tuple[str, str
 
 
 def drawn_groups(split: Split) -> dict[str, dict[str, np.ndarray]]:
-    """By attribute, the cases of each group that is large enough to draw."""
+    """By attribute, the cases of each group that is large enough to draw; or else all cases as one group."""
     single = [(name, attribute) for name, attribute in split.attributes.items() if " x " not in name]
     found = {name: _members(split, attribute) for name, attribute in single[:_MAX_ATTRIBUTES]}
-    return {name: groups for name, groups in found.items() if groups}
+    drawn = {name: groups for name, groups in found.items() if groups}
+    return drawn or {"": {"all": np.arange(len(split.labels))}}
 
 
 def _members(split: Split, attribute: Attribute) -> dict[str, np.ndarray]:

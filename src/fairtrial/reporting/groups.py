@@ -16,7 +16,7 @@ from fairtrial.reporting.html import Html, grid, join, tag
 from fairtrial.reporting.judged import Judged
 
 METRICS = ("sensitivity", "specificity", "ppv", "auc")
-GAPS = {"tpr_gap": "sensitivity", "fpr_gap": "specificity"}
+GAP_NAMES = {"tpr_gap": "sensitivity", "fpr_gap": "specificity"}
 ROWS = 32  # beyond these, fewer arms are shown
 
 
@@ -66,10 +66,14 @@ def _contrasts(rows: pd.DataFrame) -> set[tuple[str, str]]:
     return found
 
 
+def within_noise(gap: Any) -> bool:
+    return any(note.kind == Caution.WITHIN_NOISE for note in notes_of(gap))
+
+
 def _gaps(rows: pd.DataFrame) -> pd.DataFrame:
     """Those that chance does not explain come first, each kind from the largest down."""
-    gaps = rows[rows.metric.isin(GAPS) & rows.low.notna()]
-    quiet = [any(note.kind == Caution.WITHIN_NOISE for note in notes_of(row)) for row in gaps.itertuples()]
+    gaps = rows[rows.metric.isin(GAP_NAMES) & rows.low.notna()]
+    quiet = [within_noise(row) for row in gaps.itertuples()]
     return gaps.assign(quiet=pd.Series(quiet, gaps.index, bool)).sort_values(
         ["quiet", "value"], ascending=[True, False]
     )
@@ -84,7 +88,7 @@ def largest_gap(judged: Judged, shown: list[GroupResult]) -> str:
     gap = gaps.iloc[0]
     if gap.quiet:
         return "No gap in sensitivity or specificity is beyond chance, which does not show that there is none."
-    metric, who = GAPS[gap.metric], " ".join(filter(None, [gap.arm, gap.condition and f"({gap.condition})"]))
+    metric, who = GAP_NAMES[gap.metric], " ".join(filter(None, [gap.arm, gap.condition and f"({gap.condition})"]))
     values = {
         one.group: one.estimates[metric].value
         for one in shown

@@ -14,6 +14,7 @@ from typing import Self
 import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
+from PIL.Image import Image
 
 STYLE = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
 # Okabe and Ito's colours without their faint yellow, then the darker ones of Paul Tol's muted set.
@@ -135,6 +136,13 @@ def figure(fig: Figure, caption: str) -> Html:
     source = "data:image/svg+xml;base64," + base64.b64encode(drawing.encode()).decode()
     image = Html(tag("img", src=source, alt=caption), [(caption, drawing)])
     return fragment(tag("figure", image, tag("figcaption", caption)))
+
+
+def jpeg_source(image: Image) -> str:
+    """The `src` of an embedded photograph."""
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=90)
+    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
 
 
 def arm_colours(arms: Iterable[str]) -> dict[str, str]:

@@ -38,13 +38,8 @@ class Judged(ABC):
         """The sentences of the methods paragraph."""
 
     @abstractmethod
-    def own_operating_point(self, condition: str, arm: str) -> str:
-        """How an arm of the predictions turned its scores into classes."""
-
     def operating_point(self, condition: str, arm: str) -> str:
-        return (
-            self.own_operating_point(condition, arm) if arm in self.arms else "a threshold fitted on validation cases"
-        )
+        """How an arm of the predictions turned its scores into classes."""
 
     @cached_property
     def headline_arms(self) -> list[str]:

@@ -9,6 +9,7 @@ from fairtrial.cohorts.cohort import Cohort
 from fairtrial.errors import counted
 from fairtrial.evaluation.attributes import UNKNOWN
 from fairtrial.evaluation.names import TERMS
+from fairtrial.evaluation.settings import POSITIVE_CONTROL
 from fairtrial.reporting import groups, words
 from fairtrial.reporting.judged import Judged
 
@@ -111,5 +112,5 @@ def judging(judged: Judged) -> Iterator[str]:
         yield f"Holm's correction was applied across the claims' {counted(tested, 'testable comparison')}."
     if margins:
         yield "Margins were tested one-sidedly at 5%."
-    if "positive_control" in set(claimed.claim):
+    if POSITIVE_CONTROL in set(claimed.claim):
         yield "No claim could be ruled out unless the positive control held."

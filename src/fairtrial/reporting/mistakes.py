@@ -1,7 +1,5 @@
 """A page of each group's most confident errors. It holds patients' images, so no stage makes it."""
 
-import base64
-import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,7 @@ from PIL import Image
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.errors import UserError
 from fairtrial.evaluation.attributes import UNKNOWN
-from fairtrial.reporting.html import Html, bullets, folded, join, page, tag
+from fairtrial.reporting.html import Html, bullets, folded, join, jpeg_source, page, tag
 from fairtrial.settings import suggest
 
 SIDE = 224  # at most
@@ -90,9 +88,7 @@ def _cells(cohort: Cohort, tested: pd.DataFrame, errors: pd.DataFrame) -> Iterat
 
 
 def _picture(cohort: Cohort, error: Any) -> Html:
-    image, file = Image.fromarray(np.array(cohort.images[error.row])), io.BytesIO()
+    image = Image.fromarray(np.array(cohort.images[error.row]))
     image.thumbnail((SIDE, SIDE))
-    image.save(file, "JPEG", quality=90)
-    source = "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
     caption = f"{error.Index}: called {cohort.classes[error.predicted]}; its label scored {error.score:.2f}"
-    return tag("figure", tag("img", src=source, alt=error.Index), tag("figcaption", caption))
+    return tag("figure", tag("img", src=jpeg_source(image), alt=error.Index), tag("figcaption", caption))

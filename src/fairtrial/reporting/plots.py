@@ -13,12 +13,11 @@ from fairtrial.reporting.trial import FinishedTrial
 def write_plots(trial: FinishedTrial, folder: Path) -> None:
     roc, by_group = [], []
     for condition in trial.predictions.conditions:
-        test = condition.test
+        test, drawn = condition.test, drawn_groups(condition.test)
         for arm in trial.headline_arms:
             fpr, tpr = roc_curve(test.runs[arm].values(), test.labels, np.arange(len(test.labels)))
             roc += [(condition.name, arm, x, y) for x, y in zip(fpr, tpr, strict=True)]
-            # DVC refuses a plot without rows, so a cohort without groups has the one group of all cases.
-            for attribute, groups in (drawn_groups(test) or {"": {"all": np.arange(len(test.labels))}}).items():
+            for attribute, groups in drawn.items():
                 for group, cases in groups.items():
                     curve = zip(*roc_curve(test.runs[arm].values(), test.labels, cases), strict=True)
                     by_group += [(condition.name, arm, attribute, group, x, y) for x, y in curve]

@@ -106,7 +106,7 @@ class FinishedTrial(Judged):
             found.append(caveat(MIXED_RUNS, f"they differ in {', '.join(mixed)}; see the provenance"))
         return found
 
-    def own_operating_point(self, condition: str, arm: str) -> str:
+    def operating_point(self, condition: str, arm: str) -> str:
         runs = [run for run in self.record["runs"] if run["arm"] == arm]
         # An external cohort's condition is no run's own.
         point = self.description(next((run for run in runs if run["condition"] == condition), runs[0])).operating_point

@@ -10,9 +10,9 @@ from fairtrial.evaluation.metrics import AIMS, DEFINITIONS
 from fairtrial.evaluation.names import TERMS
 from fairtrial.evaluation.results import Evaluation, notes_of, warnings_of
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, GAPS
-from fairtrial.evaluation.warnings import Caution
 from fairtrial.remarks import Remark
 from fairtrial.reporting import answer, bars, words
+from fairtrial.reporting.groups import GAP_NAMES, within_noise
 from fairtrial.reporting.html import (
     Html,
     bullets,
@@ -168,12 +168,11 @@ def estimates_section(evaluation: Evaluation) -> str:
 
 def gaps_section(evaluation: Evaluation, arms: list[str]) -> str:
     """Whether each arm's gaps in sensitivity and specificity are more than noise."""
-    names = {"tpr_gap": "sensitivity", "fpr_gap": "specificity"}
     rows = evaluation.estimates
     lines = []
-    for row in rows[rows.metric.isin(names) & rows.arm.isin(arms) & rows.low.notna()].itertuples():
-        quiet = any(note.kind == Caution.WITHIN_NOISE for note in notes_of(row))
-        what = [f"{row.arm} {row.condition}".strip(), row.attribute, names[row.metric]]
+    for row in rows[rows.metric.isin(GAP_NAMES) & rows.arm.isin(arms) & rows.low.notna()].itertuples():
+        quiet = within_noise(row)
+        what = [f"{row.arm} {row.condition}".strip(), row.attribute, GAP_NAMES[row.metric]]
         lines.append(
             [*what, _estimate(row, _Footnotes(notes_of(row)), []), "within it" if quiet else tag("b", "above it")]
         )
