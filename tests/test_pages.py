@@ -57,6 +57,26 @@ def test_the_table_by_group_counts_each_group_once_and_holds_no_contrast():
     assert (shown[1].cases, shown[1].positives) == (len(women), (women.label == "opacity").sum())
 
 
+def test_the_table_by_group_is_at_the_stated_operating_point(tmp_path):
+    table = pd.concat([TABLE.assign(split="test"), TABLE.assign(split="val", case=TABLE.case + "v")])
+    found = audited(
+        table.assign(subject=table.case),
+        posthoc=["old"],
+        operating_point={"sensitivity": 0.9},
+        compare=["new:old+at_new"],
+    )
+    shown = groups.on_the_page(AuditedTable(found))
+    assert list(dict.fromkeys(one.arm for one in shown)) == ["old+sensitivity", "new", "old+at_new"]
+    assert shown[0].estimates["sensitivity"].value == pytest.approx(0.9, abs=0.01)
+    write_audit(found, "Audit", tmp_path)
+    for file in ("report.html", "paper/methods.txt"):
+        said = words((tmp_path / file).read_text())
+        assert "a threshold set for a sensitivity of 0.9 on validation cases (old+sensitivity)" in said
+        assert "as many validation cases positive as new (old+at_new)" in said
+    exported = (tmp_path / "paper/groups.md").read_text()
+    assert "| old+by_sex | sex: female |" in exported and "a threshold for each group of sex" in exported
+
+
 @pytest.mark.parametrize(
     ("comparison", "gain"),
     [

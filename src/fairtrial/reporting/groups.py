@@ -107,7 +107,7 @@ def largest_gap(judged: Judged, shown: list[GroupResult]) -> str:
 def operating_points(judged: Judged, shown: list[GroupResult]) -> str:
     arms: dict[str, dict[str, None]] = {}
     for one in shown:
-        arms.setdefault(judged.operating_point(one.condition, one.arm), {})[one.arm] = None
+        arms.setdefault(judged.called_by(one.condition, one.arm), {})[one.arm] = None
     points = [point + (f" ({', '.join(own)})" if len(arms) > 1 else "") for point, own in arms.items()]
     return f"A case was called by {words.joined(points)}."
 
@@ -125,7 +125,7 @@ def reading(judged: Judged, shown: list[GroupResult]) -> str:
 
 
 def on_the_page(judged: Judged) -> list[GroupResult]:
-    shown = list(results(judged, judged.headline_arms))
+    shown = list(results(judged, judged.table_arms))
     claimed = judged.evaluation.comparisons.query("claim != ''").condition.tolist()
     # Of the trial's own conditions, the first that is claimed; and every external cohort.
     first = next(iter([name for name in claimed if judged.test_cases(name)]), shown[0].condition)

@@ -10,6 +10,7 @@ from fairtrial.evaluation.predictions import Predictions, Split
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.remarks import Remark
+from fairtrial.training.facts import threshold_in_words
 
 CURVE_ARMS = 4
 AT_HALF = "a score of at least 0.5"
@@ -41,11 +42,49 @@ class Judged(ABC):
     def operating_point(self, condition: str, arm: str) -> str:
         """How an arm of the predictions turned its scores into classes."""
 
+    def called_by(self, condition: str, arm: str) -> str:
+        """The operating point of any arm, or of a post-hoc baseline."""
+        if arm not in self.baselines:
+            return self.operating_point(condition, arm)
+        kind = self.baselines[arm]
+        if kind.startswith("by_"):
+            return f"a threshold for each group of {kind.removeprefix('by_')}, set on validation cases"
+        if kind.startswith("at_"):
+            return f"the threshold that calls as many validation cases positive as {kind.removeprefix('at_')}"
+        targets = {str(metric): target for metric, target in self.judge.operating_point.items()}
+        return threshold_in_words({kind: targets[kind]} if kind in targets else kind)
+
+    @cached_property
+    def baselines(self) -> dict[str, str]:
+        """Each post-hoc baseline ARM+KIND, with its kind."""
+        added = [arm for arm in self.evaluation.estimates.arm.unique() if arm not in self.arms]
+        return {
+            arm: arm.removeprefix(f"{base}+")
+            for base in sorted(self.judge.posthoc, key=len)  # an arm's own name may hold a +
+            for arm in added
+            if arm.startswith(f"{base}+")
+        }
+
+    @property
+    def arms_and_baselines(self) -> list[str]:
+        return [*self.arms, *self.baselines]
+
+    @cached_property
+    def _claimed_arms(self) -> list[str]:
+        claimed = self.evaluation.comparisons.query("claim != ''")
+        return list(dict.fromkeys(claimed[["arm", "control"]].to_numpy().ravel()))
+
     @cached_property
     def headline_arms(self) -> list[str]:
         """The arms that claims name, or else the first few."""
-        claimed = self.evaluation.comparisons.query("claim != ''")[["arm", "control"]].to_numpy().ravel()
-        return list(dict.fromkeys([arm for arm in claimed if arm in self.arms] or self.arms))[:CURVE_ARMS]
+        return ([arm for arm in self._claimed_arms if arm in self.arms] or self.arms)[:CURVE_ARMS]
+
+    @cached_property
+    def table_arms(self) -> list[str]:
+        """For results by group: the arms at the user's stated operating point, and then those that claims name."""
+        stated = [arm for arm, kind in self.baselines.items() if kind in self.judge.operating_point]
+        claimed = [arm for arm in self._claimed_arms if arm in self.arms_and_baselines]
+        return list(dict.fromkeys([*stated, *(claimed or self.arms)]))[:CURVE_ARMS]
 
     def test_cases(self, condition: str) -> Split | None:
         conditions = self.predictions.conditions if self.predictions else []

@@ -82,7 +82,7 @@ def _over_runs(runs: Sequence[Sequence[str]]) -> list[str]:
 
 def judging(judged: Judged) -> Iterator[str]:
     """The groups, the operating points, the claims with their margins, and the statistics."""
-    shown = list(groups.results(judged, judged.arms))
+    shown = list(groups.results(judged, list(dict.fromkeys([*judged.arms, *judged.table_arms]))))
     first = [one for one in shown if (one.condition, one.arm) == (shown[0].condition, shown[0].arm)]
     yield f"The test cases were {first[0].cases:,} images of {first[0].subjects:,} {judged.subjects}."
     for attribute in dict.fromkeys(one.attribute for one in first[1:]):

@@ -38,7 +38,7 @@ def write_paper(trial: Judged, page: str, folder: Path) -> None:
         if OUR_FILES.fullmatch(earlier.name):
             earlier.unlink()
     limits = [f"{lead}: {details}" for lead, details in answer.limits(trial.evaluation, trial.caveats(), trial.arms)]
-    reading = groups.reading(trial, list(groups.results(trial, trial.arms)))
+    reading = groups.reading(trial, list(groups.results(trial, trial.arms_and_baselines)))
     for name, table in (("results", results(trial)), ("groups", by_group(trial)), ("claims", claims(trial))):
         if len(table):
             notes = limits if name == "claims" else [reading, *limits]
@@ -83,7 +83,7 @@ def results(trial: Judged) -> pd.DataFrame:
 
 def by_group(trial: Judged) -> pd.DataFrame:
     lines = []
-    for one in groups.results(trial, trial.arms):
+    for one in groups.results(trial, trial.arms_and_baselines):
         line = {"condition": one.condition, "arm": one.arm, "group": one.title, trial.subjects: f"{one.subjects:,}"}
         line |= {"images": f"{one.cases:,}", "with the finding": "" if one.positives is None else f"{one.positives:,}"}
         for metric in groups.METRICS:
@@ -162,7 +162,7 @@ def forest(trial: Judged) -> Figure:
 
 def group_plot(trial: Judged) -> Figure:
     """The page's table by group, as a panel for each metric."""
-    shown, colours = groups.on_the_page(trial)[:FOREST_ROWS], arm_colours(trial.arms)
+    shown, colours = groups.on_the_page(trial)[:FOREST_ROWS], arm_colours(trial.arms_and_baselines)
     figure = Figure(figsize=(9, 1 + 0.22 * len(shown)), layout="constrained")
     panels = figure.subplots(1, len(groups.METRICS), sharey=True)
     for axes, metric in zip(panels, groups.METRICS, strict=True):

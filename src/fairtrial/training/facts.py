@@ -1,6 +1,8 @@
 """What an arm is told of its cohort, and what it tells a report of itself. No numerical library is imported here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -29,3 +31,13 @@ class Description:
     # Why the run is no test of its method, such as a loss term that never acted. Claims on such an arm stay open.
     reservations: list[str] = field(default_factory=list)
     operating_point: str = "the class with the highest score"  # how scores became a prediction
+
+
+def threshold_in_words(threshold: Mapping[Any, float] | str | float) -> str:
+    """A threshold is a target such as {"sensitivity": 0.9}, "tuned", or a number."""
+    if isinstance(threshold, Mapping):
+        [(metric, target)] = threshold.items()
+        return f"a threshold set for a {metric} of {target:g} on validation cases"
+    if threshold == "tuned":
+        return "the threshold of best balanced accuracy on validation cases"
+    return f"a fixed threshold of {threshold:g}"
