@@ -261,6 +261,13 @@ def test_a_method_may_bring_its_whole_network_and_is_described_so(cohort, projec
     assert (setup["model"], setup["trained"]) == ("the network of methods.mine:Mine", "every layer")
 
 
+def test_a_head_without_the_penalty_of_its_control_is_named(cohort, project):
+    arms = {"mine": {"method": EXAMPLE}, "looped": {"solver": "loop"}}
+    run_trial(STUDY, cohort, project, TINY | {"train": {"epochs": 1}}, arms)
+    setups = json.loads((project / "runs/setups.json").read_text())[""]
+    assert [setups[arm]["L2 penalty on the head"] for arm in arms] == ["none", "a probe's"]
+
+
 @pytest.mark.parametrize("change", ["images.flip(3)", "images.neg_()", "images.clone()"])
 def test_images_that_a_method_changes_do_not_get_the_stored_features(cohort, project, change):
     text = f"class Mine(Method):\n    def forward(self, images):\n        return super().forward({change})\n"

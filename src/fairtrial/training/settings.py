@@ -65,6 +65,9 @@ class Schedule(Optimiser):
         epochs = counted(self.epochs, "epoch")
         return f"{phase} took {epochs} of {optimiser} ({', '.join(details)}), and the {kept} was kept."
 
+    def budget(self) -> str:
+        return f"{counted(self.epochs, 'epoch')} in batches of {self.batch}"
+
     def sentences(self, phase: str, attribute: str | None) -> Iterator[str]:
         if not self.epochs:
             yield f"{phase} was left out."
@@ -174,9 +177,9 @@ class Arm(Settings):
 
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
         """What a run did, given the side of the images that it read and its result's `about`."""
-        return Description(
-            self.training_sentences("Training", self.train) if self.trains() else ["It was not trained."]
-        )
+        if not self.trains():
+            return Description(["It was not trained."])
+        return Description(self.training_sentences("Training", self.train), setup={"budget": self.train.budget()})
 
     @classmethod
     def describe_run(cls, about: Mapping[str, Any], cohort_size: int) -> Description:

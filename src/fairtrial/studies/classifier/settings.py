@@ -11,7 +11,7 @@ from fairtrial.errors import counted
 from fairtrial.merging import merge
 from fairtrial.moments.settings import Moments
 from fairtrial.settings import Share, suggest
-from fairtrial.training.facts import CohortFacts, Description
+from fairtrial.training.facts import CohortFacts, Description, threshold_in_words
 from fairtrial.training.settings import Arm, Own, Schedule
 
 BUILT_IN = {
@@ -134,20 +134,15 @@ class Classifier(Arm):
             sentences.append(f"The head was a logistic regression, fitted to convergence with {chosen}.")
         else:
             sentences += self.training_sentences("Training", self.train)
+            if self.frozen and "penalised" in about:
+                setup["L2 penalty on the head"] = "a probe's" if about["penalised"] else "none"
+                sentences += ["The head had the L2 penalty of a probe."] if about["penalised"] else []
         if about.get("backbone_lr"):
             sentences.append(f"The backbone's learning rate was {about['backbone_lr']:g}.")
         description = Description(sentences, setup=setup)
         if about.get("threshold") is not None:
-            description.operating_point = self._threshold()
+            description.operating_point = threshold_in_words(self.threshold)
         return description
-
-    def _threshold(self) -> str:
-        if isinstance(self.threshold, dict):
-            [(metric, target)] = self.threshold.items()
-            return f"a threshold set for a {metric} of {target:g} on validation cases"
-        if self.threshold == "tuned":
-            return "the threshold of best balanced accuracy on validation cases"
-        return f"a fixed threshold of {self.threshold:g}"
 
     def _model_name(self, about: Mapping[str, Any]) -> str:
         if self.backbone is None or not about["backbone_used"]:
@@ -160,6 +155,4 @@ class Classifier(Arm):
         return "the head" if self.frozen else f"the head with the last {counted(self.blocks, 'block')}"
 
     def _budget(self) -> str:
-        if self.solved:
-            return "fitted to convergence"
-        return f"{counted(self.train.epochs, 'epoch')} in batches of {self.train.batch}"
+        return "fitted to convergence" if self.solved else self.train.budget()

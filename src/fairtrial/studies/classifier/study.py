@@ -45,6 +45,7 @@ def run(job: Job[Classifier]) -> Result:
         "revision": revision(job.settings),
         "backbone_used": used,
         "backbone_lr": model.backbone_lr,
+        "penalised": bool(model.penalty),
         "own_files": own_files() if job.settings.own_method else {},
     }
     if about["threshold"] is not None:

@@ -100,7 +100,11 @@ class FairMoe(Arm):
         description, backbone = super().describe(image_size, about), self.backbone
         description.losses.append("contrastive")
         description.reservations += about.get("idle", [])
+        description.setup["model"] = self._model_name()
+        if self.objective == "contrastive" and self.trains():
+            description.setup["trained"] = "the last layers" if backbone.frozen_trunk else "every layer"
         if self.converges():
+            description.setup.pop("budget", None)  # it has no epochs, which is part of that method
             description.methods = ["A logistic regression on the untuned image features was fitted to convergence."]
             if self.train.balance != "none":
                 description.methods.append(f"Its cases were balanced by {self.train.balance.replace('_', ' and ')}.")
@@ -114,14 +118,16 @@ class FairMoe(Arm):
             description.stand_ins.append("only the layers after the last attention are trained")
         return description
 
+    def _model_name(self) -> str:
+        backbone = self.backbone
+        if backbone.image and backbone.text:
+            return f"a pair of {backbone.image.model} and {backbone.text.model}"
+        weights = backbone.checkpoint.model if backbone.checkpoint else backbone.pretrained or "random"
+        return f"CLIP {backbone.clip}{' in a changed shape' if backbone.shape else ''} (weights: {weights})"
+
     def _model_sentences(self) -> Iterator[str]:
         backbone, experts = self.backbone, self.experts
-        if backbone.image and backbone.text:
-            yield f"Its towers were {backbone.image.model} and {backbone.text.model}."
-        else:
-            weights = backbone.checkpoint.model if backbone.checkpoint else backbone.pretrained or "random"
-            shape = " in a changed shape" if backbone.shape else ""
-            yield f"Its model was CLIP {backbone.clip}{shape} (weights: {weights})."
+        yield f"Its model was {self._model_name()}."
         if self.objective != "linear_probe":
             yield f"An image was scored against the prompts {', '.join(map(repr, self.prompts))}."
         if self.objective != "contrastive" or not self.trains():

@@ -230,7 +230,8 @@ class FedMme(Arm):
         if self.has_clients():
             description.methods.insert(0, self.partition.sentence())
         if self.method != "majority":  # a gain may be the encoder's, so a difference is shown beside the verdict
-            trained = f"{network.weights.model if network.weights else network.name}, trained"
+            width = f" at width {network.width:g}" if network.width != 1 else ""
+            trained = f"{network.weights.model if network.weights else network.name}{width}, trained"
             description.setup["model"] = (
                 f"{self.frozen.model}, frozen" if self.frozen else trained if self.vision else "none"
             )

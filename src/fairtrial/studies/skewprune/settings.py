@@ -153,15 +153,16 @@ class SkewPrune(Arm):
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
         network = self.network
         pretrained = network.pretrained if isinstance(network, Vgg) else network.weights is not None
+        model = f"{network.in_words()}, {'pretrained' if pretrained else 'with random initial weights'}"
         sentences = [
-            f"Its network was {network.in_words()}, {'pretrained' if pretrained else 'with random initial weights'}.",
+            f"Its network was {model}.",
             *self.train.sentences("Training", self.attribute),
             self._pruning(removed=bool(about.get("kept"))),
             *(self.training_sentences("Fine-tuning", self.tune) if self.trains() else ["It was not fine-tuned."]),
         ]
         if self.freeze_embedding and self.trains():
             sentences.append("The patch embedding stayed fixed during fine-tuning.")
-        description = Description(sentences, phases=["train", "tune"])
+        description = Description(sentences, phases=["train", "tune"], setup={"model": model})
         for phase, schedule in (("training", self.train), ("fine-tuning", self.tune)):
             description.setup[phase] = counted(schedule.epochs, "epoch")
         if isinstance(network, Resnet) or not pretrained or image_size != 224:
