@@ -11,6 +11,8 @@ from helpers import fairtrial
 
 from fairtrial import layout, store
 from fairtrial.errors import UserError
+from fairtrial.fingerprints import digest
+from fairtrial.training.models import save_model
 
 
 def entry(key, kind="runs"):
@@ -60,9 +62,13 @@ def test_prune_keeps_current_and_recently_used_entries(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (folder := layout.RUNS / "study/trial").mkdir(parents=True)
     (folder / "runs.json").write_text(json.dumps({"runs": [{"key": "current"}]}))
-    for path in (entry("current"), entry("used"), entry("old"), entry("trunk", "activations")):
+    (models := layout.MODELS / "study/trial").mkdir(parents=True)
+    card = {"key": "final", "study": "", "classes": [], "cohort_size": 1, "settings": {}}
+    save_model(models / "plain.seed0.safetensors", card, {})
+    final = digest("final", "weights")  # of a model that was saved after cross-validation
+    for path in (entry(final), entry("current"), entry("used"), entry("old"), entry("trunk", "activations")):
         os.utime(path, (0, 0))
     entry("used")
     assert "Would remove 2 entries" in fairtrial("prune", "--dry-run")
     assert "Removed 2 entries" in fairtrial("prune")
-    assert {path.name for path in store.root().glob("*/[!.]*")} == {"current", "used"}
+    assert {path.name for path in store.root().glob("*/[!.]*")} == {final, "current", "used"}

@@ -24,9 +24,13 @@ def prune(
     ] = False,
 ) -> None:
     """Remove old entries from the run store. The current outputs' runs stay, and so do all reports and vectors."""
+    from fairtrial.training.models import read_model_card
+
     if outputs:
         _prune_outputs(dry_run)
     keys = [run["key"] for path in layout.RUNS.glob("*/*/runs.json") for run in json.loads(path.read_bytes())["runs"]]
+    # With folds, a saved model is a run of its own, which runs.json does not list.
+    keys += [read_model_card(path).get("key") for path in layout.MODELS.glob("*/*/*.safetensors")]
     current = {*keys, *(digest(key, "weights") for key in keys)}
     root, now = store.root(), time.time()
     entries = [path for kind in ("runs", "activations", "epochs") for path in root.glob(f"{kind}/[!.]*")]
