@@ -115,6 +115,12 @@ def test_the_positive_class_is_never_guessed(read, table):
     assert read(table, positive="Abnormal").classes == ["normal", "abnormal"]
 
 
+def test_a_table_of_test_rows_alone_says_how_to_read_it(read, table):
+    with pytest.raises(UserError, match=r"no row's split is train.*columns: \{split: null\}"):
+        read(table.assign(split="test"))
+    assert len(read(table.assign(split="test"), columns={"split": None}).cases) == len(table)
+
+
 def test_a_given_split_is_kept_and_its_leaks_are_shown(read, table, raw):
     shutil.copy(next(raw.glob("*/*00.png")), next(raw.glob("*/*19.png")))
     cohort = read(table.assign(split=["Training"] * 13 + ["Valid"] * 3 + ["test"] * 4))

@@ -78,7 +78,8 @@ def test_isic(raw, read):
 def test_isic_with_its_official_test_set(raw, read):
     write_isic(raw)
     test = write_isic(raw, "Test", 8, start=100)
-    cases, _, _ = read("isic2019", official_split=True)
+    cases, remarks, _ = read("isic2019", official_split=True)
+    assert "This copy has 39 training images, and the official set has 25,331." in remarks
     assert list(cases.index[cases.split == "test"]) == test[:-1]
     assert set(cases.split) == {"train", "val", "test"}
 
@@ -171,6 +172,7 @@ def test_medmnist(raw, read, name, resolution, shape):
     assert cases.loc["val_1", ["split", "label"]].tolist() == ["val", 1] and "differs from the official" in remarks
     assert (cohort.images[cases.index.get_loc("val_1")] == np.atleast_3d(arrays["val_images"][1])).all()
     if name == "dermamnist":
+        assert "has 12 labelled images, and the official set has 10,015" in remarks and "No official" not in remarks
         index = cases.index.str.extract("(?P<split>.*)_(?P<index>.*)").assign(image_id=[f"I{n}" for n in range(12)])
         index.to_csv(raw / "index.csv", index=False)
         lesions = index[["image_id"]].assign(lesion_id=[f"L{n % 7}" for n in range(12)], age=45.0, sex="unknown")

@@ -27,6 +27,7 @@ CASES = {
     "odir5k": 6392,
     "rsna": 26684,
 }
+SEPARATE_TEST_SET = ("eyepacs", "isic2019")  # which their counts leave out
 EXTRA_TEST_CASES = {"eyepacs": 53576}  # read only with `official_split`
 
 
@@ -34,12 +35,13 @@ def compare(reader: str, folder: Folder, images: int) -> list[str]:
     """Sentences on whether a copy with so many images is the official data set."""
     if reader not in CASES:
         return []
-    remarks = [f"This copy has {images:,} labelled images, and the official set has {CASES[reader]:,}."]
+    kind = "training" if reader in SEPARATE_TEST_SET else "labelled"
+    remarks = [f"This copy has {images:,} {kind} images, and the official set has {CASES[reader]:,}."]
     for name, checksum in SHA256.get(reader, {}).items():
         if file := folder.find(name):
             remarks.append(
                 f"{name} {'matches' if file_digest(file) == checksum else 'differs from'} the official file."
             )
-    if reader not in SHA256:
+    if reader not in SHA256 and not reader.endswith("mnist"):  # that reader compares its own MD5
         remarks.append("No official checksum is known for this data set.")
     return remarks

@@ -59,7 +59,7 @@ def _make(settings: CohortSettings, source: Source, folder: Folder, out: Path) -
     remarks = source.remarks
     cases, classes = _relabel(source.cases, source.classes, {new.name: new.of for new in settings.classes})
     cases = _present(cases, settings, folder.path, remarks)
-    remarks += official.compare(settings.reader, folder, cases["file"].nunique())
+    remarks += _official_remarks(cases, settings, folder)
 
     hashes = each("hashing", lambda file: images.content_hash(source.content(file)), cases["file"].tolist())
     cases["subject"] = splits.link_identical(cases["subject"], pd.Series(list(hashes), cases.index))
@@ -76,6 +76,13 @@ def _make(settings: CohortSettings, source: Source, folder: Folder, out: Path) -
     cases["note"] = columns.notes(cases, settings, folder, remarks)
     cases = columns.with_groups(cases, settings, folder, remarks)
     return cases.assign(label=cases["label"].map(classes.index)), classes
+
+
+def _official_remarks(cases: pd.DataFrame, settings: CohortSettings, folder: Folder) -> list[str]:
+    name = settings.name if settings.reader == "medmnist" else settings.reader
+    if name in official.SEPARATE_TEST_SET and settings.official_split:
+        cases = cases[cases["split"] != "test"]
+    return official.compare(name, folder, cases["file"].nunique())
 
 
 def _relabel(cases: pd.DataFrame, classes: list[str], merged: dict[str, list[str]]) -> tuple[pd.DataFrame, list[str]]:
@@ -125,7 +132,7 @@ def _without(cases: pd.DataFrame, skipped: pd.Series, why: str, settings: Prepar
     return cases[~skipped]
 
 
-def _split(cases: pd.DataFrame, settings: Prepared, source: Source, folder: Folder) -> pd.DataFrame:
+def _split(cases: pd.DataFrame, settings: CohortSettings, source: Source, folder: Folder) -> pd.DataFrame:
     shares = {"test": settings.split.test, "val": settings.split.val}
     if settings.split_files:
         return columns.with_listed_split(cases, settings.split_files, folder, source.remarks)
@@ -133,6 +140,10 @@ def _split(cases: pd.DataFrame, settings: Prepared, source: Source, folder: Fold
         return cases.assign(split=splits.hold_out(cases, shares, settings.seed))
     if "split" not in cases:
         raise UserError(f"official_split: {folder.path} holds no official split with labels")
+    if settings.reader == "manifest" and not (cases["split"] == "train").any():
+        raise UserError(
+            f"{folder.path}: no row's split is train. For an external cohort, set `columns: {{split: null}}`"
+        )
     if not (cases["split"] == "val").any():
         training = cases["split"] == "train"
         cases.loc[training, "split"] = splits.hold_out(cases[training], {"val": shares["val"]}, settings.seed)
