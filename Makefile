@@ -29,7 +29,7 @@ tests/vega/node_modules: tests/vega/package.json
 	-npm install --prefix tests/vega --no-package-lock --no-audit --no-fund --ignore-scripts --legacy-peer-deps
 
 test: install tests/vega/node_modules
-	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	.venv/bin/ruff check .

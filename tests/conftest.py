@@ -4,6 +4,13 @@ from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
 
+# These run real DVC. They start first, so that no worker is left with one of them at the end.
+LONGEST = ("test_pipeline", "test_staleness", "test_tutorial", "test_new", "test_experiments")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: LONGEST.index(item.path.stem) if item.path.stem in LONGEST else len(LONGEST))
+
 
 @pytest.fixture(autouse=True)
 def own_store(tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ ONE = TIDY[TIDY.arm == "new"].drop(columns=["arm", "case"])
 @pytest.fixture(autouse=True)
 def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("fairtrial.reporting.paper.write_paper", lambda *_: None)  # slow, and tested in test_pages
 
 
 def audited(table, *options, **saving):

@@ -64,6 +64,7 @@ def test_the_tutorial_leads_to_a_verdict_an_own_method_and_an_external_cohort(tm
     assert "on chexpert" in (results / "paper/groups.md").read_text()
     methods = (results / "paper/methods.txt").read_text()
     assert "The arm focal: Its method was methods.focal:Focal." in methods and "30 images of chexpert" in methods
+    assert "into 5 folds" in methods and "External validation" in (results / "report.html").read_text()
 
     [page] = project.glob("data/sheets/errors-*.html")
     assert call(project, "git", "check-ignore", page) and "sheets" not in (project / "dvc.lock").read_text()

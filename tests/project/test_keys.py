@@ -1,10 +1,11 @@
 """Change each leaf of the settings classes in turn: the stages that read it get a new key, and no others do."""
 
 import copy
-from typing import Literal, get_args, get_origin
+from typing import Annotated, Literal, get_args, get_origin
 
 import pytest
 from helpers import ROOT
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticUndefined
 
 from fairtrial import params
@@ -234,12 +235,14 @@ def valid_change(values, before, path, field):
     literals = [
         value for one in alternatives(field.annotation) if get_origin(one) is Literal for value in get_args(one)
     ]
+    own_type, meant = TypeAdapter(Annotated[field.annotation, *field.metadata, None]), meaning(before)
     for value in literals or VALUES:
         try:
+            own_type.validate_python(value)  # far quicker than a whole project, and most values fail here
             after = read_project(with_value(values, path, value))
-        except UserError:
+        except (UserError, ValidationError):
             continue
-        if not after.problems and meaning(after) != meaning(before):
+        if not after.problems and meaning(after) != meant:
             return after
     return None
 
