@@ -897,6 +897,8 @@ stages:
       - src/fairtrial/reporting/style.css
       - src/fairtrial/reporting/summary.py
       - src/fairtrial/reporting/words.py
+      - src/fairtrial/training/__init__.py
+      - src/fairtrial/training/facts.py
       - data/settings/summary.yaml
       - results
     outs:

@@ -55,7 +55,7 @@ def _argument(argument: Any) -> list[str]:
     return [
         f"`{written}{repeats}`",
         "required" if argument.required else "" if absent else f"`{argument.default}`",
-        argument.help or "",
+        (argument.help or "").removesuffix(f" Default: {argument.default}."),
     ]
 
 
