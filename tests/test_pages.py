@@ -68,6 +68,10 @@ def test_the_table_by_group_is_at_the_stated_operating_point(tmp_path):
     shown = groups.on_the_page(AuditedTable(found))
     assert list(dict.fromkeys(one.arm for one in shown)) == ["old+sensitivity", "new", "old+at_new"]
     assert shown[0].estimates["sensitivity"].value == pytest.approx(0.9, abs=0.01)
+    assert (shown[1].title, shown[1].estimates["auc"].value) == (
+        "sex: female",
+        estimate(found, "auc", "sex", "female", arm="old").value,
+    )
     write_audit(found, "Audit", tmp_path)
     for file in ("report.html", "paper/methods.txt"):
         said = words((tmp_path / file).read_text())

@@ -279,6 +279,7 @@ def test_dvc_draws_curves_by_arm_and_by_group(project, tmp_path, tab, command):
     assert lines["roc.csv"] == 2 * revisions and lines["learning.csv"] == 2 * revisions
     assert lines["roc_by_group.csv"] >= 2 * 3 * revisions
     tab.wait_for_function(f"document.querySelectorAll('.vega-embed canvas').length == {len(drawn)}")
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 1280
 
 
 FAULTS = """() => {

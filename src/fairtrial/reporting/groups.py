@@ -38,7 +38,7 @@ class GroupResult:
 
 def results(judged: Judged, arms: list[str]) -> Iterator[GroupResult]:
     """By condition and arm: all cases, then the attributes in the order of their largest gaps."""
-    rows = judged.evaluation.estimates
+    rows = _with_baselines_auc(judged)
     rows = rows[rows.arm.isin(arms)]
     gaps = _gaps(rows)
     order = {name: place for place, name in enumerate(dict.fromkeys(["", *gaps.attribute, *rows.attribute]))}
@@ -52,6 +52,14 @@ def results(judged: Judged, arms: list[str]) -> Iterator[GroupResult]:
                     counts = part.subjects.iloc[0], part.cases.iloc[0], judged.positives(condition, attribute, group)
                     estimates = {row.metric: row for row in part.itertuples()}
                     yield GroupResult(condition, arm, attribute, group, *counts, estimates)
+
+
+def _with_baselines_auc(judged: Judged) -> pd.DataFrame:
+    """The estimates. A post-hoc baseline moves only its arm's threshold, so it has that arm's AUC."""
+    rows = judged.evaluation.estimates
+    auc = rows[rows.metric == "auc"]
+    shared = [auc[auc.arm == base].assign(arm=name) for name, (base, _) in judged.baselines.items()]
+    return pd.concat([rows, *shared], ignore_index=True)
 
 
 def _contrasts(rows: pd.DataFrame) -> set[tuple[str, str]]:

@@ -46,7 +46,7 @@ class Judged(ABC):
         """The operating point of any arm, or of a post-hoc baseline."""
         if arm not in self.baselines:
             return self.operating_point(condition, arm)
-        kind = self.baselines[arm]
+        _, kind = self.baselines[arm]
         if kind.startswith("by_"):
             return f"a threshold for each group of {kind.removeprefix('by_')}, set on validation cases"
         if kind.startswith("at_"):
@@ -55,11 +55,11 @@ class Judged(ABC):
         return threshold_in_words({kind: targets[kind]} if kind in targets else kind)
 
     @cached_property
-    def baselines(self) -> dict[str, str]:
-        """Each post-hoc baseline ARM+KIND, with its kind."""
+    def baselines(self) -> dict[str, tuple[str, str]]:
+        """Each post-hoc baseline ARM+KIND, with its two parts."""
         added = [arm for arm in self.evaluation.estimates.arm.unique() if arm not in self.arms]
         return {
-            arm: arm.removeprefix(f"{base}+")
+            arm: (base, arm.removeprefix(f"{base}+"))
             for base in sorted(self.judge.posthoc, key=len)  # an arm's own name may hold a +
             for arm in added
             if arm.startswith(f"{base}+")
@@ -82,7 +82,7 @@ class Judged(ABC):
     @cached_property
     def table_arms(self) -> list[str]:
         """For results by group: the arms at the user's stated operating point, and then those that claims name."""
-        stated = [arm for arm, kind in self.baselines.items() if kind in self.judge.operating_point]
+        stated = [arm for arm, (_, kind) in self.baselines.items() if kind in self.judge.operating_point]
         claimed = [arm for arm in self._claimed_arms if arm in self.arms_and_baselines]
         return list(dict.fromkeys([*stated, *(claimed or self.arms)]))[:CURVE_ARMS]
 
