@@ -41,3 +41,8 @@ def fold(text: str) -> str:
 def natural(text: str) -> list[tuple[str, int]]:
     """A sort key under which `site 2` precedes `site 10`."""
     return [(word, int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", text.casefold())]
+
+
+def telling_names(classes: list[str], column: str | None) -> list[str]:
+    """Classes as a sentence names them. A bare 1 or yes says nothing without its column."""
+    return [f"{column} {name}" if column and fold(name) in NEGATIVE | POSITIVE else name for name in classes]

@@ -14,7 +14,7 @@ from fairtrial.backbones.sources import origin
 from fairtrial.errors import UserError
 from fairtrial.project.survey import Survey
 from fairtrial.settings import parse
-from fairtrial.spelling import NEGATIVE, POSITIVE, fold
+from fairtrial.spelling import telling_names
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 NAME = "main"  # of the data set, the cohort and the trial
@@ -44,9 +44,7 @@ class Starter:
 
     @property
     def classes(self) -> list[str]:
-        """As a statement names them. A bare 1 or yes says nothing without its column."""
-        label = self.found.settings["columns"]["label"]
-        return [f"{label} {name}" if fold(name) in NEGATIVE | POSITIVE else name for name in self.found.classes]
+        return telling_names(self.found.classes, self.found.settings["columns"]["label"])
 
     @property
     def task(self) -> str:

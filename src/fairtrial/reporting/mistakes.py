@@ -13,6 +13,7 @@ from fairtrial.errors import UserError
 from fairtrial.evaluation.attributes import UNKNOWN
 from fairtrial.reporting.html import Html, bullets, folded, join, jpeg_source, page, tag
 from fairtrial.settings import suggest
+from fairtrial.training.scores import class_names, score_matrix
 
 SIDE = 224  # at most
 MOST_IMAGES = 2000
@@ -36,12 +37,8 @@ def chosen_rows(predictions: pd.DataFrame, arm: str | None, condition: str | Non
 
 def confident_errors(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
     """By case: its label, its commonest wrong prediction, and its label's mean score, from the lowest up."""
-    if len(classes) == 2:  # they are written 0 and 1
-        scores = np.stack([1 - rows["score"], rows["score"]], 1)
-        labels, predicted = rows["label"].astype(int).to_numpy(), rows["prediction"].astype(int).to_numpy()
-    else:
-        scores = rows[[f"score_{name}" for name in classes]].to_numpy()
-        labels, predicted = (pd.Index(classes).get_indexer(rows[column]) for column in ("label", "prediction"))
+    scores, names = score_matrix(rows, classes), pd.Index(class_names(classes))
+    labels, predicted = (names.get_indexer(rows[column]) for column in ("label", "prediction"))
     table = pd.DataFrame({"case": rows["case"].to_numpy(), "label": labels, "predicted": predicted})
     table = table.assign(score=scores[np.arange(len(table)), labels], wrong=labels != predicted)
     cases = table.groupby("case").agg(label=("label", "first"), score=("score", "mean"), wrong=("wrong", "mean"))

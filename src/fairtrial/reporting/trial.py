@@ -27,7 +27,7 @@ from fairtrial.reporting.curves import curves_section
 from fairtrial.reporting.external import external_section
 from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, join, nothing, table, tag
 from fairtrial.reporting.judged import AT_HALF, Judged
-from fairtrial.spelling import NEGATIVE, POSITIVE, fold
+from fairtrial.spelling import telling_names
 from fairtrial.training.facts import Description
 
 
@@ -41,7 +41,8 @@ class FinishedTrial(Judged):
         self.title: str = self._settings["title"]  # of the study
         self.params: dict[str, Any] = self._settings["trial"]
         self.cohort = Cohort.read(layout.COHORTS / self.params["cohort"])
-        self.classes, self.subjects = _class_names(self.cohort), _subjects(self.cohort)
+        label_column = self.cohort.card["settings"].get("columns", {}).get("label")
+        self.classes, self.subjects = telling_names(self.cohort.classes, label_column), _subjects(self.cohort)
         self.evaluation = Evaluation.read(layout.RESULTS / study / name)
         self.judge = JudgeSettings.model_validate(self.params.get("judge", {}))
         self._tables: dict[str, pd.DataFrame] = {}
@@ -189,12 +190,6 @@ class FinishedTrial(Judged):
             table(stamps.reset_index()),
             folded("Params", tag("div", tag("pre", text.getvalue()), css="scroll")),
         )
-
-
-def _class_names(cohort: Cohort) -> list[str]:
-    """A bare 1 or yes says nothing without its column."""
-    label = cohort.card["settings"].get("columns", {}).get("label")
-    return [f"{label} {name}" if label and fold(name) in NEGATIVE | POSITIVE else name for name in cohort.classes]
 
 
 def _subjects(cohort: Cohort) -> str:

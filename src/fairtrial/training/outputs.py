@@ -10,7 +10,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
 
@@ -21,7 +20,7 @@ from fairtrial.training.facts import Description
 from fairtrial.training.log import SCHEMAS, Log
 from fairtrial.training.models import read_model_card, save_model
 from fairtrial.training.result import Result
-from fairtrial.training.scores import class_names, score_columns, scored_cases
+from fairtrial.training.scores import class_names, score_columns, score_matrix, scored_cases
 
 
 @dataclass(frozen=True)
@@ -133,20 +132,15 @@ def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
     keys = [key for key in ("condition", "arm", "seed", "fold") if key in tables["predictions"]]
     rows = {name: table.groupby(keys).indices for name, table in tables.items()}
 
-    def matrix(table: pd.DataFrame) -> np.ndarray:
-        if len(classes) == 2:
-            return np.stack([1 - table["score"], table["score"]], 1)
-        return table[[f"score_{name}" for name in classes]].to_numpy()
-
     for entry in record["runs"]:
         ids = tuple(entry[key] for key in keys)
         own = {name: table.iloc[rows[name].get(ids, [])] for name, table in tables.items()}
-        scores = matrix(own["predictions"])
+        scores = score_matrix(own["predictions"], classes)
         result = Result(
             scores,
             Log.from_tables(own),
             pd.Index(class_names(classes)).get_indexer(own["predictions"]["prediction"]),
-            matrix(own["epochs"]).reshape(-1, *scores.shape) if len(own["epochs"]) else None,
+            score_matrix(own["epochs"], classes).reshape(-1, *scores.shape) if len(own["epochs"]) else None,
             about=entry["about"],
             made_with=entry["made_with"],
         )

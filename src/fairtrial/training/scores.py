@@ -20,6 +20,13 @@ def score_columns(scores: np.ndarray, predictions: np.ndarray | None, classes: l
     return {"prediction": class_names(classes)[top if predictions is None else predictions], **columns}
 
 
+def score_matrix(table: pd.DataFrame, classes: list[str]) -> np.ndarray:
+    """(rows, classes), from the columns that `score_columns` wrote."""
+    if len(classes) == 2:
+        return np.stack([1 - table["score"], table["score"]], 1)
+    return table[[f"score_{name}" for name in classes]].to_numpy()
+
+
 def scored_cases(cohort: Cohort, data: Data) -> pd.DataFrame:
     """The columns of the predictions table that all runs on `data` share."""
     cases = cohort.cases.assign(split=data.cases["split"]).iloc[data.scored].reset_index(drop=True)
