@@ -4,7 +4,7 @@ profile: demo
 
 phantoms:
   lesions: {subjects: 600, image_size: 64, bias: 0.6}
-  clinics: {subjects: 400, cases_per_subject: 1, classes: 4, image_size: 64, signal: 5, bias: 0.3, split: {val: 0.05, test: 0.4}}
+  clinics: {subjects: 300, cases_per_subject: 1, classes: 4, image_size: 64, signal: 5, bias: 0.3, split: {val: 0.05, test: 0.4}}
 
 text:
   clinics:
@@ -63,7 +63,7 @@ fairmoe:
           shape:
             vision_cfg: {layers: 1, width: 48, head_width: 16}
             text_cfg: {layers: 1, width: 48, heads: 3, context_length: 12}
-        train: {epochs: 5, batch_size: 32, lr: 5.0e-4, lr_schedule: cosine, select: auc}
+        train: {epochs: 4, batch_size: 32, lr: 5.0e-4, lr_schedule: cosine, select: auc}
       arms:
         clip: {}
         fairmoe:
@@ -99,7 +99,7 @@ skewprune:
         attribute: tone
         network: {family: vgg11, width: 0.125, batch_norm: true}
         train: {epochs: 4, batch_size: 32, lr_schedule: cosine, augment: {flip: both}}
-        finetune: {epochs: 2, batch_size: 32, lr: 3.0e-4, lr_schedule: cosine, augment: {flip: both}}
+        finetune: {epochs: 1, batch_size: 32, lr: 3.0e-4, lr_schedule: cosine, augment: {flip: both}}
       arms:
         unpruned: {}
         skewprune: {prune: [channels], mechanism_cases: 40}
@@ -131,7 +131,7 @@ fedmme:
         image_size: 32
         partition: {clients: 5, alpha: 0.6}
         backbone: {name: resnet18, width: 0.25}
-        train: {epochs: 12, batch_size: 16, lr: 2.0e-3, lr_schedule: cosine, augment: {flip: both}}
+        train: {epochs: 10, batch_size: 16, lr: 2.0e-3, lr_schedule: cosine, augment: {flip: both}}
       arms:
         fedmme: {side: {kind: reports}}
         ensemble: {}
