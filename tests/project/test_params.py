@@ -119,7 +119,7 @@ def test_the_schema_accepts_the_profiles_and_the_released_spellings(path):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("epochs: 5", "epoch: 5"), ("epochs: 5", "epochs: five"), ("rule: random", "rule: chance"), ("metric: auc, ", "")],
+    [("epochs: ", "epoch: "), ("epochs: ", "epochs: about "), ("rule: random", "rule: chance"), ("metric: auc, ", "")],
 )
 def test_the_schema_refuses_a_mistake(tmp_path, old, new):
     replace_in(path := Path(shutil.copy(ROOT / "profiles/demo.yaml", tmp_path)), old, new)
@@ -147,9 +147,9 @@ def test_the_committed_params_are_the_demo():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("epochs: 5", "epoch: 5", "unknown key 'epoch' (did you mean 'epochs'?)"),
-        ("epochs: 5", "epochs: five", "train.epochs: Input should be a valid integer"),
-        ("epochs: 5", "epochs: true", "'epochs' does not take true"),
+        ("epochs: ", "epoch: ", "unknown key 'epoch' (did you mean 'epochs'?)"),
+        ("epochs: ", "epochs: about ", "train.epochs: Input should be a valid integer"),
+        ("epochs: 4", "epochs: true", "'epochs' does not take true"),
         ("control: ensemble", "control: ensamble", "unknown arm 'ensamble' (did you mean 'ensemble'?)"),
         ("save_weights: [fedmme]", "save_weights: [fedmm]", "unknown arm 'fedmm'"),
         ("cohort: clinics", "cohort: clinic", "unknown cohort 'clinic'"),
