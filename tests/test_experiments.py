@@ -39,12 +39,11 @@ def everything_in_git(project):
     return call(project, "git", "rev-list", "--all", "--objects") + call(project, "git", "ls-files")
 
 
-def test_experiments_in_copies_find_the_package_the_data_and_the_store(project):
-    run = ["dvc", "exp", "run", "train_skewprune"]
-    assert "0 stored, 1 to train" in call(project, *run, "--temp")
-    call(project, *run, "--queue", "-S", f"{SEEDS}=[0, 1]")
-    assert "1 stored, 1 to train" in call(project, "dvc", "exp", "run", "--run-all")
-    assert len(call(project, "git", "for-each-ref", "refs/exps/??/*/*").splitlines()) == 2
+def test_a_queued_experiment_finds_the_package_the_data_and_the_store(project):
+    call(project, "dvc", "exp", "run", "train_skewprune", "--queue", "-S", f"{SEEDS}=[0, 1]")
+    assert "0 stored, 2 to train" in call(project, "dvc", "exp", "run", "--run-all")
+    assert list(project.glob("data/store/runs/*/result.json"))
+    assert len(call(project, "git", "for-each-ref", "refs/exps/??/*/*").splitlines()) == 1
     assert not re.search("scans|eye\\d|fairtrial", everything_in_git(project))
     assert len(list(project.glob("my scans*/*"))) == 21
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -99,7 +100,8 @@ def test_two_commands_lead_to_a_report_and_a_model_and_two_edits_to_external_val
     replace_in(project / "params.yaml", "cohorts:\n", "cohorts:\n  abroad: {extends: main, dataset: abroad}\n")
     replace_in(project / "params.yaml", "    cohort: main\n", "    cohort: main\n    external: [abroad]\n")
     replace_in(project / "params.yaml", "auc, margin", "auc, cohort: abroad, margin")
-    assert "No problem found" in call(project, "fairtrial", "check")
+    with chdir(project):
+        assert "No problem found" in fairtrial("check")
     assert "frozen features" in call(project, "dvc", "repro", "judge_classifier")  # of the new cohort
     outside = pd.read_parquet(project / "data/runs/classifier/main/external.parquet")
     outside = outside.query("arm == 'test_resnet' and seed == 0").set_index("case")

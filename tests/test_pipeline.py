@@ -21,7 +21,7 @@ from running import ENVIRONMENT, call, commit, held, ran, write_eyes
 from fairtrial import params
 from fairtrial.fingerprints import file_digest
 
-EYES = 30
+EYES = 22
 
 
 def kill_at(project, target, scratch, **point):
@@ -137,9 +137,10 @@ def test_a_changed_parameter_reruns_one_study_and_shows_in_the_metrics(project):
 
 def test_changed_code_retrains_one_study(project):
     with edited(project, "src/fairtrial/studies/fedmme/study.py", "\n        scores.mean(0),", "\n        scores[0],"):
-        output = call(project, "dvc", "repro")
-        assert ran(output) == {"resolve", "summary", *(f"{verb}_fedmme@eyes" for verb in ("train", "judge", "report"))}
-        assert "runs: 0 stored, 4 to train" in output
+        output = call(project, "dvc", "repro", "train_fedmme")
+        assert ran(output) == {"resolve", "train_fedmme@eyes"} and "runs: 0 stored, 4 to train" in output
+        stale = set(json.loads(call(project, "dvc", "status", "--json")))
+        assert stale - {"summary"} == {"judge_fedmme@eyes", "report_fedmme@eyes"}
 
 
 def test_an_edited_row_image_or_method_is_seen(project):

@@ -215,20 +215,19 @@ def test_experiments_in_copies_share_the_store_and_the_downloads(clone, publishe
     )
     replace_in(clone / "params.yaml", "cohorts:\n", "cohorts:\n  web: {extends: eyes, dataset: web}\n")
     replace_in(clone / "params.yaml", "  first:", "  second:")
-    run = ["dvc", "exp", "run", "prepare", "judge_centroid"]
+    run = ["dvc", "exp", "run", "--temp", "prepare", "judge_centroid"]
     seeds = "centroid.second.train.seeds"
-    output = call(clone, *run, "--temp", "-n", "temp", "-S", f"{seeds}=[0, 1, 2]", no_proxy="127.0.0.1")
+    output = call(clone, *run, "-n", "first", "-S", f"{seeds}=[0, 1, 2]", no_proxy="127.0.0.1")
     assert "4 stored, 2 to train" in output
-    assert call(clone, "git", "ls-tree", "-r", "--name-only", reference(clone, "temp"), "results").split() == [
+    assert call(clone, "git", "ls-tree", "-r", "--name-only", reference(clone, "first"), "results").split() == [
         "results/centroid/second/metrics.json"
     ]
-    call(clone, *run, "--queue", "-n", "queued", "-S", f"{seeds}=[0, 1, 2, 3]", "-S", "+cohorts.web.seed=1")
-    output = call(clone, "dvc", "exp", "run", "--run-all", no_proxy="127.0.0.1")
+    settings = ["-S", f"{seeds}=[0, 1, 2, 3]", "-S", "+cohorts.web.seed=1"]
+    output = call(clone, *run, "-n", "second", *settings, no_proxy="127.0.0.1")
     assert "6 stored, 2 to train" in output and "prepare@web" in ran(output)
     assert requests.count("GET") == 1 and (clone / "data/raw/web/eyes.zip").exists()
-    assert (
-        "+" not in (changes := call(clone, "dvc", "params", "diff", "temp", "queued")) and "cohorts.web.seed" in changes
-    )
+    changes = call(clone, "dvc", "params", "diff", "first", "second")
+    assert "+" not in changes and "cohorts.web.seed" in changes
 
 
 def reference(project, name):
