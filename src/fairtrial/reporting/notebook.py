@@ -27,7 +27,12 @@ def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -
         config = Config(KernelManager={"transport": "ipc", "ip": f"{scratch}/kernel"})
         try:
             notebook = papermill.execute_notebook(
-                str(source), f"{scratch}/{source.name}", parameters, progress_bar=False, config=config
+                str(source),
+                f"{scratch}/{source.name}",
+                parameters,
+                request_save_on_cell_execute=False,
+                progress_bar=False,
+                config=config,
             )
         except papermill.PapermillExecutionError as error:
             if error.ename == UserError.__name__:
