@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from fairtrial.cohorts.cohort import Cohort
@@ -10,6 +12,10 @@ LONGEST = ("test_pipeline", "test_staleness", "test_tutorial", "test_new", "test
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: LONGEST.index(item.path.stem) if item.path.stem in LONGEST else len(LONGEST))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection of garbage searches the imported libraries again
 
 
 @pytest.fixture(autouse=True)

@@ -16,6 +16,7 @@ from helpers import ROOT
 from running import call, commit, held, ran, replace_in, write_eyes
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.studies.skewprune.study import STUDY as SKEWPRUNE
 
 LINE = '    "centroid": Entry("Nearest colour", "Centroid"),\n'
 PARAMS = """\
@@ -87,7 +88,7 @@ def test_one_folder_and_one_line_take_a_study_from_params_to_a_report(finished):
 
 def test_the_new_line_changes_no_other_studys_code_digest(finished):
     script = "from fairtrial.studies.skewprune.study import STUDY; print(STUDY.code)"
-    assert len({call(folder, sys.executable, "-c", script, PYTHONPATH="src") for folder in (finished, ROOT)}) == 1
+    assert call(finished, sys.executable, "-c", script, PYTHONPATH="src").strip() == SKEWPRUNE.code
 
 
 def test_the_docs_show_this_very_study():
