@@ -28,9 +28,8 @@ repro: install
 tests/vega/node_modules: tests/vega/package.json
 	-npm install --prefix tests/vega --no-package-lock --no-audit --no-fund --ignore-scripts --legacy-peer-deps
 
-# Three workers keep two cores busy, since the tests that run DVC often wait.
 test: install tests/vega/node_modules
-	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	.venv/bin/ruff check .
