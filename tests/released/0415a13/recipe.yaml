@@ -1,0 +1,5 @@
+classes: [benign, malignant]
+image_size: 16
+settings:
+  backbone: {name: resnet10t, width: 0.016}
+  train: {epochs: 1, batch_size: 8}
