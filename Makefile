@@ -18,7 +18,7 @@ endif
 	touch $@
 
 pipeline: install
-	.venv/bin/python -m fairtrial.project.generator
+	.venv/bin/python -m fairtrial.pipeline.generator
 	.venv/bin/python -m fairtrial.cli.reference
 
 repro: install
@@ -35,3 +35,4 @@ lint: install
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache

@@ -48,29 +48,34 @@ stages:
         - stages/download.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/store.py
-        - src/fairtrial/tables.py
-        - src/fairtrial/watching.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/archives.py
-        - src/fairtrial/cohorts/checksums.py
-        - src/fairtrial/cohorts/dicom.py
-        - src/fairtrial/cohorts/dicom_codecs.py
-        - src/fairtrial/cohorts/download.py
-        - src/fairtrial/cohorts/grey.py
-        - src/fairtrial/cohorts/images.py
+        - src/fairtrial/cohorts/download/__init__.py
+        - src/fairtrial/cohorts/download/checksums.py
+        - src/fairtrial/cohorts/download/publishers.py
+        - src/fairtrial/cohorts/download/transfer.py
+        - src/fairtrial/cohorts/images/__init__.py
+        - src/fairtrial/cohorts/images/dicom.py
+        - src/fairtrial/cohorts/images/dicom_codecs.py
+        - src/fairtrial/cohorts/images/grey.py
+        - src/fairtrial/cohorts/images/pictures.py
         - src/fairtrial/cohorts/settings.py
         - src/fairtrial/cohorts/source.py
-        - src/fairtrial/cohorts/transfer.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/digests.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/storage/store.py
+        - src/fairtrial/storage/watching.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/tables/reading.py
         - data/settings/download/${key}.yaml
       outs:
         - data/checksums/${key}.json
@@ -82,29 +87,34 @@ stages:
         - stages/fetch.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/store.py
-        - src/fairtrial/tables.py
-        - src/fairtrial/watching.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/archives.py
-        - src/fairtrial/cohorts/checksums.py
-        - src/fairtrial/cohorts/dicom.py
-        - src/fairtrial/cohorts/dicom_codecs.py
-        - src/fairtrial/cohorts/download.py
-        - src/fairtrial/cohorts/grey.py
-        - src/fairtrial/cohorts/images.py
+        - src/fairtrial/cohorts/download/__init__.py
+        - src/fairtrial/cohorts/download/checksums.py
+        - src/fairtrial/cohorts/download/publishers.py
+        - src/fairtrial/cohorts/download/transfer.py
+        - src/fairtrial/cohorts/images/__init__.py
+        - src/fairtrial/cohorts/images/dicom.py
+        - src/fairtrial/cohorts/images/dicom_codecs.py
+        - src/fairtrial/cohorts/images/grey.py
+        - src/fairtrial/cohorts/images/pictures.py
         - src/fairtrial/cohorts/settings.py
         - src/fairtrial/cohorts/source.py
-        - src/fairtrial/cohorts/transfer.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/digests.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/storage/store.py
+        - src/fairtrial/storage/watching.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/tables/reading.py
         - data/settings/fetch/${key}.yaml
         - ${item}
       outs:
@@ -117,23 +127,27 @@ stages:
         - stages/prepare.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/arrays.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/cells.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/store.py
-        - src/fairtrial/tables.py
-        - src/fairtrial/watching.py
         - src/fairtrial/cohorts
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/arrays.py
+        - src/fairtrial/storage/digests.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/storage/migrations.py
+        - src/fairtrial/storage/store.py
+        - src/fairtrial/storage/watching.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/meaning.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/tables/reading.py
         - data/settings/prepare/${key}.yaml
         - data/checksums/${item.dataset}.json
       outs:
@@ -146,26 +160,31 @@ stages:
         - stages/generate.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/arrays.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
-        - src/fairtrial/cohorts/dicom.py
-        - src/fairtrial/cohorts/dicom_codecs.py
-        - src/fairtrial/cohorts/grey.py
-        - src/fairtrial/cohorts/images.py
+        - src/fairtrial/cohorts/images/__init__.py
+        - src/fairtrial/cohorts/images/dicom.py
+        - src/fairtrial/cohorts/images/dicom_codecs.py
+        - src/fairtrial/cohorts/images/grey.py
+        - src/fairtrial/cohorts/images/pictures.py
         - src/fairtrial/cohorts/phantoms.py
         - src/fairtrial/cohorts/settings.py
         - src/fairtrial/cohorts/splits.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/arrays.py
+        - src/fairtrial/storage/digests.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/storage/migrations.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/names.py
         - data/settings/generate/${key}.yaml
       outs:
         - data/cohorts/${key}
@@ -177,20 +196,24 @@ stages:
         - stages/external.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/arrays.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/cohorts/settings.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/arrays.py
+        - src/fairtrial/storage/digests.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/storage/migrations.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/names.py
         - data/settings/external/${key}.yaml
         - data/cohorts/${key}
       outs:
@@ -203,24 +226,36 @@ stages:
         - stages/describe.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/arrays.py
-        - src/fairtrial/devices.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/gpus.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/store.py
-        - src/fairtrial/threads.py
-        - src/fairtrial/weights.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
-        - src/fairtrial/text
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
+        - src/fairtrial/models/__init__.py
+        - src/fairtrial/models/weights.py
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/arrays.py
+        - src/fairtrial/storage/digests.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/storage/migrations.py
+        - src/fairtrial/storage/store.py
+        - src/fairtrial/storage/text_files.py
+        - src/fairtrial/text/__init__.py
+        - src/fairtrial/text/describe.py
+        - src/fairtrial/text/endpoint.py
+        - src/fairtrial/text/local.py
+        - src/fairtrial/text/refusals.py
+        - src/fairtrial/text/server.py
+        - src/fairtrial/text/settings.py
+        - src/fairtrial/training/__init__.py
+        - src/fairtrial/training/devices.py
+        - src/fairtrial/training/gpus.py
+        - src/fairtrial/training/threads.py
         - data/settings/describe/${key}.yaml
         - data/cohorts/${key}
       outs:
@@ -233,23 +268,28 @@ stages:
         - stages/embed.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/devices.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/gpus.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/store.py
-        - src/fairtrial/threads.py
-        - src/fairtrial/weights.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
+        - src/fairtrial/models/__init__.py
+        - src/fairtrial/models/weights.py
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/digests.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/storage/migrations.py
+        - src/fairtrial/storage/store.py
+        - src/fairtrial/storage/text_files.py
         - src/fairtrial/text/__init__.py
         - src/fairtrial/text/embed.py
-        - src/fairtrial/text/files.py
         - src/fairtrial/text/settings.py
+        - src/fairtrial/training/__init__.py
+        - src/fairtrial/training/devices.py
+        - src/fairtrial/training/gpus.py
+        - src/fairtrial/training/threads.py
         - data/settings/embed/${key}.yaml
         - data/reports/${key}
       outs:
@@ -262,40 +302,23 @@ stages:
         - stages/train_classifier.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/arrays.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/devices.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/formulas.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/gpus.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/merging.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/store.py
-        - src/fairtrial/threads.py
-        - src/fairtrial/thresholds.py
-        - src/fairtrial/weights.py
-        - src/fairtrial/backbones/__init__.py
-        - src/fairtrial/backbones/frozen.py
-        - src/fairtrial/backbones/networks.py
-        - src/fairtrial/backbones/revisions.py
-        - src/fairtrial/backbones/settings.py
-        - src/fairtrial/backbones/sources.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/cohorts/overlap.py
-        - src/fairtrial/moments/__init__.py
-        - src/fairtrial/moments/classifier.py
-        - src/fairtrial/moments/heads.py
-        - src/fairtrial/moments/settings.py
-        - src/fairtrial/moments/sums.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/merging.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
+        - src/fairtrial/evaluation/__init__.py
+        - src/fairtrial/evaluation/statistics/__init__.py
+        - src/fairtrial/evaluation/statistics/thresholds.py
+        - src/fairtrial/models
+        - src/fairtrial/storage
         - src/fairtrial/studies/__init__.py
         - src/fairtrial/studies/classifier/__init__.py
         - src/fairtrial/studies/classifier/baselines.py
@@ -306,8 +329,20 @@ stages:
         - src/fairtrial/studies/classifier/study.py
         - src/fairtrial/studies/classifier/summed.py
         - src/fairtrial/studies/classifier/workload.py
-        - src/fairtrial/text
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/text/__init__.py
+        - src/fairtrial/text/describe.py
+        - src/fairtrial/text/embed.py
+        - src/fairtrial/text/endpoint.py
+        - src/fairtrial/text/local.py
+        - src/fairtrial/text/new_cases.py
+        - src/fairtrial/text/refusals.py
+        - src/fairtrial/text/server.py
+        - src/fairtrial/text/settings.py
         - src/fairtrial/training
+        - src/fairtrial/trials
         - data/settings/train_classifier/${key}.yaml
         - methods
         - data/cohorts/${item.cohort}
@@ -323,21 +358,22 @@ stages:
         - stages/judge.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/cells.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/formulas.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/tables.py
-        - src/fairtrial/thresholds.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
         - src/fairtrial/evaluation
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/meaning.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/tables/reading.py
         - data/settings/judge_classifier/${key}.yaml
         - data/runs/classifier/${key}/predictions.parquet
         - data/runs/classifier/${key}/epochs.parquet
@@ -360,31 +396,32 @@ stages:
         - stages/report.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/arrays.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/cells.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/formulas.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/tables.py
-        - src/fairtrial/thresholds.py
         - src/fairtrial/cohorts/__init__.py
-        - src/fairtrial/cohorts/census.py
         - src/fairtrial/cohorts/cohort.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
         - src/fairtrial/evaluation
         - src/fairtrial/reporting
-        - src/fairtrial/text/__init__.py
-        - src/fairtrial/text/files.py
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/arrays.py
+        - src/fairtrial/storage/digests.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/storage/migrations.py
+        - src/fairtrial/storage/run_records.py
+        - src/fairtrial/storage/text_files.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/meaning.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/tables/reading.py
         - src/fairtrial/training/__init__.py
-        - src/fairtrial/training/facts.py
+        - src/fairtrial/training/description.py
         - data/settings/report_classifier/${key}.yaml
         - notebooks/classifier.ipynb
         - data/cohorts/${item.cohort}
@@ -424,32 +461,41 @@ stages:
         - stages/train_fairmoe.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/arrays.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/devices.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/formulas.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/gpus.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/merging.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/store.py
-        - src/fairtrial/threads.py
-        - src/fairtrial/weights.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/cohorts/overlap.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/merging.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
+        - src/fairtrial/models/__init__.py
+        - src/fairtrial/models/features.py
+        - src/fairtrial/models/frozen_precision.py
+        - src/fairtrial/models/heads.py
+        - src/fairtrial/models/probe.py
+        - src/fairtrial/models/weights.py
+        - src/fairtrial/storage
         - src/fairtrial/studies/__init__.py
         - src/fairtrial/studies/fairmoe
-        - src/fairtrial/text
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/text/__init__.py
+        - src/fairtrial/text/describe.py
+        - src/fairtrial/text/embed.py
+        - src/fairtrial/text/endpoint.py
+        - src/fairtrial/text/local.py
+        - src/fairtrial/text/new_cases.py
+        - src/fairtrial/text/refusals.py
+        - src/fairtrial/text/server.py
+        - src/fairtrial/text/settings.py
         - src/fairtrial/training
+        - src/fairtrial/trials
         - data/settings/train_fairmoe/${key}.yaml
         - methods
         - data/cohorts/${item.cohort}
@@ -465,21 +511,22 @@ stages:
         - stages/judge.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/cells.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/formulas.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/tables.py
-        - src/fairtrial/thresholds.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
         - src/fairtrial/evaluation
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/meaning.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/tables/reading.py
         - data/settings/judge_fairmoe/${key}.yaml
         - data/runs/fairmoe/${key}/predictions.parquet
         - data/runs/fairmoe/${key}/epochs.parquet
@@ -502,31 +549,32 @@ stages:
         - stages/report.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/arrays.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/cells.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/formulas.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/tables.py
-        - src/fairtrial/thresholds.py
         - src/fairtrial/cohorts/__init__.py
-        - src/fairtrial/cohorts/census.py
         - src/fairtrial/cohorts/cohort.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
         - src/fairtrial/evaluation
         - src/fairtrial/reporting
-        - src/fairtrial/text/__init__.py
-        - src/fairtrial/text/files.py
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/arrays.py
+        - src/fairtrial/storage/digests.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/storage/migrations.py
+        - src/fairtrial/storage/run_records.py
+        - src/fairtrial/storage/text_files.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/meaning.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/tables/reading.py
         - src/fairtrial/training/__init__.py
-        - src/fairtrial/training/facts.py
+        - src/fairtrial/training/description.py
         - data/settings/report_fairmoe/${key}.yaml
         - notebooks/fairmoe.ipynb
         - data/cohorts/${item.cohort}
@@ -566,33 +614,41 @@ stages:
         - stages/train_skewprune.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/arrays.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/devices.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/formulas.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/gpus.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/merging.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/store.py
-        - src/fairtrial/threads.py
-        - src/fairtrial/weights.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
+        - src/fairtrial/cohorts/images/__init__.py
+        - src/fairtrial/cohorts/images/tone.py
         - src/fairtrial/cohorts/overlap.py
-        - src/fairtrial/cohorts/tone.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/merging.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
+        - src/fairtrial/models/__init__.py
+        - src/fairtrial/models/probe.py
+        - src/fairtrial/models/resnet.py
+        - src/fairtrial/models/weights.py
+        - src/fairtrial/storage
         - src/fairtrial/studies/__init__.py
         - src/fairtrial/studies/skewprune
-        - src/fairtrial/text
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/text/__init__.py
+        - src/fairtrial/text/describe.py
+        - src/fairtrial/text/embed.py
+        - src/fairtrial/text/endpoint.py
+        - src/fairtrial/text/local.py
+        - src/fairtrial/text/new_cases.py
+        - src/fairtrial/text/refusals.py
+        - src/fairtrial/text/server.py
+        - src/fairtrial/text/settings.py
         - src/fairtrial/training
+        - src/fairtrial/trials
         - data/settings/train_skewprune/${key}.yaml
         - methods
         - data/cohorts/${item.cohort}
@@ -608,21 +664,22 @@ stages:
         - stages/judge.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/cells.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/formulas.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/tables.py
-        - src/fairtrial/thresholds.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
         - src/fairtrial/evaluation
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/meaning.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/tables/reading.py
         - data/settings/judge_skewprune/${key}.yaml
         - data/runs/skewprune/${key}/predictions.parquet
         - data/runs/skewprune/${key}/epochs.parquet
@@ -645,31 +702,32 @@ stages:
         - stages/report.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/arrays.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/cells.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/formulas.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/tables.py
-        - src/fairtrial/thresholds.py
         - src/fairtrial/cohorts/__init__.py
-        - src/fairtrial/cohorts/census.py
         - src/fairtrial/cohorts/cohort.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
         - src/fairtrial/evaluation
         - src/fairtrial/reporting
-        - src/fairtrial/text/__init__.py
-        - src/fairtrial/text/files.py
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/arrays.py
+        - src/fairtrial/storage/digests.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/storage/migrations.py
+        - src/fairtrial/storage/run_records.py
+        - src/fairtrial/storage/text_files.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/meaning.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/tables/reading.py
         - src/fairtrial/training/__init__.py
-        - src/fairtrial/training/facts.py
+        - src/fairtrial/training/description.py
         - data/settings/report_skewprune/${key}.yaml
         - notebooks/skewprune.ipynb
         - data/cohorts/${item.cohort}
@@ -709,43 +767,36 @@ stages:
         - stages/train_fedmme.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/arrays.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/devices.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/formulas.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/gpus.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/merging.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/store.py
-        - src/fairtrial/threads.py
-        - src/fairtrial/weights.py
-        - src/fairtrial/backbones/__init__.py
-        - src/fairtrial/backbones/frozen.py
-        - src/fairtrial/backbones/networks.py
-        - src/fairtrial/backbones/revisions.py
-        - src/fairtrial/backbones/settings.py
-        - src/fairtrial/backbones/sources.py
         - src/fairtrial/cohorts/__init__.py
         - src/fairtrial/cohorts/cohort.py
         - src/fairtrial/cohorts/overlap.py
-        - src/fairtrial/moments/__init__.py
-        - src/fairtrial/moments/classifier.py
-        - src/fairtrial/moments/heads.py
-        - src/fairtrial/moments/settings.py
-        - src/fairtrial/moments/sums.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/merging.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
+        - src/fairtrial/models
+        - src/fairtrial/storage
         - src/fairtrial/studies/__init__.py
         - src/fairtrial/studies/fedmme
-        - src/fairtrial/text
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/text/__init__.py
+        - src/fairtrial/text/describe.py
+        - src/fairtrial/text/embed.py
+        - src/fairtrial/text/endpoint.py
+        - src/fairtrial/text/local.py
+        - src/fairtrial/text/new_cases.py
+        - src/fairtrial/text/refusals.py
+        - src/fairtrial/text/server.py
+        - src/fairtrial/text/settings.py
         - src/fairtrial/training
+        - src/fairtrial/trials
         - data/settings/train_fedmme/${key}.yaml
         - methods
         - data/cohorts/${item.cohort}
@@ -762,21 +813,22 @@ stages:
         - stages/judge.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/cells.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/formulas.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/tables.py
-        - src/fairtrial/thresholds.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
         - src/fairtrial/evaluation
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/meaning.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/tables/reading.py
         - data/settings/judge_fedmme/${key}.yaml
         - data/runs/fedmme/${key}/predictions.parquet
         - data/runs/fedmme/${key}/epochs.parquet
@@ -799,31 +851,32 @@ stages:
         - stages/report.py
         - stages/run.sh
         - src/fairtrial/__init__.py
-        - src/fairtrial/arrays.py
-        - src/fairtrial/bins.py
-        - src/fairtrial/cells.py
-        - src/fairtrial/errors.py
-        - src/fairtrial/fingerprints.py
-        - src/fairtrial/formats.py
-        - src/fairtrial/formulas.py
-        - src/fairtrial/forwarding.py
-        - src/fairtrial/layout.py
-        - src/fairtrial/params.py
-        - src/fairtrial/remarks.py
-        - src/fairtrial/settings.py
-        - src/fairtrial/spelling.py
-        - src/fairtrial/stage.py
-        - src/fairtrial/tables.py
-        - src/fairtrial/thresholds.py
         - src/fairtrial/cohorts/__init__.py
-        - src/fairtrial/cohorts/census.py
         - src/fairtrial/cohorts/cohort.py
+        - src/fairtrial/config/__init__.py
+        - src/fairtrial/config/errors.py
+        - src/fairtrial/config/layout.py
+        - src/fairtrial/config/params.py
+        - src/fairtrial/config/remarks.py
+        - src/fairtrial/config/renamed.py
+        - src/fairtrial/config/settings.py
+        - src/fairtrial/config/stage.py
         - src/fairtrial/evaluation
         - src/fairtrial/reporting
-        - src/fairtrial/text/__init__.py
-        - src/fairtrial/text/files.py
+        - src/fairtrial/storage/__init__.py
+        - src/fairtrial/storage/arrays.py
+        - src/fairtrial/storage/digests.py
+        - src/fairtrial/storage/formats.py
+        - src/fairtrial/storage/migrations.py
+        - src/fairtrial/storage/run_records.py
+        - src/fairtrial/storage/text_files.py
+        - src/fairtrial/tables/__init__.py
+        - src/fairtrial/tables/bins.py
+        - src/fairtrial/tables/meaning.py
+        - src/fairtrial/tables/names.py
+        - src/fairtrial/tables/reading.py
         - src/fairtrial/training/__init__.py
-        - src/fairtrial/training/facts.py
+        - src/fairtrial/training/description.py
         - data/settings/report_fedmme/${key}.yaml
         - notebooks/fedmme.ipynb
         - data/cohorts/${item.cohort}
@@ -862,30 +915,28 @@ stages:
       - stages/summary.py
       - stages/run.sh
       - src/fairtrial/__init__.py
-      - src/fairtrial/bins.py
-      - src/fairtrial/cells.py
-      - src/fairtrial/errors.py
-      - src/fairtrial/formats.py
-      - src/fairtrial/formulas.py
-      - src/fairtrial/forwarding.py
-      - src/fairtrial/layout.py
-      - src/fairtrial/params.py
-      - src/fairtrial/remarks.py
-      - src/fairtrial/settings.py
-      - src/fairtrial/spelling.py
-      - src/fairtrial/stage.py
-      - src/fairtrial/tables.py
+      - src/fairtrial/config/__init__.py
+      - src/fairtrial/config/errors.py
+      - src/fairtrial/config/layout.py
+      - src/fairtrial/config/params.py
+      - src/fairtrial/config/remarks.py
+      - src/fairtrial/config/renamed.py
+      - src/fairtrial/config/settings.py
+      - src/fairtrial/config/stage.py
       - src/fairtrial/evaluation/__init__.py
-      - src/fairtrial/evaluation/attributes.py
-      - src/fairtrial/evaluation/cells.py
-      - src/fairtrial/evaluation/metrics.py
-      - src/fairtrial/evaluation/names.py
-      - src/fairtrial/evaluation/outcomes.py
-      - src/fairtrial/evaluation/predictions.py
-      - src/fairtrial/evaluation/quantities.py
-      - src/fairtrial/evaluation/resampling.py
+      - src/fairtrial/evaluation/inputs/__init__.py
+      - src/fairtrial/evaluation/inputs/attributes.py
+      - src/fairtrial/evaluation/inputs/columns.py
+      - src/fairtrial/evaluation/inputs/labels.py
+      - src/fairtrial/evaluation/inputs/predictions.py
       - src/fairtrial/evaluation/results.py
       - src/fairtrial/evaluation/settings.py
+      - src/fairtrial/evaluation/statistics/__init__.py
+      - src/fairtrial/evaluation/statistics/metrics.py
+      - src/fairtrial/evaluation/statistics/names.py
+      - src/fairtrial/evaluation/statistics/quantities.py
+      - src/fairtrial/evaluation/statistics/ranking.py
+      - src/fairtrial/evaluation/statistics/resampling.py
       - src/fairtrial/evaluation/warnings.py
       - src/fairtrial/reporting/__init__.py
       - src/fairtrial/reporting/answer.py
@@ -897,8 +948,15 @@ stages:
       - src/fairtrial/reporting/style.css
       - src/fairtrial/reporting/summary.py
       - src/fairtrial/reporting/words.py
+      - src/fairtrial/storage/__init__.py
+      - src/fairtrial/storage/formats.py
+      - src/fairtrial/tables/__init__.py
+      - src/fairtrial/tables/bins.py
+      - src/fairtrial/tables/meaning.py
+      - src/fairtrial/tables/names.py
+      - src/fairtrial/tables/reading.py
       - src/fairtrial/training/__init__.py
-      - src/fairtrial/training/facts.py
+      - src/fairtrial/training/description.py
       - data/settings/summary.yaml
       - results
     outs:

@@ -12,21 +12,21 @@ import numpy as np
 import pandas as pd
 from timing import ROOT
 
-from fairtrial import layout, params
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.config import layout, params
+from fairtrial.config.merging import extended, merge
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.settings import JudgeSettings
-from fairtrial.merging import extended, merge
-from fairtrial.project import expansion
+from fairtrial.pipeline import expansion
+from fairtrial.storage.text_files import Vectors
 from fairtrial.studies.fairmoe.study import STUDY as FAIRMOE
 from fairtrial.studies.fedmme.study import study
 from fairtrial.studies.skewprune.study import STUDY as SKEWPRUNE
 from fairtrial.text.describe import describe
 from fairtrial.text.embed import embed_reports
-from fairtrial.text.files import Vectors
 from fairtrial.text.settings import Encoder, Local
-from fairtrial.training.executor import execute
 from fairtrial.training.settings import Train
+from fairtrial.trials.executor import execute
 
 PAPER = expansion.expand(params.load(ROOT / "profiles/paper.yaml"))
 RESNET = {"model": "timm/resnet18.a1_in1k", "revision": "491b427b45c94c7fb0e78b5474cc919aff584bbf"}

@@ -13,15 +13,15 @@ from scipy.special import stdtr
 from scipy.stats import rankdata
 from simulated_studies import ARMS, SETTINGS, FixedTest
 
-from fairtrial.evaluation.arms import Arms
-from fairtrial.evaluation.comparisons import compare
-from fairtrial.evaluation.decisions import overall
-from fairtrial.evaluation.findings import Request
+from fairtrial.evaluation.inputs.predictions import Condition, Split
 from fairtrial.evaluation.judge import conclude
-from fairtrial.evaluation.metrics import DEFINITIONS
-from fairtrial.evaluation.predictions import Condition, Split
-from fairtrial.evaluation.quantities import Key
 from fairtrial.evaluation.settings import GAPS, JudgeSettings
+from fairtrial.evaluation.statistics.metrics import DEFINITIONS
+from fairtrial.evaluation.statistics.quantities import Key
+from fairtrial.evaluation.verdicts.arms import Arms
+from fairtrial.evaluation.verdicts.comparisons import compare
+from fairtrial.evaluation.verdicts.decisions import overall
+from fairtrial.evaluation.verdicts.findings import Request
 
 GROUPED = ("eod", "es_auc", "worst_cell", "tpr_gap", "worst_auc")
 MEASURES = ("AUC", "sensitivity", "contrast", *GROUPED)

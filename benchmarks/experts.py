@@ -13,7 +13,7 @@ BATCH, TOKENS, WIDTH = 16, 197, 768
 def main() -> None:
     torch.manual_seed(0)
     mlp = nn.Sequential(nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH))
-    layer = embedding_layer(mlp, Experts(count=10, top=3))
+    layer = embedding_layer(mlp, Experts(num_experts=10, top_k=3))
     for parameter in layer.experts.parameters():
         parameter.data += 0.01 * torch.randn_like(parameter)  # they start as equal copies
     tokens, pooled = torch.randn(BATCH, TOKENS, WIDTH, requires_grad=True), torch.zeros(BATCH, dtype=torch.long)

@@ -2,7 +2,7 @@
 
 import json
 
-from fairtrial import layout
+from fairtrial.config import layout
 
 if __name__ == "__main__":
     summary = json.loads((layout.SUMMARY / "metrics.json").read_bytes())

@@ -21,26 +21,27 @@ import torch
 from throughput import share
 from timing import ROOT
 
-from fairtrial import devices, params, store
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
-from fairtrial.errors import exit_on_user_error
-from fairtrial.merging import merge
-from fairtrial.project import rehearsal
+from fairtrial.config import params
+from fairtrial.config.errors import exit_on_user_error
+from fairtrial.config.merging import merge
+from fairtrial.pipeline.validation import read_project
+from fairtrial.project import step_costs
 from fairtrial.project.forecast import Rates
-from fairtrial.project.validation import read_project
+from fairtrial.storage import store
 from fairtrial.studies import registry
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.studies.fedmme import distil
 from fairtrial.studies.fedmme.synthesis import Teacher
-from fairtrial.training import resume
+from fairtrial.training import devices, resume
 from fairtrial.training.data import Data
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Learner
-from fairtrial.training.runs import list_runs
 from fairtrial.training.settings import Arm, Train
 from fairtrial.training.study import Sizes
+from fairtrial.trials.runs import list_runs
 
 TOYS = runpy.run_path(str(ROOT / "tests/toys.py"))
 ARMS, METHODS, toy_study = TOYS["ARMS"], TOYS["METHODS"], TOYS["toy_study"]
@@ -61,7 +62,7 @@ def use(device: str) -> None:
 def one_step(name: str, cohort: Cohort) -> np.ndarray:
     """The losses and gradients of one float32 step from the same start, without dropout."""
     settings, data = toy_study(name, cohort).kind(**ARMS[name]), Data.blind(cohort)
-    learner = Learner(rehearsal.untrained(settings, data), settings.train)
+    learner = Learner(step_costs.untrained(settings, data), settings.train)
     learner.task.model.eval()
     if name == "classifier":  # a head of zeros would pass no gradient on
         weight = learner.task.model.head.weight
@@ -125,33 +126,34 @@ def against_plan(planned: float, work: Callable[[], object]) -> Finding:
 
 
 def full_size(arm: Arm, *, real: bool) -> Finding:
-    arm = rehearsal.stand_in(arm, arm.train.batch if real else 2)
+    arm = step_costs.stand_in(arm, arm.train.batch_size if real else 2)
     rates = Rates(measure=True)
 
     def steps() -> None:
-        rehearsal.step_seconds(
-            rehearsal.untrained(arm, rehearsal.noise(arm, max(arm.train.batch, 8), SIDE)), arm, at_least=0
+        step_costs.step_seconds(
+            step_costs.untrained(arm, step_costs.noise(arm, max(arm.train.batch_size, 8), SIDE)), arm, at_least=0
         )
 
     fits, memory = against_plan(rates.memory(arm, SIDE), steps)
     speed = share(arm, SIDE, *((12, 2) if real else (2, 1)))
     return (
         fits,
-        f"batch {arm.train.batch}, {1 / rates.of(arm, SIDE)[0]:,.1f} images/s, {speed:.0%} of the bare step; {memory}",
+        f"batch {arm.train.batch_size}, {1 / rates.of(arm, SIDE)[0]:,.1f} images/s, {speed:.0%} of the bare "
+        f"step; {memory}",
     )
 
 
 def distillation(arm: Arm, *, real: bool) -> Finding:
-    short = {"epochs": 1, "steps": 2} | ({} if real else {"batch": 4})
+    short = {"epochs": 1, "steps": 2} | ({} if real else {"batch_size": 4})
     arm = type(arm).model_validate(
-        merge(rehearsal.stand_in(arm, arm.train.batch if real else 2).model_dump(), {arm.method: short})
+        merge(step_costs.stand_in(arm, arm.train.batch_size if real else 2).model_dump(), {arm.method: short})
     )
     piece = registry.study_of(arm).workload(arm, Sizes(1, 1))[-1]
 
     def steps() -> None:
-        tasks = [rehearsal.untrained(arm, rehearsal.noise(arm, 8, SIDE)) for _ in range(arm.partition.clients + 1)]
+        tasks = [step_costs.untrained(arm, step_costs.noise(arm, 8, SIDE)) for _ in range(arm.partition.clients + 1)]
         teacher = Teacher([task.model for task in tasks[1:]], arm.train.precision)
-        server = distil.Server(teacher, tasks[0].model, 2, arm.size or SIDE, tasks[0].pixels.normalise, 0, Log())
+        server = distil.Server(teacher, tasks[0].model, 2, arm.image_size or SIDE, tasks[0].pixels.normalise, 0, Log())
         getattr(distil, arm.method)(server, getattr(arm, arm.method))
 
     return against_plan(Rates(measure=True).memory(arm, SIDE, piece.at_once), steps)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fairtrial import store
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import Isic
+from fairtrial.storage import store
 from fairtrial.studies.skewprune.networks import Network
 from fairtrial.studies.skewprune.scoring import score
 from fairtrial.studies.skewprune.settings import Scoring, Vit

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from timing import peak_megabytes
 
-from fairtrial import store
 from fairtrial.cohorts.cohort import Cohort, create_images, write_cases
+from fairtrial.storage import store
 
 SIDE = 64
 
@@ -28,10 +28,14 @@ def make(count: int, folder: Path) -> None:
 
 def train(folder: Path) -> None:
     from fairtrial.studies.fedmme.study import study
-    from fairtrial.training.executor import execute
     from fairtrial.training.settings import Train
+    from fairtrial.trials.executor import execute
 
-    settings = {"size": 8, "backbone": {"name": "resnet10t", "width": 0.0625}, "train": {"epochs": 1, "batch": 256}}
+    settings = {
+        "image_size": 8,
+        "backbone": {"name": "resnet10t", "width": 0.0625},
+        "train": {"epochs": 1, "batch_size": 256},
+    }
     execute(
         study({}),
         Train(seeds=[0], settings=settings, arms={"pooled": {"method": "pooled"}}),

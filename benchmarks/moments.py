@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from timing import peak_megabytes
 
-from fairtrial import layout
-from fairtrial.moments.sums import CHUNK, sum_batches
+from fairtrial.config import layout
+from fairtrial.models.moments.sums import CHUNK, sum_batches
 
 
 def million() -> None:

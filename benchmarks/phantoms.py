@@ -7,19 +7,20 @@ from typing import Any
 import pandas as pd
 from timing import ROOT
 
-from fairtrial import params, store
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
+from fairtrial.config import params
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.storage import store
 from fairtrial.studies.fairmoe.study import STUDY
 from fairtrial.studies.fedmme.study import study
 from fairtrial.text.embed import embed
 from fairtrial.text.settings import Encoder
-from fairtrial.training.executor import execute
 from fairtrial.training.settings import Train
+from fairtrial.trials.executor import execute
 
 DEMO = params.load(ROOT / "profiles/demo.yaml")
 COHORTS = 10
@@ -40,7 +41,7 @@ def gap_found(seed: int, bias: float) -> bool:
         "train": {"epochs": 5, "batch_size": 32, "lr": 1e-3, "lr_schedule": "cosine"},
         "text": "prompts",
     }
-    phantoms = Phantoms(subjects=1200, cases_per_subject=1, size=32, seed=seed, bias=bias)
+    phantoms = Phantoms(subjects=1200, cases_per_subject=1, image_size=32, seed=seed, bias=bias)
     train = Train(seeds=[0, 1, 2], settings=settings, arms={"clip": {}})
     rows = trial(phantoms, lambda cohort: STUDY, train, attributes=["tone"]).estimates
     row = rows.query("metric == 'auc' and group == 'darker - lighter'").iloc[0]
@@ -51,7 +52,7 @@ def reports_win(seed: int, note_signal: float) -> bool:
     """Whether FedMME with the supplied notes is judged better than with the same notes shuffled."""
     encoder = Encoder(**DEMO["text"]["clinics"]["encoder"])
     phantoms = Phantoms(
-        subjects=300, cases_per_subject=1, size=16, signal=1, bias=0, note_signal=note_signal, seed=seed
+        subjects=300, cases_per_subject=1, image_size=16, signal=1, bias=0, note_signal=note_signal, seed=seed
     )
     settings = {
         "partition": {"clients": 3, "alpha": 3.0},

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from timing import in_turns
 
-from fairtrial import devices
-from fairtrial.backbones.frozen import FrozenEncoder
-from fairtrial.backbones.settings import Pretrained
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.models.frozen import FrozenEncoder
+from fairtrial.models.settings import Pretrained
 from fairtrial.text.local import local_engine
 from fairtrial.text.settings import Local
+from fairtrial.training import devices
 
 ENCODERS = ("facebook/dinov2-small", "timm/resnet18.a1_in1k", "open_clip:ViT-B-16:openai")
 PRECISIONS = ("float32", "bfloat16")
@@ -21,7 +21,7 @@ REPORTER = {
     "engine": "transformers",
     "weights": {"model": "HuggingFaceTB/SmolVLM-256M-Instruct"},
     "tile": 192,
-    "batch": 16,
+    "batch_size": 16,
 }
 PROMPT = "Describe this medical image in one sentence."
 

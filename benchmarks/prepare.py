@@ -7,9 +7,9 @@ from pathlib import Path
 from PIL import Image
 from timing import in_turns, peak_megabytes
 
-from fairtrial import store
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import ClassFolders
+from fairtrial.storage import store
 
 SIDE = 224
 
@@ -23,7 +23,7 @@ def copies(sources: list[Path], count: int, folder: Path) -> Path:
 
 
 def ours(folder: Path) -> None:
-    prepare(ClassFolders(reader="folders", dataset="own", size=SIDE), folder, folder.with_suffix(".cohort"))
+    prepare(ClassFolders(reader="folders", dataset="own", image_size=SIDE), folder, folder.with_suffix(".cohort"))
 
 
 def plain(folder: Path) -> list[Image.Image]:

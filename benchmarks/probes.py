@@ -4,14 +4,14 @@ import argparse
 import time
 from pathlib import Path
 
-from fairtrial import store
-from fairtrial.backbones.frozen import FrozenEncoder
-from fairtrial.backbones.settings import Pretrained
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.models.frozen import FrozenEncoder
+from fairtrial.models.settings import Pretrained
+from fairtrial.storage import store
 from fairtrial.studies.classifier.study import STUDY
 from fairtrial.training.data import Data
-from fairtrial.training.executor import execute
 from fairtrial.training.settings import Train
+from fairtrial.trials.executor import execute
 
 
 def main() -> None:

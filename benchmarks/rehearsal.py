@@ -14,30 +14,36 @@ from typing import Any
 import numpy as np
 from timing import ROOT
 
-from fairtrial import params, store
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
-from fairtrial.fingerprints import digest
-from fairtrial.merging import merge
-from fairtrial.project import rehearsal
-from fairtrial.project.validation import read_project
+from fairtrial.config import params
+from fairtrial.config.merging import merge
+from fairtrial.pipeline.validation import read_project
+from fairtrial.project import step_costs
+from fairtrial.storage import store
+from fairtrial.storage.digests import digest
 from fairtrial.training.data import Data
 from fairtrial.training.job import Job
 from fairtrial.training.settings import Arm
 
 BATCH = 8
-ONE_STEP = {"epochs": 1, "steps": 1, "batch": 4}
+ONE_STEP = {"epochs": 1, "steps": 1, "batch_size": 4}
 TINY: dict[str, dict[str, Any]] = {
-    "fairmoe": {"size": 32, "group_batch": 2},
-    "skewprune": {"size": 64, "tune": {"epochs": 1, "precision": "float32"}, "fairprune": {"cases": 1}},
-    "fedmme": {"size": 56, "partition": {"kind": "iid", "clients": 2, "min_cases": 2}, "rounds": 1, "min_cell": 1},
+    "fairmoe": {"image_size": 32, "group_batch_size": 2},
+    "skewprune": {"image_size": 64, "finetune": {"epochs": 1, "precision": "float32"}, "fairprune": {"cases": 1}},
+    "fedmme": {
+        "image_size": 56,
+        "partition": {"kind": "iid", "clients": 2, "min_cases": 2},
+        "rounds": 1,
+        "min_cell": 1,
+    },
 }
 TINY["fedmme"] |= dict.fromkeys(("dafl", "dense", "fedisca"), ONE_STEP)
 
 
 def shrunk(study: str, settings: Arm) -> Arm:
-    values = merge(rehearsal.stand_in(settings, BATCH).model_dump(), TINY[study])
+    values = merge(step_costs.stand_in(settings, BATCH).model_dump(), TINY[study])
     change = {"attribute": "tone", "train": {"epochs": 1, "precision": "float32", "select": "last"}}
     return type(settings).model_validate(merge(values, change))
 
@@ -52,7 +58,7 @@ def distinct_arms(profiles: list[str]) -> Iterator[tuple[str, str, Arm]]:
             for planned in arms:
                 settings = shrunk(study, next(iter(planned.candidates.values())))
                 parts = {"objective", "experts", "method", "prune", "rule", "side", "vision", "class_weights"}
-                if planned.arm in declared.train.keep:
+                if planned.arm in declared.train.save_weights:
                     parts |= {"backbone", "network"}
                 if (key := digest(settings.model_dump(mode="json", include=parts))) not in seen:
                     seen.add(key)
@@ -66,7 +72,7 @@ def main() -> None:
     pretend_gpu = runpy.run_path(str(ROOT / "tests/pretend_gpu.py"))["pretend_gpu"]
     toy_study = runpy.run_path(str(ROOT / "tests/toys.py"))["toy_study"]
     with store.temporary() as scratch:
-        phantoms = Phantoms(subjects=20, cases_per_subject=1, size=64, split={"val": 0.3, "test": 0.25})
+        phantoms = Phantoms(subjects=20, cases_per_subject=1, image_size=64, split={"val": 0.3, "test": 0.25})
         generate(phantoms, scratch / "cohort")
         cohort = Cohort.read(scratch / "cohort")
         for study, name, settings in distinct_arms(parser.parse_args().profiles):

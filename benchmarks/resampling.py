@@ -16,12 +16,12 @@ import pandas as pd
 from scipy.special import ndtr
 from timing import in_fresh_process
 
+from fairtrial.evaluation.inputs.predictions import load
 from fairtrial.evaluation.judge import judge
-from fairtrial.evaluation.measures import measure
-from fairtrial.evaluation.predictions import load
-from fairtrial.evaluation.quantities import Key, plan
-from fairtrial.evaluation.resampling import Resampler
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.evaluation.statistics.measures import measure
+from fairtrial.evaluation.statistics.quantities import Key, plan
+from fairtrial.evaluation.statistics.resampling import Resampler
 
 SEEDS = 5
 

@@ -19,11 +19,11 @@ from sqlite3 import OperationalError, connect
 import httpx
 from huggingface_hub import hf_hub_download
 
-from fairtrial import store
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.storage import store
 from fairtrial.text.describe import describe
 from fairtrial.text.local import local_engine, tiling
 from fairtrial.text.server import try_server
@@ -31,7 +31,7 @@ from fairtrial.text.settings import Local, Served
 
 WEIGHTS = {"model": "HuggingFaceTB/SmolVLM-256M-Instruct", "revision": "d039ab0d4b9311b617e8ffec1d06c8464364aeb3"}
 ASKED = {"prompt": "What colour is the spot?", "max_new_tokens": 12}
-LOCAL = Local(engine="transformers", weights=WEIGHTS, tile=128, batch=1, **ASKED)
+LOCAL = Local(engine="transformers", weights=WEIGHTS, tile=128, batch_size=1, **ASKED)
 
 
 def small_copy(folder: Path) -> None:

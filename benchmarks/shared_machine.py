@@ -13,11 +13,11 @@ from timing import in_fresh_process
 # The smaller the model, the more often its threads wait for each other.
 MODELS = {
     "the demo's ResNet-18, quarter width, 32 px": {
-        "size": 32,
+        "image_size": 32,
         "backbone": {"width": 0.25},
-        "train": {"epochs": 12, "batch": 16},
+        "train": {"epochs": 12, "batch_size": 16},
     },
-    "ResNet-18, 64 px": {"size": 64, "train": {"epochs": 2, "batch": 32}},
+    "ResNet-18, 64 px": {"image_size": 64, "train": {"epochs": 2, "batch_size": 32}},
 }
 
 
@@ -25,12 +25,12 @@ def train(cohort: Path, settings: dict, repeats: int, threads: int) -> tuple[flo
     """Median seconds with the default, and with so many threads throughout. They take turns."""
     import torch
 
-    from fairtrial import store
     from fairtrial.cohorts.cohort import Cohort
+    from fairtrial.storage import store
     from fairtrial.studies.fedmme.study import STUDY
     from fairtrial.training.data import Data
-    from fairtrial.training.runs import list_runs
     from fairtrial.training.settings import Train
+    from fairtrial.trials.runs import list_runs
 
     most, times = torch.get_num_threads(), {"": [], str(threads): []}
     trial = Train(seeds=[0], settings=settings, arms={"pooled": {"method": "pooled"}})
@@ -49,14 +49,14 @@ def train(cohort: Path, settings: dict, repeats: int, threads: int) -> tuple[flo
 def main() -> None:
     import torch
 
-    from fairtrial import store
     from fairtrial.cohorts.phantoms import generate
     from fairtrial.cohorts.settings import Phantoms
+    from fairtrial.storage import store
 
     if os.environ.get("OMP_NUM_THREADS"):
         sys.exit("Unset OMP_NUM_THREADS: this measures the default.")
     with store.temporary() as scratch, ExitStack() as busy:
-        generate(Phantoms(subjects=100, size=64), cohort := scratch / "cohort")
+        generate(Phantoms(subjects=100, image_size=64), cohort := scratch / "cohort")
         for name, settings in MODELS.items():
             default, fixed = in_fresh_process(train, cohort, settings, 5, torch.get_num_threads())
             print(

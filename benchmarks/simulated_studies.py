@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri, softmax
 
-from fairtrial.evaluation.attributes import UNKNOWN, Attribute
-from fairtrial.evaluation.predictions import ModelOutput, Split
-from fairtrial.training.folds import deal
+from fairtrial.evaluation.inputs.attributes import UNKNOWN, Attribute
+from fairtrial.evaluation.inputs.predictions import ModelOutput, Split
+from fairtrial.trials.folds import deal
 
 PATIENT_SHARE = 0.7  # of every noise term, the part that a patient's images have in common
 ARMS = ("arm", "control")

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairtrial import store
-from fairtrial.cohorts import tone
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.images import tone
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.readers.fitzpatrick import TYPES
 from fairtrial.cohorts.settings import Fitzpatrick, Isic, Prepared
-from fairtrial.formulas import ordered_pairs
+from fairtrial.evaluation.statistics.ranking import ordered_pairs
+from fairtrial.storage import store
 
-SAMPLE = {"dataset": "any", "size": 32, "missing_images": "skip", "tone": {"estimators": list(tone.ESTIMATORS)}}
+SAMPLE = {"dataset": "any", "image_size": 32, "missing_images": "skip", "tone": {"estimators": list(tone.ESTIMATORS)}}
 SAMPLE["max_subjects"] = {"train": 600, "val": 200, "test": 200}
 
 

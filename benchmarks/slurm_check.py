@@ -19,7 +19,7 @@ import pandas as pd
 import psutil
 from one_node_slurm import one_node_slurm
 
-from fairtrial.project.template import lay_out
+from fairtrial.pipeline.template import lay_out
 
 # It notes its worker, and makes each client as slow as a real one.
 METHOD = """

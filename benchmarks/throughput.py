@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from timing import ROOT, in_turns
 
-from fairtrial import devices, params, store
-from fairtrial.project import rehearsal
-from fairtrial.project.validation import read_project
-from fairtrial.training import pixels
+from fairtrial.config import params
+from fairtrial.pipeline.validation import read_project
+from fairtrial.project import step_costs
+from fairtrial.storage import store
+from fairtrial.training import devices, pixels
 from fairtrial.training.log import Log
 from fairtrial.training.loop import fit, make_optimiser
 from fairtrial.training.settings import Arm
@@ -19,13 +20,13 @@ ARMS += [("fedmme", "blood", "fedmme"), ("fedmme", "rsna", "fedmme")]
 
 
 def share(settings: Arm, side: int, steps: int | None = None, repeats: int = 3) -> float:
-    arm = rehearsal.stand_in(settings, settings.train.batch)
+    arm = step_costs.stand_in(settings, settings.train.batch_size)
     steps = steps or (20 if hasattr(arm, "network") else 6)
-    task = rehearsal.untrained(arm, rehearsal.noise(arm, steps * arm.train.batch, side))
+    task = step_costs.untrained(arm, step_costs.noise(arm, steps * arm.train.batch_size, side))
     task = replace(task, after_epoch=None, gradient_norms=False)
     schedule, rows, rng = (
         arm.train.model_copy(update={"epochs": 1}),
-        task.rows[: arm.train.batch],
+        task.rows[: arm.train.batch_size],
         np.random.default_rng(0),
     )
     trained = [parameter for parameter in task.model.parameters() if parameter.requires_grad]
@@ -58,5 +59,5 @@ if __name__ == "__main__":
         trial, arms = project.trials[study, name]
         settings = next(one for one in arms if one.arm == arm).candidates[""]
         with store.temporary():
-            found = share(settings, project.cohorts[trial.cohort].size)
+            found = share(settings, project.cohorts[trial.cohort].image_size)
         print(f"{study}.{name}: {found:.0%} of the bare step's images per second", flush=True)

@@ -13,9 +13,10 @@ import numpy as np
 from PIL import Image
 from timing import in_fresh_process
 
-from fairtrial import layout, store
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.project import expansion
+from fairtrial.config import layout
+from fairtrial.pipeline import expansion
+from fairtrial.storage import store
 from fairtrial.studies import registry
 
 
@@ -47,13 +48,13 @@ def run(
 
     from torch import nn
 
-    from fairtrial.merging import extended, merge
-    from fairtrial.text.files import Vectors
-    from fairtrial.training import resnet
-    from fairtrial.training.design import Design
-    from fairtrial.training.executor import execute
-    from fairtrial.training.runs import list_runs
+    from fairtrial.config.merging import extended, merge
+    from fairtrial.models import resnet
+    from fairtrial.storage.text_files import Vectors
     from fairtrial.training.settings import Train
+    from fairtrial.trials.design import Design
+    from fairtrial.trials.executor import execute
+    from fairtrial.trials.runs import list_runs
 
     own, module = expansion.read(f"{name}.{trial}", dict), import_module(f"fairtrial.studies.{name}.study")
     whole = Cohort.read(layout.COHORTS / own["cohort"])

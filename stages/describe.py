@@ -1,9 +1,9 @@
 """Write a report of each image, with each of a cohort's reporters."""
 
-from fairtrial import layout, params, stage
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.config import layout, params, stage
+from fairtrial.storage.text_files import write_reports
 from fairtrial.text.describe import describe
-from fairtrial.text.files import write_reports
 from fairtrial.text.settings import Reporters
 
 

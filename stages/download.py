@@ -1,9 +1,9 @@
 """Download a public data set, and record its checksums."""
 
-from fairtrial import layout, params, stage
-from fairtrial.cohorts.checksums import record
-from fairtrial.cohorts.download import download
+from fairtrial.cohorts.download.checksums import record
+from fairtrial.cohorts.download.publishers import download
 from fairtrial.cohorts.settings import Downloads
+from fairtrial.config import layout, params, stage
 
 
 def main(dataset: str) -> None:

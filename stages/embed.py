@@ -1,8 +1,8 @@
 """Turn a cohort's reports into vectors."""
 
-from fairtrial import layout, params, stage
+from fairtrial.config import layout, params, stage
+from fairtrial.storage.text_files import read_reports
 from fairtrial.text.embed import embed_reports
-from fairtrial.text.files import read_reports
 from fairtrial.text.settings import Encoder
 
 

@@ -2,9 +2,9 @@
 
 import json
 
-from fairtrial import layout, params, stage
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.settings import External
+from fairtrial.config import layout, params, stage
 
 
 def main(name: str) -> None:

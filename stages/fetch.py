@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fairtrial import layout, params, stage
-from fairtrial.cohorts.checksums import record
+from fairtrial.cohorts.download.checksums import record
+from fairtrial.config import layout, params, stage
 
 
 def main(dataset: str) -> None:

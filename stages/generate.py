@@ -1,8 +1,8 @@
 """Generate a cohort of phantoms."""
 
-from fairtrial import layout, params, stage
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
+from fairtrial.config import layout, params, stage
 
 
 def main(cohort: str) -> None:

@@ -4,9 +4,9 @@ import json
 
 import pandas as pd
 
-from fairtrial import layout, params, stage
+from fairtrial.config import layout, params, stage
+from fairtrial.evaluation.inputs.epoch_chosen_on_test import with_test_selected
 from fairtrial.evaluation.judge import judge
-from fairtrial.evaluation.optimistic import with_test_selected
 from fairtrial.evaluation.settings import JudgeSettings
 
 

@@ -1,9 +1,9 @@
 """Turn a raw data set into a cohort."""
 
-from fairtrial import layout, params, stage
-from fairtrial.cohorts.checksums import as_recorded
+from fairtrial.cohorts.download.checksums import as_recorded
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import CohortSettings
+from fairtrial.config import layout, params, stage
 
 
 def main(cohort: str) -> None:

@@ -1,6 +1,6 @@
 """Execute a trial's notebook, render it as one HTML page, and export its tables, figures and curves."""
 
-from fairtrial import layout, stage
+from fairtrial.config import layout, stage
 from fairtrial.reporting.caveats import write_caveats
 from fairtrial.reporting.notebook import render
 from fairtrial.reporting.paper import write_paper

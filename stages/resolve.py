@@ -1,8 +1,8 @@
 """Expand the params, and write what each later stage reads of them."""
 
-from fairtrial import params, stage
-from fairtrial.project.resolution import write_resolved
-from fairtrial.project.validation import read_project
+from fairtrial.config import params, stage
+from fairtrial.pipeline.resolution import write_resolved
+from fairtrial.pipeline.validation import read_project
 
 
 def main() -> None:

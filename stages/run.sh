@@ -9,4 +9,4 @@ fi
 export PYTHONPATH="$PWD/src${PYTHONPATH:+:$PYTHONPATH}"
 export FAIRTRIAL_PARENT=$PPID
 
-exec python -P -m fairtrial.project.runner "$@"
+exec python -P -m fairtrial.pipeline.runner "$@"

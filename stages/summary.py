@@ -1,6 +1,6 @@
 """Gather the verdicts of all trials on one page."""
 
-from fairtrial import layout, params, stage
+from fairtrial.config import layout, params, stage
 from fairtrial.reporting.summary import summarise
 
 

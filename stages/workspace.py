@@ -1,8 +1,8 @@
 """Ready this copy of the project: keep patient data out of git, and move outdated verdicts aside."""
 
-from fairtrial import layout, params, stage
-from fairtrial.project import leftovers, workspace
-from fairtrial.project.validation import read_project
+from fairtrial.config import layout, params, stage
+from fairtrial.pipeline import leftovers, workspace
+from fairtrial.pipeline.validation import read_project
 
 
 def main() -> None:

@@ -28,5 +28,5 @@ def own_store(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def cohort(tmp_path_factory):
     folder = tmp_path_factory.mktemp("phantoms")
-    generate(Phantoms(subjects=60, size=64, signal=5, split={"val": 0.25, "test": 0.25}), folder)
+    generate(Phantoms(subjects=60, image_size=64, signal=5, split={"val": 0.25, "test": 0.25}), folder)
     return Cohort.read(folder)

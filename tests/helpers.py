@@ -4,12 +4,12 @@ import pandas as pd
 from typer.testing import CliRunner
 
 from fairtrial.cli.main import app
-from fairtrial.merging import merge
-from fairtrial.settings import parse
+from fairtrial.config.merging import merge
+from fairtrial.config.settings import parse
 from fairtrial.training.data import Data
-from fairtrial.training.executor import execute
 from fairtrial.training.job import Job
 from fairtrial.training.settings import Train
+from fairtrial.trials.executor import execute
 
 ROOT = Path(__file__).parents[1]
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from fairtrial import devices, gpus
+from fairtrial.training import devices, gpus
 
 CUDA = torch.device("cuda", 0)
 READS = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "equal", "allclose", "__contains__"}

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 from evaluation.samples import estimate, row, trial
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.evaluation.audit import audit
-from fairtrial.evaluation.predictions import Run
+from fairtrial.evaluation.inputs.predictions import ModelOutput
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.reporting import html
 from fairtrial.reporting.audit import audit_page
@@ -162,7 +162,7 @@ def test_users_text_stays_text_in_a_page_that_is_self_contained_and_repeatable()
 
 def test_curves_match_known_answers():
     labels = np.repeat([0, 1, 0, 1], [30, 10, 10, 30])
-    runs, cases = [Run(labels, np.repeat([[0.25, 0.85]], 40, axis=1))], np.arange(80)
+    runs, cases = [ModelOutput(labels, np.repeat([[0.25, 0.85]], 40, axis=1))], np.arange(80)
     fpr, tpr = roc_curve(runs, labels, cases)
     assert np.trapezoid(tpr, fpr) == pytest.approx(0.75)
     np.testing.assert_allclose(calibration_curve(runs, labels, cases), [[0.25, 0.85], [0.25, 0.75]])

@@ -7,8 +7,9 @@ from evaluation.samples import estimate, judged, trial, verdict_row
 from helpers import make_job
 from toys import ARMS
 
-from fairtrial import formats, stage
-from fairtrial.errors import UserError
+from fairtrial.config import stage
+from fairtrial.config.errors import UserError
+from fairtrial.storage import formats
 from fairtrial.studies import registry
 from fairtrial.training.criteria import criterion
 

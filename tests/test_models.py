@@ -10,17 +10,17 @@ from PIL import Image
 from safetensors.numpy import load_file
 from toys import ARMS, toy_study
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.evaluation.audit import audit
+from fairtrial.storage.model_files import read_model_card
 from fairtrial.studies.fedmme.study import study
 from fairtrial.text.describe import describe
 from fairtrial.text.embed import embed_reports
 from fairtrial.text.settings import Encoder, Supplied
-from fairtrial.training.models import read_model_card
 
 ENCODER = {"weights": {"model": "sentence-transformers/all-MiniLM-L6-v2"}}
 PLAIN = {"experts": {"layers": []}, "sinkhorn": {"weight": 0}}
-RECIPE = {"classes": ["benign", "malignant"], "size": 16, "settings": ARMS["fedmme"] | {"train": {"epochs": 20}}}
+RECIPE = {"classes": ["benign", "malignant"], "image_size": 16, "settings": ARMS["fedmme"] | {"train": {"epochs": 20}}}
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_a_kept_model_predicts_what_its_run_did(cohort, tmp_path, manifest, name
     own = toy_study(name, cohort)
     if "side" in arm:
         own = study({"notes": embed_reports(describe(cohort, Supplied(engine="notes")), Encoder(**ENCODER))})
-    run = run_trial(own, cohort, tmp_path, ARMS[name], {"arm": arm}, keep=["arm"], seeds=[3])["predictions"]
+    run = run_trial(own, cohort, tmp_path, ARMS[name], {"arm": arm}, save_weights=["arm"], seeds=[3])["predictions"]
     run = run.query("split == 'test'")
     fairtrial("predict", "models/arm.seed3.safetensors", manifest("new.csv", cohort.cases.split == "test"))
     table = pd.read_csv("predictions.csv")
@@ -93,7 +93,7 @@ def test_three_sites_make_one_voting_ensemble(cohort, tmp_path, manifest):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"classes": ["malignant", "benign"]}, "classes"), ({"size": 32}, "image size: 32 against 16")],
+    [({"classes": ["malignant", "benign"]}, "classes"), ({"image_size": 32}, "image size: 32 against 16")],
 )
 def test_sites_that_disagree_are_refused(tmp_path, manifest, change, message):
     sites = site(tmp_path, manifest, "a", range(4)), site(tmp_path, manifest, "b", range(4, 8), **change)
@@ -103,7 +103,7 @@ def test_sites_that_disagree_are_refused(tmp_path, manifest, change, message):
 
 def test_predict_loses_nothing_and_names_what_it_cannot_read(tmp_path, manifest):
     model = site(tmp_path, manifest, "model", range(4))
-    assert read_model_card(tmp_path / model)["format"] == 1
+    assert read_model_card(tmp_path / model)["format"] == 2
     (tmp_path / "case000001.png").write_bytes(b"broken")
     (tmp_path / "case000002.png").rename("=cmd.png")
     for arguments, message in (

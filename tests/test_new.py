@@ -14,14 +14,14 @@ from helpers import fairtrial
 from PIL import Image
 from running import call, commit, ran, replace_in
 
-from fairtrial import params
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
-from fairtrial.errors import UserError
+from fairtrial.config import params
+from fairtrial.config.errors import UserError
+from fairtrial.pipeline.validation import read_project
 from fairtrial.project.starter import inline
 from fairtrial.project.survey import Headers, survey
-from fairtrial.project.validation import read_project
 
 FINDING = "Red: #1 ${x}"
 COLUMNS = ["--image", "File Name", "--label", "Diagnosis", "--positive", FINDING]
@@ -38,7 +38,7 @@ def models(tmp_path_factory):
 
 def write_clinic(folder, seed):
     """A table with the user's own headers, bare file names, a repeated row and a row without an image."""
-    generate(Phantoms(subjects=100, size=32, signal=6, seed=seed), scratch := folder.with_name(f"phantoms{seed}"))
+    generate(Phantoms(subjects=100, image_size=32, signal=6, seed=seed), scratch := folder.with_name(f"phantoms{seed}"))
     cohort, rng = Cohort.read(scratch), np.random.default_rng(seed)
     (folder / "scans").mkdir(parents=True)
     for case, image in zip(cohort.cases.case, cohort.images, strict=True):
@@ -170,7 +170,7 @@ def test_a_number_is_binned_however_it_is_spelled_and_na_is_unknown(table, spell
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_the_precision_suits_the_machine(table, models, tmp_path, monkeypatch, precision):
-    monkeypatch.setattr("fairtrial.devices.has_bfloat16", lambda: precision == "bfloat16")
+    monkeypatch.setattr("fairtrial.training.devices.has_bfloat16", lambda: precision == "bfloat16")
     monkeypatch.setattr("fairtrial.project.creation.training_seconds", lambda project: 0)
     new(tmp_path / "trial", table, models, "--folds", 0)
     project = read_project(params.load(tmp_path / "trial/params.yaml"))

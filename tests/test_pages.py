@@ -10,10 +10,10 @@ from helpers import ROOT, fairtrial
 from running import call, commit
 
 from fairtrial.cli import reference
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.evaluation.audit import audit
-from fairtrial.evaluation.metrics import DEFINITIONS
-from fairtrial.evaluation.names import TERMS
+from fairtrial.evaluation.statistics.metrics import DEFINITIONS
+from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.reporting import answer, groups, methods_text, mistakes
 from fairtrial.reporting.audit import AuditedTable, audit_page, write_audit
 from fairtrial.reporting.html import Html

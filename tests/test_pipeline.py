@@ -18,8 +18,8 @@ import pytest
 from helpers import ROOT
 from running import ENVIRONMENT, call, commit, held, ran, write_eyes
 
-from fairtrial import params
-from fairtrial.fingerprints import file_digest
+from fairtrial.config import params
+from fairtrial.storage.digests import file_digest
 
 EYES = 22
 
@@ -118,7 +118,7 @@ def test_an_uninterrupted_run_gives_the_same_bytes(project, tmp_path):
 
 
 def test_a_changed_parameter_reruns_one_study_and_shows_in_the_metrics(project):
-    with edited(project, "params.yaml", "share: 0.25", "share: 0.5"):
+    with edited(project, "params.yaml", "ratio: 0.25", "ratio: 0.5"):
         output = call(project, "dvc", "repro")
         assert ran(output) == {
             "workspace",
@@ -129,7 +129,7 @@ def test_a_changed_parameter_reruns_one_study_and_shows_in_the_metrics(project):
         assert "runs: 3 stored, 3 to train" in output
         changed = json.loads(call(project, "dvc", "metrics", "diff", "--json"))
         assert set(changed) - {"summary/metrics.json"} == {"results/skewprune/lesions/metrics.json"}
-        assert "scoring.share" in call(project, "dvc", "params", "diff", "HEAD")
+        assert "scoring.ratio" in call(project, "dvc", "params", "diff", "HEAD")
         plots = json.loads(call(project, "dvc", "plots", "diff", "HEAD", "--json").splitlines()[-1])["data"]
         points = plots["results/skewprune/lesions/roc.csv"][0]["content"]["data"]["values"]
         assert len({(point["rev"], point["arm"]) for point in points}) == 4

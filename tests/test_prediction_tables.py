@@ -9,7 +9,7 @@ from evaluation.samples import trial
 from helpers import fairtrial
 from scipy.special import logit
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.evaluation.results import Evaluation
 
 TIDY = trial({"new": 2, "old": 1}, cases=120, seeds=1).drop(columns=["seed", "subject"])

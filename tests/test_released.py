@@ -1,130 +1,134 @@
-"""What was released still works: its names, commands, params and stored files. `released/record.py` recorded them."""
+"""What a release's manual showed still works, and what it stored still opens. `released/record.py` recorded both."""
 
 import json
+import re
 import shutil
-from functools import reduce
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, fairtrial
-from released.record import arguments, commands, write_images
+from released.record import manual, write_images
 
-from fairtrial import layout, params
-from fairtrial.cohorts.checksums import raw_folder
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.download.checksums import raw_folder
+from fairtrial.cohorts.settings import Manifest, Phantoms
+from fairtrial.config import layout, params
+from fairtrial.config.errors import UserError
+from fairtrial.config.renamed import NEW_NAMES
+from fairtrial.config.settings import parse
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.text.files import Vectors, read_reports
+from fairtrial.reporting.summary import summarise
+from fairtrial.storage.run_records import read_record
+from fairtrial.storage.text_files import Vectors, read_reports
+from fairtrial.studies import registry
+from fairtrial.text.describe import describe
+from fairtrial.text.settings import Reporter
 
 RELEASED = ROOT / "tests/released"
-INTERFACE = json.loads((RELEASED / "interface.json").read_text())
-STUDIES = ("fairmoe", "skewprune", "fedmme")
+RELEASES = ("559a089", "0415a13")
+MANIFEST = layout.RAW / "spots/manifest.csv"
 
 
-def accepts(now, then):
-    """Whether every call that fitted the arguments `then` fits those of `now`."""
-    now, then = now.split(), then.split()
-    by_place = [one.rstrip("=") for one in then if not one.startswith("*")]
-    if [one.rstrip("=") for one in now[: len(by_place)]] != by_place:
-        return False
-    optional = {one.strip("*="): one.endswith("=") for one in now}
-    was_optional = {one.strip("*="): one.endswith("=") for one in then}
-    kept = all(name in optional and optional[name] >= was for name, was in was_optional.items())
-    return kept and all(optional[name] for name in optional.keys() - was_optional.keys())
+def stored_files(pattern):
+    """(release, path within its project)."""
+    found = [(name, path) for name in RELEASES for path in sorted((RELEASED / name).glob(pattern))]
+    return [(name, path.relative_to(RELEASED / name).as_posix()) for name, path in found]
 
 
-@pytest.mark.parametrize(
-    ("now", "fits"),
-    [("a b= *c=", True), ("a b= d= *c=", True), ("b= a *c=", False), ("a b *c=", False), ("a b=", False)],
-)
-def test_a_changed_signature_is_noticed(now, fits):
-    assert accepts(now, "a b= *c=") == fits
-
-
-def test_every_name_is_importable_from_its_old_place_and_takes_its_old_arguments():
-    broken = []
-    for place, then in INTERFACE["names"].items():
-        module, _, name = place.partition(":")
-        try:
-            value = reduce(getattr, name.split("."), import_module(module))
-        except (ImportError, AttributeError):
-            broken.append(place)
-            continue
-        if then is not None and not accepts(arguments(value), then):
-            broken.append(f"{place}({then})")
-    assert broken == []
-
-
-def test_every_command_keeps_its_flags():
-    now = commands()
-    assert {name: [flag for flag in flags if flag in now[name]] for name, flags in INTERFACE["commands"].items()} == (
-        INTERFACE["commands"]
-    )
-
-
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def stored(request, tmp_path, monkeypatch):
     """A project as the release left it."""
-    monkeypatch.chdir(shutil.copytree(RELEASED / "1", tmp_path / "project"))
-    shutil.copy(RELEASED / "params.yaml", layout.PARAMS)
+    parametrised = getattr(request.node, "callspec", None)
+    release = parametrised.params["release"] if parametrised else RELEASES[-1]
+    monkeypatch.chdir(shutil.copytree(RELEASED / release, tmp_path / "project"))
     shutil.rmtree(layout.RAW)
     write_images(Path())
-    return layout.RAW / "spots/manifest.csv"
 
 
-def test_released_params_pass_the_check(stored):
+def test_the_manuals_commands_keep_their_flags_and_its_names_their_arguments():
+    now = manual()
+    for name, words in json.loads((RELEASED / "manual.json").read_text()).items():
+        assert [word for word in now[name] if word in words.split()] == words.split(), name
+
+
+def test_the_latest_params_pass_the_check():
+    assert "No problem found: 2 cohorts, 4 trials, 13 runs." in fairtrial("check")
+
+
+@pytest.mark.parametrize("release", RELEASES[:1])
+def test_params_in_other_spellings_are_told_the_changelogs_names(release):
+    with pytest.raises(UserError, match=r"unknown key 'size' \(it is now called 'image_size'\)"):
+        fairtrial("check")
+    changelog = (ROOT / "CHANGELOG.md").read_text()
+    assert [old for old, new in NEW_NAMES.items() if f"| `{old}` | `{new}` |" not in changelog] == []
+    renamed = re.sub(r"\w+(?=:)", lambda key: NEW_NAMES.get(key[0], key[0]), layout.PARAMS.read_text())
+    layout.PARAMS.write_text(renamed)
     assert "No problem found: 2 cohorts, 3 trials, 6 runs." in fairtrial("check")
-    assert params.read("skewprune.lesions.train.settings.size", int) == 64
 
 
-def test_checksums_cohorts_reports_and_vectors_open(stored):
-    assert raw_folder(layout.CHECKSUMS / "spots.json") == stored.parent
+@pytest.mark.parametrize("release", RELEASES)
+def test_checksums_cohorts_reports_and_vectors_open(release):
+    assert raw_folder(layout.CHECKSUMS / "spots.json") == MANIFEST.parent
     spots, lesions = (Cohort.read(layout.COHORTS / name) for name in ("spots", "lesions"))
     assert spots.images.shape == (len(spots.cases), 16, 16, 3) and set(spots.cases.age) == {"under 60", "60 and over"}
+    assert Manifest(**spots.card["settings"]).image_size == Phantoms(**lesions.card["settings"]).image_size == 16
+    assert "subset" in [remark.kind for remark in spots.remarks]
     reports = read_reports(layout.REPORTS / "lesions/notes.parquet")
     vectors = Vectors.read(layout.VECTORS / "lesions/notes.safetensors")
-    assert reports.text.tolist() == lesions.cases.note.tolist()
-    assert vectors.distinct[vectors.index].shape == (30, 384)
+    assert reports.text.tolist() == lesions.cases.note.tolist() and len(vectors.distinct[vectors.index]) == 30
 
 
-def test_runs_refill_the_store(stored):
-    assert "6 runs" in fairtrial("refill")
+def test_reports_in_a_releases_store_are_found(monkeypatch, capsys):
+    monkeypatch.setenv("FAIRTRIAL_STORE", "data/store")
+    reporter = parse(Reporter, params.load()["text"]["lesions"]["reporters"]["written"], "reporter")
+    now = describe(Cohort.read(layout.COHORTS / "lesions"), reporter)
+    assert "30 stored, 0 to write" in capsys.readouterr().out
+    then = read_reports(layout.REPORTS / "lesions/written.parquet")
+    pd.testing.assert_frame_equal(now, then)
+    made_by = Vectors.read(layout.VECTORS / "lesions/written.safetensors").made_by
+    assert now.attrs["reporter"] == then.attrs["reporter"] == made_by["reporter"]
 
 
-@pytest.mark.parametrize("study", STUDIES)
-def test_a_model_predicts_what_its_run_did(stored, study):
-    fairtrial("predict", layout.MODELS / study / "lesions/method.seed0.safetensors", stored)
+@pytest.mark.parametrize(("release", "runs"), [("559a089", 6), ("0415a13", 13)])
+def test_runs_open_with_their_settings_and_refill_the_store(release, runs):
+    assert f"{runs} runs" in fairtrial("refill")
+    for folder in layout.RUNS.glob("*/*"):
+        for run in read_record(folder)["runs"]:
+            assert registry.arm_class(folder.parent.name).model_validate(run["about"]["settings"]).train.batch_size < 9
+
+
+@pytest.mark.parametrize(("release", "model"), stored_files("data/models/*/*/*"))
+def test_a_model_predicts_what_its_run_did(release, model):
+    fairtrial("predict", model, MANIFEST)
     now = pd.read_csv("predictions.csv").assign(case=lambda table: table.case.str.removesuffix(".png"))
-    then = pd.read_parquet(layout.RUNS / study / "lesions/predictions.parquet").query("arm == 'method'")
-    np.testing.assert_allclose(now.set_index("case").score_malignant[then.case], then.score, atol=1e-4)
+    then = pd.read_parquet(layout.RUNS / Path(model).parent.relative_to(layout.MODELS) / "predictions.parquet")
+    then = then[then.arm == Path(model).name.partition(".")[0]]
+    now = now.set_index("case").loc[then.case]
+    np.testing.assert_allclose(now.score_malignant, then.score, atol=1e-4)
+    clear = (then.score - 0.5).abs().to_numpy() > 1e-4  # one model learnt nothing, and rounding decides its cases
+    assert (now.prediction == "malignant")[clear].tolist() == (then.prediction == "1")[clear].tolist()
 
 
-def test_a_site_file_joins_a_new_one(stored):
-    fairtrial("predict", "site.safetensors", stored)
-    pd.testing.assert_frame_equal(pd.read_csv("predictions.csv"), pd.read_csv("site.csv"), atol=1e-4)
-    Path("recipe.yaml").write_text(json.dumps(json.loads(Path("recipe.yaml").read_text()) | {"seed": 1}))
-    fairtrial("site", stored, "--recipe", "recipe.yaml", "--out", "new")
-    assert "an ensemble of 2" in fairtrial("combine", "site.safetensors", "new", "--out", "both")
+@pytest.mark.parametrize(("release", "site"), stored_files("site*.safetensors"))
+def test_a_site_file_predicts_as_it_did_and_joins_a_new_one(release, site):
+    fairtrial("predict", site, MANIFEST)
+    pd.testing.assert_frame_equal(
+        pd.read_csv("predictions.csv"), pd.read_csv(Path(site).with_suffix(".csv")), atol=1e-4
+    )
+    recipe = RELEASED / RELEASES[-1] / Path(site.replace("site", "recipe")).with_suffix(".yaml")
+    MANIFEST.write_text("".join(MANIFEST.read_text().splitlines(keepends=True)[:-1]))  # another site's cases
+    fairtrial("site", MANIFEST, "--recipe", recipe, "--out", "new")
+    assert re.search("an ensemble of 2|the sums of 2 sites", fairtrial("combine", site, "new", "--out", "both"))
 
 
-@pytest.mark.parametrize("study", STUDIES)
-def test_results_open_whole_and_make_their_pages(stored, study):
-    from fairtrial.reporting.paper import methods
-    from fairtrial.reporting.summary import write_summary
-    from fairtrial.reporting.trial import Trial
-
-    folder = layout.RESULTS / study / "lesions"
-    Evaluation.read(folder).write("again")
+@pytest.mark.parametrize(("release", "folder"), stored_files("results/*/*"))
+def test_results_open_whole_and_make_a_summary(release, folder):
+    Evaluation.read(Path(folder)).write("again")
     for name in ("claims.csv", "comparisons.csv", "estimates.csv"):
-        then = pd.read_csv(folder / name)
+        then = pd.read_csv(Path(folder, name))
         pd.testing.assert_frame_equal(pd.read_csv(f"again/{name}")[then.columns], then)
-
-    trial = Trial(study, "lesions")
-    assert trial.caveats() == json.loads((folder / "caveats.json").read_text())
-    assert "one seed cannot settle" in trial.verdicts() or "too small" in trial.verdicts()
-    assert "Training took" in " ".join(methods(trial))
-    write_summary("released", [(study, "lesions")], Path("summary"))
+    summarise("released", [(Path(folder).parent.name, "lesions", "Title")], Path("summary"))
     page = Path("summary/index.html").read_text()
-    assert f"{layout.STUDIES[study]}: lesions" in page and "Synthetic data" in page and "Single models" in page
+    assert "Title: lesions" in page and "Synthetic data" in page and "Single models" in page

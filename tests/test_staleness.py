@@ -23,15 +23,15 @@ PARAMS = """\
 folders:
   eyes: data/raw/eyes
 phantoms:
-  spots: {subjects: 120, size: 16, signal: 6}
+  spots: {subjects: 120, image_size: 16, signal: 6}
 cohorts:
-  eyes: {reader: manifest, dataset: eyes, size: 16}
+  eyes: {reader: manifest, dataset: eyes, image_size: 16}
 centroid:
   first:
     cohort: spots
     train:
       seeds: [0, 1]
-      settings: {size: 16}
+      settings: {image_size: 16}
       arms:
         red: {channels: [0]}
         blue: {channels: [2]}
@@ -55,7 +55,7 @@ def finished(tmp_path_factory):
         shutil.copy(ROOT / name, clone / name)
     shutil.copytree(ROOT / "tests/centroid", clone / "src/fairtrial/studies/centroid")
     replace_in(clone / "src/fairtrial/studies/registry.py", "STUDIES = {\n", "STUDIES = {\n" + LINE)
-    call(clone, sys.executable, "-m", "fairtrial.project.generator", PYTHONPATH="src")
+    call(clone, sys.executable, "-m", "fairtrial.pipeline.generator", PYTHONPATH="src")
     (clone / "params.yaml").write_text(PARAMS)
     write_eyes(clone / "data/raw/eyes", 20)
     call(clone, "git", "init", "--quiet")
@@ -100,8 +100,12 @@ def test_the_docs_show_this_very_study():
 @pytest.mark.parametrize(
     ("old", "new", "stages"),
     [
-        ("120, size: 16", "120, size: 24", {"generate@spots", "train_centroid@first", "judge_centroid@first"}),
-        ("{size: 16}", "{size: 8}", {"train_centroid@first", "judge_centroid@first"}),
+        (
+            "120, image_size: 16",
+            "120, image_size: 24",
+            {"generate@spots", "train_centroid@first", "judge_centroid@first"},
+        ),
+        ("{image_size: 16}", "{image_size: 8}", {"train_centroid@first", "judge_centroid@first"}),
         ("resamples: 100", "resamples: 200", {"judge_centroid@first"}),
     ],
 )
@@ -117,14 +121,14 @@ def test_a_change_gives_a_new_result_and_its_undoing_the_old_one(clone, old, new
 
 
 def test_a_stage_refuses_settings_that_the_params_have_left_behind(clone):
-    replace_in(clone / "params.yaml", "{size: 16}", "{size: 8}")
+    replace_in(clone / "params.yaml", "{image_size: 16}", "{image_size: 8}")
     assert "run `dvc repro` again" in call(clone, "dvc", "repro", "-f", "-s", "train_centroid", check=False)
 
 
 def test_params_edited_during_a_stage_do_not_get_its_result(clone, tmp_path):
     before = scores(clone)
     with held(clone, tmp_path, "dvc", "repro", "-f", "-s", "train_centroid", **TRAINING):
-        replace_in(clone / "params.yaml", "{size: 16}", "{size: 8}")
+        replace_in(clone / "params.yaml", "{image_size: 16}", "{image_size: 8}")
     assert scores(clone) == before
     assert "train_centroid@first" in ran(call(clone, "dvc", "repro", "train_centroid"))
     assert scores(clone) != before

@@ -3,9 +3,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from fairtrial import tables
-from fairtrial.errors import UserError
-from fairtrial.tables import numbers, read_table
+from fairtrial.config.errors import UserError
+from fairtrial.tables import reading
+from fairtrial.tables.reading import numbers, read_table
 
 CLEAN = "case,patient_sex,score\n007,féminin,0.25\n8,NA,\n9,None,1\n"
 SAVED = {
@@ -86,7 +86,7 @@ def test_a_bad_file_gets_a_message(tmp_path, content, message):
 
 
 def test_the_row_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_ROWS", 2)
+    monkeypatch.setattr(reading, "MAX_ROWS", 2)
     (path := tmp_path / "t.csv").write_text(CLEAN, encoding="utf-8")
     with pytest.raises(UserError, match="limit of 2 rows"):
         read_table(path)

@@ -11,8 +11,8 @@ from PIL import Image
 from ruamel.yaml import YAML
 from running import call
 
-from fairtrial import params
-from fairtrial.merging import merge
+from fairtrial.config import params
+from fairtrial.config.merging import merge
 
 TEXT = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
 

@@ -4,9 +4,9 @@ folders:
   eyes: data/raw/eyes
 downloads: {}
 phantoms:
-  lesions: {subjects: 90, size: 64, signal: 5}
+  lesions: {subjects: 90, image_size: 64, signal: 5}
 cohorts:
-  eyes: {reader: manifest, dataset: eyes, size: 32, split: {val: 0.1, test: 0.3}}
+  eyes: {reader: manifest, dataset: eyes, image_size: 32, split: {val: 0.1, test: 0.3}}
 text:
   eyes:
     reporters:
@@ -16,7 +16,7 @@ text:
         prompt: Colour?
         max_new_tokens: 3
         tile: 64
-        batch: 4
+        batch_size: 4
     encoder:
       weights: {model: sentence-transformers/all-MiniLM-L6-v2}
 fairmoe:
@@ -24,7 +24,7 @@ fairmoe:
     cohort: lesions
     train:
       seeds: [0, 1]
-      keep: [fairmoe]
+      save_weights: [fairmoe]
       settings:
         attribute: tone
         prompts: [a calm even lesion, a red inflamed lesion]
@@ -35,7 +35,7 @@ fairmoe:
           shape:
             vision_cfg: {layers: 1, width: 16, head_width: 8}
             text_cfg: {layers: 1, width: 16, heads: 2, context_length: 12}
-        train: {epochs: 2, batch: 32}
+        train: {epochs: 2, batch_size: 32}
       arms:
         clip: {epoch_scores: true}
         fairmoe:
@@ -54,15 +54,15 @@ skewprune:
     cohort: lesions
     train:
       seeds: [0, 1, 2]
-      keep: [skewprune]
+      save_weights: [skewprune]
       settings:
         attribute: tone
         network: {family: vgg11, width: 0.0625, batch_norm: true}
-        train: {epochs: 2, batch: 16}
-        tune: {epochs: 1, batch: 16}
+        train: {epochs: 2, batch_size: 16}
+        finetune: {epochs: 1, batch_size: 16}
       arms:
         unpruned: {}
-        skewprune: {prune: [channels], scoring: {share: 0.25}, mechanism_cases: 4}
+        skewprune: {prune: [channels], scoring: {ratio: 0.25}, mechanism_cases: 4}
     judge:
       resamples: 200
       claims:
@@ -74,11 +74,11 @@ fedmme:
     cohort: eyes
     train:
       seeds: [0, 1]
-      keep: [fedmme]
+      save_weights: [fedmme]
       settings:
         partition: {clients: 2, alpha: 1.0, min_cases: 4}
         backbone: {name: resnet10t, width: 0.125}
-        train: {epochs: 2, batch: 8}
+        train: {epochs: 2, batch_size: 8}
       arms:
         fedmme: {side: {kind: reports}}
         ensemble: {}

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from fairtrial.storage.text_files import Vectors
 from fairtrial.studies.classifier.study import STUDY as CLASSIFIER
 from fairtrial.studies.fairmoe.study import STUDY as FAIRMOE
 from fairtrial.studies.fedmme.study import study
 from fairtrial.studies.skewprune.study import STUDY as SKEWPRUNE
-from fairtrial.text.files import Vectors
 
-SCHEDULE = {"epochs": 3, "batch": 20, "decay": "cosine", "augment": {"flip": "both", "rotate": 20}}
+SCHEDULE = {"epochs": 3, "batch_size": 20, "lr_schedule": "cosine", "augment": {"flip": "both", "rotate": 20}}
 TOWERS = {
     "vision_cfg": {"layers": 2, "width": 16, "head_width": 8},
     "text_cfg": {"layers": 2, "width": 16, "heads": 2, "context_length": 12},
@@ -17,7 +17,7 @@ ARMS = {
     "classifier": {
         "attribute": "tone",
         "backbone": {"model": "test_resnet", "pretrained": False},
-        "size": 32,
+        "image_size": 32,
         "mode": "full",
         "train": SCHEDULE,
     },
@@ -25,10 +25,10 @@ ARMS = {
         "attribute": "tone",
         "prompts": ["a calm even lesion", "a red inflamed lesion"],
         "backbone": {"clip": "ViT-B-16", "random": True, "shape": TOWERS, "width": 16},
-        "experts": {"layers": ["embedding_image", "embedding_text", "feature_image"], "count": 4},
+        "experts": {"layers": ["embedding_image", "embedding_text", "feature_image"], "num_experts": 4},
         "sinkhorn": {"weight": 0.1},
         "variance": {"weight": 100},
-        "group_batch": 8,
+        "group_batch_size": 8,
         "epoch_scores": True,
         "train": SCHEDULE | {"select": "auc"},
     },
@@ -36,23 +36,23 @@ ARMS = {
         "attribute": "tone",
         "network": {"family": "vgg11", "width": 0.0625, "batch_norm": True},
         "prune": ["channels"],
-        "scoring": {"share": 0.25},
+        "scoring": {"ratio": 0.25},
         "train": SCHEDULE,
-        "tune": SCHEDULE | {"group_dro": 0.1},
+        "finetune": SCHEDULE | {"group_dro": 0.1},
     },
     "fedmme": {
-        "size": 16,
+        "image_size": 16,
         "partition": {"clients": 2, "alpha": 1.0},
         "backbone": {"name": "resnet10t", "width": 0.125},
         "train": SCHEDULE,
-        "dafl": {"epochs": 3, "steps": 2, "batch": 8, "noise": 8, "channels": 8},
-        "dense": {"epochs": 3, "steps": 2, "batch": 8, "noise": 8, "channels": 8},
-        "fedisca": {"epochs": 3, "steps": 2, "batch": 8},
+        "dafl": {"epochs": 3, "steps": 2, "batch_size": 8, "latent_dim": 8, "channels": 8},
+        "dense": {"epochs": 3, "steps": 2, "batch_size": 8, "latent_dim": 8, "channels": 8},
+        "fedisca": {"epochs": 3, "steps": 2, "batch_size": 8},
     },
 }
 DINO = {"model": "facebook/dinov2-small", "revision": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
 PROBE = {"mode": "probe", "train": {"augment": {"flip": "none", "rotate": 0}}}
-FROZEN = {"model": {"model": "test_resnet", "pretrained": False}, "size": 32}
+FROZEN = {"model": {"model": "test_resnet", "pretrained": False}, "image_size": 32}
 VIT = {"family": "vit", "width": 8, "depth": 2, "heads": 2}
 # Changes to `ARMS` that reach each method of a study. None needs pretrained weights.
 METHODS = {

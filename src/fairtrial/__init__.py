@@ -1,5 +1,1 @@
 """Controlled trials for medical-imaging methods."""
-
-from fairtrial import forwarding
-
-forwarding.install()

@@ -13,10 +13,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fairtrial.cohorts import archives, checksums, transfer
-from fairtrial.cohorts.download import download
+from fairtrial.cohorts import archives
+from fairtrial.cohorts.download import checksums, transfer
+from fairtrial.cohorts.download.publishers import download
 from fairtrial.cohorts.settings import Download
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 
 
 def zipped(**members):

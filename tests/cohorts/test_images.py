@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from fairtrial.cohorts.images import decode
+from fairtrial.cohorts.images.pictures import decode
 
 
 def saved(image, kind, **options):

@@ -7,13 +7,13 @@ import pytest
 from cohorts.test_images import dicom
 from PIL import Image
 
-from fairtrial.cohorts import census
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import CohortSettings
-from fairtrial.cohorts.sheets import write_sheet
-from fairtrial.errors import UserError
-from fairtrial.settings import parse
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import parse
+from fairtrial.reporting import data_card
+from fairtrial.reporting.contact_sheet import write_sheet
 
 COUNT = 20
 
@@ -41,7 +41,7 @@ def read(raw):
         if table is not None:
             table.to_csv(raw / "manifest.csv", index=False, **csv or {})
             settings = {"reader": "manifest", "attributes": ["Sex"], "bins": {"age": [50]}, **settings}
-        prepare(parse(CohortSettings, {"dataset": "raw", "size": 4, **settings}, "test"), raw, raw.parent / "out")
+        prepare(parse(CohortSettings, {"dataset": "raw", "image_size": 4, **settings}, "test"), raw, raw.parent / "out")
         cohort = Cohort.read(raw.parent / "out")
         return Cohort(np.array(cohort.images), cohort.cases, cohort.card)
 
@@ -125,7 +125,7 @@ def test_a_given_split_is_kept_and_its_leaks_are_shown(read, table, raw):
     shutil.copy(next(raw.glob("*/*00.png")), next(raw.glob("*/*19.png")))
     cohort = read(table.assign(split=["Training"] * 13 + ["Valid"] * 3 + ["test"] * 4))
     assert cohort.cases.split.tolist() == ["train"] * 13 + ["val"] * 3 + ["test"] * 4
-    said = " ".join([*cohort.card["remarks"], *census.concerns(cohort)])
+    said = " ".join([*cohort.card["remarks"], *data_card.concerns(cohort)])
     assert "1 of 3 val cases share a subject" in said and "2 of 4 test cases share a subject" in said
     assert "1 of them in more than one split" in said and "judge by sex: female with no (0)" in said
 

@@ -10,7 +10,7 @@ from fairtrial.cohorts.settings import Phantoms
 
 @pytest.mark.parametrize("bias", [0, 0.6])
 def test_the_planted_gap_has_its_stated_size(tmp_path, bias):
-    generate(Phantoms(subjects=3000, cases_per_subject=1, size=16, bias=bias), tmp_path)
+    generate(Phantoms(subjects=3000, cases_per_subject=1, image_size=16, bias=bias), tmp_path)
     cohort = Cohort.read(tmp_path)
     cases = cohort.cases.assign(redness=cohort.images[:, 7:9, 7:9].mean((1, 2)) @ [24, -9, 4])
     for group, signal in (("lighter", 2.5), ("darker", 2.5 * (1 - bias))):

@@ -11,8 +11,8 @@ from PIL import Image
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import CohortSettings
-from fairtrial.errors import UserError
-from fairtrial.settings import parse
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import parse
 
 ISIC = ["MEL", "NV", "BCC", "AK", "BKL", "DF", "VASC", "SCC", "UNK"]
 
@@ -36,7 +36,7 @@ def raw(tmp_path):
 def read(raw):
     def read(reader, **settings):
         prepare(
-            parse(CohortSettings, {"reader": reader, "dataset": "raw", "size": 8, **settings}, "test"),
+            parse(CohortSettings, {"reader": reader, "dataset": "raw", "image_size": 8, **settings}, "test"),
             raw,
             raw.parent / "out",
         )

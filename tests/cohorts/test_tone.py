@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from skimage.color import lab2rgb
 
-from fairtrial.cohorts import tone
+from fairtrial.cohorts.images import tone
 from fairtrial.cohorts.settings import Tone
 
 

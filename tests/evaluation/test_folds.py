@@ -6,9 +6,9 @@ import pytest
 from evaluation.samples import estimate, judged, trial, verdict_row
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.evaluation.audit import audit
-from fairtrial.thresholds import threshold_for_target, tuned_threshold
+from fairtrial.evaluation.statistics.thresholds import threshold_for_target, tuned_threshold
 
 
 def folded(table, folds=4):

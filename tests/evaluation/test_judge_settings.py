@@ -1,9 +1,9 @@
 import pytest
 from evaluation.samples import claim
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import parse
 from fairtrial.evaluation.settings import JudgeSettings
-from fairtrial.settings import parse
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,12 @@ from fairlearn import metrics as fair
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
-from fairtrial.evaluation import resampling
-from fairtrial.evaluation.measures import measure
-from fairtrial.evaluation.metrics import DEFINITIONS, equity_scaled
-from fairtrial.evaluation.predictions import load
-from fairtrial.evaluation.quantities import plan
+from fairtrial.evaluation.inputs.predictions import load
 from fairtrial.evaluation.settings import METRICS, JudgeSettings
+from fairtrial.evaluation.statistics import resampling
+from fairtrial.evaluation.statistics.measures import measure
+from fairtrial.evaluation.statistics.metrics import DEFINITIONS, equity_scaled
+from fairtrial.evaluation.statistics.quantities import plan
 
 
 def random_table(seed: int, classes: int, cases: int = 700) -> pd.DataFrame:
@@ -213,7 +213,7 @@ def test_every_metric_has_a_definition():
 def test_the_draws_of_a_large_table_are_multinomial():
     from scipy import stats
 
-    from fairtrial.evaluation.resampling import draw_weights
+    from fairtrial.evaluation.statistics.resampling import draw_weights
 
     counts = np.hstack(draw_weights(5001, 600))
     assert counts.shape == (5001, 600) and set(counts.sum(0)) == {5001}

@@ -7,16 +7,16 @@ from evaluation.samples import claim, estimate, judged, row, trial, verdict_row
 from scipy.special import ndtr
 from scipy.stats import binomtest
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import parse
 from fairtrial.evaluation.audit import audit
-from fairtrial.evaluation.decisions import Evidence, decide
-from fairtrial.evaluation.gains import Gain
-from fairtrial.evaluation.inference import Effect, Series
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import Comparison, JudgeSettings
+from fairtrial.evaluation.statistics.gains import Gain
+from fairtrial.evaluation.statistics.inference import Effect, Series
+from fairtrial.evaluation.verdicts.decisions import Evidence, decide
 from fairtrial.reporting.audit import audit_page
-from fairtrial.settings import parse
 
 ALIKE = {"metric": "sensitivity", "attribute": "sex", "group": "female - male", "expect": "equivalent", "margin": 0.15}
 

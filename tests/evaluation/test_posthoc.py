@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from evaluation.samples import claim, estimate, judged, row, trial
 
-from fairtrial.errors import UserError
-from fairtrial.evaluation.posthoc import add_baselines, threshold_for_share, tuned_threshold
-from fairtrial.evaluation.predictions import load
+from fairtrial.config.errors import UserError
+from fairtrial.evaluation.inputs.predictions import load
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.evaluation.verdicts.posthoc import add_baselines, threshold_for_share, tuned_threshold
 
 SETTINGS = {"posthoc": ["old"], "compare": ["new:old"], "metrics": ["tpr"]}
 

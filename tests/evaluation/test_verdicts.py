@@ -8,9 +8,9 @@ import pytest
 from evaluation.samples import claim, estimate, judged, row, trial, verdict_row
 from scipy import stats
 
-from fairtrial.errors import UserError
-from fairtrial.evaluation.inference import Effect, Series, holm
+from fairtrial.config.errors import UserError
 from fairtrial.evaluation.results import Evaluation
+from fairtrial.evaluation.statistics.inference import Effect, Series, holm
 
 AUC = {"claims": {"c": claim({"metric": "auc"})}}
 

@@ -8,14 +8,14 @@ from toys import FROZEN, toy_study
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
-from fairtrial.errors import UserError
-from fairtrial.project.validation import read_project
-from fairtrial.settings import parse
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import parse
+from fairtrial.pipeline.validation import read_project
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.studies.fedmme.settings import FedMme
 
 FEDERATED = FROZEN | {"method": "moments", "min_cell": 1, "partition": {"clients": 3, "min_cases": 2}}
-POOLED = {"method": "moments", "backbone": FROZEN["model"], "size": 32}
+POOLED = {"method": "moments", "backbone": FROZEN["model"], "image_size": 32}
 
 
 def test_every_skew_gives_the_classifier_studys_scores_and_local_heads_do_not(cohort, tmp_path):
@@ -55,7 +55,7 @@ def test_reports_are_read_and_costs_and_small_cells_are_counted(cohort, tmp_path
 
 def test_balancing_needs_the_true_groups_to_undo_a_shortcut(tmp_path):
     generate(
-        Phantoms(subjects=900, cases_per_subject=1, size=32, bias=0.1, signal=1, split={"val": 0.1, "test": 0.3}),
+        Phantoms(subjects=900, cases_per_subject=1, image_size=32, bias=0.1, signal=1, split={"val": 0.1, "test": 0.3}),
         tmp_path / "c",
     )
     cohort = Cohort.read(tmp_path / "c")

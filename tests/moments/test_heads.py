@@ -8,10 +8,10 @@ import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 
-from fairtrial.errors import UserError
-from fairtrial.moments import heads
-from fairtrial.moments.heads import fit_head
-from fairtrial.moments.sums import Sums, in_large_cells, sum_batches
+from fairtrial.config.errors import UserError
+from fairtrial.models.moments import heads
+from fairtrial.models.moments.heads import fit_head
+from fairtrial.models.moments.sums import Sums, in_large_cells, sum_batches
 
 HEADS = [("discriminant", "none"), ("discriminant", "class"), ("discriminant", "cell"), ("ridge", "none")]
 

@@ -11,13 +11,13 @@ from PIL import Image
 from safetensors.numpy import load_file
 from toys import FROZEN
 
-from fairtrial.errors import UserError
-from fairtrial.merging import merge
-from fairtrial.training.models import read_model, save_model, save_site_file
+from fairtrial.config.errors import UserError
+from fairtrial.config.merging import merge
+from fairtrial.storage.model_files import read_model, save_model, save_site_file
 
 RECIPE = {
     "classes": ["benign", "malignant"],
-    "size": 32,
+    "image_size": 32,
     "settings": {"method": "moments", "model": FROZEN["model"], "min_cell": 1},
 }
 BY_TONE = {"attribute": "tone"}
@@ -48,7 +48,7 @@ def predicted(model):
 
 def test_the_shortest_recipe_serves_sites_of_one_class(table):
     Path("recipe.yaml").write_text(
-        "classes: [benign, malignant]\nsize: 28\nsettings: {method: moments, model: facebook/dinov2-small}\n"
+        "classes: [benign, malignant]\nimage_size: 28\nsettings: {method: moments, model: facebook/dinov2-small}\n"
     )
     for label, rows in table.groupby("label"):
         rows.to_csv(f"{label}.csv", index=False)
@@ -96,7 +96,7 @@ def test_a_small_cell_is_in_no_sum_and_its_group_is_not_named(table):
     ("change", "what"),
     [
         ({"settings": {"model": {"model": "test_convnext"}}}, "encoder"),
-        ({"size": 64}, "image size"),
+        ({"image_size": 64}, "image size"),
         ({"classes": ["malignant", "benign"]}, "classes"),
         ({"attribute": "shade"}, "attribute"),
         ({"groups": ["darker", "lighter", "middle"]}, "groups"),

@@ -11,19 +11,21 @@ import pytest
 from helpers import ROOT, fairtrial
 from PIL import Image
 
-from fairtrial import devices, layout, params, store
 from fairtrial.cohorts import archives
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import digest
-from fairtrial.merging import merge
-from fairtrial.project import expansion, rehearsal
-from fairtrial.project.validation import read_project
+from fairtrial.config import layout, params
+from fairtrial.config.errors import UserError
+from fairtrial.config.merging import merge
+from fairtrial.pipeline.validation import read_project
+from fairtrial.project import step_costs
+from fairtrial.storage import store
+from fairtrial.storage.digests import digest
 from fairtrial.studies.skewprune.study import STUDY
+from fairtrial.training import devices
 from fairtrial.training.loop import Learner
 from fairtrial.training.settings import Train
-from fairtrial.training.trial import train_on
+from fairtrial.trials.trial import train_on
 
 
 @pytest.fixture
@@ -65,7 +67,7 @@ def test_check_lists_problems_of_params_data_weights_and_credentials_together(ti
     for name in ("HOME", "KAGGLE_CONFIG_DIR"):
         monkeypatch.setenv(name, str(tiny))
     (tiny / "3.png").write_text("broken")
-    change("tune: {epochs", "tune: {epocs")
+    change("finetune: {epochs", "finetune: {epocs")
     change("downloads: {}", "downloads: {rsna: [{name: a.zip, kaggle_competition: b}]}")
     change("sentence-transformers/all-MiniLM-L6-v2", "./absent")
     change("    reporters:\n", "    reporters:\n      served: {engine: server, model: m, prompt: p}\n")
@@ -88,21 +90,21 @@ def test_a_linked_subfolder_is_refused_as_dvc_would_miss_its_edits(tiny, parent)
 
 
 def test_plan_counts_stored_runs_and_times_only_the_others(tiny):
-    generate(expansion.read("phantoms.lesions", Phantoms), layout.COHORTS / "lesions")
+    generate(Phantoms(**params.load()["phantoms"]["lesions"]), layout.COHORTS / "lesions")
     change("seeds: [0, 1, 2]", "seeds: [0]")
-    train_on(STUDY, "lesions", "lesions", expansion.read("skewprune.lesions.train", Train))
+    train_on(STUDY, "lesions", "lesions", Train(**params.load()["skewprune"]["lesions"]["train"]))
     change("seeds: [0]", "seeds: [0, 5]")
-    change("train: {epochs: 2, batch: 32}", "train: {epochs: 20000, batch: 32}")
+    change("train: {epochs: 2, batch_size: 32}", "train: {epochs: 20000, batch_size: 32}")
     output = fairtrial("plan", "--runs")
     assert re.search(r"skewprune\.lesions +unpruned +2 +1 ", output) and "12 runs, of which 2 are stored" in output
     assert float(re.search(r"about ([\d.]+) hours", output)[1]) > 0 and "bfloat16" not in output
 
 
 def test_plan_times_a_cpu_in_32_bits_and_says_so(tiny, monkeypatch):
-    change("train: {epochs: 2, batch: 32}", "train: {epochs: 2, batch: 32, precision: bfloat16}")
+    change("train: {epochs: 2, batch_size: 32}", "train: {epochs: 2, batch_size: 32, precision: bfloat16}")
     timed = set()
     monkeypatch.setattr(devices, "has_bfloat16", lambda: False)
-    monkeypatch.setattr(rehearsal, "step_seconds", lambda task, arm: timed.add(arm.train.precision) or 1.0)
+    monkeypatch.setattr(step_costs, "step_seconds", lambda task, arm: timed.add(arm.train.precision) or 1.0)
     assert "That is with `train.precision: float32`" in fairtrial("plan") and timed == {"float32"}
 
 
@@ -154,13 +156,13 @@ def test_every_arm_of_the_gpu_profiles_builds_and_steps_without_data(study):
     projects = [read_project(params.load(ROOT / f"profiles/{name}.yaml")) for name in ("gpu", "paper")]
     for (name, trial), (_, cells) in (item for project in projects for item in project.trials.items()):
         for settings in (one for cell in cells for one in cell.candidates.values() if name == study):
-            values = merge(rehearsal.stand_in(settings, 2).model_dump(), NARROW.get(name) or NARROW[trial])
+            values = merge(step_costs.stand_in(settings, 2).model_dump(), NARROW.get(name) or NARROW[trial])
             values = merge(values, {"attribute": values["attribute"] and "any"})
             unbuilt = ("partition", "method", "rounds", "vote", "dafl", "dense", "fedisca", "fairprune", "rule")
             distinct[digest({key: values[key] for key in values if key not in unbuilt})] = type(settings)(**values)
     assert len(distinct) > 10
     for settings in distinct.values():
-        task = rehearsal.untrained(settings, rehearsal.noise(settings, 4, 64))
+        task = step_costs.untrained(settings, step_costs.noise(settings, 4, 64))
         assert task.predict(task.rows[:2], 2).shape == (2, 2)
         if getattr(settings, "objective", "") != "zero_shot":
             learner = Learner(task, settings.train)
@@ -178,7 +180,7 @@ JUDGE = "mechanism_cases: 4}\n    judge:\n"
         ([(JUDGE, JUDGE + "      contrasts: {tone: [lighter, darkr]}\n")], "no group 'darkr' to contrast"),
         ([("control: unpruned,", "control: unpruned, attribute: sex, group: women,")], "sex has no group 'women'"),
         ([(JUDGE, JUDGE + "      posthoc: [unpruned]\n"), ("signal: 5", "classes: 4")], "need two classes"),
-        ([("size: 64", "size: 32")], "VGG11 needs images of at least 64 pixels, not 32"),
+        ([("image_size: 64", "image_size: 32")], "VGG11 needs images of at least 64 pixels, not 32"),
         ([(VGG, "{family: resnet, name: densenet121}")], "timm has no ResNet 'densenet121'"),
         ([(VGG, f"{{family: vit, weights: {DINO}}}"), ("[channels]", "[heads]")], "does not fit this ViT"),
         ([("min_cases: 4", "min_cases: 40")], "did not give each of 2 clients 40"),

@@ -8,10 +8,9 @@ import nbformat
 import pytest
 from helpers import ROOT
 
-from fairtrial import params
-from fairtrial.fingerprints import PACKAGE, files_imported_by, imported_files
-from fairtrial.forwarding import moved
-from fairtrial.project.generator import generated_files
+from fairtrial.config import params
+from fairtrial.pipeline.generator import generated_files
+from fairtrial.storage.digests import PACKAGE, files_imported_by, imported_files
 from fairtrial.studies.registry import STUDIES
 
 STAGES = {name: stage.get("do", stage) for name, stage in params.load(ROOT / "dvc.yaml")["stages"].items()}
@@ -53,41 +52,22 @@ def test_deps_cover_imports(stage):
         ("training/loop.py", {f"train_{study}" for study in STUDIES}),
         ("reporting/style.css", {"summary", *(f"report_{study}" for study in STUDIES)}),
         ("studies/registry.py", set()),
-        ("moved.toml", set()),
     ],
 )
 def test_an_edit_reaches_only_its_stages(file, stages):
     assert {stage for stage in STAGES if covered(stage, file)} == {"resolve", *stages}
 
 
-@pytest.mark.parametrize(
-    ("source", "file"),
-    [
-        ("from fairtrial.training.loop import Task", "training/__init__.py"),
-        ("import fairtrial.errors", "__init__.py"),
-        ("from fairtrial.cli.scoring import members", "studies/fedmme/combine.py"),
-        ("from fairtrial.cli import rehearsal as old\nold.noise()", "project/rehearsal.py"),
-        ("import fairtrial.params\nfairtrial.params.read()", "project/expansion.py"),
-    ],
-)
-def test_imports_are_followed_into_packages_and_through_moved_names(source, file):
-    assert file in relative(files_imported_by(source))
-
-
-def test_the_package_uses_none_of_its_moved_names():
-    for file in [*SOURCES, *ROOT.glob("stages/*.py")]:
-        if "compat" not in file.parts:
-            assert not [name for name in relative(imported_files(file)) if name.startswith("compat/")], file
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.ImportFrom):
-                assert not {alias.name for alias in node.names} & set(moved().get(node.module, ())), file
-
-
-def test_only_the_registry_and_the_forwarding_table_name_a_papers_study():
+def test_only_the_registry_and_the_sites_name_a_papers_study():
     files = [file for file in PACKAGE.rglob("*.*") if file.suffix in (".py", ".toml", ".md", ".css")]
     outside = [file for file in files if file.parent.name not in STUDIES]
     naming = [file for file in outside if re.search("(?i)fair-?moe|skew-?prune|fedmme", file.read_text())]
-    assert relative(naming) == {"studies/registry.py", "moved.toml"}
+    assert relative(naming) == {
+        "studies/registry.py",
+        "federation/recipe.py",
+        "federation/sites.py",
+        "federation/sums.py",
+    }
 
 
 @pytest.mark.parametrize("study", STUDIES)

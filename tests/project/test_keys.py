@@ -8,14 +8,14 @@ from helpers import ROOT
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticUndefined
 
-from fairtrial import params
 from fairtrial.cohorts.settings import Download
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import digest
-from fairtrial.merging import alternatives, merge, settings_classes
-from fairtrial.project.resolution import as_yaml, resolve
-from fairtrial.project.sections import entry_types
-from fairtrial.project.validation import read_project
+from fairtrial.config import params
+from fairtrial.config.errors import UserError
+from fairtrial.config.merging import alternatives, merge, settings_classes
+from fairtrial.pipeline.resolution import as_yaml, resolve
+from fairtrial.pipeline.sections import entry_types
+from fairtrial.pipeline.validation import read_project
+from fairtrial.storage.digests import digest
 from fairtrial.studies.registry import STUDIES
 
 PIPELINE = params.load(ROOT / "dvc.yaml")["stages"]
@@ -172,13 +172,12 @@ def leaves_in(kind, values, path):
             if name in ("reader", "engine", "family")
         }
         if all(values.get(name) in allowed for name, allowed in tags.items()):
-            for name, key in one.written_keys().items():
-                field = one.model_fields[name]
+            for key, field in one.model_fields.items():
                 if settings_classes(field.annotation) or inner_kinds(field.annotation):
                     if key in values or field.default not in (None, PydanticUndefined):
                         yield from leaves_in(field.annotation, values.get(key, {}), (*path, key))
                 else:
-                    yield f"{owner(one, name)}.{name}", (*path, key), field
+                    yield f"{owner(one, key)}.{key}", (*path, key), field
 
 
 def with_value(values, path, value):

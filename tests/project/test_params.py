@@ -12,14 +12,14 @@ from helpers import ROOT
 from running import replace_in
 from typer.testing import CliRunner
 
-from fairtrial import layout, params
 from fairtrial.cli.main import app
-from fairtrial.errors import UserError
-from fairtrial.project.expansion import expand
-from fairtrial.project.validation import read_project
+from fairtrial.config import layout, params
+from fairtrial.config.errors import UserError
+from fairtrial.models.weights import Weights
+from fairtrial.pipeline.expansion import expand
+from fairtrial.pipeline.validation import read_project
 from fairtrial.studies import registry
 from fairtrial.text.settings import Served
-from fairtrial.weights import Weights
 
 SCHEMA = jsonschema.Draft202012Validator(json.loads((ROOT / layout.SCHEMA).read_text()))
 VGG = {"family": "vgg11", "width": 0.125, "batch_norm": True}
@@ -27,7 +27,7 @@ FIRST = {
     "cohort": "spots",
     "train": {
         "seeds": [0, 1],
-        "settings": {"network": VGG, "train": {"rate": 0.5, "epochs": 3}},
+        "settings": {"network": VGG, "train": {"lr": 0.5, "epochs": 3}},
         "arms": {"plain": {}, "pruned": {"prune": ["channels"]}, "random": {"extends": "pruned", "rule": "random"}},
     },
     "judge": {
@@ -53,7 +53,7 @@ def test_a_trial_takes_over_another_and_changes_or_drops_its_parts():
     arms, trial = arms_of(project, "second"), project.trials["skewprune", "second"][0]
     assert list(arms) == ["pruned", "random"] and trial.train.seeds == [0, 1]
     random = arms["random"]
-    assert (random.train.rate, random.train.epochs, random.scoring.share, random.rule) == (0.25, 3, 0.5, "random")
+    assert (random.train.lr, random.train.epochs, random.scoring.ratio, random.rule) == (0.25, 3, 0.5, "random")
     assert not trial.judge.claims and not trial.published
     assert arms_of(project, "first") == arms_of(project_of(first=FIRST), "first")
 
@@ -73,7 +73,7 @@ def test_an_arm_may_have_another_kind_of_network():
     trial = FIRST | {"judge": {}, "published": {}}
     trial["train"] = FIRST["train"] | {"arms": {"vit": {"network": {"family": "vit", "patch_size": 8}}}}
     network = arms_of(project_of(trial=trial), "trial")["vit"].network
-    assert (network.family, network.width, network.patch) == ("vit", 768, 8)
+    assert (network.family, network.width, network.patch_size) == ("vit", 768, 8)
 
     settings = {"prompts": ["a", "b"], "backbone": {"clip": "ViT-B-16", "pretrained": "openai", "frozen_trunk": True}}
     towers = {"image": {"model": "a"}, "text": {"model": "b"}}
@@ -83,12 +83,12 @@ def test_an_arm_may_have_another_kind_of_network():
     assert (pair.clip, pair.frozen_trunk, random.clip, random.pretrained) == (None, True, "ViT-B-16", None)
 
 
-def test_both_spellings_of_a_key_are_one_setting_in_layers_sweeps_and_defaults():
+def test_a_section_merges_over_layers_sweeps_and_defaults():
     arms = {"swept": {"finetune": {"batch_size": 8}, "sweep": {"by": "auc", "values": {"train.lr": [0.1, 0.2]}}}}
-    settings = {"network": VGG, "train": {"rate": 0.5}, "tune": {"batch": 4, "epochs": 2}}
+    settings = {"network": VGG, "train": {"lr": 0.5}, "finetune": {"batch_size": 4, "epochs": 2}}
     project = project_of(trial={"cohort": "spots", "train": {"seeds": [0], "settings": settings, "arms": arms}})
     found = [
-        (arm.train.rate, arm.tune.batch, arm.tune.epochs, arm.tune.rate)
+        (arm.train.lr, arm.finetune.batch_size, arm.finetune.epochs, arm.finetune.lr)
         for _, arm in project.arms("skewprune", "trial")
     ]
     assert found == [(0.1, 8, 2, 1e-4), (0.2, 8, 2, 1e-4)]
@@ -111,9 +111,9 @@ def test_a_trial_spells_an_attribute_as_its_cohort_does():
 
 
 @pytest.mark.parametrize(
-    "path", [*sorted(ROOT.glob("profiles/*")), ROOT / "tests/released/params.yaml"], ids=lambda path: path.stem
+    "path", [*sorted(ROOT.glob("profiles/*")), ROOT / "tests/released/0415a13/params.yaml"], ids=lambda path: path.stem
 )
-def test_the_schema_accepts_the_profiles_and_the_released_spellings(path):
+def test_the_schema_accepts_the_profiles_and_the_released_params(path):
     SCHEMA.validate(params.load(path))
 
 
@@ -159,7 +159,7 @@ def test_the_committed_params_are_the_demo():
         ("seeds: [0, 1,", "seeds: [1, 1,", "a seed is listed twice"),
         ("\ntext:", "\nfolders: {odir5k: no/such}\ntext:", "folders.odir5k: the folder no/such does not exist"),
         ("\ntext:", "\ntext: {}\ntext:", "duplicate key"),
-        ("lr: 5.0e-4", "lr: 5.0e-4, rate: 0.1", "'lr' and 'rate' are one setting"),
+        ("lr: 5.0e-4", "rate: 5.0e-4", "unknown key 'rate' (it is now called 'lr')"),
         (
             "extends: fairmoe",
             "extends: fairmo",

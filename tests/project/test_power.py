@@ -8,7 +8,7 @@ import pytest
 from evaluation.samples import claim, judged, trial
 from helpers import fairtrial
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 
 PARAMS = """
 phantoms:

@@ -11,25 +11,25 @@ from safetensors.numpy import load_file
 from safetensors.torch import save_file
 from sklearn.linear_model import LogisticRegression
 
-from fairtrial import store
-from fairtrial.backbones.networks import ImageEncoder
-from fairtrial.backbones.settings import Pretrained
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
-from fairtrial.errors import UserError
-from fairtrial.merging import merge
-from fairtrial.settings import parse
+from fairtrial.config.errors import UserError
+from fairtrial.config.merging import merge
+from fairtrial.config.settings import parse
+from fairtrial.evaluation.statistics.thresholds import tuned_threshold
+from fairtrial.models.heads import Regression, Sample, best_head
+from fairtrial.models.image_encoder import ImageEncoder
+from fairtrial.models.settings import Pretrained
+from fairtrial.models.weights import Weights
+from fairtrial.project.prediction import score
+from fairtrial.storage import store
+from fairtrial.storage.model_files import read_model_card
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.studies.classifier.study import STUDY
-from fairtrial.studies.prediction import score
-from fairtrial.thresholds import tuned_threshold
 from fairtrial.training import loop, resume
 from fairtrial.training.data import Data, Rows
 from fairtrial.training.job import Job
-from fairtrial.training.logistic import Regression, Sample, best_head
-from fairtrial.training.models import read_model_card
-from fairtrial.weights import Weights
 
 TINY = {"backbone": {"model": "test_resnet", "pretrained": False}, "image_size": 32, "attribute": "tone"}
 EXAMPLE = "methods.prototypes:Prototypes"
@@ -174,7 +174,7 @@ def shortcut(tmp_path_factory):
     """Phantoms on which darker skin goes with malignancy in 90% of the training and validation cases."""
     folder = tmp_path_factory.mktemp("shortcut")
     settings = Phantoms(
-        subjects=3000, cases_per_subject=1, size=16, signal=2, bias=0.3, split={"val": 0.25, "test": 0.3}
+        subjects=3000, cases_per_subject=1, image_size=16, signal=2, bias=0.3, split={"val": 0.25, "test": 0.3}
     )
     generate(settings, folder)
     cohort = Cohort.read(folder)

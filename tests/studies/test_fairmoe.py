@@ -10,16 +10,17 @@ from helpers import logged, make_job, run_trial, scores_by_arm
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 
-from fairtrial.errors import UserError
-from fairtrial.evaluation.optimistic import with_test_selected
+from fairtrial.config.errors import UserError
+from fairtrial.evaluation.inputs.epoch_chosen_on_test import with_test_selected
+from fairtrial.models.weights import Weights
+from fairtrial.storage import migrations
 from fairtrial.studies.fairmoe import backbones, experts, losses, study
 from fairtrial.studies.fairmoe.model import Clip, shorten
 from fairtrial.studies.fairmoe.settings import LAYERS, Backbone, Experts, FairMoe, Variance
 from fairtrial.studies.fairmoe.towers import Tower
-from fairtrial.training.data import Data
+from fairtrial.training.data import Data, shuffled
 from fairtrial.training.job import count_parameters, weights_of
 from fairtrial.training.study import SavedModel
-from fairtrial.weights import Weights
 
 SHAPE = {
     "vision_cfg": {"layers": 2, "width": 32, "head_width": 16},
@@ -29,19 +30,23 @@ TINY = {
     "attribute": "tone",
     "prompts": ["a calm even lesion", "a red inflamed lesion"],
     "backbone": {"clip": "ViT-B-16", "random": True, "shape": SHAPE, "width": 16},
-    "group_batch": 8,
-    "train": {"epochs": 2, "batch": 30},
+    "group_batch_size": 8,
+    "train": {"epochs": 2, "batch_size": 30},
 }
 PAIRED = {
     "image": {"model": "facebook/dinov2-small"},
     "text": {"model": "sentence-transformers/all-MiniLM-L6-v2"},
-    "tokens": 12,
+    "max_tokens": 12,
 }
+FIRST_CARD = migrations.model_card({"groups": 2, "settings": {"prompts": []}}, version=1)
 
 
 def moe(without=(), **changes):
     arm = {
-        "experts": {"layers": [layer for layer in LAYERS if not any(word in layer for word in without)], "count": 4},
+        "experts": {
+            "layers": [layer for layer in LAYERS if not any(word in layer for word in without)],
+            "num_experts": 4,
+        },
         "sinkhorn": {"weight": 0.1},
         "variance": {"weight": 1000},
     }
@@ -67,7 +72,7 @@ ARMS = {
     **{f"no_{word}_experts": moe([word]) for word in ("embedding", "feature", "text", "image")},
     "shuffled": moe(shuffle_groups=True),
     "dense": moe(experts={"dense": True}),
-    "no_capacity": moe(experts={"capacity": None}),
+    "no_capacity": moe(experts={"capacity_factor": None}),
     "random_drop": moe(experts={"drop": "random"}),
     "released": moe(
         experts={
@@ -123,7 +128,7 @@ def test_capacity(tokens, limit):
 def test_sparse_dispatch_equals_dense_masking_in_output_and_gradient():
     torch.manual_seed(0)
     layer = experts.embedding_layer(
-        nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8)), Experts(count=5, top=2)
+        nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8)), Experts(num_experts=5, top_k=2)
     )
     for parameter in layer.parameters():
         nn.init.normal_(parameter, std=0.5)
@@ -256,14 +261,19 @@ def test_a_checkpoint_gets_the_activation_that_it_was_trained_with(cohort, tmp_p
     assert any("quick_gelu" in line for line in study.advice(job.settings)) == (config is stated is None)
     result = study.run(job)
     # A released card does not name the activation, and its model was trained with GELU.
-    for card, same in ((result.about, True), ({"groups": 2}, not quick)):
+    for card, same in ((result.about, True), (FIRST_CARD, not quick)):
         assert np.array_equal(study.predict(job, SavedModel(card, result.weights)).scores, result.scores) == same
 
 
 @pytest.mark.parametrize("backbone", [TINY["backbone"], PAIRED, {**PAIRED, "frozen_trunk": True}])
 def test_every_trainable_part_is_optimised(cohort, backbone):
-    settings = {**TINY, "backbone": backbone, "size": 32, "train": {"epochs": 1, "batch": 30, "weight_decay": 0}}
-    job = make_job(FairMoe, cohort, settings, keep=True, **moe(experts={"top": 4, "capacity": None}))
+    settings = {
+        **TINY,
+        "backbone": backbone,
+        "image_size": 32,
+        "train": {"epochs": 1, "batch_size": 30, "weight_decay": 0},
+    }
+    job = make_job(FairMoe, cohort, settings, keep=True, **moe(experts={"top_k": 4, "capacity_factor": None}))
     before = {name: value for name, value in Clip(job, 2).named_parameters() if value.requires_grad}
     after = study.run(job).weights
     assert {f"{side}.{kind}" for side in ("image", "text") for kind in ("embedding", "feature")} <= {
@@ -302,7 +312,7 @@ def test_a_non_finite_term_is_named(cohort):
 def test_shuffled_groups_keep_their_sizes_and_subjects(cohort):
     data = Data.blind(cohort)
     true = data.groups("tone")
-    dealt = study.shuffled(true, data, np.random.default_rng(0)).codes
+    dealt = shuffled(true, data, np.random.default_rng(0)).codes
     assert sorted(dealt[data.train]) == sorted(true.codes[data.train])
     assert not np.array_equal(dealt, true.codes)
     assert data.cases.assign(code=dealt).groupby("subject").code.nunique().max() == 1
@@ -312,7 +322,7 @@ def test_the_test_selected_epoch_is_a_labelled_arm_and_changes_no_training(cohor
     from sklearn.metrics import roc_auc_score
 
     arms = {"plain": moe(experts={"drop": "random"}), "watched": moe(experts={"drop": "random"}, epoch_scores=True)}
-    tables = run_trial(study.STUDY, cohort, tmp_path, {**TINY, "train": {"epochs": 3, "batch": 30}}, arms)
+    tables = run_trial(study.STUDY, cohort, tmp_path, {**TINY, "train": {"epochs": 3, "batch_size": 30}}, arms)
     assert np.array_equal(*scores_by_arm(tables).values())
     assert "label" not in tables["epochs"]
     predictions, notes = with_test_selected(tables["predictions"], tables["epochs"])
@@ -339,8 +349,8 @@ def test_the_expert_layers_add_74m_parameters_to_vit_b():
 
 
 def test_a_mechanism_that_never_acts_is_recorded(cohort, tmp_path):
-    arms = {"acting": moe(experts={"capacity": None}), "clip": {}}
-    arms["inert"] = moe(experts={"capacity": None}, variance={"weight": 1e-4}, sinkhorn={"weight": 1e-9})
+    arms = {"acting": moe(experts={"capacity_factor": None}), "clip": {}}
+    arms["inert"] = moe(experts={"capacity_factor": None}, variance={"weight": 1e-4}, sinkhorn={"weight": 1e-9})
     tables = run_trial(study.STUDY, cohort, tmp_path, TINY, arms)
     assert json.loads((tmp_path / "runs/reservations.json").read_text()) == {
         "": {"inert": [f"the {term} loss stayed under 0.1% of the gradient" for term in ("sinkhorn", "variance")]}
@@ -355,12 +365,12 @@ def test_experts_that_no_pooled_token_reaches_are_recorded(cohort, monkeypatch):
         return dataclasses.replace(routing, kept=routing.kept & (torch.arange(routing.kept.shape[1]) > 0)[:, None])
 
     monkeypatch.setattr(experts, "route", without_the_first_token)
-    result = study.run(make_job(FairMoe, cohort, TINY, **moe(["feature"], experts={"capacity": None})))
+    result = study.run(make_job(FairMoe, cohort, TINY, **moe(["feature"], experts={"capacity_factor": None})))
     assert result.about["idle"] == ["under 10% of the pooled tokens reached an expert of embedding_image"]
 
 
 def test_the_probe_is_the_converged_regression_on_unprojected_features(cohort, monkeypatch):
-    monkeypatch.setattr("fairtrial.training.logistic.PENALTIES", [0.03, 0.01])
+    monkeypatch.setattr("fairtrial.models.heads.PENALTIES", [0.03, 0.01])
     job = make_job(FairMoe, cohort, TINY, keep=True, objective="linear_probe")
     result, data = study.run(job), job.data
     features = study.build(job, 2).model.features().numpy()
@@ -379,4 +389,4 @@ def test_a_saved_probe_of_the_projection_still_scores(cohort):
     task = study.build(job, 2, unprojected=False)
     weights = weights_of(task.model, frozen_too=True)
     assert weights["head.1.weight"].shape == (2, 16)
-    np.testing.assert_allclose(study.predict(job, SavedModel({"groups": 2}, weights)).scores, study.score(task, job))
+    np.testing.assert_allclose(study.predict(job, SavedModel(FIRST_CARD, weights)).scores, study.score(task, job))

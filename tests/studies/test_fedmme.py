@@ -8,7 +8,8 @@ import torch
 from helpers import logged, make_job, run_trial, scores_by_arm
 from torch import nn
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.storage.text_files import Vectors
 from fairtrial.studies.fedmme import combine, distil, synthesis
 from fairtrial.studies.fedmme.clients import Federation
 from fairtrial.studies.fedmme.model import Fusion
@@ -16,18 +17,17 @@ from fairtrial.studies.fedmme.partition import dirichlet, partition
 from fairtrial.studies.fedmme.settings import Dafl, Dense, Fedisca, FedMme, Partition
 from fairtrial.studies.fedmme.side import side_input
 from fairtrial.studies.fedmme.study import study
-from fairtrial.text.files import Vectors
 from fairtrial.training.data import Data
 from fairtrial.training.study import SavedModel
 
 TINY = {
-    "size": 16,
+    "image_size": 16,
     "partition": {"clients": 2, "alpha": 1.0},
     "backbone": {"name": "resnet10t", "width": 0.125},
-    "train": {"epochs": 2, "batch": 16},
-    "dafl": {"epochs": 1, "steps": 2, "batch": 8, "noise": 8, "channels": 8},
-    "dense": {"epochs": 2, "steps": 2, "batch": 8, "noise": 8, "channels": 8},
-    "fedisca": {"epochs": 1, "steps": 3, "batch": 8},
+    "train": {"epochs": 2, "batch_size": 16},
+    "dafl": {"epochs": 1, "steps": 2, "batch_size": 8, "latent_dim": 8, "channels": 8},
+    "dense": {"epochs": 2, "steps": 2, "batch_size": 8, "latent_dim": 8, "channels": 8},
+    "fedisca": {"epochs": 1, "steps": 3, "batch_size": 8},
 }
 
 
@@ -55,7 +55,7 @@ def test_every_arm(cohort, vectors, tmp_path):
         "sites": {"partition": {"kind": "site", "column": "sex"}},
         "selected": {"train": {"select": "accuracy"}},
     }
-    tables = run_trial(study(vectors), cohort, tmp_path, TINY, arms, keep=["reports"])
+    tables = run_trial(study(vectors), cohort, tmp_path, TINY, arms, save_weights=["reports"])
     assert len({scores.tobytes() for scores in scores_by_arm(tables).values()}) == len(arms)
     # One set of trained clients, and one partition.
     sharing = ["ensemble", "fedavg", "dafl", "dense", "fedisca"]
@@ -313,6 +313,6 @@ def test_dafl_draws_images_in_the_clients_own_range(cohort, monkeypatch, standar
     [("reports", 28, "28 px, and 192 px for the side input"), ("reports", 192, "192 px"), ("constant", 28, "28 px")],
 )
 def test_a_reporter_that_sees_more_than_the_clients_is_named(kind, size, expected):
-    about = {"settings": {"size": size, "side": {"kind": kind}}}
+    about = {"settings": {"image_size": size, "side": {"kind": kind}}}
     about["text"] = {"reporter": {"engine": "transformers", "prompt": "Describe.", "tile": 192}}
     assert FedMme.describe_run(about, 224).setup["image size"] == expected

@@ -4,8 +4,8 @@ import pytest
 from evaluation.samples import claim, judged, row, trial
 from toys import ARMS, VIT
 
-from fairtrial.merging import merge
-from fairtrial.settings import parse
+from fairtrial.config.merging import merge
+from fairtrial.config.settings import parse
 from fairtrial.studies.registry import arm_class
 
 LONGER = {"train": {"epochs": 30}}

@@ -9,6 +9,7 @@ from helpers import logged, make_job, run_trial, scores_by_arm
 from safetensors.numpy import load_file
 from scipy import stats
 
+from fairtrial.storage.model_files import read_model_card
 from fairtrial.studies.skewprune import baselines, cost, mechanism, scoring
 from fairtrial.studies.skewprune.base import Base, restore
 from fairtrial.studies.skewprune.networks import Network, watching
@@ -16,12 +17,11 @@ from fairtrial.studies.skewprune.settings import Resnet, Scoring, SkewPrune, Vgg
 from fairtrial.studies.skewprune.study import STUDY
 from fairtrial.training.job import count_parameters
 from fairtrial.training.log import Log
-from fairtrial.training.models import read_model_card
 
 VGG = {"family": "vgg11", "width": 0.125, "batch_norm": True}
-VIT = {"family": "vit", "patch": 16, "width": 24, "depth": 2, "heads": 4}
-SCHEDULE = {"epochs": 1, "batch": 20}
-SHARED = {"attribute": "tone", "train": SCHEDULE, "tune": SCHEDULE, "scoring": {"share": 0.25}}
+VIT = {"family": "vit", "patch_size": 16, "width": 24, "depth": 2, "heads": 4}
+SCHEDULE = {"epochs": 1, "batch_size": 20}
+SHARED = {"attribute": "tone", "train": SCHEDULE, "finetune": SCHEDULE, "scoring": {"ratio": 0.25}}
 RULES = ("random", "magnitude", "activation", "highest_skew")
 
 
@@ -86,7 +86,7 @@ def test_macs_count_attention_on_a_cpu():
 def test_a_vit_checkpoint_gives_what_transformers_gives(tmp_path):
     from transformers import ViTConfig, ViTModel
 
-    from fairtrial.fingerprints import digest, file_digest
+    from fairtrial.storage.digests import digest, file_digest
 
     config = ViTConfig(hidden_size=24, num_hidden_layers=2, num_attention_heads=4, intermediate_size=96, image_size=64)
     config.initializer_range = 0.2
@@ -126,7 +126,7 @@ def test_scores_are_true_medians_and_dead_units_are_counted_apart():
 
 def test_no_layer_is_emptied():
     negative = scoring.Scores(-np.arange(1.0, 5), np.zeros(4, bool), np.zeros(4))
-    assert scoring.removal_count(negative, Scoring()) == scoring.removal_count(negative, Scoring(share=0.99)) == 3
+    assert scoring.removal_count(negative, Scoring()) == scoring.removal_count(negative, Scoring(ratio=0.99)) == 3
     assert scoring.without_lowest(negative.skewness, 3) == [0]
     with pytest.raises(ValueError, match="no unit"):
         random_network(Vgg(**VGG)).prune({"features.0": []})
@@ -173,14 +173,14 @@ def test_every_cnn_arm(cohort, tmp_path):
         "skewprune": {"prune": ["channels"], "mechanism_cases": 5},
         "last": {"prune": ["channels"], "scoring": {"layers": "last"}},
         **{rule: {"prune": ["channels"], "rule": rule} for rule in (*RULES, "snnl")},
-        "scp": {"method": "scp", "scp": {"rounds": 2, "batch": 30}},
+        "scp": {"method": "scp", "scp": {"rounds": 2, "batch_size": 30}},
         "fairprune": {"method": "fairprune", "fairprune": {"cases": 5}},
-        "resampling": {"tune": {"balance": "group_class"}},
-        "group_dro": {"tune": {"group_dro": 0.1}},
+        "resampling": {"finetune": {"balance": "group_class"}},
+        "group_dro": {"finetune": {"group_dro": 0.1}},
         "resnet": {"network": {"family": "resnet", "name": "resnet10t"}, "prune": ["channels"]},
     }
     arms = {name: {"network": VGG, **arm} for name, arm in arms.items()}
-    tables = run_trial(STUDY, cohort, tmp_path, SHARED, arms, keep=["fairprune"])
+    tables = run_trial(STUDY, cohort, tmp_path, SHARED, arms, save_weights=["fairprune"])
     assert len({scores.tobytes() for scores in scores_by_arm(tables).values()}) == len(arms)
     sizes = tables["cost"].query("name == 'parameters'").set_index("arm").value
     assert set(sizes[[*RULES, "snnl"]]) == {sizes["skewprune"]}
@@ -204,7 +204,7 @@ def test_every_vit_pattern_and_a_saved_model_loads_back(cohort, tmp_path):
         **{rule: {"prune": both, "rule": rule} for rule in RULES},
     }
     shared = {**SHARED, "network": VIT}
-    tables = run_trial(STUDY, cohort, tmp_path, shared, arms, keep=["patches_heads_frozen"])
+    tables = run_trial(STUDY, cohort, tmp_path, shared, arms, save_weights=["patches_heads_frozen"])
     scores = scores_by_arm(tables)
     assert len({values.tobytes() for values in scores.values()}) == len(arms)
     assert {logged(tables, "mechanism", arm, "units_removed").value.item() for arm in (*RULES, "patches_heads")} == {8}
@@ -228,7 +228,7 @@ def test_a_frozen_embedding_stays_as_it_was(cohort):
 
 
 def test_an_arm_that_prunes_nothing_is_the_unpruned_run(cohort, tmp_path):
-    arms = {"unpruned": {}, "heads": {"prune": ["heads"], "scoring": {"share": 0.1}}}
+    arms = {"unpruned": {}, "heads": {"prune": ["heads"], "scoring": {"ratio": 0.1}}}
     tables = run_trial(STUDY, cohort, tmp_path, {**SHARED, "network": VIT}, arms)
     assert logged(tables, "mechanism", "heads", "units_removed").value.item() == 0
     assert np.array_equal(*scores_by_arm(tables).values())
@@ -247,10 +247,10 @@ def test_a_class_missing_from_a_group_stops_no_baseline(cohort, tmp_path):
 @pytest.mark.parametrize("method", ["structured", "scp", "fairprune"])
 def test_every_method_is_fine_tuned_for_the_same_epochs(cohort, monkeypatch, method, epochs, tolerance):
     def counting(base, network, log, part, epochs=None):  # a layer's bias keeps the count, so undone rounds lose theirs
-        network.model.classifier[6].bias.data[0] += 1000 * (base.settings.tune.epochs if epochs is None else epochs)
+        network.model.classifier[6].bias.data[0] += 1000 * (base.settings.finetune.epochs if epochs is None else epochs)
 
     monkeypatch.setattr(Base, "tune", counting)
-    changes = {"tune": {"epochs": epochs}, "scp": {"tolerance": tolerance}, "fairprune": {"cases": 2}}
+    changes = {"finetune": {"epochs": epochs}, "scp": {"tolerance": tolerance}, "fairprune": {"cases": 2}}
     result = STUDY.run(make_job(SkewPrune, cohort, SHARED, keep=True, network=VGG, method=method, **changes))
     assert round(result.weights["model.classifier.6.bias"][0] / 1000) == epochs
 
@@ -258,7 +258,7 @@ def test_every_method_is_fine_tuned_for_the_same_epochs(cohort, monkeypatch, met
 def test_fairprunes_zeros_stay_zero_while_the_rest_is_fine_tuned(cohort):
     settings = {"network": VGG, "method": "fairprune", "fairprune": {"cases": 4}}
     before, after = (
-        STUDY.run(make_job(SkewPrune, cohort, SHARED, keep=True, tune={"epochs": epochs}, **settings)).weights
+        STUDY.run(make_job(SkewPrune, cohort, SHARED, keep=True, finetune={"epochs": epochs}, **settings)).weights
         for epochs in (0, 1)
     )
     before, after = before["model.features.8.weight"], after["model.features.8.weight"]
@@ -267,4 +267,4 @@ def test_fairprunes_zeros_stay_zero_while_the_rest_is_fine_tuned(cohort):
 
 def test_check_tells_of_fine_tuning_that_nobody_asked_for():
     assert "10 more epochs" in next(STUDY.advice(SkewPrune(network=VGG)))
-    assert not list(STUDY.advice(SkewPrune(network=VGG, tune={"epochs": 10})))
+    assert not list(STUDY.advice(SkewPrune(network=VGG, finetune={"epochs": 10})))

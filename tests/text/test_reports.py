@@ -16,16 +16,17 @@ import torch
 from helpers import fairtrial
 from PIL import Image
 
-from fairtrial import devices, store
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import digest
-from fairtrial.studies.fedmme.recipe import Recipe
+from fairtrial.config.errors import UserError
+from fairtrial.federation.recipe import Recipe
+from fairtrial.models.weights import Weights
+from fairtrial.storage import store
+from fairtrial.storage.digests import digest
 from fairtrial.studies.fedmme.settings import FedMme
 from fairtrial.text import embed, local, server
 from fairtrial.text.describe import describe, status
 from fairtrial.text.new_cases import vectors_for
 from fairtrial.text.settings import Encoder, Local, Planted, Served, Supplied
-from fairtrial.weights import Weights
+from fairtrial.training import devices
 
 REPORTER = Served(engine="server", model="tiny", prompt="Which of {classes}?", max_new_tokens=9)
 KEY = "secret-key-123"

@@ -7,20 +7,20 @@ from helpers import run_trial
 from safetensors.numpy import load_file
 from toys import ARMS, toy_study
 
-from fairtrial import store
-from fairtrial.cohorts import census
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.evaluation.inputs.epoch_chosen_on_test import with_test_selected
 from fairtrial.evaluation.judge import judge
-from fairtrial.evaluation.optimistic import with_test_selected
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.reporting import data_card
+from fairtrial.storage import store
 from fairtrial.training.data import Rows
-from fairtrial.training.folds import fold_rows
-from fairtrial.training.outputs import read_runs
 from fairtrial.training.settings import Shortcut
-from fairtrial.training.shortcut import with_shortcut
+from fairtrial.trials.folds import fold_rows
+from fairtrial.trials.outputs import read_runs
+from fairtrial.trials.shortcut import with_shortcut
 
 SHORTCUT = {"attribute": "tone", "group": "Darker", "strength": 0.9}
 PROBE = ARMS["classifier"] | {"mode": "probe", "train": {}}
@@ -29,7 +29,7 @@ PROBE = ARMS["classifier"] | {"mode": "probe", "train": {}}
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     folder = tmp_path_factory.mktemp("large")
-    generate(Phantoms(subjects=600, size=16), folder)
+    generate(Phantoms(subjects=600, image_size=16), folder)
     return Cohort.read(folder)
 
 
@@ -93,8 +93,8 @@ def test_a_shortcut_has_its_strength_in_training_and_validation_and_spares_the_t
         cases = large.cases.iloc[kept]
         assert set(kept) < set(before) and set(cases.groupby("subject").size()) == {2}
         assert (cases.tone == "darker").groupby(cases.label).mean().tolist() == pytest.approx([0.1, 0.9], abs=0.025)
-    assert census.shortcuts(large) == []
-    [warning] = census.shortcuts(Cohort(large.images, large.cases.iloc[rows.train], large.card))
+    assert data_card.shortcuts(large) == []
+    [warning] = data_card.shortcuts(Cohort(large.images, large.cases.iloc[rows.train], large.card))
     assert "tone alone predicts the label, with an AUC of 0.90" in warning
     with pytest.raises(UserError, match="did you mean 'darker'"):
         with_shortcut(large, stated, Shortcut(**SHORTCUT | {"group": "dark"}))

@@ -10,18 +10,18 @@ import torch
 from helpers import make_job, run_trial, scores_by_arm
 from toys import ARMS, note_vectors, toy_study
 
-from fairtrial import devices
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.models.resnet import create_resnet
 from fairtrial.studies.fairmoe import experts
 from fairtrial.studies.fairmoe.settings import Experts
 from fairtrial.studies.fairmoe.study import training_task
 from fairtrial.studies.fedmme.clients import Federation
 from fairtrial.studies.skewprune.base import Base
 from fairtrial.studies.skewprune.networks import Network
+from fairtrial.training import devices
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Learner
 from fairtrial.training.pixels import SYMMETRIC, Pixels
-from fairtrial.training.resnet import create_resnet
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ def test_bfloat16_changes_the_products_and_keeps_losses_in_32_bits(cohort, name)
 def test_recomputed_activations_give_the_same_gradients_and_keep_less(cohort):
     gradients, kept = [], []
     for recompute in (False, True):
-        own, sizes = learner("fairmoe", cohort, backbone={"recompute": recompute}), []
+        own, sizes = learner("fairmoe", cohort, backbone={"gradient_checkpointing": recompute}), []
         with torch.autograd.graph.saved_tensors_hooks(lambda t, s=sizes: s.append(t.numel()) or t, lambda t: t):
             step(own)
         gradients.append([parameter.grad for parameter in own.trained])
@@ -136,7 +136,7 @@ def test_a_prefetched_batch_is_the_right_one(cohort):
 
 def test_out_of_memory_names_the_setting(cohort, tmp_path, monkeypatch):
     monkeypatch.setattr(Learner, "learn", lambda *_: torch.empty(2**50))
-    with pytest.raises(UserError, match=r"arm seed 0: out of memory on cpu.*backbone\.recompute"):
+    with pytest.raises(UserError, match=r"arm seed 0: out of memory on cpu.*backbone\.gradient_checkpointing"):
         run_trial(toy_study("fairmoe", cohort), cohort, tmp_path, ARMS["fairmoe"], {"arm": {}})
 
 

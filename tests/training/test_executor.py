@@ -10,19 +10,22 @@ from helpers import logged, make_job, run_trial
 from sklearn import metrics
 from torch import nn
 
-from fairtrial import fingerprints, store
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.storage import digests, store
 from fairtrial.training import criteria, loop
 from fairtrial.training.data import Data, Groups
 from fairtrial.training.job import weights_of
 from fairtrial.training.log import Log
-from fairtrial.training.outputs import read_runs
 from fairtrial.training.pixels import IMAGENET, SYMMETRIC, Pixels, augmented
 from fairtrial.training.result import Result, stored
 from fairtrial.training.settings import Arm, Augment
 from fairtrial.training.study import Study
+from fairtrial.trials.outputs import read_runs
 
-SETTINGS = {"size": 4, "train": {"epochs": 3, "batch": 16, "rate": 0.05, "augment": {"flip": "both", "rotate": 20}}}
+SETTINGS = {
+    "image_size": 4,
+    "train": {"epochs": 3, "batch_size": 16, "lr": 0.05, "augment": {"flip": "both", "rotate": 20}},
+}
 TRAINED = []
 
 
@@ -86,13 +89,13 @@ def test_changed_data_is_trained_on_again(trial, cohort, split, column, value, r
 
 
 def test_the_code_digest_follows_imports_and_ignores_comments(tmp_path, monkeypatch):
-    monkeypatch.setattr(fingerprints, "PACKAGE", tmp_path)
+    monkeypatch.setattr(digests, "PACKAGE", tmp_path)
     (tmp_path / "a.py").write_text("def late():\n    from fairtrial import b\n")
-    digests = []
+    found = []
     for text in ("x = 1", '"""Words."""\nx = (1)  # more', "x = 2"):
         (tmp_path / "b.py").write_text(text)
-        digests.append(fingerprints.code_digest.__wrapped__(tmp_path / "a.py"))
-    assert digests[0] == digests[1] != digests[2]
+        found.append(digests.code_digest.__wrapped__(tmp_path / "a.py"))
+    assert found[0] == found[1] != found[2]
 
 
 @pytest.mark.parametrize(
@@ -117,22 +120,22 @@ def test_a_failed_write_leaves_no_entry():
 
 
 def test_outputs_refill_an_empty_store(trial, tmp_path):
-    arms = {"plain": {}, "swept": {"sweep": {"by": "auc", "values": {"train.rate": [0.01, 0.1]}}}}
-    trial(arms, seeds=[0, 1], keep=["plain"])
+    arms = {"plain": {}, "swept": {"sweep": {"by": "auc", "values": {"train.lr": [0.01, 0.1]}}}}
+    trial(arms, seeds=[0, 1], save_weights=["plain"])
     before = {path: path.read_bytes() for part in ("runs", "models") for path in (tmp_path / part).iterdir()}
     assert [path.name for path in (tmp_path / "models").iterdir()] == ["plain.seed0.safetensors"]
     shutil.rmtree(store.root())
     for old in read_runs(tmp_path / "runs", tmp_path / "models"):
         stored(old.key, lambda old=old: old.result, weights=bool(old.result.weights))
-    trial(arms, seeds=[0, 1], keep=["plain"])
+    trial(arms, seeds=[0, 1], save_weights=["plain"])
     assert not TRAINED and {path: path.read_bytes() for path in before} == before
 
 
 def test_a_sweep_keeps_the_best_on_validation(trial):
-    tables = trial({"fast": {}, "swept": {"sweep": {"by": "accuracy", "values": {"train.rate": [1e-9, 0.05]}}}})
+    tables = trial({"fast": {}, "swept": {"sweep": {"by": "accuracy", "values": {"train.lr": [1e-9, 0.05]}}}})
     assert logged(tables, "mechanism", "swept", "sweep_chosen").set_index("part").value.to_dict() == {
-        "train.rate=1e-09": 0,
-        "train.rate=0.05": 1,
+        "train.lr=1e-09": 0,
+        "train.lr=0.05": 1,
     }
     assert np.array_equal(*(rows.score for _, rows in tables["predictions"].groupby("arm")))
 
@@ -146,7 +149,7 @@ def test_the_best_validation_epoch_is_the_one_kept(cohort):
         loss = task.terms(rows, rng)["loss"].mean()
         return {"loss": -1000 * loss if log.tables()["history"].epoch.max() == 3 else loss}
 
-    schedule = job.settings.train.model_copy(update={"optimiser": "sgd"})
+    schedule = job.settings.train.model_copy(update={"optimizer": "sgd"})
     loop.fit(dataclasses.replace(task, losses=losses), schedule, 0, log, "train")
     history = log.tables()["history"].query("name == 'val_auc'").value
     kept = criteria.auc(job.data.labels[job.data.val], task.predict(job.data.val, 16))

@@ -9,15 +9,15 @@ from toys import ARMS, note_vectors, toy_study
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.settings import JudgeSettings
-from fairtrial.text.files import Vectors
-from fairtrial.thresholds import tuned_threshold
-from fairtrial.training import external
-from fairtrial.training.executor import execute
-from fairtrial.training.external import ExternalTest
+from fairtrial.evaluation.statistics.thresholds import tuned_threshold
+from fairtrial.storage.text_files import Vectors
 from fairtrial.training.settings import Train
+from fairtrial.trials import external
+from fairtrial.trials.executor import execute
+from fairtrial.trials.external import ExternalTest
 
 FURTHER = {
     "classifier": {"method": "dfr"},
@@ -30,7 +30,7 @@ FURTHER = {
 @pytest.fixture(scope="module")
 def other(tmp_path_factory):
     folder = tmp_path_factory.mktemp("other")
-    generate(Phantoms(subjects=60, size=64, signal=5, seed=1), folder)
+    generate(Phantoms(subjects=60, image_size=64, signal=5, seed=1), folder)
     return Cohort.read(folder)
 
 

@@ -10,13 +10,13 @@ import torch
 from helpers import make_job, run_trial
 from toys import ARMS, DINO, toy_study
 
-from fairtrial import devices, gpus, threads
-from fairtrial.backbones.frozen import FrozenEncoder
-from fairtrial.backbones.settings import Pretrained
-from fairtrial.errors import UserError
-from fairtrial.project import forecast, rehearsal
+from fairtrial.config.errors import UserError
+from fairtrial.models.frozen import FrozenEncoder
+from fairtrial.models.settings import Pretrained
+from fairtrial.project import forecast, step_costs
 from fairtrial.studies.fedmme import distil
 from fairtrial.studies.fedmme.settings import FedMme
+from fairtrial.training import devices, gpus, threads
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ def test_fair_moes_blocks_stay_compiled(cohort, tmp_path, monkeypatch):
     graphs = []
     monkeypatch.setenv("FAIRTRIAL_COMPILE", "1")
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=lambda graph, _: graphs.append(1) or graph))
-    arm = {"backbone": {"shape": {"text_cfg": {"width": 24, "heads": 3}}}, "train": {"epochs": 1, "batch": 29}}
+    arm = {"backbone": {"shape": {"text_cfg": {"width": 24, "heads": 3}}}, "train": {"epochs": 1, "batch_size": 29}}
     with torch._dynamo.config.patch(fail_on_recompile_limit_hit=True, recompile_limit=2):
         run_trial(toy_study("fairmoe", cohort), cohort, tmp_path, ARMS["fairmoe"], {"a": arm})
     assert len(graphs) > 2
@@ -133,8 +133,10 @@ def test_threads_follow_the_free_cores_unless_they_are_fixed(monkeypatch, taken,
 
 
 def test_a_footprint_counts_weights_their_state_and_each_kept_tensor_once(cohort):
-    job = make_job(FedMme, cohort, {"side": {"kind": "reports", "width": 10}, "vision": False, "train": {"batch": 20}})
-    found = rehearsal.footprint(rehearsal.untrained(job.settings, job.data), job.settings)
+    job = make_job(
+        FedMme, cohort, {"side": {"kind": "reports", "width": 10}, "vision": False, "train": {"batch_size": 20}}
+    )
+    found = step_costs.footprint(step_costs.untrained(job.settings, job.data), job.settings)
     assert found.fixed == 4 * 4 * (768 * 10 + 10 + 10 * 2 + 2)
     assert found.per_image == pytest.approx(4 * (768 + 10 + 2) + 8, abs=1)  # inputs, hidden, log-softmax and label
 

@@ -6,7 +6,7 @@ import pytest
 from helpers import ROOT, run_trial, scores_by_arm
 from toys import ARMS, toy_study
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 
 EXAMPLE = "methods.logit_adjustment:train"
 

@@ -11,19 +11,19 @@ from helpers import ROOT, make_job
 from pretend_gpu import PlacementError, on_gpu, pretend_gpu
 from toys import ARMS, DINO, METHODS, toy_study
 
-from fairtrial import devices, store
-from fairtrial.errors import UserError
-from fairtrial.merging import merge
+from fairtrial.config.errors import UserError
+from fairtrial.config.merging import merge
+from fairtrial.storage import store
 from fairtrial.studies.fedmme import distil
 from fairtrial.text.describe import describe
 from fairtrial.text.embed import embed
 from fairtrial.text.settings import Encoder, Local
-from fairtrial.training import loop, pixels
+from fairtrial.training import devices, loop, pixels
 from fairtrial.training.data import Data
 from fairtrial.training.job import Job
-from fairtrial.training.runs import list_runs
 from fairtrial.training.settings import Train
 from fairtrial.training.study import SavedModel
+from fairtrial.trials.runs import list_runs
 
 MINILM = {"model": "sentence-transformers/all-MiniLM-L6-v2", "revision": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"}
 SMOLVLM = {"model": "HuggingFaceTB/SmolVLM-256M-Instruct", "revision": "d039ab0d4b9311b617e8ffec1d06c8464364aeb3"}
@@ -32,15 +32,15 @@ WITH_FILES = {
     "classifier": {
         "own_class": {"method": "methods.prototypes:Prototypes"},
         "own_function": {"own": {"function": "methods.logit_adjustment:train"}},
-        "dinov2": {"backbone": DINO | {"pretrained": True}, "size": 28, "mode": "blocks"} | SHORT,
+        "dinov2": {"backbone": DINO | {"pretrained": True}, "image_size": 28, "mode": "blocks"} | SHORT,
     },
     "fairmoe": {"towers": {"backbone": {"image": DINO, "text": MINILM, "max_tokens": 8, "frozen_trunk": True}}},
-    "skewprune": {"resnet": {"network": {"family": "resnet", "name": "resnet10t"}, "tune": {"epochs": 1}} | SHORT},
+    "skewprune": {"resnet": {"network": {"family": "resnet", "name": "resnet10t"}, "finetune": {"epochs": 1}} | SHORT},
     "fedmme": {"image_encoder": {"side": {"kind": "image_encoder", "encoder": DINO, "encoder_size": 28}}},
 }
 WITH_FILES["fairmoe"]["towers"] |= {
-    "size": 28,
-    "experts": {"count": 3},
+    "image_size": 28,
+    "experts": {"num_experts": 3},
     "train": {"epochs": 1, "augment": {"flip": "none", "rotate": 0}},
 }
 EVERY = [(study, name, change) for own in (METHODS, WITH_FILES) for study in own for name, change in own[study].items()]
@@ -99,7 +99,10 @@ def test_what_cuda_allows_is_allowed_and_has_real_values():
 
 def one_run(study, cohort, change):
     train = Train(
-        seeds=[0], settings=merge(ARMS[study], change, toy_study(study, cohort).kind), arms={"a": {}}, keep=["a"]
+        seeds=[0],
+        settings=merge(ARMS[study], change, toy_study(study, cohort).kind),
+        arms={"a": {}},
+        save_weights=["a"],
     )
     [run] = list_runs(toy_study(study, cohort), train, Data.blind(cohort))
     return run
@@ -208,7 +211,9 @@ def test_every_study_trains_in_deterministic_mode(cohort, deterministic, study):
 
 
 def test_dinov2s_position_embeddings_learn_in_deterministic_mode(cohort, deterministic, monkeypatch):
-    job = make_job(toy_study("classifier", cohort).kind, cohort, ARMS["classifier"] | {"backbone": DINO, "size": 28})
+    job = make_job(
+        toy_study("classifier", cohort).kind, cohort, ARMS["classifier"] | {"backbone": DINO, "image_size": 28}
+    )
     with pretend_gpu():
         task = toy_study("classifier", cohort).untrained(job)
         task.model.head.reset_parameters()
@@ -217,4 +222,4 @@ def test_dinov2s_position_embeddings_learn_in_deterministic_mode(cohort, determi
         assert task.model.backbone.network.embeddings.position_embeddings.grad[0, 1:].abs().sum() > 0
         monkeypatch.setattr(loop, "repeatable_gradients", nullcontext)
         with pytest.raises(UserError, match=r"needs interpolate_backward_cuda.*unset FAIRTRIAL_DETERMINISTIC"):
-            one_run("classifier", cohort, {"backbone": DINO | {"pretrained": True}, "size": 28}).result()
+            one_run("classifier", cohort, {"backbone": DINO | {"pretrained": True}, "image_size": 28}).result()

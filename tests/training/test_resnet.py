@@ -4,11 +4,11 @@ import pytest
 import torch
 from torch import nn
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.models.resnet import create_resnet, live_taps
 from fairtrial.training.data import Data
 from fairtrial.training.job import count_parameters
 from fairtrial.training.loop import Learner, Task
-from fairtrial.training.resnet import create_resnet, live_taps
 from fairtrial.training.settings import Schedule
 
 

@@ -5,7 +5,7 @@ import pytest
 from helpers import run_trial
 from toys import ARMS, toy_study
 
-from fairtrial import store
+from fairtrial.storage import store
 from fairtrial.training import resume
 from fairtrial.training.log import Log
 

@@ -10,10 +10,9 @@ from pathlib import Path
 import dask
 import pytest
 
-from fairtrial import store
-from fairtrial.errors import UserError
-from fairtrial.training import spread
-from fairtrial.training.workers import pool, process, slurm
+from fairtrial.config.errors import UserError
+from fairtrial.storage import store
+from fairtrial.trials.workers import pool, process, slurm
 
 COMMANDS = {
     "sbatch": "test -e refuse && cat refuse >&2 && exit 1;"
@@ -131,7 +130,7 @@ def test_jobs_with_nothing_to_do_are_cancelled_pending_ones_first(jobs):
 def test_a_killed_stage_cancels_its_jobs():
     script = """
 import os, pathlib
-from fairtrial.training.workers import slurm
+from fairtrial.trials.workers import slurm
 with slurm.jobs("tls://127.0.0.1:1", pathlib.Path()) as jobs:
     jobs.start("a", pathlib.Path("log")), jobs.start("b", pathlib.Path("log"))
     os.kill(os.getpid(), 9)
@@ -163,8 +162,3 @@ def test_the_scheduler_listens_only_where_the_user_says(monkeypatch):
     monkeypatch.setenv("FAIRTRIAL_HOST", "0.0.0.0")
     with pytest.raises(UserError, match="every interface"):
         slurm.scheduler_host()
-
-
-def test_the_released_cluster_uses_tls_too():
-    with spread.slurm_cluster() as cluster:
-        assert "tls://127.0.0.1:" in cluster.job_script() and "--gres=gpu:1" in cluster.job_script()

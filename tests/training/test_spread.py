@@ -14,11 +14,10 @@ from distributed import LocalCluster, rpc
 from helpers import run_trial
 from toys import ARMS, toy_study
 
-from fairtrial import store
-from fairtrial.errors import UserError
-from fairtrial.training import spread
+from fairtrial.config.errors import UserError
+from fairtrial.storage import store
 from fairtrial.training.settings import Train
-from fairtrial.training.workers import local, network
+from fairtrial.trials.workers import cluster, local, network
 
 # Notes each call, and hangs on the first if asked to.
 SPY = """
@@ -61,7 +60,7 @@ def test_workers_give_the_same_predictions_and_share_parents_though_one_is_kille
     Path("hang").touch()
     threading.Thread(target=kill_the_hanging_worker, daemon=True).start()
     monkeypatch.setenv("FAIRTRIAL_WORKERS", "2")
-    spread.fill_store(project[0], TRAIN, project[1])
+    cluster.fill_store(project[0], TRAIN, project[1])
     calls = Path("calls").read_text().split()
     assert len(calls) == 2 * 2 + 1 and str(os.getpid()) not in calls  # seeds x clients, and the killed one
 
@@ -73,18 +72,18 @@ def test_workers_give_the_same_predictions_and_share_parents_though_one_is_kille
 
 def test_an_existing_scheduler_is_used_and_a_worker_with_other_code_is_refused(project, cohort, monkeypatch):
     def other_code():
-        from fairtrial.training import runs
+        from fairtrial.trials import runs
 
         runs.code_digest = lambda path: "other"
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
-    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster, cluster.get_client() as client:
-        monkeypatch.setenv("FAIRTRIAL_SCHEDULER", cluster.scheduler_address)
-        spread.fill_store(project[0], TRAIN.model_copy(update={"seeds": [0]}), project[1])
+    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as own, own.get_client() as client:
+        monkeypatch.setenv("FAIRTRIAL_SCHEDULER", own.scheduler_address)
+        cluster.fill_store(project[0], TRAIN.model_copy(update={"seeds": [0]}), project[1])
         assert len(Path("calls").read_text().split()) == 2
         client.run(other_code)
         with pytest.raises(UserError, match="other code or data"):
-            spread.fill_store(project[0], TRAIN, project[1])
+            cluster.fill_store(project[0], TRAIN, project[1])
 
 
 def test_each_worker_gets_one_of_the_visible_gpus(monkeypatch):
@@ -129,9 +128,9 @@ def test_a_scheduler_without_workers_is_not_waited_for_in_silence(project, monke
         if text.startswith("waiting"):
             raise TimeoutError(text)
 
-    monkeypatch.setattr(spread, "FIRST_NOTICE", 0)
-    monkeypatch.setattr(spread, "print", speak, raising=False)
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", protocol="tcp://") as cluster:
-        monkeypatch.setenv("FAIRTRIAL_SCHEDULER", cluster.scheduler_address)
+    monkeypatch.setattr(cluster, "FIRST_NOTICE", 0)
+    monkeypatch.setattr(cluster, "print", speak, raising=False)
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", protocol="tcp://") as own:
+        monkeypatch.setenv("FAIRTRIAL_SCHEDULER", own.scheduler_address)
         with pytest.raises(TimeoutError, match="waiting for 6 runs, with 0 of the workers connected"):
-            spread.fill_store(project[0], TRAIN, project[1])
+            cluster.fill_store(project[0], TRAIN, project[1])

@@ -9,10 +9,11 @@ from contextlib import closing
 import pytest
 from helpers import fairtrial
 
-from fairtrial import layout, store
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import digest
-from fairtrial.training.models import save_model
+from fairtrial.config import layout
+from fairtrial.config.errors import UserError
+from fairtrial.storage import store
+from fairtrial.storage.digests import digest
+from fairtrial.storage.model_files import save_model
 
 
 def entry(key, kind="runs"):
@@ -40,14 +41,15 @@ def test_a_damaged_record_counts_as_missing_and_a_damaged_file_is_named():
 @pytest.mark.parametrize(
     "write",
     [
-        "from fairtrial.arrays import create_array as c; write = lambda d: c(d / 'a.npy', 'f4', (10**6,))",
+        "from fairtrial.storage.arrays import create_array as c; write = lambda d: c(d / 'a.npy', 'f4', (10**6,))",
         "from fairtrial.training.result import save_arrays as s; write = lambda d: s({'a': np.ones(10**6)}, d / 'a')",
     ],
 )
 def test_a_disk_that_refuses_a_write_gives_a_message_and_no_entry(write):
     script = f"""
 import resource, numpy as np
-from fairtrial import errors, store
+from fairtrial.config import errors
+from fairtrial.storage import store
 {write}
 resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5))
 with errors.exit_on_user_error():

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
@@ -65,14 +65,13 @@ def audit(
 ) -> None:
     """Judge a table of predictions: estimates by group, comparisons with verdicts, and a report."""
     from fairtrial.evaluation import audit as auditing
-    from fairtrial.evaluation.predictions import ROLES
+    from fairtrial.evaluation.inputs.predictions import ROLES
     from fairtrial.evaluation.results import warnings_of
     from fairtrial.reporting.audit import write_audit
 
     if out.exists() and not out.is_dir():
         raise UserError(f"--out {out} is a file; name a folder")
-    # A program that calls this function may pass one table, and one column of scores.
-    tables, scores = [table] if isinstance(table, Path) else table, [score] if isinstance(score, str) else score or []
+    tables, scores = table, score or []
     for given in filter(None, [*tables, labels]):
         if given.resolve() in [(out / f"{name}.csv").resolve() for name in ("estimates", "comparisons", "claims")]:
             raise UserError(f"the results would overwrite {given}; choose another --out")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.project.validation import open_project
+from fairtrial.pipeline.validation import open_project
 
 
 def check(

@@ -5,7 +5,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 
 
 class Command(TyperCommand):

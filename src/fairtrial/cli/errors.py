@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from fairtrial import layout
-from fairtrial.errors import UserError
-from fairtrial.project.validation import open_project
-from fairtrial.settings import suggest
+from fairtrial.config import layout
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import suggest
+from fairtrial.pipeline.validation import open_project
 
 
 def errors(

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.errors import UserError
-from fairtrial.studies import registry
+from fairtrial.config.errors import UserError
 
 Out = Annotated[Path, typer.Option(help="The .safetensors file to write.")]
 
@@ -21,16 +20,20 @@ def site(
     ] = None,
 ) -> None:
     """Train on one site's images, or sum their features, and export one file that holds no image, report or id."""
+    from fairtrial.federation import sites
+
     _require_new(out)
-    count = registry.sites().train_site(images, recipe, out, skip=skip, name=name)
-    print(f"Trained on {count:,} images. {registry.sites().contents(out)}")
+    count = sites.train_site(images, recipe, out, skip=skip, name=name)
+    print(f"Trained on {count:,} images. {sites.contents(out)}")
 
 
 def combine(models: Annotated[list[Path], typer.Argument(help="Files from `site` or `combine`.")], out: Out) -> None:
     """Join sites' files into one model: their sums are added, or else each has an equal vote."""
+    from fairtrial.federation import sites
+
     _require_new(out)
-    registry.sites().combine_sites(models, out)
-    print(registry.sites().contents(out))
+    sites.combine_sites(models, out)
+    print(sites.contents(out))
 
 
 def _require_new(out: Path) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.project.template import lay_out
+from fairtrial.pipeline.template import lay_out
 
 
 def init(folder: Annotated[Path, typer.Argument(help="A new folder, or a project to bring up to date.")]) -> None:

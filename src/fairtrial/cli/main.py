@@ -17,8 +17,8 @@ from fairtrial.cli.predict import predict
 from fairtrial.cli.prune import prune
 from fairtrial.cli.refill import refill
 from fairtrial.cli.use import use
-from fairtrial.errors import UserError, exit_on_user_error
-from fairtrial.stage import tolerate_console
+from fairtrial.config.errors import UserError, exit_on_user_error
+from fairtrial.config.stage import tolerate_console
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 

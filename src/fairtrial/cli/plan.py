@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from fairtrial import params
-from fairtrial.project.validation import read_project
+from fairtrial.config import params
+from fairtrial.pipeline.validation import read_project
 
 
 def plan(

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from fairtrial import params
-from fairtrial.errors import UserError
-from fairtrial.project.validation import read_project
+from fairtrial.config import params
+from fairtrial.config.errors import UserError
+from fairtrial.pipeline.validation import read_project
 
 
 def power(

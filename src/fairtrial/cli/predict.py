@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 
 
 def predict(
@@ -31,12 +31,12 @@ def predict(
         raise UserError(f"{out} exists: choose another --out{'' if force else ', or pass --force'}")
     import numpy as np
 
-    from fairtrial import store
-    from fairtrial.cohorts.loose import TABLES, as_cohort, read_images
-    from fairtrial.spelling import FORMULA
-    from fairtrial.studies.prediction import score
-    from fairtrial.tables import read_table
-    from fairtrial.training.models import read_model
+    from fairtrial.cohorts.new_images import TABLES, as_cohort, read_images
+    from fairtrial.project.prediction import score
+    from fairtrial.storage import store
+    from fairtrial.storage.model_files import read_model
+    from fairtrial.tables.names import FORMULA
+    from fairtrial.tables.reading import read_table
 
     card, weights = read_model(model)
     classes, is_table = card["classes"], images.suffix.lower() in TABLES
@@ -87,8 +87,8 @@ def _headers(
     table: Path, trained_with: dict[str, str | None], image: str | None, text: str | None, encoding: str | None
 ) -> dict[str, str]:
     """The column of each role: as it is given, or else as in the model's own table if this one has it too."""
-    from fairtrial.spelling import column_name
-    from fairtrial.tables import read_table
+    from fairtrial.tables.names import column_name
+    from fairtrial.tables.reading import read_table
 
     given = {role: column_name(name) for role, name in (("image", image), ("text", text)) if name}
     known = {role: column_name(name) for role, name in trained_with.items() if name}

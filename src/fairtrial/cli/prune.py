@@ -8,10 +8,11 @@ from typing import Annotated
 
 import typer
 
-from fairtrial import layout, params, store
-from fairtrial.fingerprints import digest
-from fairtrial.project.leftovers import undeclared_outputs
-from fairtrial.project.validation import read_project
+from fairtrial.config import layout, params
+from fairtrial.pipeline.leftovers import undeclared_outputs
+from fairtrial.pipeline.validation import read_project
+from fairtrial.storage import store
+from fairtrial.storage.digests import digest
 
 DAY = 86400
 
@@ -24,7 +25,7 @@ def prune(
     ] = False,
 ) -> None:
     """Remove old entries from the run store. The current outputs' runs stay, and so do all reports and vectors."""
-    from fairtrial.training.models import read_model_card
+    from fairtrial.storage.model_files import read_model_card
 
     if outputs:
         _prune_outputs(dry_run)

@@ -13,9 +13,9 @@ from pydantic.fields import FieldInfo
 
 from fairtrial.cli.main import app
 from fairtrial.cohorts.settings import Downloads, External
-from fairtrial.project.sections import TrialSettings, entry_types
+from fairtrial.config.settings import Settings
+from fairtrial.pipeline.sections import TrialSettings, entry_types
 from fairtrial.project.starter import inline
-from fairtrial.settings import Settings
 from fairtrial.studies import registry
 from fairtrial.training.settings import Sweep
 
@@ -90,10 +90,10 @@ def _own_fields(kind: type[Settings]) -> list[str]:
 def _settings(kind: type[Settings]) -> Iterator[str]:
     about = [" ".join((kind.__doc__ or "").split()), *(f"It has the keys of {_type(base)}." for base in _parents(kind))]
     yield f"### {kind.__name__}\n" + (f"\n{' '.join(filter(None, about))}\n" if any(about) else "")
-    keys, comments = kind.written_keys(), _comments(kind)
+    comments = _comments(kind)
     rows = [
         [
-            f"`{keys[name]}`",
+            f"`{name}`",
             _type(kind.model_fields[name].annotation),
             _default(kind.model_fields[name]),
             comments[name],
@@ -131,9 +131,7 @@ def _default(field: FieldInfo) -> str:
         return "required"
     value = field.get_default(call_default_factory=True)
     if isinstance(value, Settings):
-        value = {
-            value.written_keys()[name]: own for name, own in value.model_dump(mode="json", exclude_unset=True).items()
-        }
+        value = value.model_dump(mode="json", exclude_unset=True)
     return "" if value in (None, "", [], (), {}) else f"`{inline(value)}`"
 
 

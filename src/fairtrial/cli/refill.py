@@ -1,14 +1,14 @@
 """`fairtrial refill`."""
 
-from fairtrial import layout
+from fairtrial.config import layout
 
 
 def refill() -> None:
     """Put pulled reports, vectors and runs into the store. Run it after `dvc pull`, before changing any params."""
-    from fairtrial.store import Records
-    from fairtrial.text.files import Vectors, pack_report, read_reports
-    from fairtrial.training.outputs import read_runs
+    from fairtrial.storage.store import Records
+    from fairtrial.storage.text_files import Vectors, pack_report, read_reports
     from fairtrial.training.result import stored
+    from fairtrial.trials.outputs import read_runs
 
     reports, vectors, runs = 0, 0, 0
     for path in layout.REPORTS.glob("*/*.parquet"):

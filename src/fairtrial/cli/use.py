@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 from ruamel.yaml import YAML
 
-from fairtrial import layout
-from fairtrial.errors import UserError
-from fairtrial.project import leftovers
-from fairtrial.project.template import back_up
-from fairtrial.settings import suggest
+from fairtrial.config import layout
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import suggest
+from fairtrial.pipeline import leftovers
+from fairtrial.pipeline.template import back_up
 
 
 def use(

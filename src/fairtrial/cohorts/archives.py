@@ -9,9 +9,9 @@ from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
 
-from fairtrial import store
 from fairtrial.cohorts.source import Folder, is_junk
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.storage import store
 
 DEPTH = 3  # Kaggle wraps zips in zips
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairtrial import formats
-from fairtrial.arrays import create_array
-from fairtrial.fingerprints import digest
-from fairtrial.remarks import Remark, as_pairs, from_pairs
+from fairtrial.config.remarks import Remark, as_pairs, from_pairs
+from fairtrial.storage import formats, migrations
+from fairtrial.storage.arrays import create_array
+from fairtrial.storage.digests import digest
 
 SPLITS = ("train", "val", "test")
 # The kinds of remark that limit what a trial can show.
@@ -36,9 +36,7 @@ class Cohort:
 
     @property
     def remarks(self) -> list[Remark]:
-        if "typed_remarks" in self.card:
-            return from_pairs(self.card["typed_remarks"])
-        return [Remark.untyped(text) for text in self.card["remarks"]]  # an earlier card has the words alone
+        return from_pairs(self.card["typed_remarks"])
 
     @property
     def digest(self) -> str:
@@ -47,7 +45,7 @@ class Cohort:
     @classmethod
     def read(cls, folder: Path) -> "Cohort":
         card = json.loads((folder / "card.json").read_bytes())
-        formats.require("cohort", card.get("format"), folder)
+        card = migrations.cohort_card(card, formats.require("cohort", card.get("format"), folder))
         return cls(np.load(folder / "images.npy", mmap_mode="r"), pd.read_parquet(folder / "cases.parquet"), card)
 
 

@@ -5,14 +5,14 @@ import re
 import numpy as np
 import pandas as pd
 
-from fairtrial.bins import bin_codes, bin_names, in_words
 from fairtrial.cohorts.cohort import SPLITS
-from fairtrial.cohorts.images import SUFFIXES
+from fairtrial.cohorts.images.pictures import SUFFIXES
 from fairtrial.cohorts.settings import Column, Prepared, SplitFiles
 from fairtrial.cohorts.source import Folder, refuse, unique
-from fairtrial.errors import UserError
-from fairtrial.spelling import column_name
-from fairtrial.tables import numbers, read_table
+from fairtrial.config.errors import UserError
+from fairtrial.tables.bins import bin_codes, bin_names, in_words
+from fairtrial.tables.names import column_name
+from fairtrial.tables.reading import numbers, read_table
 
 DEFAULT_CUT = 41.0  # degrees between skin types 2 and 3
 

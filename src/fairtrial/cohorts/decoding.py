@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from fairtrial.cohorts import images
 from fairtrial.cohorts.cohort import DOUBTFUL, create_images
+from fairtrial.cohorts.images import pictures
 from fairtrial.cohorts.source import Source
-from fairtrial.remarks import Remark
+from fairtrial.config.remarks import Remark
 
 T = TypeVar("T")
 CHUNK = 256  # results that may wait in memory
@@ -34,19 +34,19 @@ def decode_all(
 ) -> pd.DataFrame:
     """Write the readable images in order. For each case: `image_hash` and tone angles, or else `unreadable`."""
     if estimators:
-        from fairtrial.cohorts import tone  # the light install has no OpenCV
+        from fairtrial.cohorts.images import tone  # the light install has no OpenCV
 
     def decode(file: str) -> tuple[np.ndarray | None, dict[str, Any]]:
         try:
             image = source.decode(source.content(file), max(size, tone.SIZE if estimators else 0))
         except Exception as error:  # each decoder has failures of its own
             return None, {"unreadable": f"{file} is not a readable image: {error}"}
-        pixels = images.square(image, size)
-        angles = {f"ita_{name}": tone.ESTIMATORS[name](images.square(image, tone.SIZE)) for name in estimators}
+        pixels = pictures.square(image, size)
+        angles = {f"ita_{name}": tone.ESTIMATORS[name](pictures.square(image, tone.SIZE)) for name in estimators}
         return pixels, {
             "unreadable": "",
-            "plainness": images.plainness(image),
-            "image_hash": images.content_hash(pixels.tobytes()),
+            "plainness": pictures.plainness(image),
+            "image_hash": pictures.content_hash(pixels.tobytes()),
             **angles,
         }
 

@@ -4,8 +4,8 @@ import numpy as np
 from PIL import Image
 
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.errors import UserError
-from fairtrial.spelling import fold
+from fairtrial.config.errors import UserError
+from fairtrial.tables.names import fold
 
 THUMBNAIL, DETAIL = 8, 24  # sides in pixels
 SAME_DETAIL = 0.95  # the correlation of two images' edges, above which one is a copy of the other

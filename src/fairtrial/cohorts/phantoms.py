@@ -12,7 +12,7 @@ import pandas as pd
 
 from fairtrial.cohorts import splits
 from fairtrial.cohorts.cohort import create_images, write_cases
-from fairtrial.cohorts.images import content_hash
+from fairtrial.cohorts.images.pictures import content_hash
 from fairtrial.cohorts.settings import Phantoms
 
 FINDINGS = {
@@ -40,9 +40,9 @@ def generate(settings: Phantoms, out: Path) -> None:
     lost = settings.bias * darker[:, None]
     lesions, skins = LESION + (centre * (1 - lost) + noise) @ COLOUR_AXES, SKIN - lost * DARKENING
 
-    images = create_images(out, len(subject), settings.size)
+    images = create_images(out, len(subject), settings.image_size)
     for index, (skin, lesion) in enumerate(zip(skins, lesions, strict=True)):
-        images[index] = _draw(skin, lesion, settings.size, rng)
+        images[index] = _draw(skin, lesion, settings.image_size, rng)
     images.flush()
 
     told = np.where(rng.random(len(label)) < settings.note_signal, label, rng.integers(len(classes), size=len(label)))

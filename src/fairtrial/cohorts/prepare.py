@@ -6,25 +6,36 @@ from typing import Any
 
 import pandas as pd
 
-from fairtrial.cohorts import archives, columns, images, official, splits
+from fairtrial.cohorts import archives, columns, splits
 from fairtrial.cohorts.cohort import SPLITS, SUBSET, write_cases
 from fairtrial.cohorts.decoding import decode_all, each
-from fairtrial.cohorts.readers import fairvlmed, fitzpatrick, isic, medmnist, odir, own, retinopathy, rsna
+from fairtrial.cohorts.images import pictures
+from fairtrial.cohorts.readers import (
+    fairvlmed,
+    fitzpatrick,
+    isic,
+    manifest,
+    medmnist,
+    odir,
+    official,
+    retinopathy,
+    rsna,
+)
 from fairtrial.cohorts.settings import CohortSettings, Prepared
 from fairtrial.cohorts.source import Folder, Source
-from fairtrial.errors import UserError, listed
-from fairtrial.remarks import Remark
-from fairtrial.settings import suggest
-from fairtrial.spelling import fold
+from fairtrial.config.errors import UserError, listed
+from fairtrial.config.remarks import Remark
+from fairtrial.config.settings import suggest
+from fairtrial.tables.names import fold
 
 READERS: dict[str, Callable[[Folder, Any], Source]] = {
     "aptos": retinopathy.read_aptos,
     "eyepacs": retinopathy.read_eyepacs,
     "fairvlmed": fairvlmed.read,
     "fitzpatrick17k": fitzpatrick.read,
-    "folders": own.read_folders,
+    "folders": manifest.read_folders,
     "isic2019": isic.read,
-    "manifest": own.read_manifest,
+    "manifest": manifest.read_manifest,
     "medmnist": medmnist.read,
     "odir5k": odir.read,
     "rsna": rsna.read,
@@ -61,7 +72,7 @@ def _make(settings: CohortSettings, source: Source, folder: Folder, out: Path) -
     cases = _present(cases, settings, folder.path, remarks)
     remarks += _official_remarks(cases, settings, folder)
 
-    hashes = each("hashing", lambda file: images.content_hash(source.content(file)), cases["file"].tolist())
+    hashes = each("hashing", lambda file: pictures.content_hash(source.content(file)), cases["file"].tolist())
     cases["subject"] = splits.link_identical(cases["subject"], pd.Series(list(hashes), cases.index))
     cases = _split(cases, settings, source, folder)
     capped = splits.cap(cases, {str(name): limit for name, limit in settings.max_subjects.items()}, settings.seed)
@@ -112,7 +123,7 @@ def _present(cases: pd.DataFrame, settings: Prepared, raw: Path, remarks: list[s
 
 def _decoded(cases: pd.DataFrame, settings: Prepared, source: Source, out: Path) -> pd.DataFrame:
     estimators = [name for name in settings.tone.estimators if name != "supplied"] if settings.tone else []
-    cases = cases.join(decode_all(cases, source, settings.size, out, estimators))
+    cases = cases.join(decode_all(cases, source, settings.image_size, out, estimators))
     unreadable = cases["unreadable"] != ""
     if unreadable.any() and settings.unreadable_images == "error":
         fix = "Replace these images, or set `unreadable_images: skip` for this cohort."

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-from fairtrial.settings import Name, Settings, Share, Unit, written_as
-from fairtrial.spelling import BlankRule, UncertainRule, column_name
+from fairtrial.config.settings import Name, Settings, Share, Unit
+from fairtrial.tables.names import BlankRule, UncertainRule, column_name
 
 Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 Estimator = Literal["lightness", "masked", "bevan", "supplied"]
@@ -111,7 +111,7 @@ class Prepared(Settings):
     """What the cohorts of all readers have in common."""
 
     dataset: Name
-    size: Annotated[PositiveInt, written_as("image_size")] = 224
+    image_size: PositiveInt = 224
     seed: int = 0
     split: Shares = Shares()
     official_split: bool = False  # keep the publisher's splits; `split` then only supplies a missing one
@@ -260,7 +260,7 @@ class Phantoms(Settings):
     subjects: Annotated[int, Field(ge=10)] = 400
     cases_per_subject: PositiveInt = 2
     classes: Annotated[int, Field(ge=2, le=4)] = 2
-    size: Annotated[int, Field(ge=16), written_as("image_size")] = 64
+    image_size: Annotated[int, Field(ge=16)] = 64
     seed: int = 0
     split: Shares = Shares(val=0.15, test=0.4)
     signal: Annotated[float, Field(ge=0)] = 2.5  # distance between opposite classes, in noise SDs

@@ -8,10 +8,10 @@ from pathlib import Path, PurePath
 import pandas as pd
 from PIL import Image
 
-from fairtrial.cohorts import images
-from fairtrial.cohorts.grey import Window
-from fairtrial.errors import UserError
-from fairtrial.tables import bad_cells
+from fairtrial.cohorts.images import pictures
+from fairtrial.cohorts.images.grey import Window
+from fairtrial.config.errors import UserError
+from fairtrial.tables.reading import bad_cells
 
 
 @dataclass
@@ -25,15 +25,15 @@ class Source:
     cases: pd.DataFrame
     classes: list[str]
     content: Callable[[str], bytes] = lambda file: Path(file).read_bytes()
-    decode: Callable[[bytes, int], Image.Image] = images.decode
+    decode: Callable[[bytes, int], Image.Image] = pictures.decode
     remarks: list[str] = field(default_factory=list)  # shown on the data card
     keep_split: bool = False  # the reader's own split is the point, leaks included
     problems: list[str] = field(default_factory=list)  # of rows that were left out, so that all can be listed at once
 
     def use_window(self, window: Window) -> None:
-        if self.decode is not images.decode:
+        if self.decode is not pictures.decode:
             raise UserError("`window` is for image files, and this data set holds arrays")
-        self.decode = partial(images.decode, window=window)
+        self.decode = partial(pictures.decode, window=window)
 
 
 def is_junk(path: PurePath) -> bool:

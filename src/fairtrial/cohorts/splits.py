@@ -8,8 +8,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from fairtrial.cohorts.cohort import LEAKAGE, SPLITS
-from fairtrial.fingerprints import digest
-from fairtrial.remarks import Remark
+from fairtrial.config.remarks import Remark
+from fairtrial.storage.digests import digest
 
 
 def link_identical(subjects: pd.Series, hashes: pd.Series) -> pd.Series:

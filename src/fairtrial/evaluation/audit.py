@@ -7,15 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from fairtrial.errors import UserError
-from fairtrial.evaluation.assembly import Assembly, Table
-from fairtrial.evaluation.cells import NamedTable
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import parse, suggest
+from fairtrial.evaluation.inputs.assembly import Assembly, Table
+from fairtrial.evaluation.inputs.columns import NamedTable
+from fairtrial.evaluation.inputs.predictions import MAX_RUNS, Predictions, load
 from fairtrial.evaluation.judge import judge
-from fairtrial.evaluation.predictions import MAX_RUNS, Predictions, load
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, METRICS, Comparison, JudgeSettings
-from fairtrial.settings import parse, suggest
-from fairtrial.spelling import BlankRule, UncertainRule
+from fairtrial.tables.names import BlankRule, UncertainRule
 
 
 @dataclass(frozen=True)

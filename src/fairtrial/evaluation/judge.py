@@ -8,23 +8,32 @@ from types import MappingProxyType
 import numpy as np
 import pandas as pd
 
-from fairtrial.errors import UserError
-from fairtrial.evaluation.arms import Arms, Record
-from fairtrial.evaluation.attributes import UNKNOWN, attribute_name
-from fairtrial.evaluation.comparisons import compare
-from fairtrial.evaluation.decisions import FAILED_CONTROL, HOLDS, NOTHING, OPEN, RULED_OUT, Decision, decide, overall
-from fairtrial.evaluation.external import external_conditions
-from fairtrial.evaluation.findings import Finding, Request
-from fairtrial.evaluation.headline import headline
-from fairtrial.evaluation.inference import holm
-from fairtrial.evaluation.metrics import DEFINITIONS, SCORE_METRICS
-from fairtrial.evaluation.predictions import Predictions, load
-from fairtrial.evaluation.quantities import Contrast, Key, left_out
+from fairtrial.config.errors import UserError
+from fairtrial.config.remarks import Remarks
+from fairtrial.config.settings import suggest
+from fairtrial.evaluation.inputs.attributes import UNKNOWN, attribute_name
+from fairtrial.evaluation.inputs.external import external_conditions
+from fairtrial.evaluation.inputs.predictions import Predictions, load
 from fairtrial.evaluation.results import Evaluation, deciding, reasons_undefined, typed, warnings_of
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, POSITIVE_CONTROL, Comparison, JudgeSettings
+from fairtrial.evaluation.statistics.inference import holm
+from fairtrial.evaluation.statistics.metrics import DEFINITIONS, SCORE_METRICS
+from fairtrial.evaluation.statistics.quantities import Contrast, Key, left_out
+from fairtrial.evaluation.verdicts.arms import Arms, Record
+from fairtrial.evaluation.verdicts.comparisons import compare
+from fairtrial.evaluation.verdicts.decisions import (
+    FAILED_CONTROL,
+    HOLDS,
+    NOTHING,
+    OPEN,
+    RULED_OUT,
+    Decision,
+    decide,
+    overall,
+)
+from fairtrial.evaluation.verdicts.findings import Finding, Request
+from fairtrial.evaluation.verdicts.headline import headline
 from fairtrial.evaluation.warnings import Caution
-from fairtrial.remarks import Remarks
-from fairtrial.settings import suggest
 
 _NO_NOTES: Mapping[str, str] = MappingProxyType({})
 Setups = Mapping[str, Mapping[str, Mapping[str, str]]]  # condition -> arm -> what -> its value

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from fairtrial import formats
-from fairtrial.errors import UserError
-from fairtrial.remarks import Remark, as_pairs, from_pairs
-from fairtrial.spelling import FORMULA
+from fairtrial.config.errors import UserError
+from fairtrial.config.remarks import Remark, as_pairs, from_pairs
+from fairtrial.storage import formats
+from fairtrial.tables.names import FORMULA
 
 FORMAT = formats.VERSIONS["results"]
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from fairtrial.errors import UserError
-from fairtrial.settings import Settings, suggest
-from fairtrial.spelling import column_name
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import Settings, suggest
+from fairtrial.tables.names import column_name
 
 GROUP_METRICS = (
     *("auc", "accuracy", "balanced_accuracy", "macro_f1", "tpr", "fpr", "positive_rate", "brier", "ece"),

@@ -1,1 +1,1 @@
-"""A project's params: their expansion, validation and forecast; and the pipeline that runs them."""
+"""What serves a project outside its stages: `new`, `check`, `plan` and `power`."""

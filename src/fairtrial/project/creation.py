@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
-from fairtrial import devices, layout
-from fairtrial.errors import UserError
+from fairtrial.config import layout
+from fairtrial.config.errors import UserError
+from fairtrial.pipeline.template import lay_out
+from fairtrial.pipeline.validation import links_to_folders, open_project
 from fairtrial.project import starter
 from fairtrial.project.forecast import training_seconds
 from fairtrial.project.resources import inspect_resources
 from fairtrial.project.survey import Headers, Survey, survey
-from fairtrial.project.template import lay_out
-from fairtrial.project.validation import links_to_folders, open_project
+from fairtrial.training import devices
 
 SKIP_KEY = "set `unreadable_images: skip` for this cohort"  # a hint that cannot be followed without a project
 OTHER_STAGES = 60  # seconds, roughly, to start the stages, judge and report

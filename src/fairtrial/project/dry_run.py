@@ -6,24 +6,24 @@ from itertools import product
 
 import numpy as np
 
-from fairtrial import store
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.settings import External
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import digest
-from fairtrial.project import power, rehearsal
-from fairtrial.project.validation import Project
+from fairtrial.config.errors import UserError
+from fairtrial.pipeline.validation import Project
+from fairtrial.project import power, step_costs
+from fairtrial.storage import store
+from fairtrial.storage.digests import digest
 from fairtrial.studies import registry
 from fairtrial.text.settings import Supplied
 from fairtrial.training import criteria
 from fairtrial.training.data import UNKNOWN, Data
-from fairtrial.training.design import Design, run_seed
-from fairtrial.training.external import ExternalTest
 from fairtrial.training.job import Job
 from fairtrial.training.loop import Learner
-from fairtrial.training.own import citing_the_users_line
-from fairtrial.training.plan import PlannedArm
 from fairtrial.training.settings import Arm, Criterion
+from fairtrial.training.user_code import citing_the_users_line
+from fairtrial.trials.arms import PlannedArm
+from fairtrial.trials.design import Design, run_seed
+from fairtrial.trials.external import ExternalTest
 
 NOISE_CASES = 4
 
@@ -86,7 +86,7 @@ def try_models(project: Project, cohorts: dict[str, Cohort]) -> Iterator[str]:
             continue
         facts, cohort = project.facts(declared.cohort), cohorts.get(declared.cohort)
         for where, settings in project.arms(study, trial):
-            side = settings.size or facts.image_size
+            side = settings.image_size or facts.image_size
             key = digest(study, settings.architecture(), side)
             if key not in tried and not list(settings.check(facts)):
                 tried.add(key)
@@ -99,17 +99,17 @@ def _try_model(settings: Arm, side: int, cohort: Cohort | None) -> None:
     own = settings.user_code()
     if own and own != settings.own:  # a `Method`: it takes one step, with the cohort's classes and groups
         data = (
-            rehearsal.noise_like(settings, Data.blind(cohort), side) if cohort else rehearsal.noise(settings, 8, side)
+            step_costs.noise_like(settings, Data.blind(cohort), side) if cohort else step_costs.noise(settings, 8, side)
         )
         with citing_the_users_line():
-            task = rehearsal.untrained(settings, data)
+            task = step_costs.untrained(settings, data)
             learner = Learner(task, settings.train)
             task.model.train()
             learner.learn(learner.terms(task.rows[:NOISE_CASES], np.random.default_rng(0)))
             task.predict(task.rows[:NOISE_CASES], NOISE_CASES)
         return
     try:
-        task = rehearsal.untrained(settings, rehearsal.noise(settings, NOISE_CASES, side))
+        task = step_costs.untrained(settings, step_costs.noise(settings, NOISE_CASES, side))
         task.predict(task.rows, NOISE_CASES)
     except (RuntimeError, AssertionError, TypeError, ValueError) as error:  # as the libraries refuse a shape
         raise UserError(f"its model does not run at {side} px: {error}") from None

@@ -10,24 +10,27 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from fairtrial import devices, layout, store
-from fairtrial.cohorts import archives, official
+from fairtrial.cohorts import archives
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.prepare import READERS
+from fairtrial.cohorts.readers import official
 from fairtrial.cohorts.settings import ClassFolders, Manifest, Phantoms
-from fairtrial.fingerprints import digest
-from fairtrial.project import rehearsal
+from fairtrial.config import layout
+from fairtrial.pipeline.sections import TrialSettings
+from fairtrial.pipeline.validation import Project
+from fairtrial.project import step_costs
 from fairtrial.project.previews import prepared
-from fairtrial.project.sections import TrialSettings
-from fairtrial.project.validation import Project
+from fairtrial.storage import store
+from fairtrial.storage.digests import digest
 from fairtrial.studies import registry
+from fairtrial.training import devices
 from fairtrial.training.data import Rows
-from fairtrial.training.design import Design
 from fairtrial.training.job import count_parameters
-from fairtrial.training.runs import list_runs
 from fairtrial.training.settings import Arm
 from fairtrial.training.study import Sizes
-from fairtrial.training.trial import for_cohort
+from fairtrial.trials.design import Design
+from fairtrial.trials.runs import list_runs
+from fairtrial.trials.trial import for_cohort
 
 CPU_BATCH = 4  # for large images on a CPU, where a whole batch can take minutes
 
@@ -71,7 +74,7 @@ def _sizes(project: Project) -> dict[str, CohortSize]:
 
 def step_shape(settings: Arm) -> str:
     """Equal for arms whose training step takes about the same time."""
-    return digest(registry.study_of(settings).step_shape(settings), settings.size, settings.train.precision)
+    return digest(registry.study_of(settings).step_shape(settings), settings.image_size, settings.train.precision)
 
 
 @dataclass
@@ -81,30 +84,30 @@ class Rates:
     measure: bool
     known: dict[str, tuple[float, float]] = field(default_factory=dict)
     other_precision: bool = False
-    footprints: dict[str, rehearsal.Footprint] = field(default_factory=dict)
+    footprints: dict[str, step_costs.Footprint] = field(default_factory=dict)
     tflops: float | None = None  # count operations at this assumed speed, in place of timing them
 
     def memory(self, settings: Arm, side: int, images: int | None = None) -> float:
         """Bytes, with the activations of so many images; by default those of a training batch."""
         self.of(settings, side)
         found = self.footprints.get(f"{step_shape(settings)} {side}")
-        return found.at(images or settings.train.batch) if found else float("nan")
+        return found.at(images or settings.train.batch_size) if found else float("nan")
 
     def of(self, settings: Arm, side: int) -> tuple[float, float]:
         if not self.measure or registry.study_of(settings).untrained is None:
             return float("nan"), float("nan")
         if (key := f"{step_shape(settings)} {side}") not in self.known:
-            slow = devices.device().type == "cpu" and (settings.size or side) > 128
-            batch = CPU_BATCH if slow or self.tflops else settings.train.batch
-            arm = rehearsal.stand_in(settings, batch)
+            slow = devices.device().type == "cpu" and (settings.image_size or side) > 128
+            batch = CPU_BATCH if slow or self.tflops else settings.train.batch_size
+            arm = step_costs.stand_in(settings, batch)
             self.other_precision |= arm.train.precision != settings.train.precision
             with store.temporary(), devices.out_of_memory("lower `train.batch_size`, or pass --no-measure"):
-                task = rehearsal.untrained(arm, rehearsal.noise(arm, max(batch, 8), side))
-                self.footprints[key] = rehearsal.footprint(task, arm)
+                task = step_costs.untrained(arm, step_costs.noise(arm, max(batch, 8), side))
+                self.footprints[key] = step_costs.footprint(task, arm)
                 if self.tflops:
-                    seconds = rehearsal.step_operations(task, arm) / (self.tflops * 1e12)
+                    seconds = step_costs.step_operations(task, arm) / (self.tflops * 1e12)
                 else:
-                    seconds = rehearsal.step_seconds(task, arm)
+                    seconds = step_costs.step_seconds(task, arm)
                 self.known[key] = seconds / batch, 4 * count_parameters(task.model)
         return self.known[key]
 
@@ -133,7 +136,7 @@ def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Itera
     for (study, name), (trial, arms) in tqdm(
         project.trials.items(), "planning", unit="trial", leave=False, disable=None
     ):
-        train, side = trial.train, project.cohorts[trial.cohort].size
+        train, side = trial.train, project.cohorts[trial.cohort].image_size
         reads_text = any(settings.reporter() is not None for _, settings in project.arms(study, name))
         lacks_text = reads_text and not any((layout.VECTORS / trial.cohort).glob("*"))
         stored, workload = _stored(study, trial, sizes[trial.cohort].cohort, lacks_text), registry.load(study).workload
@@ -178,7 +181,9 @@ def forecast(project: Project, *, measure: bool, each_arm: bool, tflops: float |
     disk = {
         "downloads": sum(file.gigabytes or 0 for file in absent),
         "cohorts and DVC's copy of them": sum(
-            2 * 3e-9 * size.cases * project.cohorts[name].size ** 2 for name, size in sizes.items() if not size.cohort
+            2 * 3e-9 * size.cases * project.cohorts[name].image_size ** 2
+            for name, size in sizes.items()
+            if not size.cohort
         ),
         **({"weights": runs["GB"].sum()} if measure else {}),
     }

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairtrial import layout
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.errors import UserError
-from fairtrial.evaluation.inference import SHARED_TRAINING
+from fairtrial.config import layout
+from fairtrial.config.errors import UserError
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.project.assumed import AUC, Assumed
+from fairtrial.evaluation.statistics.inference import SHARED_TRAINING
+from fairtrial.pipeline.sections import TrialSettings
+from fairtrial.pipeline.validation import Project
 from fairtrial.project.previews import prepared, present_folders, small_copy
-from fairtrial.project.sections import TrialSettings
-from fairtrial.project.validation import Project
-from fairtrial.training.design import Design
-from fairtrial.training.external_cohort import ExternalCohort
-from fairtrial.training.plan import PlannedArm
+from fairtrial.project.simulated_predictions import AUC, Assumed
+from fairtrial.trials.arms import PlannedArm
+from fairtrial.trials.design import Design
+from fairtrial.trials.external_cohort import ExternalCohort
 
 KEY = ["claim", "condition", "arm", "control", "metric", "attribute", "group"]
 # Standard errors in the margin that decide a claim four times in five: to find a gain of that size, or to show that a

@@ -4,12 +4,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from fairtrial import layout
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import Phantoms
-from fairtrial.project.validation import Project
+from fairtrial.config import layout
+from fairtrial.pipeline.validation import Project
 
 SIDE = 64  # every image is decoded, but need not be kept at its full size
 
@@ -33,7 +33,7 @@ def small_copy(settings: Any, folders: dict[str, Path]) -> Cohort | None:
         if isinstance(settings, Phantoms):
             generate(settings, Path(scratch, "cohort"))
         elif settings.dataset in folders:
-            small = settings.model_copy(update={"size": min(settings.size, SIDE)})
+            small = settings.model_copy(update={"image_size": min(settings.image_size, SIDE)})
             prepare(small, folders[settings.dataset], Path(scratch, "cohort"))
         else:
             return None

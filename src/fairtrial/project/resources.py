@@ -3,20 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fairtrial import devices, layout
-from fairtrial.cohorts import census
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.cohorts.download import kaggle_credentials
-from fairtrial.cohorts.sheets import write_sheet
-from fairtrial.project import dry_run, workspace
+from fairtrial.cohorts.download.publishers import kaggle_credentials
+from fairtrial.config import layout
+from fairtrial.models.weights import Weights
+from fairtrial.pipeline import workspace
+from fairtrial.pipeline.validation import Project, sections_in
+from fairtrial.project import dry_run
 from fairtrial.project.previews import present_folders, small_copy
-from fairtrial.project.validation import Project, sections_in
+from fairtrial.reporting import data_card
+from fairtrial.reporting.contact_sheet import write_sheet
 from fairtrial.text.server import try_server
 from fairtrial.text.settings import Local, Served
-from fairtrial.training import spread
-from fairtrial.training.own import loaded, own_digest
+from fairtrial.training import devices
 from fairtrial.training.settings import Own
-from fairtrial.weights import Weights
+from fairtrial.training.user_code import loaded, own_digest
+from fairtrial.trials.workers import cluster
 
 
 def inspect_resources(project: Project, *, sheets: bool = False) -> Iterator[str]:
@@ -50,7 +52,7 @@ def inspect_resources(project: Project, *, sheets: bool = False) -> Iterator[str
     yield from dict.fromkeys(_unpinned(project))
     _check_methods(project)
     with project.noting():
-        spread.wanted()
+        cluster.wanted()
         devices.device()
         if not devices.has_bfloat16() and any("bfloat16" in dict(part).values() for part in project.parts()):
             yield devices.emulation_warning()
@@ -61,8 +63,8 @@ def _data_card(project: Project, name: str, cohort: Cohort) -> str:
     trials = [trial for trial, _ in project.trials.values()]
     if not any(trial.cohort == name and not trial.train.folds for trial in trials):  # then its own split is unused
         cohort = replace(cohort, cases=cohort.cases.assign(split="test"))
-    remarks = [f"- {line}\n" for line in [*cohort.remarks, *census.concerns(cohort)]]
-    return f"\nCohort {name}\n{census.counts(cohort).to_string(index=False)}\n{''.join(remarks)}"
+    remarks = [f"- {line}\n" for line in [*cohort.remarks, *data_card.concerns(cohort)]]
+    return f"\nCohort {name}\n{data_card.counts(cohort).to_string(index=False)}\n{''.join(remarks)}"
 
 
 def _check_text(project: Project) -> Iterator[str]:

@@ -7,16 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from fairtrial.bins import bin_names, in_words, middle_cut
-from fairtrial.cells import has_uncertain
 from fairtrial.cohorts import archives
-from fairtrial.cohorts.own_columns import pattern_in_paths
-from fairtrial.cohorts.readers.own import LOOKALIKES, read_manifest
+from fairtrial.cohorts.readers.manifest import LOOKALIKES, read_manifest
+from fairtrial.cohorts.readers.manifest_columns import pattern_in_paths
 from fairtrial.cohorts.settings import Manifest
-from fairtrial.errors import UserError, listed
-from fairtrial.settings import parse, suggest
-from fairtrial.spelling import MAX_LEVELS, MISSING, NUMERIC, SPLIT_WORDS, column_name, fold
-from fairtrial.tables import read_table
+from fairtrial.config.errors import UserError, listed
+from fairtrial.config.settings import parse, suggest
+from fairtrial.tables.bins import bin_names, in_words, middle_cut
+from fairtrial.tables.meaning import has_uncertain
+from fairtrial.tables.names import MAX_LEVELS, MISSING, NUMERIC, SPLIT_WORDS, column_name, fold
+from fairtrial.tables.reading import read_table
 
 TAGS = {"sex": "PatientSex", "age": "PatientAge", "view": "ViewPosition", "manufacturer": "Manufacturer"}
 # A reader's hints name keys of the params, which do not exist yet.

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from fairtrial.errors import counted
+from fairtrial.config.errors import counted
+from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.results import Evaluation, deciding, reasons_undefined, warnings_of
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
-from fairtrial.remarks import Remark
 from fairtrial.reporting import bars, groups, words
 from fairtrial.reporting.html import Html, fragment, join, tag
 from fairtrial.reporting.judged import Judged

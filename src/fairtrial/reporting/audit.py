@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fairtrial.config.remarks import NOTE, Remark
 from fairtrial.evaluation.audit import Audit
-from fairtrial.evaluation.names import TERMS
-from fairtrial.evaluation.predictions import Predictions
-from fairtrial.remarks import NOTE, Remark
+from fairtrial.evaluation.inputs.predictions import Predictions
+from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.reporting import methods_text, paper, verdicts, words
 from fairtrial.reporting.answer import answer, decided
 from fairtrial.reporting.curves import curves_section

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from fairtrial.remarks import Remark, as_pairs, from_pairs
+from fairtrial.config.remarks import Remark, as_pairs, from_pairs
 
 SYNTHETIC, STAND_IN, MIXED_RUNS = "synthetic data", "stand-in model", "mixed runs"
 

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from fairtrial import layout
-from fairtrial.cohorts.census import class_names, concerns, counts
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.evaluation.names import TERMS
+from fairtrial.config import layout
+from fairtrial.evaluation.statistics.names import TERMS
+from fairtrial.reporting.data_card import class_names, concerns, counts
 from fairtrial.reporting.html import Html, bullets, folded, fragment, join, jpeg_source, nothing, number, table, tag
 from fairtrial.reporting.logs import panels
 from fairtrial.reporting.trial import FinishedTrial
-from fairtrial.text.files import STATUSES, read_reports
+from fairtrial.storage.text_files import STATUSES, read_reports
 
 SHEET = (3, 6)  # rows and columns of a contact sheet
 THUMBNAIL = 64

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fairtrial.evaluation.attributes import Attribute
-from fairtrial.evaluation.predictions import Condition, ModelOutput, Predictions, Split, load
-from fairtrial.evaluation.quantities import MIN_SUBJECTS
-from fairtrial.evaluation.resampling import ECE_BINS, calibration_bins, confidence_and_outcome
+from fairtrial.evaluation.inputs.attributes import Attribute
+from fairtrial.evaluation.inputs.predictions import Condition, ModelOutput, Predictions, Split, load
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
+from fairtrial.evaluation.statistics.resampling import ECE_BINS, calibration_bins, confidence_and_outcome
 from fairtrial.reporting.html import PALETTE, Html, by_condition, figure, folded, fragment, join, nothing, tag
 
 _MAX_ARMS = 4

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from fairtrial.evaluation.names import TERMS
 from fairtrial.evaluation.results import Evaluation
+from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.reporting.html import Html, bullets, folded, fragment, grid, join, nothing, number, tag
 
 METRICS = ("auc", "balanced_accuracy", "sensitivity", "specificity", "ece")

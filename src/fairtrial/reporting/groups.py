@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from fairtrial.evaluation.attributes import UNKNOWN
-from fairtrial.evaluation.names import TERMS
-from fairtrial.evaluation.quantities import MIN_SUBJECTS
+from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.results import notes_of
+from fairtrial.evaluation.statistics.names import TERMS
+from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting import words
 from fairtrial.reporting.html import Html, grid, join, tag

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fairtrial.evaluation.predictions import Predictions, Split
+from fairtrial.config.remarks import Remark
+from fairtrial.evaluation.inputs.predictions import Predictions, Split
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import JudgeSettings
-from fairtrial.remarks import Remark
-from fairtrial.training.facts import threshold_in_words
+from fairtrial.training.description import threshold_in_words
 
 CURVE_ARMS = 4
 AT_HALF = "a score of at least 0.5"

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
-from fairtrial.evaluation.names import TERMS
+from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.reporting.html import (
     Html,
     arm_colours,

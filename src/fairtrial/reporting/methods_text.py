@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.errors import counted
-from fairtrial.evaluation.attributes import UNKNOWN
-from fairtrial.evaluation.names import TERMS
+from fairtrial.config.errors import counted
+from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
+from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.reporting import groups, words
 from fairtrial.reporting.judged import Judged
 

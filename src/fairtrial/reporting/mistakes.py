@@ -9,11 +9,11 @@ import pandas as pd
 from PIL import Image
 
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.errors import UserError
-from fairtrial.evaluation.attributes import UNKNOWN
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import suggest
+from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.reporting.html import Html, bullets, folded, join, jpeg_source, page, tag
-from fairtrial.settings import suggest
-from fairtrial.training.scores import class_names, score_matrix
+from fairtrial.trials.scores import class_names, score_matrix
 
 SIDE = 224  # at most
 MOST_IMAGES = 2000

@@ -9,7 +9,7 @@ import papermill
 from IPython.display import display
 from traitlets.config import Config
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.reporting.html import STYLE, Html, Nothing, page
 from fairtrial.reporting.outline import Outline
 

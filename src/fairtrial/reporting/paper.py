@@ -10,9 +10,9 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fairtrial.evaluation.names import TERMS
 from fairtrial.evaluation.results import notes_of, warnings_of
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS
+from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.reporting import answer, groups, words
 from fairtrial.reporting.html import Html, arm_colours
 from fairtrial.reporting.judged import Judged

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fairtrial import layout
+from fairtrial.config import layout
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
 from fairtrial.reporting import answer, bars, words

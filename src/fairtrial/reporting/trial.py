@@ -9,17 +9,16 @@ from typing import Any
 import pandas as pd
 from ruamel.yaml import YAML
 
-from fairtrial import formats, layout, params
 from fairtrial.cohorts.cohort import DOUBTFUL, LEAKAGE, LEAKY_RECIPE, SUBSET, Cohort
-from fairtrial.errors import counted
-from fairtrial.evaluation.comparisons import SEEDS
-from fairtrial.evaluation.names import TERMS
-from fairtrial.evaluation.predictions import Predictions, load
+from fairtrial.config import layout, params
+from fairtrial.config.errors import counted
+from fairtrial.config.remarks import Remark
+from fairtrial.evaluation.inputs.predictions import Predictions, load
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.evaluation.statistics.names import TERMS
+from fairtrial.evaluation.verdicts.comparisons import SEEDS
 from fairtrial.evaluation.warnings import Caution
-from fairtrial.fingerprints import digest
-from fairtrial.remarks import Remark
 from fairtrial.reporting import methods_text, verdicts
 from fairtrial.reporting.answer import answer
 from fairtrial.reporting.caveats import MIXED_RUNS, STAND_IN, SYNTHETIC, caveat
@@ -27,17 +26,18 @@ from fairtrial.reporting.curves import curves_section
 from fairtrial.reporting.external import external_section
 from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, join, nothing, table, tag
 from fairtrial.reporting.judged import AT_HALF, Judged
-from fairtrial.spelling import telling_names
-from fairtrial.training.facts import Description
+from fairtrial.storage.digests import digest
+from fairtrial.storage.run_records import read_record
+from fairtrial.tables.names import telling_names
+from fairtrial.training.description import Description
 
 
 class FinishedTrial(Judged):
     def __init__(self, study: str, name: str) -> None:
         self.study, self.name = study, name
         self.folder = layout.RUNS / study / name
-        self.record = json.loads((self.folder / "runs.json").read_bytes())
-        formats.require("runs", self.record.get("format"), self.folder)
-        self._settings = self._read_settings()
+        self.record = read_record(self.folder)
+        self._settings = params.load(params.resolved_file(f"report_{study}", name))
         self.title: str = self._settings["title"]  # of the study
         self.params: dict[str, Any] = self._settings["trial"]
         self.cohort = Cohort.read(layout.COHORTS / self.params["cohort"])
@@ -46,9 +46,6 @@ class FinishedTrial(Judged):
         self.evaluation = Evaluation.read(layout.RESULTS / study / name)
         self.judge = JudgeSettings.model_validate(self.params.get("judge", {}))
         self._tables: dict[str, pd.DataFrame] = {}
-
-    def _read_settings(self) -> dict[str, Any]:
-        return params.load(params.resolved_file(f"report_{self.study}", self.name))
 
     @property
     def text(self) -> dict[str, Any]:
@@ -119,7 +116,7 @@ class FinishedTrial(Judged):
         yield from methods_text.split(self.cases, self.folds, len(self.params["train"]["seeds"]), self.subjects)
         runs: dict[tuple[str, str], list[list[str]]] = {}
         for run in self.record["runs"]:
-            side = run["about"]["settings"]["size"] or self.cohort.images.shape[1]
+            side = run["about"]["settings"]["image_size"] or self.cohort.images.shape[1]
             sentences = [f"It read images of {side} px.", *self.description(run).methods]
             runs.setdefault((run["condition"], run["arm"]), []).append(sentences)
         yield from methods_text.arms(runs)

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from fairtrial.errors import counted
-from fairtrial.evaluation.metrics import AIMS, DEFINITIONS
-from fairtrial.evaluation.names import TERMS
+from fairtrial.config.errors import counted
+from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.results import Evaluation, notes_of, warnings_of
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, GAPS
-from fairtrial.remarks import Remark
+from fairtrial.evaluation.statistics.metrics import AIMS, DEFINITIONS
+from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.reporting import answer, bars, words
 from fairtrial.reporting.groups import GAP_NAMES, within_noise
 from fairtrial.reporting.html import (

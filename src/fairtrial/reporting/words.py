@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from fairtrial.evaluation.names import TERMS
+from fairtrial.config.remarks import Remark
+from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.evaluation.warnings import Caution
-from fairtrial.remarks import Remark
 
 MARKS = {"holds": "\u2713 Holds", "ruled_out": "\u2717 Ruled out", "open": "? Open"}
 _OUTCOMES = {

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from fairtrial.training.settings import Arm
@@ -17,14 +16,13 @@ class Entry:
 
     title: str
     arm_class: str  # in settings.py
-    sites: bool = False  # its sites.py serves `fairtrial site` and `combine`
 
 
 STUDIES = {
     "classifier": Entry("Classifier", "Classifier"),
     "fairmoe": Entry("Fair-MoE", "FairMoe"),
     "skewprune": Entry("SkewPrune", "SkewPrune"),
-    "fedmme": Entry("FedMME", "FedMme", sites=True),
+    "fedmme": Entry("FedMME", "FedMme"),
 }
 
 
@@ -38,8 +36,3 @@ def load(name: str) -> "Study":
 
 def study_of(arm: Arm) -> "Study":
     return load(next(name for name in STUDIES if isinstance(arm, arm_class(name))))
-
-
-def sites() -> ModuleType:
-    name = next(name for name, entry in STUDIES.items() if entry.sites)
-    return import_module(f"fairtrial.studies.{name}.sites")

@@ -10,10 +10,10 @@ import pandas as pd
 from tqdm import tqdm
 
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import derive_seed, digest
-from fairtrial.store import Records
-from fairtrial.text.files import pack_report
+from fairtrial.config.errors import UserError
+from fairtrial.storage.digests import derive_seed, digest
+from fairtrial.storage.store import Records
+from fairtrial.storage.text_files import pack_report
 from fairtrial.text.refusals import is_refusal
 from fairtrial.text.settings import Local, Planted, Reporter, Supplied, resolved
 
@@ -37,7 +37,9 @@ def describe(cohort: Cohort, reporter: Reporter) -> pd.DataFrame:
     else:
         reporter = resolved(reporter)
         prompt = reporter.prompt_for(cohort.classes)
-        decoding = reporter.model_dump(exclude={"prompt", "batch", "revision"})
+        decoding = reporter.model_dump(exclude={"prompt", "batch_size", "revision"})
+        # Stored reports are costly, and their keys call the precision `dtype`.
+        decoding = {"dtype" if key == "precision" else key: value for key, value in decoding.items()}
         recipe = digest(
             RECIPE, prompt, decoding | ({} if isinstance(reporter, Local) else {"model": reporter.served_name})
         )
@@ -63,7 +65,7 @@ def describe(cohort: Cohort, reporter: Reporter) -> pd.DataFrame:
         reports = pd.DataFrame([{**json.loads(stored[key]), "key": key} for key in keys])
     reports["status"] = [status(text, finish) for text, finish in zip(reports["text"], reports["finish"], strict=True)]
     reports = reports.assign(case=cohort.cases["case"])[["case", "text", "finish", "status", "key"]]
-    reports.attrs["reporter"] = reporter.model_dump(mode="json", exclude={"batch"})
+    reports.attrs["reporter"] = reporter.model_dump(mode="json", exclude={"batch_size"})
     for concern in () if isinstance(reporter, Planted) else concerns(reports):
         print(f"warning: {concern}", file=sys.stderr)
     return reports

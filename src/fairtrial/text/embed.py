@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from fairtrial.fingerprints import code_digest, digest
-from fairtrial.store import Records
-from fairtrial.text.files import Vectors
+from fairtrial.storage.digests import code_digest, digest
+from fairtrial.storage.store import Records
+from fairtrial.storage.text_files import Vectors
 from fairtrial.text.settings import Encoder, resolved
 
 CONSTANT_REPORT = "This is a medical image."
@@ -47,8 +47,8 @@ def _load(encoder: Encoder) -> Callable[[str], bytes]:
     import torch
     from transformers import AutoModel, AutoTokenizer
 
-    from fairtrial.devices import device, out_of_memory, precision
-    from fairtrial.threads import THREADS
+    from fairtrial.training.devices import device, out_of_memory, precision
+    from fairtrial.training.threads import THREADS
 
     name, revision = encoder.weights.model, encoder.weights.revision
     with encoder.weights.loading():

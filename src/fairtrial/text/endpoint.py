@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,18 @@ import torch
 from PIL import Image
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
-from fairtrial.devices import device, out_of_memory, warn_if_emulated
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.text.settings import Local
-from fairtrial.threads import THREADS
+from fairtrial.training.devices import device, out_of_memory, warn_if_emulated
+from fairtrial.training.threads import THREADS
 
 TO_FIT = "set the reporter's `precision: bfloat16`, or make more GPUs visible, over which its layers are spread"
 
 
 def local_engine(reporter: Local, prompt: str) -> Any:
     name, revision = reporter.weights.model, reporter.weights.revision
-    dtype = getattr(torch, reporter.dtype)
-    if reporter.dtype == "bfloat16":
+    dtype = getattr(torch, reporter.precision)
+    if reporter.precision == "bfloat16":
         warn_if_emulated(device())
     with reporter.weights.loading(), out_of_memory(TO_FIT):
         processor = AutoProcessor.from_pretrained(name, revision=revision, **tiling(reporter))
@@ -54,7 +54,7 @@ def tiling(reporter: Local) -> dict[str, Any]:
     edge = {"longest_edge": side}
     return {
         "do_image_splitting": False,
-        "size": edge,
+        "image_size": edge,
         "max_image_size": edge,
         "image_seq_len": (side // token_side) ** 2,
     }
@@ -66,9 +66,9 @@ def _write(
     ends = torch.tensor(model.generation_config.eos_token_id).flatten()
     keys = list(images)
     # Each batch is stored whole, so a resumed job forms the same batches and writes the same text.
-    for start in range(0, len(keys), reporter.batch):
+    for start in range(0, len(keys), reporter.batch_size):
         THREADS.adapt()
-        batch = keys[start : start + reporter.batch]
+        batch = keys[start : start + reporter.batch_size]
         pictures = [{"type": "image", "image": Image.fromarray(np.array(images[key]))} for key in batch]
         chats = [[{"role": "user", "content": [picture, {"type": "text", "text": prompt}]}] for picture in pictures]
         inputs = processor.apply_chat_template(

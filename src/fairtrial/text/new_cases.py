@@ -3,11 +3,11 @@
 from typing import Any
 
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.errors import UserError
-from fairtrial.settings import parse
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import parse
+from fairtrial.storage.text_files import Vectors
 from fairtrial.text.describe import describe
 from fairtrial.text.embed import embed_reports
-from fairtrial.text.files import Vectors
 from fairtrial.text.settings import Encoder, Planted, Reporter, Supplied
 
 

@@ -17,7 +17,7 @@ import httpx
 import numpy as np
 from PIL import Image
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.text.endpoint import Endpoint
 from fairtrial.text.settings import Served
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, PositiveInt
 
-from fairtrial.settings import Name, Precision, Settings, Unit, written_as
-from fairtrial.weights import Weights
+from fairtrial.config.settings import Name, Precision, Settings, Unit
+from fairtrial.models.weights import Weights
 
 
 class Generated(Settings):
@@ -22,8 +22,8 @@ class Local(Generated):
     engine: Literal["transformers"]
     weights: Weights
     tile: PositiveInt | None = None  # SmolVLM: one tile of this side in place of 17 large ones
-    dtype: Annotated[Precision, written_as("precision")] = "float32"
-    batch: Annotated[PositiveInt, written_as("batch_size")] = 8
+    precision: Precision = "float32"
+    batch_size: PositiveInt = 8
 
 
 class Served(Generated):

@@ -1,1 +1,1 @@
-"""The one training loop, and the executor that turns a trial into stored runs."""
+"""The one training loop, and what a study is given and gives back."""

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fairtrial.settings import Settings, Unit
+from fairtrial.config.settings import Settings, Unit
 
 
 class Augment(Settings):

@@ -5,8 +5,7 @@ They are apart from `evaluation`, so that an edit to how verdicts are made retra
 
 import numpy as np
 
-from fairtrial.errors import UserError
-from fairtrial.formulas import auc, macro_f1
+from fairtrial.config.errors import UserError
 from fairtrial.training.data import UNKNOWN
 from fairtrial.training.settings import Criterion
 
@@ -40,6 +39,26 @@ def best(values: list[float], name: str) -> int:
             f"{name} is undefined on the validation cases: they need two classes, and groups if it uses any"
         )
     return int(np.nanargmax(values))
+
+
+def auc(labels: np.ndarray, scores: np.ndarray) -> float:
+    """The mean of one-against-rest AUC over the classes that have cases. A tie counts half."""
+    areas = []
+    for label in np.unique(labels):
+        positives, negatives = scores[labels == label, label], np.sort(scores[labels != label, label])
+        if len(negatives):
+            below, not_above = negatives.searchsorted(positives, "left"), negatives.searchsorted(positives, "right")
+            areas.append((below + not_above).sum() / 2 / (len(positives) * len(negatives)))
+    return _mean(areas)
+
+
+def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
+    """The mean of 2 TP / (2 TP + FP + FN) over the classes that are true or predicted, as in scikit-learn."""
+    values = []
+    for label in np.union1d(labels, predicted):
+        true, said = labels == label, predicted == label
+        values.append(2 * (true & said).sum() / (true.sum() + said.sum()))
+    return _mean(values)
 
 
 def gaps(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray, classes: int) -> dict[str, float]:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.cohorts.cohort import SPLITS, Cohort
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import digest
-from fairtrial.settings import suggest
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import suggest
+from fairtrial.storage.digests import digest
 
 UNKNOWN = -1
 

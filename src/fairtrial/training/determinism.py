@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 
-from fairtrial.devices import device
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.training.devices import device
 
 
 class _BicubicOnCpu(TorchFunctionMode):

@@ -11,18 +11,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from fairtrial import devices
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import derive_seed, digest
-from fairtrial.training import resume
+from fairtrial.config.errors import UserError
+from fairtrial.storage.digests import derive_seed, digest
+from fairtrial.training import devices, resume
 from fairtrial.training.data import Data, Groups, shuffled
-from fairtrial.training.features import frozen_features
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task, fit, trained_state
-from fairtrial.training.own import loaded, own_digest
-from fairtrial.training.plan import A
 from fairtrial.training.result import Result, stored
-from fairtrial.training.settings import Schedule
+from fairtrial.training.settings import A, Schedule
+from fairtrial.training.user_code import loaded, own_digest
 
 LIBRARIES = ("torch", "torchvision", "timm", "transformers", "open_clip_torch", "POT", "numpy")
 
@@ -37,7 +34,7 @@ class Job(Generic[A]):
 
     @property
     def size(self) -> int:
-        return self.settings.size or self.data.images.shape[1]
+        return self.settings.image_size or self.data.images.shape[1]
 
     @property
     def groups(self) -> Groups:
@@ -109,10 +106,6 @@ class Job(Generic[A]):
             return replace(result, made_with=result.made_with or made_with)
 
         return stored(key, stamped, weights=weights)
-
-    def activations(self, inputs: Any, count: int, compute: Callable[[np.ndarray], torch.Tensor]) -> np.ndarray:
-        """Frozen outputs that depend on the run's data or code. Others are shared more widely by `features_key`."""
-        return frozen_features(digest(self.code, self.data.digest, self.size, inputs), count, compute)
 
 
 def _model_replaced(given: Task, task: Task) -> bool:

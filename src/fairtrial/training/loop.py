@@ -12,18 +12,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from fairtrial import devices
-from fairtrial.devices import device
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import derive_seed
-from fairtrial.threads import THREADS
-from fairtrial.training import criteria, resume
+from fairtrial.config.errors import UserError
+from fairtrial.storage.digests import derive_seed
+from fairtrial.training import criteria, devices, resume
 from fairtrial.training.convolutions import guard_convolutions
 from fairtrial.training.data import Data, Groups
 from fairtrial.training.determinism import repeatable_gradients
+from fairtrial.training.devices import device
 from fairtrial.training.log import Log
 from fairtrial.training.pixels import Pixels, to_device
 from fairtrial.training.settings import Optimiser, Schedule
+from fairtrial.training.threads import THREADS
 
 # (rows, a generator for augmentation) -> logits. The generator is None outside training.
 Forward = Callable[[np.ndarray, np.random.Generator | None], Tensor]
@@ -82,7 +81,7 @@ class Learner:
         self.task, self.schedule = task, schedule
         guard_convolutions(task.model)
         self.trained = [parameter for parameter in task.model.parameters() if parameter.requires_grad]
-        self.steps = len(batches(task.rows, schedule.batch))  # in an epoch
+        self.steps = len(batches(task.rows, schedule.batch_size))  # in an epoch
         apart = {id(parameter) for group in task.parameter_groups for parameter in group["params"]}
         groups = [{"params": [one for one in self.trained if id(one) not in apart]}, *map(dict, task.parameter_groups)]
         self.optimiser, self.scheduler = make_optimiser(groups, schedule, schedule.epochs * self.steps)
@@ -127,7 +126,7 @@ def fit(task: Task, schedule: Schedule, seed: int, log: Log, part: str) -> None:
             drawn = (
                 order.permutation(task.rows) if chances is None else order.choice(task.rows, len(chances), p=chances)
             )
-            parts, steps = batches(drawn, schedule.batch), []
+            parts, steps = batches(drawn, schedule.batch_size), []
             for index, rows in enumerate(parts):
                 if task.pixels and index + 1 < len(parts) and device().type != "cpu":
                     task.pixels.prefetch(parts[index + 1])
@@ -153,7 +152,7 @@ def fit(task: Task, schedule: Schedule, seed: int, log: Log, part: str) -> None:
 
 def _validate(task: Task, schedule: Schedule, log: Log, part: str, epoch: int) -> float:
     """Log the held-out scores, and return the one by which an epoch is chosen."""
-    scores = task.predict(task.held_out, schedule.batch)
+    scores = task.predict(task.held_out, schedule.batch_size)
     held = task.data.labels[task.held_out], scores, task.groups.codes[task.held_out]
     log.history(part, epoch, **{f"val_{name}": criteria.criterion(name, *held) for name in ("auc", "accuracy")})
     if task.after_epoch:
@@ -168,22 +167,22 @@ def batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
 
 def make_optimiser(parameters: Iterable[Any], settings: Optimiser, steps: int) -> tuple[torch.optim.Optimizer, Any]:
     """The optimiser, and a scheduler to step after each of its `steps`."""
-    shared: dict[str, Any] = {"lr": settings.rate, "weight_decay": settings.weight_decay}
+    shared: dict[str, Any] = {"lr": settings.lr, "weight_decay": settings.weight_decay}
     shared["fused"] = device().type in ("cpu", "cuda")
     optimiser: torch.optim.Optimizer
-    if settings.optimiser == "sgd":
+    if settings.optimizer == "sgd":
         optimiser = torch.optim.SGD(parameters, momentum=settings.momentum, nesterov=settings.nesterov, **shared)
     else:
-        kind = torch.optim.AdamW if settings.optimiser == "adamw" else torch.optim.Adam
+        kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
         optimiser = kind(parameters, betas=settings.betas, eps=settings.eps, **shared)
     factors: dict[str, Callable[[int], float]] = {
         "constant": lambda step: 1.0,
         "cosine": lambda step: (1 + math.cos(math.pi * step / steps)) / 2,
-        "steps": lambda step: 0.1 ** sum(step >= share * steps for share in settings.steps),
+        "steps": lambda step: 0.1 ** sum(step >= share * steps for share in settings.milestones),
     }
 
     def factor(step: int) -> float:
-        return factors[settings.decay](step) * min(1, (step + 1) / max(settings.warmup * steps, 1))
+        return factors[settings.lr_schedule](step) * min(1, (step + 1) / max(settings.warmup * steps, 1))
 
     return optimiser, torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
 

@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairtrial.devices import device, precision
-from fairtrial.threads import THREADS
 from fairtrial.training.augment import Augment
+from fairtrial.training.devices import device, precision
+from fairtrial.training.threads import THREADS
 
 Colour = tuple[float, float, float]
 IMAGENET: tuple[Colour, Colour] = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))

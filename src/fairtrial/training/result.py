@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 
-from fairtrial.fingerprints import digest
-from fairtrial.store import Store
+from fairtrial.storage.arrays import save_arrays
+from fairtrial.storage.digests import digest
+from fairtrial.storage.store import Store
 from fairtrial.training import resume
 from fairtrial.training.log import SCHEMAS, Log
 
@@ -46,14 +46,6 @@ class Result:
             log=Log.from_tables({name: pd.read_parquet(folder / f"{name}.parquet") for name in SCHEMAS}),
             weights=load_file(folder / "weights.safetensors") if weights else {},
         )
-
-
-def save_arrays(arrays: dict[str, np.ndarray], path: Path, metadata: dict[str, str] | None = None) -> None:
-    # safetensors writes an array's memory as it lies, whatever its strides.
-    try:
-        save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, path, metadata)
-    except SafetensorError as error:
-        raise OSError(f"cannot write {path}: {error}") from None
 
 
 def find(key: str, *, weights: bool) -> Path | None:

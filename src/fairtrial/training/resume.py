@@ -14,8 +14,8 @@ from typing import Any
 
 import torch
 
-from fairtrial.fingerprints import digest
-from fairtrial.store import Store
+from fairtrial.storage.digests import digest
+from fairtrial.storage.store import Store
 
 INTERVAL = 120.0  # seconds of work between saves, so that short runs never pay for one
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -16,11 +16,11 @@ from pydantic import (
     model_validator,
 )
 
-from fairtrial.errors import counted
-from fairtrial.settings import Name, Precision, Settings, Unit, suggest, written_as
-from fairtrial.spelling import column_name
+from fairtrial.config.errors import counted
+from fairtrial.config.settings import Name, Precision, Settings, Unit, suggest
+from fairtrial.tables.names import column_name
 from fairtrial.training.augment import Augment
-from fairtrial.training.facts import CohortFacts, Description
+from fairtrial.training.description import CohortFacts, Description
 
 Decay = Annotated[float, Field(ge=0, lt=1)]
 ColumnName = Annotated[str, AfterValidator(column_name)]  # `Age` is `age`, as in a cohort
@@ -29,22 +29,22 @@ GROUP_CRITERIA = ("es_auc", "fair_f1")
 
 
 class Optimiser(Settings):
-    optimiser: Annotated[Literal["adamw", "adam", "sgd"], written_as("optimizer")] = "adamw"
-    rate: Annotated[PositiveFloat, written_as("lr")] = 1e-3
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    lr: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 1e-4
     betas: tuple[Decay, Decay] = (0.9, 0.999)
     eps: PositiveFloat = 1e-8
     momentum: Decay = 0.9
     nesterov: bool = False
-    decay: Annotated[Literal["constant", "cosine", "steps"], written_as("lr_schedule")] = "constant"
+    lr_schedule: Literal["constant", "cosine", "steps"] = "constant"
     # With `steps`, the rate falls tenfold at these shares of the training.
-    steps: Annotated[tuple[Unit, ...], written_as("milestones")] = (0.5, 0.75)
+    milestones: tuple[Unit, ...] = (0.5, 0.75)
     warmup: Unit = 0  # the share of the training over which the rate rises from 0
 
 
 class Schedule(Optimiser):
     epochs: NonNegativeInt = 10
-    batch: Annotated[int, Field(ge=2), written_as("batch_size")] = 64
+    batch_size: Annotated[int, Field(ge=2)] = 64
     balance: Literal["none", "class", "group", "group_class"] = "none"  # cells that are sampled equally often
     group_dro: PositiveFloat | None = None  # GroupDRO's step size for the group weights
     augment: Augment = Augment()
@@ -56,9 +56,9 @@ class Schedule(Optimiser):
         return self.balance.startswith("group") or self.group_dro is not None or self.select in GROUP_CRITERIA
 
     def sentence(self, phase: str) -> str:
-        optimiser = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}[self.optimiser]
+        optimiser = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}[self.optimizer]
         kept = "last epoch" if self.select == "last" else f"epoch of best validation {self.select}"
-        details = [f"learning rate {self.rate:g}", f"schedule {self.decay}", f"batch {self.batch}"]
+        details = [f"learning rate {self.lr:g}", f"schedule {self.lr_schedule}", f"batch {self.batch_size}"]
         details += [f"weight decay {self.weight_decay:g}"] if self.weight_decay else []
         details += [f"warm-up over {self.warmup:.0%} of the steps"] if self.warmup else []
         details += [self.precision] if self.precision != "float32" else []
@@ -66,7 +66,7 @@ class Schedule(Optimiser):
         return f"{phase} took {epochs} of {optimiser} ({', '.join(details)}), and the {kept} was kept."
 
     def budget(self) -> str:
-        return f"{counted(self.epochs, 'epoch')} in batches of {self.batch}"
+        return f"{counted(self.epochs, 'epoch')} in batches of {self.batch_size}"
 
     def sentences(self, phase: str, attribute: str | None) -> Iterator[str]:
         if not self.epochs:
@@ -131,7 +131,7 @@ class Arm(Settings):
     READS_TEXT: ClassVar[bool] = False  # whether the study's runs are given the vectors of the cohort's reports
 
     attribute: ColumnName | None = None  # the one that training may use
-    size: Annotated[PositiveInt | None, written_as("image_size")] = None  # by default the cohort's
+    image_size: PositiveInt | None = None  # by default the cohort's
     train: Schedule = Schedule()
     own: Own | None = None
     shortcut: Shortcut | None = None  # the same for all arms of a condition
@@ -161,7 +161,7 @@ class Arm(Settings):
 
     def model_identity(self) -> Any:
         """Equal for arms that make much the same mistakes, as they start from one model. `power` assumes so."""
-        return self.size
+        return self.image_size
 
     def architecture(self) -> Any:
         """The settings that decide whether the model can be built. `check` builds one arm of each such kind."""
@@ -185,7 +185,7 @@ class Arm(Settings):
     def describe_run(cls, about: Mapping[str, Any], cohort_size: int) -> Description:
         """From the settings that a run recorded, which in a sweep are those that it chose."""
         settings = cls.model_validate(about["settings"])
-        size = settings.size or cohort_size
+        size = settings.image_size or cohort_size
         description = settings.describe(size, about)
         description.setup["image size"] = f"{size} px"
         if shortcut := settings.shortcut:
@@ -213,6 +213,9 @@ class Arm(Settings):
         return self
 
 
+A = TypeVar("A", bound=Arm)
+
+
 def check_groups(attribute: str | None, cohort: CohortFacts) -> Iterator[str]:
     if attribute and attribute not in cohort.attributes:
         yield f"unknown attribute '{attribute}' ({suggest(attribute, cohort.attributes)})"
@@ -234,8 +237,8 @@ class Train(Settings):
     settings: dict[str, Any] = Field(default={})
     conditions: dict[Name, dict[str, Any]] = Field(default={})
     arms: Annotated[dict[Name, dict[str, Any]], Field(min_length=1)]
-    keep: Annotated[list[str], written_as("save_weights")] = Field(default=[])  # of these arms, for the first seed
-    keep_all_seeds: Annotated[bool, written_as("save_all_seeds")] = False
+    save_weights: list[str] = Field(default=[])  # of these arms, for the first seed
+    save_all_seeds: bool = False
     # Cross-validation: each seed deals all subjects into so many folds, whatever the cohort's own split.
     folds: Annotated[int, Field(ge=2, le=20)] | None = None
     val_share: Annotated[float, Field(ge=0.05, le=0.5)] = 0.2  # with folds: of the subjects that are not tested
@@ -245,7 +248,7 @@ class Train(Settings):
         return len(self.seeds) * (self.folds or 1)
 
     def saves(self, arm: str, seed: int) -> bool:
-        return arm in self.keep and (self.keep_all_seeds or seed == self.seeds[0])
+        return arm in self.save_weights and (self.save_all_seeds or seed == self.seeds[0])
 
     @model_validator(mode="after")
     def _distinct_seeds(self) -> Self:

@@ -7,12 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
-from fairtrial.fingerprints import code_digest, digest
+from fairtrial.storage.digests import code_digest, digest
 from fairtrial.training.job import Job
 from fairtrial.training.loop import Task
-from fairtrial.training.plan import A
 from fairtrial.training.result import Result, Tensors
-from fairtrial.training.settings import Arm
+from fairtrial.training.settings import A, Arm
 
 FORWARD = 1 / 3  # a forward pass, as a share of a training step
 FORWARD_ONLY = 4  # a batch without gradients holds about as much as so many images with them

@@ -11,9 +11,9 @@ from PIL import Image
 
 from fairtrial.cohorts.settings import Fairvlmed
 from fairtrial.cohorts.source import Folder, Source, coded, refuse, unique
-from fairtrial.errors import UserError
-from fairtrial.spelling import SPLIT_WORDS
-from fairtrial.tables import read_table
+from fairtrial.config.errors import UserError
+from fairtrial.tables.names import SPLIT_WORDS
+from fairtrial.tables.reading import read_table
 
 CLASSES = ["non-glaucoma", "glaucoma"]
 CODES = {  # the npz codes 0, 1, 2; -1 is unknown

@@ -5,11 +5,11 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from fairtrial.cohorts import near_duplicates
 from fairtrial.cohorts.decoding import each
+from fairtrial.cohorts.images import near_duplicates
 from fairtrial.cohorts.settings import Fitzpatrick
 from fairtrial.cohorts.source import Folder, Source, coded, refuse, unique
-from fairtrial.tables import read_table
+from fairtrial.tables.reading import read_table
 
 TYPES = {"1": "I", "2": "II", "3": "III", "4": "IV", "5": "V", "6": "VI", "-1": "", "": ""}
 CLASSES = ("non-neoplastic", "benign", "malignant")

@@ -4,7 +4,7 @@ import pandas as pd
 
 from fairtrial.cohorts.settings import Isic
 from fairtrial.cohorts.source import SEXES, Folder, Source, coded, refuse, unique
-from fairtrial.tables import numbers, read_table
+from fairtrial.tables.reading import numbers, read_table
 
 CLASSES = ["MEL", "NV", "BCC", "AK", "BKL", "DF", "VASC", "SCC"]
 

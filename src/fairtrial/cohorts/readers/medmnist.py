@@ -11,10 +11,10 @@ from PIL import Image
 from fairtrial.cohorts.cohort import SPLITS
 from fairtrial.cohorts.settings import Medmnist
 from fairtrial.cohorts.source import SEXES, Folder, Source, coded, refuse, unique
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import file_digest
-from fairtrial.settings import suggest
-from fairtrial.tables import numbers, read_table
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import suggest
+from fairtrial.storage.digests import file_digest
+from fairtrial.tables.reading import numbers, read_table
 
 
 def read(folder: Folder, settings: Medmnist) -> Source:

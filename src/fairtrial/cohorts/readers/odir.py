@@ -4,8 +4,8 @@ import pandas as pd
 
 from fairtrial.cohorts.settings import Odir
 from fairtrial.cohorts.source import SEXES, Folder, Source, coded, refuse, unique
-from fairtrial.spelling import column_name
-from fairtrial.tables import numbers, read_table
+from fairtrial.tables.names import column_name
+from fairtrial.tables.reading import numbers, read_table
 
 
 def read(folder: Folder, settings: Odir) -> Source:

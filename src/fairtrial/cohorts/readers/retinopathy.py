@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairtrial.cohorts.readers.sliced_zip import open_sliced_zip
 from fairtrial.cohorts.settings import Retinopathy
-from fairtrial.cohorts.sliced import open_sliced_zip
 from fairtrial.cohorts.source import Folder, Source, coded, refuse, unique
-from fairtrial.errors import UserError
-from fairtrial.tables import read_table
+from fairtrial.config.errors import UserError
+from fairtrial.tables.reading import read_table
 
 GRADES = {"0": "none", "1": "mild", "2": "moderate", "3": "severe", "4": "proliferative"}
 

@@ -9,8 +9,8 @@ import pandas as pd
 from fairtrial.cohorts.cohort import LEAKY_RECIPE
 from fairtrial.cohorts.settings import Rsna
 from fairtrial.cohorts.source import SEXES, Folder, Source, coded, unique
-from fairtrial.remarks import Remark
-from fairtrial.tables import read_table
+from fairtrial.config.remarks import Remark
+from fairtrial.tables.reading import read_table
 
 CLASSES = {  # for each label, the class of: normal, not normal without opacity, opacity
     "opacity": ("no opacity", "no opacity", "opacity"),

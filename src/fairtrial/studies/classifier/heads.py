@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairtrial.fingerprints import digest
+from fairtrial.models.heads import Head, Regression, Sample, best_head
+from fairtrial.storage.digests import digest
 from fairtrial.studies.classifier.baselines import BalanceCells, Dfr, Weighted
 from fairtrial.studies.classifier.model import Model, StoredFeatures, cell_counts
 from fairtrial.training.job import Job
 from fairtrial.training.log import Log
-from fairtrial.training.logistic import Head, Regression, Sample, best_head
 from fairtrial.training.pixels import to_device
 from fairtrial.training.result import Result
 

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fairtrial.backbones.frozen import FrozenEncoder
-from fairtrial.backbones.networks import ImageEncoder
-from fairtrial.devices import device
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.models.frozen import FrozenEncoder
+from fairtrial.models.image_encoder import ImageEncoder
 from fairtrial.studies.classifier.baselines import METHODS
 from fairtrial.studies.classifier.settings import Classifier
+from fairtrial.training.devices import device
 from fairtrial.training.job import Job
 from fairtrial.training.loop import Task, batches
 from fairtrial.training.method import Batch, Method, TaskInfo
-from fairtrial.training.own import imported
 from fairtrial.training.pixels import IMAGENET, Pixels, to_device
+from fairtrial.training.user_code import imported
 
 # The default rate of pretrained layers, as a share of the head's. Without batch norm, a network forgets more easily.
 RATE_WITH_BATCH_NORM, RATE_WITHOUT = 0.5, 0.02
@@ -125,7 +125,9 @@ class Model:
         if isinstance(self.backbone, StoredFeatures):
             return self.backbone.of(rows)
         assert self.backbone
-        return torch.cat([self.backbone.eval()(self.images(part)) for part in batches(rows, self.settings.train.batch)])
+        return torch.cat(
+            [self.backbone.eval()(self.images(part)) for part in batches(rows, self.settings.train.batch_size)]
+        )
 
     def forward(self, rows: np.ndarray, rng: np.random.Generator | None) -> Tensor:
         logits, wanted = self.method(self.images(rows, rng)), (len(rows), len(self.job.data.classes))
@@ -156,7 +158,7 @@ class Model:
             return None
         normed = any(isinstance(layer, nn.BatchNorm2d) for layer in self.backbone.modules())
         share = (RATE_WITH_BATCH_NORM if normed else RATE_WITHOUT) if self.settings.backbone.pretrained else 1
-        return self.settings.backbone_lr or share * self.settings.train.rate
+        return self.settings.backbone_lr or share * self.settings.train.lr
 
     def task(self) -> Task:
         groups = [group | {"params": list(group["params"])} for group in self.method.parameter_groups()]

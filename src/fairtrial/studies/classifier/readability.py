@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fairtrial.fingerprints import digest
-from fairtrial.formulas import auc
+from fairtrial.models.probe import probe
+from fairtrial.storage.digests import digest
 from fairtrial.studies.classifier.model import Model, StoredFeatures
+from fairtrial.training.criteria import auc
 from fairtrial.training.data import UNKNOWN
 from fairtrial.training.log import Log
-from fairtrial.training.probe import probe
 from fairtrial.training.result import Result
 
 MOST_CASES = 1000  # of the training cases, and of the validation cases

@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from fairtrial.backbones.settings import Pretrained
-from fairtrial.errors import counted
-from fairtrial.merging import merge
-from fairtrial.moments.settings import Moments
-from fairtrial.settings import Share, suggest
-from fairtrial.training.facts import CohortFacts, Description, threshold_in_words
+from fairtrial.config.errors import counted
+from fairtrial.config.merging import merge
+from fairtrial.config.settings import Share, suggest
+from fairtrial.models.moments.settings import Moments
+from fairtrial.models.settings import Pretrained
+from fairtrial.training.description import CohortFacts, Description, threshold_in_words
 from fairtrial.training.settings import Arm, Own, Schedule
 
 BUILT_IN = {
@@ -25,8 +25,8 @@ BUILT_IN = {
 }
 WITHOUT_GROUPS = ("plain", "balance_classes", "moments")
 CONVEX = ("plain", "balance_classes", "balance_cells", "dfr", "moments")  # as a probe, these need no loop
-ON_FEATURES = {"epochs": 30, "batch": 32, "decay": "cosine", "weight_decay": 0}
-ON_IMAGES = {"epochs": 10, "batch": 32, "decay": "cosine", "warmup": 0.1, "weight_decay": 0.01}
+ON_FEATURES = {"epochs": 30, "batch_size": 32, "lr_schedule": "cosine", "weight_decay": 0}
+ON_IMAGES = {"epochs": 10, "batch_size": 32, "lr_schedule": "cosine", "warmup": 0.1, "weight_decay": 0.01}
 ON_IMAGES |= {"augment": {"flip": "horizontal", "crop": 0.8}}  # type: ignore[dict-item]
 
 
@@ -108,7 +108,7 @@ class Classifier(Arm):
 
     def model_identity(self) -> Any:
         network = self.backbone.model_dump(exclude={"precision"}) if self.backbone else self.method
-        return [network, self.size, self.mode]
+        return [network, self.image_size, self.mode]
 
     def validated_schedules(self) -> list[Schedule]:
         return [] if self.solved else [self.train]

@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from fairtrial.backbones.revisions import at_revision, unpinned
-from fairtrial.backbones.sources import origin
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import derive_seed
+from fairtrial.config.errors import UserError
+from fairtrial.evaluation.statistics.thresholds import threshold_for_target, tuned_threshold
+from fairtrial.models.revisions import at_revision, unpinned
+from fairtrial.models.sources import origin
+from fairtrial.storage.digests import derive_seed
 from fairtrial.studies.classifier import heads, summed, workload
 from fairtrial.studies.classifier.baselines import Dfr
 from fairtrial.studies.classifier.model import Model, method_class, task_info
 from fairtrial.studies.classifier.readability import log_readability
 from fairtrial.studies.classifier.settings import Classifier
-from fairtrial.thresholds import threshold_for_target, tuned_threshold
 from fairtrial.training.job import Job, count_parameters, load_weights, weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task
 from fairtrial.training.method import TaskInfo
-from fairtrial.training.own import own_files
 from fairtrial.training.pixels import to_device
 from fairtrial.training.result import Result, Tensors
 from fairtrial.training.study import SavedModel, Study
+from fairtrial.training.user_code import own_files
 
 NEVER = 2.0  # a threshold that no score reaches, and that JSON can hold
 FEATURE_BATCH = 1024  # cases that are scored at once where no image is loaded
@@ -85,7 +85,7 @@ def _train(model: Model, log: Log) -> Task:
 
 def _scores(model: Model, task: Task) -> np.ndarray:
     model.job.seed_torch("scoring")
-    return task.predict(model.job.data.scored, model.settings.train.batch if model.pixels else FEATURE_BATCH)
+    return task.predict(model.job.data.scored, model.settings.train.batch_size if model.pixels else FEATURE_BATCH)
 
 
 def _threshold(job: Job[Classifier], scores: np.ndarray) -> float | None:

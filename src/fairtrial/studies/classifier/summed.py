@@ -4,9 +4,9 @@ import time
 
 import numpy as np
 
-from fairtrial.backbones.frozen import FrozenEncoder
-from fairtrial.moments.classifier import MomentClassifier
-from fairtrial.moments.heads import LinearHead
+from fairtrial.models.frozen import FrozenEncoder
+from fairtrial.models.moments.classifier import MomentClassifier
+from fairtrial.models.moments.heads import LinearHead
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.training.job import Job
 from fairtrial.training.log import Log

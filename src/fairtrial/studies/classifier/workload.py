@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from fairtrial.fingerprints import digest
+from fairtrial.storage.digests import digest
 from fairtrial.studies.classifier.settings import Classifier
+from fairtrial.training.settings import Schedule
 from fairtrial.training.study import FORWARD, FORWARD_ONLY, Piece, Sizes
 
 SOLVING = 5  # an exact fit takes about as long as so many epochs of the loop
@@ -14,7 +15,9 @@ def pieces(arm: Classifier, sizes: Sizes) -> list[Piece]:
     if not arm.frozen:
         return [own]
     assert arm.backbone
-    whole = Classifier(backbone=arm.backbone, size=arm.size, mode="full", train={"precision": arm.backbone.precision})  # type: ignore[arg-type]
+    whole = Classifier(
+        backbone=arm.backbone, image_size=arm.image_size, mode="full", train=Schedule(precision=arm.backbone.precision)
+    )
     features = Piece(
         digest(whole), (sizes.trained + sizes.scored) * FORWARD, timed_as=whole, once=True, at_once=FORWARD_ONLY
     )

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from fairtrial.settings import Precision, Settings, written_as
-from fairtrial.weights import Weights
+from fairtrial.config.settings import Precision, Settings
+from fairtrial.models.weights import Weights
 
 
 class Backbone(Settings):
@@ -24,18 +24,18 @@ class Backbone(Settings):
 
     image: Weights | None = None  # a DINOv2 model
     text: Weights | None = None  # a BERT model
-    tokens: Annotated[int, Field(ge=4), written_as("max_tokens")] = 32
-    scale: Annotated[PositiveFloat, written_as("logit_scale")] = 14.0  # CLIP brings its own
+    max_tokens: Annotated[int, Field(ge=4)] = 32
+    logit_scale: PositiveFloat = 14.0  # CLIP brings its own
 
     width: PositiveInt | None = None  # of the shared features; by default CLIP's own, or else 128
     frozen_trunk: bool = False  # train only what follows the last attention, on cached activations
-    recompute: Annotated[bool, written_as("gradient_checkpointing")] = False  # less memory and more time
+    gradient_checkpointing: bool = False  # less memory and more time
     precision: Precision = "float32"  # of the frozen image trunk
     activation: Literal["gelu", "quick_gelu"] | None = None  # CLIP's; by default as its weights' tag or config says
 
     def trunks(self) -> dict[str, Any]:
         """The settings on which the outputs of the frozen trunks depend."""
-        unread = {"frozen_trunk", "recompute", "scale"} | (set() if self.clip else {"width"})
+        unread = {"frozen_trunk", "gradient_checkpointing", "scale"} | (set() if self.clip else {"width"})
         return self.model_dump(mode="json", exclude=unread)
 
     @model_validator(mode="after")

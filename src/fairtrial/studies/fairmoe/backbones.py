@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fairtrial.errors import UserError
-from fairtrial.settings import suggest
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import suggest
+from fairtrial.models.weights import Weights
 from fairtrial.studies.fairmoe.backbone_settings import Backbone
 from fairtrial.studies.fairmoe.trunks import Parts, Trunk, take
 from fairtrial.training.pixels import IMAGENET, Colour
-from fairtrial.weights import Weights
 
 
 @dataclass
@@ -95,7 +95,7 @@ def open_clip_model(backbone: Backbone, size: int) -> tuple[Any, Any, int]:
         ) from None
     finally:
         logging.disable(logging.NOTSET)
-    if backbone.recompute:
+    if backbone.gradient_checkpointing:
         model.set_grad_checkpointing(True)
     length = shape.get("text_cfg", {}).get("context_length")
     return model, open_clip.get_tokenizer(name, context_length=length), width
@@ -162,7 +162,7 @@ def _pair(backbone: Backbone) -> Loaded:
         tokeniser = AutoTokenizer.from_pretrained(backbone.text.model, revision=backbone.text.revision)
 
     width = backbone.width or 128
-    for model in (dino, bert) if backbone.recompute else ():
+    for model in (dino, bert) if backbone.gradient_checkpointing else ():
         model.gradient_checkpointing_enable({"use_reentrant": False})
 
     def head(norm: nn.Module, model: Any) -> nn.Module:
@@ -186,10 +186,10 @@ def _pair(backbone: Backbone) -> Loaded:
     text = Parts(trunk, nn.Identity(), mlps, nn.Identity(), text_head, list(blocks)[:-1])
 
     def tokenise(texts: list[str]) -> Tensor:
-        options = {"padding": "max_length", "truncation": True, "max_length": backbone.tokens}
+        options = {"padding": "max_length", "truncation": True, "max_length": backbone.max_tokens}
         return tokeniser(texts, return_tensors="pt", **options)["input_ids"]
 
-    return Loaded(image, text, tokenise, width, backbone.scale, IMAGENET)
+    return Loaded(image, text, tokenise, width, backbone.logit_scale, IMAGENET)
 
 
 def _pretrained(weights: Weights, kind: str) -> Any:

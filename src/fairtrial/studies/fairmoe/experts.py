@@ -49,9 +49,9 @@ class Mixture(nn.Module):
 
     def route(self, tokens: Tensor) -> Routing:
         limit, settings = None, self.settings
-        if settings and settings.capacity:
+        if settings and settings.capacity_factor:
             limit = capacity(
-                settings.capacity, settings.capacity_tokens or tokens.shape[1], self.top, len(self.experts)
+                settings.capacity_factor, settings.capacity_tokens or tokens.shape[1], self.top, len(self.experts)
             )
         at_random = settings is not None and settings.drop == "random"
         return route(self.gate(tokens).float().softmax(2), self.top, limit, at_random=at_random)
@@ -88,8 +88,8 @@ def embedding_layer(mlp: nn.Sequential, settings: Experts) -> Mixture | Plain:
     if settings.relu:
         mlp[1] = nn.ReLU()
     hidden, width = mlp.state_dict()["0.weight"].shape
-    experts = [copy.deepcopy(mlp) for _ in range(settings.count)]
-    mixture = Mixture(_mlp(width, width // 4, settings.count, nn.ReLU()), experts, settings.top, settings)
+    experts = [copy.deepcopy(mlp) for _ in range(settings.num_experts)]
+    mixture = Mixture(_mlp(width, width // 4, settings.num_experts, nn.ReLU()), experts, settings.top_k, settings)
     if not settings.dense:
         return mixture
     dense = _as_large_as(mixture, width, mlp[1])

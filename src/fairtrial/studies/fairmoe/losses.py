@@ -75,7 +75,7 @@ class Objective:
         self.rng, self.streams = rng, [self._stream(own) for own in self.members]
 
     def _stream(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        size, waiting = self.settings.group_batch, rows[:0]
+        size, waiting = self.settings.group_batch_size, rows[:0]
         while True:
             while len(waiting) < size:
                 waiting = np.concatenate([waiting, self.rng.permutation(rows)])

@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 import torch
 
+from fairtrial.models.probe import probe
 from fairtrial.studies.fairmoe.experts import Routing
 from fairtrial.studies.fairmoe.losses import gate_variances, variance_gap
 from fairtrial.studies.fairmoe.model import Clip
@@ -15,7 +16,6 @@ from fairtrial.training import criteria
 from fairtrial.training.data import UNKNOWN, Data, Groups
 from fairtrial.training.log import Log
 from fairtrial.training.loop import batches
-from fairtrial.training.probe import probe
 
 PROBE_FOLDS = 2
 LEAST_GRADIENT = 0.001  # a loss term whose share stays below this has not come into play
@@ -46,7 +46,7 @@ def log_reach(log: Log, model: Clip, data: Data) -> list[str]:
     reached: dict[str, list[bool]] = defaultdict(list)
     if model.settings.experts.dense or not model.settings.experts.layers:
         return []
-    parts = batches(data.val, model.settings.train.batch) if len(data.val) else []
+    parts = batches(data.val, model.settings.train.batch_size) if len(data.val) else []
     for encoded in chain(map(model.eval().images, parts), [model.texts(model.prompts)]):
         for layer, routing in encoded.routings.items():
             if layer.startswith("embedding"):
@@ -112,7 +112,7 @@ def _routings(model: Clip, data: Data) -> dict[str, tuple[Routing, np.ndarray]]:
     if model.settings.experts.dense or not model.settings.experts.layers:
         return {}
     parts = defaultdict(list)
-    for encoded in model.eval().encodings(batches(data.val, model.settings.train.batch)):
+    for encoded in model.eval().encodings(batches(data.val, model.settings.train.batch_size)):
         for layer, routing in encoded.routings.items():
             pooled = encoded.pooled if layer.startswith("embedding") else torch.zeros_like(encoded.pooled)
             parts[layer].append([tensor.cpu() for tensor in (routing.weights, routing.chosen, routing.kept, pooled)])

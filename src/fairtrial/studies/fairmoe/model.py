@@ -9,15 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairtrial.devices import device, precision
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import code_digest
+from fairtrial.config.errors import UserError
+from fairtrial.models import frozen_precision
+from fairtrial.models.features import features_key, frozen_features
+from fairtrial.storage.digests import code_digest
 from fairtrial.studies.fairmoe import backbones
 from fairtrial.studies.fairmoe.experts import Routing, embedding_layer, feature_layer
 from fairtrial.studies.fairmoe.settings import LAYERS, FairMoe
 from fairtrial.studies.fairmoe.towers import Tower
-from fairtrial.training import inference
-from fairtrial.training.features import features_key, frozen_features
+from fairtrial.training.devices import device, precision
 from fairtrial.training.job import Job
 from fairtrial.training.pixels import Pixels, to_device
 
@@ -73,7 +73,7 @@ class Clip(nn.Module):
         trunks = [backbone.trunks(), job.seed if backbone.random else None]
         trunks.append(backbones.quick_gelu(backbone) if backbone.clip else None)
         images = features_key(
-            job.data.pixel_digest, ["image", trunks, job.size, code_digest(Path(inference.__file__))], backbones
+            job.data.pixel_digest, ["image", trunks, job.size, code_digest(Path(frozen_precision.__file__))], backbones
         )
         # The image size decides how many numbers a random image tower draws before the text tower's turn.
         texts = features_key(self.ids.tolist(), ["text", trunks, job.size if backbone.random else None], backbones)
@@ -83,7 +83,7 @@ class Clip(nn.Module):
         }
 
     def _frozen_trunk(self, images: Tensor) -> Tensor:
-        with inference.frozen_precision(self.image.trunk, self.settings.backbone.precision):
+        with frozen_precision.frozen_precision(self.image.trunk, self.settings.backbone.precision):
             return self.image.trunk.eval()(images).float()
 
     def _add_experts(self, job: Job[FairMoe], groups: int) -> None:

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fairtrial.devices import device, precision
+from fairtrial.models.heads import Regression, Sample, best_head
 from fairtrial.studies.fairmoe.model import Clip
 from fairtrial.studies.fairmoe.settings import FairMoe
+from fairtrial.training.devices import device, precision
 from fairtrial.training.job import Job
 from fairtrial.training.log import Log
-from fairtrial.training.logistic import Regression, Sample, best_head
 from fairtrial.training.loop import Task, batches, sampling_chances
 from fairtrial.training.pixels import to_device
 from fairtrial.training.settings import Schedule
@@ -42,7 +42,7 @@ def linear_probe(clip: Clip, job: Job[FairMoe], *, unprojected: bool) -> tuple[n
     @cache
     def features() -> Tensor:
         with torch.no_grad(), precision("float32"):
-            parts = batches(np.arange(len(job.data.cases)), job.settings.train.batch)
+            parts = batches(np.arange(len(job.data.cases)), job.settings.train.batch_size)
             return torch.cat([clip.eval().images(rows).features for rows in parts])
 
     job.seed_torch("probe")

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from fairtrial.settings import Settings, written_as
+from fairtrial.config.settings import Settings
 from fairtrial.studies.fairmoe.backbone_settings import Backbone
 from fairtrial.training.augment import Augment
-from fairtrial.training.facts import CohortFacts, Description
+from fairtrial.training.description import CohortFacts, Description
 from fairtrial.training.settings import Arm, Schedule
 
 Layer = Literal["embedding_image", "embedding_text", "feature_image", "feature_text"]
@@ -17,9 +17,9 @@ LAYERS: tuple[Layer, ...] = ("embedding_image", "embedding_text", "feature_image
 
 class Experts(Settings):
     layers: list[Layer] = Field(default=[])
-    count: Annotated[PositiveInt, written_as("num_experts")] = 10
-    top: Annotated[PositiveInt, written_as("top_k")] = 3
-    capacity: Annotated[PositiveFloat | None, written_as("capacity_factor")] = 0.8  # null: no limit
+    num_experts: PositiveInt = 10
+    top_k: PositiveInt = 3
+    capacity_factor: PositiveFloat | None = 0.8  # null: no limit
     feature_count: PositiveInt | None = None  # by default, one per group
     feature_top: PositiveInt | None = None  # by default, all
     drop: Literal["weakest", "random"] = "weakest"  # which tokens a full expert turns away
@@ -33,7 +33,7 @@ class Experts(Settings):
 
     @model_validator(mode="after")
     def _enough_experts(self) -> Self:
-        if self.top > self.count:
+        if self.top_k > self.num_experts:
             raise ValueError("top_k cannot exceed num_experts")
         return self
 
@@ -61,7 +61,7 @@ class FairMoe(Arm):
     experts: Experts = Experts()
     variance: Variance = Variance()
     sinkhorn: Sinkhorn = Sinkhorn()
-    group_batch: Annotated[int, Field(ge=2), written_as("group_batch_size")] = 32
+    group_batch_size: Annotated[int, Field(ge=2)] = 32
     shuffle_groups: bool = False
     epoch_scores: bool = False  # keep each epoch's scores, to show what choosing the epoch on test data would give
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.studies.fairmoe import backbones, mechanism, probes, workload
 from fairtrial.studies.fairmoe.losses import Objective
 from fairtrial.studies.fairmoe.model import Clip
@@ -25,7 +25,7 @@ def run(job: Job[FairMoe]) -> Result:
     for warning in backbones.unknown_activation(job.settings.backbone):
         print(f"warning: {warning}", file=sys.stderr)
     log = Log()
-    about: dict[str, Any] = {"groups": len(job.groups.names), **_activation(job.settings)}
+    about: dict[str, Any] = {"groups": len(job.groups.names), "unprojected": True, **_activation(job.settings)}
     task = training_task(job, log)
     if job.settings.converges():
         probes.converge(task, job.settings.train, log)
@@ -36,8 +36,6 @@ def run(job: Job[FairMoe]) -> Result:
     if isinstance(task.model, Clip):
         mechanism.log_routing(log, task.model, job.data, job.groups)
         about["idle"] = mechanism.log_gradient_shares(log) + mechanism.log_reach(log, task.model, job.data)
-    else:
-        about["unprojected"] = True
     trained = sum(parameter.numel() for parameter in task.model.parameters() if parameter.requires_grad)
     log.cost(parameters=count_parameters(task.model), trained_parameters=trained)
     return Result(
@@ -105,7 +103,7 @@ def build(
 
 def score(task: Task, job: Job[FairMoe]) -> np.ndarray:
     job.seed_torch("scoring")  # random token dropping goes on at test time
-    return task.predict(job.data.scored, job.settings.train.batch)
+    return task.predict(job.data.scored, job.settings.train.batch_size)
 
 
 def _training_rows(job: Job[FairMoe], log: Log) -> np.ndarray:
@@ -127,10 +125,10 @@ def _training_rows(job: Job[FairMoe], log: Log) -> np.ndarray:
 
 def predict(job: Job[FairMoe], model: SavedModel) -> Result:
     backbone = job.settings.backbone
-    if backbone.checkpoint:  # a card that does not say is of a model that was trained with GELU
-        backbone = backbone.model_copy(update={"activation": model.card.get("activation", "gelu")})
+    if backbone.checkpoint:
+        backbone = backbone.model_copy(update={"activation": model.card["activation"]})
         job = replace(job, settings=job.settings.model_copy(update={"backbone": backbone}))
-    task = build(job, model.card["groups"], model.weights, unprojected=model.card.get("unprojected", False))
+    task = build(job, model.card["groups"], model.weights, unprojected=model.card["unprojected"])
     return Result(score(task, job))
 
 
@@ -161,8 +159,7 @@ STUDY = Study(
     FairMoe,
     run,
     to_save_memory=(
-        "turn on `backbone.gradient_checkpointing` (also spelled `backbone.recompute`), "
-        "set `train.precision: bfloat16`, or lower `train.batch_size`"
+        "turn on `backbone.gradient_checkpointing`, set `train.precision: bfloat16`, or lower `train.batch_size`"
     ),
     predict=predict,
     check=check,

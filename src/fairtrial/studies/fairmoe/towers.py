@@ -6,7 +6,7 @@ B is the batch, T tokens, D the tower's width and E the shared feature width.
 import torch
 from torch import Tensor, nn
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.studies.fairmoe.experts import Plain, Routing
 from fairtrial.studies.fairmoe.trunks import Parts
 

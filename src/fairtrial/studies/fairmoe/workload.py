@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fairtrial.fingerprints import digest
+from fairtrial.storage.digests import digest
 from fairtrial.studies.fairmoe.settings import FairMoe
 from fairtrial.training.study import FORWARD, Piece, Sizes
 
@@ -20,7 +20,7 @@ def step_shape(arm: FairMoe) -> Any:
 
 def stand_in(arm: FairMoe, batch: int) -> dict[str, Any]:
     """Paired towers keep their weights, which define their shape."""
-    change: dict[str, Any] = {"group_batch": max(2, arm.group_batch * batch // arm.train.batch)}
+    change: dict[str, Any] = {"group_batch_size": max(2, arm.group_batch_size * batch // arm.train.batch_size)}
     if arm.backbone.clip:
         change["backbone"] = {"pretrained": None, "checkpoint": None, "random": True}
     return change

@@ -12,19 +12,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairtrial.devices import device
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import derive_seed, digest
+from fairtrial.config.errors import UserError
+from fairtrial.models.resnet import live_taps
+from fairtrial.storage.digests import derive_seed, digest
+from fairtrial.storage.text_files import Vectors
 from fairtrial.studies.fedmme.model import CentredLinear, Fusion
 from fairtrial.studies.fedmme.partition import partition
 from fairtrial.studies.fedmme.settings import FedMme
 from fairtrial.studies.fedmme.side import side_input, vectors_of
-from fairtrial.text.files import Vectors
+from fairtrial.training.devices import device
 from fairtrial.training.job import Job, load_weights, weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task, sampling_chances
 from fairtrial.training.pixels import IMAGENET, SYMMETRIC, Pixels, to_device
-from fairtrial.training.resnet import live_taps
 from fairtrial.training.result import Result, Tensors
 from fairtrial.training.settings import Schedule
 
@@ -130,7 +130,9 @@ class Federation:
 
     def finish(self, model: Fusion, log: Log) -> Result:
         scored = self.job.data.scored
-        scores = self.task(model, scored[:0], scored[:0]).predict(scored, max(self.settings.train.batch, SCORING_BATCH))
+        scores = self.task(model, scored[:0], scored[:0]).predict(
+            scored, max(self.settings.train.batch_size, SCORING_BATCH)
+        )
         return Result(scores, log, weights=weights_of(model))
 
 

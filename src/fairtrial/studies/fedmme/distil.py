@@ -15,19 +15,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from fairtrial import store
-from fairtrial.arrays import create_array
-from fairtrial.devices import device, precision
-from fairtrial.fingerprints import derive_seed
+from fairtrial.storage import store
+from fairtrial.storage.arrays import create_array
+from fairtrial.storage.digests import derive_seed
 from fairtrial.studies.fedmme import synthesis
 from fairtrial.studies.fedmme.settings import Dafl, Dense, Fedisca
 from fairtrial.studies.fedmme.synthesis import Generator, Teacher, divergence
-from fairtrial.threads import THREADS
 from fairtrial.training import resume
+from fairtrial.training.devices import device, precision
 from fairtrial.training.log import Log
 from fairtrial.training.loop import finite_means, make_optimiser
 from fairtrial.training.pixels import to_device
 from fairtrial.training.settings import Optimiser
+from fairtrial.training.threads import THREADS
 
 
 @dataclass
@@ -95,17 +95,17 @@ def dafl_terms(logits: Tensor, activation: Tensor, settings: Dafl) -> dict[str, 
 
 
 def dafl(server: Server, settings: Dafl) -> None:
-    generator = nn.Sequential(Generator(settings.noise, settings.channels, server.size, dense=False), nn.Tanh())
+    generator = nn.Sequential(Generator(settings.latent_dim, settings.channels, server.size, dense=False), nn.Tanh())
     if settings.standardised:
         generator.append(nn.BatchNorm2d(3, affine=False))
     generator.to(device())
-    optimiser = torch.optim.Adam(generator.parameters(), settings.rate)
+    optimiser = torch.optim.Adam(generator.parameters(), settings.lr)
     learn = server.learner(settings.student, settings.epochs * settings.steps)
     server.state |= {"generator": generator, "generator's optimiser": optimiser}
     server.student.train()
     for _, total in server.epochs(settings.epochs):
         for _ in range(settings.steps):
-            images = server.run(generator, torch.randn(settings.batch, settings.noise, device=device()))
+            images = server.run(generator, torch.randn(settings.batch_size, settings.latent_dim, device=device()))
             images = images if settings.standardised else server.normalise((images + 1) / 2)
             logits, activation = server.teacher.with_activation(images)
             _step(optimiser, total("synthesis", dafl_terms(logits, activation, settings)))
@@ -137,7 +137,7 @@ class _Pool:
 
 
 def dense(server: Server, settings: Dense) -> None:
-    batch, size = settings.batch, server.size
+    batch, size = settings.batch_size, server.size
     learn = server.learner(settings.student, settings.epochs * (settings.epochs + 1) // 2)
     with store.scratch() as folder:  # at 224 px the pool reaches 8 GB
         pool = create_array(folder / "pool.npy", np.uint8, (settings.epochs * batch, 3, size, size))
@@ -156,10 +156,10 @@ def dense(server: Server, settings: Dense) -> None:
 
 def _dense_batch(server: Server, settings: Dense, total: Callable[[str, dict[str, Tensor]], Tensor]) -> np.ndarray:
     """Train a new generator together with its noise, and return its batch of lowest loss as 8-bit images."""
-    generator = Generator(settings.noise, settings.channels, server.size, dense=True).to(device())
-    noise = torch.randn(settings.batch, settings.noise, device=device(), requires_grad=True)
-    labels = to_device(server.rng.integers(server.classes, size=settings.batch))
-    optimiser = torch.optim.Adam([*generator.parameters(), noise], settings.rate, betas=(0.5, 0.999))
+    generator = Generator(settings.latent_dim, settings.channels, server.size, dense=True).to(device())
+    noise = torch.randn(settings.batch_size, settings.latent_dim, device=device(), requires_grad=True)
+    labels = to_device(server.rng.integers(server.classes, size=settings.batch_size))
+    optimiser = torch.optim.Adam([*generator.parameters(), noise], settings.lr, betas=(0.5, 0.999))
     server.student.eval()
     best, lowest = torch.zeros((), device=device()), torch.full((), torch.inf, device=device())
     for _ in range(settings.steps):
@@ -205,11 +205,11 @@ def fedisca(server: Server, settings: Fedisca) -> None:
     """
     adapted = copy.deepcopy(server.teacher).train()
     learn = server.learner(settings.student, settings.epochs * settings.steps)
-    labels = torch.arange(settings.batch, device=device()) % server.classes
+    labels = torch.arange(settings.batch_size, device=device()) % server.classes
     server.student.train()
     for _, total in server.epochs(settings.epochs):
-        images = torch.randn(settings.batch, 3, server.size, server.size, device=device(), requires_grad=True)
-        optimiser = torch.optim.Adam([images], settings.rate)
+        images = torch.randn(settings.batch_size, 3, server.size, server.size, device=device(), requires_grad=True)
+        optimiser = torch.optim.Adam([images], settings.lr)
         for step in range(settings.steps):
             rolled = images.roll(server.rng.integers(-settings.jitter, settings.jitter + 1, 2).tolist(), (2, 3))
             logits, gap = server.teacher.with_statistics(rolled)

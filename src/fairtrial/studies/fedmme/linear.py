@@ -7,20 +7,20 @@ from operator import add
 import numpy as np
 import torch
 
-from fairtrial.backbones.frozen import FrozenEncoder
-from fairtrial.errors import UserError
-from fairtrial.fingerprints import digest
-from fairtrial.moments.classifier import Features, MomentClassifier
-from fairtrial.moments.heads import LinearHead
-from fairtrial.moments.sums import Sums, in_large_cells
+from fairtrial.config.errors import UserError
+from fairtrial.models.features import seconds_per_case
+from fairtrial.models.frozen import FrozenEncoder
+from fairtrial.models.heads import Head, Regression, Sample, best_head
+from fairtrial.models.moments.classifier import Features, MomentClassifier
+from fairtrial.models.moments.heads import LinearHead
+from fairtrial.models.moments.sums import Sums, in_large_cells
+from fairtrial.storage.digests import digest
 from fairtrial.studies.fedmme import combine
 from fairtrial.studies.fedmme.clients import Federation, upload_bytes
 from fairtrial.studies.fedmme.settings import FedMme
 from fairtrial.training.data import Groups
-from fairtrial.training.features import seconds_per_case
 from fairtrial.training.job import Job
 from fairtrial.training.log import Log
-from fairtrial.training.logistic import Head, Regression, Sample, best_head
 from fairtrial.training.pixels import to_device
 from fairtrial.training.result import Result, Tensors
 

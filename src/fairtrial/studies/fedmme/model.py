@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fairtrial.models.resnet import create_resnet
 from fairtrial.studies.fedmme.settings import ClientNetwork, FedMme
-from fairtrial.training.resnet import create_resnet
 
 
 class CentredLinear(nn.Linear):

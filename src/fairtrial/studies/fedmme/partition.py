@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.studies.fedmme.settings import Partition
 from fairtrial.training.data import Data
 

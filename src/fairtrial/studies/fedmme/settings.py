@@ -13,13 +13,13 @@ from pydantic import (
     model_validator,
 )
 
-from fairtrial.backbones.settings import Pretrained
-from fairtrial.errors import counted
-from fairtrial.moments.settings import Moments
-from fairtrial.settings import Precision, Settings, Share, written_as
-from fairtrial.training.facts import CohortFacts, Description
+from fairtrial.config.errors import counted
+from fairtrial.config.settings import Precision, Settings, Share
+from fairtrial.models.moments.settings import Moments
+from fairtrial.models.settings import Pretrained
+from fairtrial.models.weights import Weights
+from fairtrial.training.description import CohortFacts, Description
 from fairtrial.training.settings import Arm, ColumnName, Optimiser, Schedule, check_groups
-from fairtrial.weights import Weights
 
 Batch = Annotated[int, Field(ge=2)]
 DATA_FREE = ("dafl", "dense", "fedisca")
@@ -110,41 +110,43 @@ class Side(Settings):
 class Dafl(Settings):
     epochs: PositiveInt = 2000
     steps: PositiveInt = 120
-    batch: Annotated[Batch, written_as("batch_size")] = 1024
-    noise: Annotated[PositiveInt, written_as("latent_dim")] = 1000
+    batch_size: Batch = 1024
+    latent_dim: PositiveInt = 1000
     channels: Batch = 128
-    rate: Annotated[PositiveFloat, written_as("lr")] = 0.02
+    lr: PositiveFloat = 0.02
     one_hot: NonNegativeFloat = 0.05
     entropy: NonNegativeFloat = 5
     activation: NonNegativeFloat = 0.01
     standardised: bool = False  # the official images of mean 0 and SD 1, for clients whose inputs were like that
-    student: Optimiser = Optimiser(optimiser="sgd", rate=0.1, weight_decay=5e-4, decay="steps", steps=(0.4, 0.8))
+    student: Optimiser = Optimiser(
+        optimizer="sgd", lr=0.1, weight_decay=5e-4, lr_schedule="steps", milestones=(0.4, 0.8)
+    )
 
 
 class Dense(Settings):
     epochs: PositiveInt = 200
     steps: PositiveInt = 30
-    batch: Annotated[Batch, written_as("batch_size")] = 256
-    noise: Annotated[PositiveInt, written_as("latent_dim")] = 256
+    batch_size: Batch = 256
+    latent_dim: PositiveInt = 256
     channels: Batch = 128
-    rate: Annotated[PositiveFloat, written_as("lr")] = 1e-3
+    lr: PositiveFloat = 1e-3
     batch_norm: NonNegativeFloat = 0  # the paper has 1, but the official code finds no layer to apply it to
     boundary: NonNegativeFloat = 1
     black_border: bool = False  # the official crop, for clients that were trained with it
     temperature: PositiveFloat = 20
-    student: Optimiser = Optimiser(optimiser="sgd", rate=0.005, weight_decay=0)
+    student: Optimiser = Optimiser(optimizer="sgd", lr=0.005, weight_decay=0)
 
 
 class Fedisca(Settings):
     epochs: PositiveInt = 100
     steps: PositiveInt = 500
-    batch: Annotated[Batch, written_as("batch_size")] = 256
-    rate: Annotated[PositiveFloat, written_as("lr")] = 0.05
+    batch_size: Batch = 256
+    lr: PositiveFloat = 0.05
     batch_norm: NonNegativeFloat = 10
     variation: NonNegativeFloat = 2.5e-5
     jitter: NonNegativeInt = 2
     temperature: PositiveFloat = 20
-    student: Optimiser = Optimiser(optimiser="sgd", rate=1e-3, weight_decay=5e-4, decay="steps")
+    student: Optimiser = Optimiser(optimizer="sgd", lr=1e-3, weight_decay=5e-4, lr_schedule="steps")
 
 
 class FedMme(Arm):
@@ -184,7 +186,7 @@ class FedMme(Arm):
         return super().needs_groups() or (self.method == "moments" and self.moments.needs_groups)
 
     def model_identity(self) -> Any:
-        return [self.size, self.frozen]
+        return [self.image_size, self.frozen]
 
     def trains(self) -> bool:
         return super().trains() and self.method not in ("majority", *ON_FEATURES)
@@ -263,7 +265,7 @@ class FedMme(Arm):
             seen = min(cohort_size, side.encoder_size)
         elif side.kind == "reports" and "prompt" in (reporter := about.get("text", {}).get("reporter", {})):
             seen = min(cohort_size, reporter.get("tile") or cohort_size)
-        if seen > (settings.size or cohort_size):
+        if seen > (settings.image_size or cohort_size):
             description.setup["image size"] += f", and {seen} px for the side input"
         return description
 

@@ -6,12 +6,12 @@ from functools import cache
 
 import numpy as np
 
-from fairtrial.errors import UserError
-from fairtrial.settings import suggest
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import suggest
+from fairtrial.models import encoders
+from fairtrial.models.features import features_key, frozen_features
+from fairtrial.storage.text_files import Vectors
 from fairtrial.studies.fedmme.settings import FedMme, Side
-from fairtrial.text.files import Vectors
-from fairtrial.training import encoders
-from fairtrial.training.features import features_key, frozen_features
 from fairtrial.training.job import Job
 
 

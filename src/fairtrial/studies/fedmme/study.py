@@ -8,24 +8,24 @@ from functools import partial
 import numpy as np
 from torch import nn
 
-from fairtrial.backbones.networks import ImageEncoder
-from fairtrial.backbones.revisions import at_revision, unpinned
-from fairtrial.backbones.sources import origin
-from fairtrial.devices import device, out_of_memory
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.models.image_encoder import ImageEncoder
+from fairtrial.models.probe import probe
+from fairtrial.models.revisions import at_revision, unpinned
+from fairtrial.models.sources import origin
+from fairtrial.storage.text_files import Vectors
 from fairtrial.studies.fedmme import combine, distil, linear, workload
 from fairtrial.studies.fedmme.clients import Federation, client_rows, text_digest, upload_bytes
 from fairtrial.studies.fedmme.partition import partition
 from fairtrial.studies.fedmme.settings import ON_FEATURES, FedMme
 from fairtrial.studies.fedmme.side import vectors_of
 from fairtrial.studies.fedmme.synthesis import Teacher
-from fairtrial.text.files import Vectors
 from fairtrial.training import criteria
+from fairtrial.training.devices import device, out_of_memory
 from fairtrial.training.job import Job, weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task
 from fairtrial.training.pixels import Pixels
-from fairtrial.training.probe import probe
 from fairtrial.training.result import Result
 from fairtrial.training.study import SavedModel, Study
 
@@ -155,7 +155,7 @@ def _fedavg(federation: Federation, log: Log) -> Result:
         return federation.finish(federation.model(combine.average(states, counts)), log)
     # The rate stays constant: a decay that began anew each round would not be the one-shot clients' decay.
     schedule = settings.train.model_copy(
-        update={"epochs": settings.train.epochs // settings.rounds, "decay": "constant"}
+        update={"epochs": settings.train.epochs // settings.rounds, "lr_schedule": "constant"}
     )
     merged, seconds = weights_of(federation.model()), np.zeros(len(counts))
     for turn in range(1, settings.rounds + 1):

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairtrial import devices
 from fairtrial.studies.fedmme.model import Fusion
+from fairtrial.training import devices
 
 
 class Teacher(nn.Module):

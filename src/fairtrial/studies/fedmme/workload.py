@@ -2,15 +2,21 @@
 
 from typing import Any
 
-from fairtrial.fingerprints import digest
+from fairtrial.storage.digests import digest
 from fairtrial.studies.fedmme.settings import DATA_FREE, ON_FEATURES, FedMme
+from fairtrial.training.settings import Schedule
 from fairtrial.training.study import FORWARD, FORWARD_ONLY, Piece, Sizes
 
 
 def pieces(arm: FedMme, sizes: Sizes) -> list[Piece]:
     training, clients = sizes.training(arm.train.epochs), arm.partition.clients
     if arm.frozen:  # beside the features, a head costs little
-        timed = FedMme(method="moments", model=arm.frozen, size=arm.size, train={"precision": arm.frozen.precision})  # type: ignore[arg-type]
+        timed = FedMme(
+            method="moments",
+            model=arm.frozen,
+            image_size=arm.image_size,
+            train=Schedule(precision=arm.frozen.precision),
+        )
         return [
             Piece(
                 digest(timed), (sizes.trained + sizes.scored) * FORWARD, timed_as=timed, once=True, at_once=FORWARD_ONLY
@@ -20,23 +26,28 @@ def pieces(arm: FedMme, sizes: Sizes) -> list[Piece]:
         return []
     if arm.method == "pooled" or arm.rounds > 1:
         return [Piece(digest(arm), training)]
-    shared = Piece(digest(arm.size, arm.client_inputs()), training, models=clients if arm.side.kind == "none" else 0)
+    shared = Piece(
+        digest(arm.image_size, arm.client_inputs()), training, models=clients if arm.side.kind == "none" else 0
+    )
     if arm.method not in DATA_FREE:
         return [shared]
     # A batch passes through every client, and the student or the generator; in DENSE through both.
     networks = clients + (2 if arm.method == "dense" else 1)
-    return [shared, Piece(digest(arm), _distillation(arm, clients), at_once=networks * getattr(arm, arm.method).batch)]
+    return [
+        shared,
+        Piece(digest(arm), _distillation(arm, clients), at_once=networks * getattr(arm, arm.method).batch_size),
+    ]
 
 
 def _distillation(arm: FedMme, clients: int) -> float:
     """A frozen teacher costs a forward and a backward pass to its input. The generator counts as one more network."""
     own = getattr(arm, arm.method)
-    made, teacher = own.epochs * own.steps * own.batch, 2 * FORWARD * clients
+    made, teacher = own.epochs * own.steps * own.batch_size, 2 * FORWARD * clients
     if arm.method == "dafl":
         return made * (teacher + 2)
     if arm.method == "fedisca":
         return made * (2 * teacher + 1)
-    return made * (teacher + 2) + own.batch * own.epochs * (own.epochs + 1) / 2 * (FORWARD * clients + 1)
+    return made * (teacher + 2) + own.batch_size * own.epochs * (own.epochs + 1) / 2 * (FORWARD * clients + 1)
 
 
 def step_shape(arm: FedMme) -> Any:

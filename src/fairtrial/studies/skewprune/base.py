@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
-from fairtrial.devices import device
-from fairtrial.fingerprints import derive_seed
+from fairtrial.storage.digests import derive_seed
 from fairtrial.studies.skewprune.networks import Kept, Network
 from fairtrial.studies.skewprune.settings import SkewPrune
+from fairtrial.training.devices import device
 from fairtrial.training.job import Job, load_weights, weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task, batches, fit
@@ -54,18 +54,28 @@ class Base:
             return self.finish(network, log)
 
         own = [self.job.own, self.settings.attribute] if self.job.own else None
-        inputs = self.key, kept, self.settings.freeze_embedding, own, self.settings.schedule_inputs(self.settings.tune)
+        inputs = (
+            self.key,
+            kept,
+            self.settings.freeze_embedding,
+            own,
+            self.settings.schedule_inputs(self.settings.finetune),
+        )
         key = self.job.key("tuned", *inputs)
         return self.job.once(key, compute, weights=self.job.keep)
 
     def tune(self, network: Network, log: Log, part: str, epochs: int | None = None) -> None:
         if self.settings.freeze_embedding:
             network.of_kind("patches")[0].source.requires_grad_(False)
-        schedule = self.settings.tune if epochs is None else self.settings.tune.model_copy(update={"epochs": epochs})
+        schedule = (
+            self.settings.finetune if epochs is None else self.settings.finetune.model_copy(update={"epochs": epochs})
+        )
         self.job.fit(self.task(network, schedule), schedule, derive_seed(self.job.seed, part), log, part)
 
     def finish(self, network: Network, log: Log) -> Result:
-        scores = self.task(network, self.settings.tune).predict(self.job.data.scored, self.settings.train.batch)
+        scores = self.task(network, self.settings.finetune).predict(
+            self.job.data.scored, self.settings.train.batch_size
+        )
         return Result(scores, log, weights=weights_of(network, frozen_too=True), about={"kept": network.kept})
 
     def task(self, network: Network, schedule: Schedule) -> Task:
@@ -80,10 +90,10 @@ class Base:
         return Pixels(self.job.data.images, self.job.size, network.statistics)
 
     def images(self, network: Network, rows: np.ndarray) -> Iterator[Tensor]:
-        return map(self.pixels(network), batches(rows, self.settings.train.batch))
+        return map(self.pixels(network), batches(rows, self.settings.train.batch_size))
 
     def grouped_images(self, network: Network) -> Iterator[tuple[Tensor, Tensor]]:
         """Unaugmented training batches with their groups, without the cases whose group is unknown."""
         codes, train, pixels = self.job.groups.codes, self.job.data.train, self.pixels(network)
-        for rows in batches(train[codes[train] >= 0], self.settings.scp.batch):
+        for rows in batches(train[codes[train] >= 0], self.settings.scp.batch_size):
             yield pixels(rows), to_device(codes[rows])

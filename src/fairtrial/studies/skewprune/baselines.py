@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.studies.skewprune import scoring
 from fairtrial.studies.skewprune.base import Base, restore
 from fairtrial.studies.skewprune.networks import Network

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from fairtrial.devices import synchronise
+from fairtrial.training.devices import synchronise
 from fairtrial.training.job import count_parameters, weights_of
 from fairtrial.training.log import Log
 

@@ -6,14 +6,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairtrial.cohorts import tone
+from fairtrial.cohorts.images import tone
+from fairtrial.models.probe import probe
 from fairtrial.studies.skewprune.base import Base
 from fairtrial.studies.skewprune.networks import Kept, Network, watching
 from fairtrial.training import criteria
 from fairtrial.training.log import Log
 from fairtrial.training.loop import batches
 from fairtrial.training.pixels import to_device
-from fairtrial.training.probe import probe
 
 DARKER = np.array([-12, 2, 6], np.float32)  # in CIELAB: about 25 degrees of ITA on light skin
 CHANGES = ("tone", "lesion", "brightness")
@@ -109,7 +109,7 @@ def _log_probe(base: Base, network: Network, stays: dict[str, np.ndarray], log: 
         levels[name].append(level.cpu().numpy())
 
     with watching({name: network.sites[name].tap for name in stays}, see):
-        for rows in batches(np.concatenate([train, val]), base.settings.train.batch):
+        for rows in batches(np.concatenate([train, val]), base.settings.train.batch_size):
             network(base.pixels(network)(rows))
     for group in ("pruned", "kept"):
         columns = []

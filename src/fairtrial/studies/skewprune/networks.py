@@ -9,11 +9,11 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
+from fairtrial.models.resnet import create_resnet
+from fairtrial.studies.skewprune.prunable import Heads, PaddedProjection, Site, channel_site
 from fairtrial.studies.skewprune.settings import Kind, Resnet, Vgg, Vit
-from fairtrial.studies.skewprune.sites import Heads, PaddedProjection, Site, channel_site
 from fairtrial.training.pixels import IMAGENET, SYMMETRIC
-from fairtrial.training.resnet import create_resnet
 
 Kept = dict[str, list[int]]  # for each pruned site, the original indices of the units that stay
 
@@ -120,7 +120,7 @@ def _vit(settings: Vit, classes: int, size: int, pretrained: bool) -> tuple[nn.M
 
     model: Any = VisionTransformer(
         size,
-        settings.patch,
+        settings.patch_size,
         num_classes=classes,
         embed_dim=settings.width,
         depth=settings.depth,

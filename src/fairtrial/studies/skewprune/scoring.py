@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.studies.skewprune.networks import Network, watching
+from fairtrial.studies.skewprune.prunable import Site
 from fairtrial.studies.skewprune.settings import Scoring
-from fairtrial.studies.skewprune.sites import Site
 
 CHUNK = 2**18  # values scored at a time on a CPU, so that the float64 copies stay in its cache
 
@@ -71,7 +71,7 @@ def _median(skews: np.ndarray, settings: Scoring) -> float:
 def removal_count(scores: Scores, settings: Scoring) -> int:
     """How many units the skewness rule takes from a site. One always stays."""
     units = len(scores.skewness)
-    count = int((scores.skewness <= 0).sum()) if settings.share is None else int(settings.share * units + 1e-9)
+    count = int((scores.skewness <= 0).sum()) if settings.ratio is None else int(settings.ratio * units + 1e-9)
     return min(count, units - 1)
 
 

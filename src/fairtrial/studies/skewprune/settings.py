@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from fairtrial.errors import counted
-from fairtrial.settings import Settings, Share, written_as
-from fairtrial.training.facts import CohortFacts, Description
+from fairtrial.config.errors import counted
+from fairtrial.config.settings import Settings, Share
+from fairtrial.models.weights import Weights
+from fairtrial.training.description import CohortFacts, Description
 from fairtrial.training.settings import Arm, Schedule
-from fairtrial.weights import Weights
 
 Kind = Literal["channels", "patches", "heads"]
 Rule = Literal["skewness", "random", "magnitude", "activation", "highest_skew", "snnl"]
@@ -61,7 +61,7 @@ class Vit(Settings):
     """The defaults are ViT-B/16."""
 
     family: Literal["vit"]
-    patch: Annotated[PositiveInt, written_as("patch_size")] = 16
+    patch_size: PositiveInt = 16
     width: PositiveInt = 768
     depth: PositiveInt = 12
     heads: PositiveInt = 12
@@ -72,8 +72,8 @@ class Vit(Settings):
         return self.weights.model if self.weights else shape
 
     def check(self, size: int) -> Iterator[str]:
-        if size % self.patch or size < 2 * self.patch:
-            yield f"the image size {size} must be two or more whole patches of {self.patch}"
+        if size % self.patch_size or size < 2 * self.patch_size:
+            yield f"the image size {size} must be two or more whole patches of {self.patch_size}"
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:
@@ -89,7 +89,7 @@ class Scoring(Settings):
     """Which units the skewness rule selects. A control removes as many from each layer."""
 
     # Of each layer's units. Null is the paper's rule, a median skewness of at most 0.
-    share: Annotated[Share | None, written_as("ratio")] = None
+    ratio: Share | None = None
     layers: Literal["all", "last"] = "all"
     ignore_constant: bool = False  # leave constant maps out of the median, instead of scoring them 0
     class_token_row: bool = False  # score a head by that row of its attention, not the whole matrix
@@ -98,7 +98,7 @@ class Scoring(Settings):
 class Scp(Settings):
     channels: PositiveInt = 10  # a round
     rounds: PositiveInt = 3
-    batch: Annotated[int, Field(ge=3), written_as("batch_size")] = 128
+    batch_size: Annotated[int, Field(ge=3)] = 128
     tolerance: NonNegativeFloat = 0.02  # of validation macro-F1, against the unpruned model
 
 
@@ -115,22 +115,24 @@ class SkewPrune(Arm):
     rule: Rule = "skewness"
     scoring: Scoring = Scoring()
     freeze_embedding: bool = False  # while fine-tuning
-    tune: Annotated[Schedule, written_as("finetune")] = Schedule(rate=1e-4)
+    finetune: Schedule = Schedule(lr=1e-4)
     scp: Scp = Scp()
     fairprune: FairPrune = FairPrune()
     mechanism_cases: Annotated[int, Field(ge=0)] = 0  # images for the skin-tone test of pruned against kept units
 
     def trains(self) -> bool:
-        return self.tune.epochs > 0
+        return self.finetune.epochs > 0
 
     def scp_epochs(self) -> list[int]:
         """Each round's share of the fine-tuning. A round needs a whole epoch, unless nothing is fine-tuned."""
-        rounds = min(self.scp.rounds, self.tune.epochs or self.scp.rounds)
-        each, extra = divmod(self.tune.epochs, rounds)
+        rounds = min(self.scp.rounds, self.finetune.epochs or self.scp.rounds)
+        each, extra = divmod(self.finetune.epochs, rounds)
         return [each + (turn < extra) for turn in range(rounds)]
 
     def needs_groups(self) -> bool:
-        return self.tune.needs_groups or self.method != "structured" or self.rule == "snnl" or super().needs_groups()
+        return (
+            self.finetune.needs_groups or self.method != "structured" or self.rule == "snnl" or super().needs_groups()
+        )
 
     def schedule_inputs(self, schedule: Schedule) -> list[Any]:
         """Conditions that differ only in the attribute share all training that does not read it."""
@@ -141,14 +143,14 @@ class SkewPrune(Arm):
         return [self.network, *self.schedule_inputs(self.train)]
 
     def validated_schedules(self) -> list[Schedule]:
-        return [self.train, self.tune] if self.trains() else [self.train]
+        return [self.train, self.finetune] if self.trains() else [self.train]
 
     def architecture(self) -> Any:
         return self.network
 
     def check(self, cohort: CohortFacts) -> Iterator[str]:
         yield from super().check(cohort)
-        yield from self.network.check(self.size or cohort.image_size)
+        yield from self.network.check(self.image_size or cohort.image_size)
 
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
         network = self.network
@@ -158,12 +160,12 @@ class SkewPrune(Arm):
             f"Its network was {model}.",
             *self.train.sentences("Training", self.attribute),
             self._pruning(removed=bool(about.get("kept"))),
-            *(self.training_sentences("Fine-tuning", self.tune) if self.trains() else ["It was not fine-tuned."]),
+            *(self.training_sentences("Fine-tuning", self.finetune) if self.trains() else ["It was not fine-tuned."]),
         ]
         if self.freeze_embedding and self.trains():
             sentences.append("The patch embedding stayed fixed during fine-tuning.")
         description = Description(sentences, phases=["train", "tune"], setup={"model": model})
-        for phase, schedule in (("training", self.train), ("fine-tuning", self.tune)):
+        for phase, schedule in (("training", self.train), ("fine-tuning", self.finetune)):
             description.setup[phase] = counted(schedule.epochs, "epoch")
         if isinstance(network, Resnet) or not pretrained or image_size != 224:
             start = "pretrained" if pretrained else "from scratch"
@@ -179,7 +181,7 @@ class SkewPrune(Arm):
             return "The rule selected no unit, so nothing was pruned." if self.prune else "Nothing was pruned."
         if self.method == "scp":
             return f"SCP-FairPrune removed the last layer's channels that best separate the groups of {self.attribute}."
-        units, share = " and ".join(UNITS[kind] for kind in self.prune), self.scoring.share
+        units, share = " and ".join(UNITS[kind] for kind in self.prune), self.scoring.ratio
         units += " of the last layer" if self.scoring.layers == "last" else ""
         if self.rule != "skewness":
             count = (

@@ -5,8 +5,8 @@ import numpy as np
 from fairtrial.studies.skewprune import scoring
 from fairtrial.studies.skewprune.base import Base
 from fairtrial.studies.skewprune.networks import Kept, Network
+from fairtrial.studies.skewprune.prunable import Site
 from fairtrial.studies.skewprune.scoring import Scores
-from fairtrial.studies.skewprune.sites import Site
 from fairtrial.training.log import Log
 
 

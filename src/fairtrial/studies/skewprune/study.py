@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fairtrial.devices import device
-from fairtrial.errors import UserError
+from fairtrial.config.errors import UserError
 from fairtrial.studies.skewprune import baselines, cost, mechanism, structured, workload
 from fairtrial.studies.skewprune.base import Base, restore
 from fairtrial.studies.skewprune.networks import Network
 from fairtrial.studies.skewprune.settings import SkewPrune
 from fairtrial.training.data import UNKNOWN
+from fairtrial.training.devices import device
 from fairtrial.training.job import Job
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task
@@ -49,8 +49,8 @@ def check(job: Job[SkewPrune]) -> None:
 
 
 def advice(settings: SkewPrune) -> Iterator[str]:
-    if "epochs" not in settings.tune.model_fields_set:
-        yield f"`finetune.epochs` is not set, so each arm is fine-tuned for {settings.tune.epochs} more epochs."
+    if "epochs" not in settings.finetune.model_fields_set:
+        yield f"`finetune.epochs` is not set, so each arm is fine-tuned for {settings.finetune.epochs} more epochs."
 
 
 def untrained(job: Job[SkewPrune]) -> Task:

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from fairtrial.fingerprints import digest
+from fairtrial.storage.digests import digest
 from fairtrial.studies.skewprune.settings import SkewPrune, Vgg
 from fairtrial.training.study import FORWARD, Piece, Sizes
 
 
 def pieces(arm: SkewPrune, sizes: Sizes) -> list[Piece]:
-    own: float = arm.tune.epochs * sizes.trained
+    own: float = arm.finetune.epochs * sizes.trained
     if arm.method == "fairprune":
         own += 2 * arm.fairprune.cases  # a gradient for single images of each side
     if arm.method == "scp":  # each round scores the channels, and one may be undone
         own += (len(arm.scp_epochs()) * FORWARD + min(arm.scp_epochs())) * sizes.trained
-    base = Piece(digest(arm.size, arm.base_inputs()), sizes.training(arm.train.epochs), models=1)
+    base = Piece(digest(arm.image_size, arm.base_inputs()), sizes.training(arm.train.epochs), models=1)
     return [base, Piece(digest(arm), own + sizes.scored * FORWARD)]
 
 

@@ -1,0 +1,1 @@
+"""From an image file to pixels, and what is measured on them."""

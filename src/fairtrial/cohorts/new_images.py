@@ -1,0 +1,111 @@
+"""Images outside the pipeline as a cohort, for `fairtrial predict` and `fairtrial site`."""
+
+import sys
+import unicodedata
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from fairtrial.cohorts.cohort import FOR_TRIALS, Cohort, write_cases
+from fairtrial.cohorts.columns import with_bins
+from fairtrial.cohorts.decoding import decode_all
+from fairtrial.cohorts.readers.manifest import image_files, passed_over, read_rows
+from fairtrial.cohorts.readers.paths import Paths
+from fairtrial.cohorts.settings import Manifest
+from fairtrial.cohorts.source import Folder, Source
+from fairtrial.config.errors import UserError, listed
+from fairtrial.config.settings import parse
+from fairtrial.tables.names import fold
+
+TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz")
+
+
+def read_images(
+    path: Path,
+    *,
+    labelled: bool = False,
+    skip: bool = False,
+    columns: dict[str, str] | None = None,
+    encoding: str | None = None,
+    grouped: dict[str, list[float]] | None = None,
+) -> Source:
+    """A manifest, a folder, or one image. In a folder, a labelled image's class is its first subfolder.
+
+    `grouped` names further columns to read as groups, each with its cut points if it holds numbers.
+    """
+    if path.suffix.lower() in TABLES:
+        # Nothing is split, so a column that only looks like a role does no harm.
+        roles = {"split": None} | (columns or {})
+        values = {
+            "columns": roles,
+            "missing_images": "skip" if skip else "error",
+            "repeated_images": "merge",
+            "encoding": encoding,
+            "attributes": list(grouped or {}),
+            "bins": {name: cuts for name, cuts in (grouped or {}).items() if cuts},
+        }
+        settings = parse(Manifest, {"reader": "manifest", "dataset": "own", **values}, str(path))
+        paths = cache(lambda: Paths(Folder(path.parent)))  # a folder is searched only if a plain path fails
+        source = read_rows(
+            path, settings, lambda cell: _beside(path, cell) or paths().find(Path(), cell), labelled=labelled
+        )
+        source.cases = with_bins(source.cases, settings)
+        if numeric := [name for name in grouped or () if pd.api.types.is_numeric_dtype(source.cases[name])]:
+            raise UserError(f"{path}: {numeric[0]} holds numbers, so it needs `bins`")
+        return source
+    if not path.exists():
+        raise UserError(f"{path} does not exist")
+    if grouped:
+        raise UserError(f"{path} is no table, so it has no column {', '.join(grouped)}: give a manifest")
+    files = image_files(Folder(path)) if path.is_dir() else [path]
+    ids = [file.relative_to(path).as_posix() if path.is_dir() else file.name for file in files]
+    cases = pd.DataFrame({"case": ids, "subject": ids, "file": list(map(str, files))})
+    cases = cases.assign(label=[name.split("/")[0] for name in ids]) if labelled else cases
+    return Source(cases, [], remarks=passed_over(Folder(path), files) if path.is_dir() else [])
+
+
+def _without_params(message: str) -> str:
+    """A reader's hints name keys of the params, and these commands have none."""
+    return message.replace("`missing_images: skip`", "--skip").replace(" (`blank_labels` can be negative or skip)", "")
+
+
+def _beside(manifest: Path, cell: str) -> str:
+    spellings = (manifest.parent / unicodedata.normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD"))
+    return next((str(file) for file in spellings if file.is_file()), "")
+
+
+def as_cohort(
+    source: Source,
+    classes: list[str],
+    size: int,
+    split: str,
+    out: Path,
+    *,
+    skip: bool = False,
+    attributes: Sequence[str] = (),
+) -> Cohort:
+    """All cases in one split, in their order and with the table's row as `origin`."""
+    cases = source.cases[source.cases["file"] != ""]
+    if split == "train":
+        labels = cases["label"].map(fold).map({fold(name): index for index, name in enumerate(classes)})
+        if strange := sorted(set(cases.loc[labels.isna(), "label"])):
+            source.problems.append(f"the label '{strange[0]}' is none of the classes {', '.join(classes)}")
+    decoded = decode_all(cases, source, size, out)
+    unreadable = decoded.loc[decoded["unreadable"] != "", "unreadable"].tolist()
+    if problems := source.problems + ([] if skip else unreadable):
+        raise UserError(_without_params(listed(problems)))
+    cases = cases.join(decoded)[decoded["unreadable"] == ""]
+    if skipped := len(source.cases) - len(cases):
+        print(listed([*unreadable, f"Skipped {skipped:,} missing or unreadable images."]), file=sys.stderr)
+    for remark in source.remarks:
+        if getattr(remark, "kind", "") != FOR_TRIALS:
+            print(f"note: {remark}", file=sys.stderr)
+    if cases.empty:
+        raise UserError("there is no image to read")
+    cases = cases.assign(origin=cases.index, split=split, note=cases.get("note", ""))
+    cases = cases.assign(label=labels.astype(int) if split == "train" else -1)
+    kept = cases[["case", "subject", "split", "label", "note", "image_hash", "origin", *attributes]]
+    write_cases(out, kept.reset_index(drop=True), classes=classes, attributes=list(attributes))
+    return Cohort.read(out)

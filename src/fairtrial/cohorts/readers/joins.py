@@ -1,0 +1,58 @@
+"""A manifest with the columns of further tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from fairtrial.cohorts.settings import Join
+from fairtrial.cohorts.source import Folder, refuse
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import suggest
+from fairtrial.tables.meaning import RUINED_IDS, id_key, is_ruined_id
+from fairtrial.tables.names import column_name
+from fairtrial.tables.reading import read_table
+
+
+def joined(
+    path: Path,
+    wanted: list[str],
+    joins: Sequence[Join],
+    folder: Folder | None,
+    encoding: str | None,
+    remarks: list[str],
+) -> pd.DataFrame:
+    """Only `wanted` columns are added, so that a table's others may vary between the rows of one key."""
+    table = read_table(path, joins[0].key if joins else wanted, encoding, remarks)
+    needed = {*wanted, *(column_name(name) for join in joins for name in join.key), "subject", "split", "text"}
+    offered = list(table)
+    for join in joins:
+        assert folder
+        other_path, keys = folder.require(join.file), list(map(column_name, join.key))
+        other = read_table(other_path, keys, encoding, remarks)
+        offered += list(other)
+        if absent := [key for key in keys if key not in table]:
+            raise UserError(f"{path}: no column '{absent[0]}' to join {join.file} by ({suggest(absent[0], table)})")
+        added = [name for name in other if name in needed and name not in table]
+        ours, theirs = _keys(table, keys, path), _keys(other, keys, other_path)
+        other = other[added].assign(**{"": theirs})[theirs != ""].drop_duplicates()
+        refuse(other[""].duplicated(keep=False), other[""].rename(keys[0]), other_path, "repeats with other values")
+        if (unmatched := ~ours.isin(other[""])).all():
+            raise UserError(f"{other_path}: no row has the {' and '.join(keys)} of a row of {path}")
+        if unmatched.any():
+            remarks.append(
+                f"{unmatched.sum():,} of {len(table):,} rows have no row in {join.file}, so its cells count as blank."
+            )
+        table = table.assign(**{name: ours.map(other.set_index("")[name]).fillna("") for name in added})
+    if absent := [name for name in wanted if name not in table]:
+        raise UserError(
+            f"{path}: no column '{absent[0]}', here or in the joined tables ({suggest(absent[0], offered)})"
+        )
+    return table
+
+
+def _keys(table: pd.DataFrame, keys: list[str], path: Path) -> pd.Series:
+    for key in keys:
+        refuse(table[key].map(is_ruined_id), table[key], path, RUINED_IDS)
+    parts = [table[key].map(id_key) for key in keys]
+    return parts[0].str.cat(parts[1:], sep=" ").str.strip() if parts[1:] else parts[0]

@@ -1,1 +1,0 @@
-"""Released names that nothing here uses any more. `moved.toml` serves them from their old places."""

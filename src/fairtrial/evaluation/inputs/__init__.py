@@ -1,0 +1,1 @@
+"""From tables of predictions to runs on one shared list of cases."""

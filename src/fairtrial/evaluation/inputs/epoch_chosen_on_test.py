@@ -1,0 +1,34 @@
+"""What choosing the epoch on test data would report, as some published code does."""
+
+import numpy as np
+import pandas as pd
+
+from fairtrial.evaluation.statistics.ranking import auc
+
+SUFFIX = "+test_selected"
+NOTE = "optimistic: its epoch was chosen on test data"
+
+
+def with_test_selected(predictions: pd.DataFrame, epochs: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Add an arm for each one that kept its scores per epoch. The notes label those arms and bar them from claims."""
+    if epochs.empty:
+        return predictions, {}
+    run = [column for column in ("condition", "arm", "seed", "fold") if column in epochs]
+    scores = [column for column in epochs if column == "prediction" or column.startswith("score")]
+    rows = predictions.drop(columns=scores).merge(epochs, on=[*run, "case"])
+    chosen = []
+    for _, own in rows.groupby(run, sort=False):
+        areas = pd.Series({epoch: _auc(part) for epoch, part in own[own["split"] == "test"].groupby("epoch")})
+        chosen.append(own[own["epoch"] == areas[::-1].idxmax()])  # a later epoch wins a tie
+    added = pd.concat(chosen).assign(arm=lambda table: table["arm"] + SUFFIX)[predictions.columns]
+    return pd.concat([predictions, added], ignore_index=True), dict.fromkeys(added["arm"], NOTE)
+
+
+def _auc(rows: pd.DataFrame) -> float:
+    if "score" in rows:
+        classes, scores = ["0", "1"], np.stack([-rows["score"], rows["score"]], 1)  # only their order counts
+    else:
+        columns = [column for column in rows if column.startswith("score_")]
+        classes, scores = [column.removeprefix("score_") for column in columns], rows[columns].to_numpy()
+    area = auc(pd.Index(classes).get_indexer(rows["label"]), scores)
+    return 0.0 if np.isnan(area) else area  # with one class, all epochs tie

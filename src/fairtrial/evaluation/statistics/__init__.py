@@ -1,0 +1,1 @@
+"""Metrics, their resampling, and the one procedure of inference."""

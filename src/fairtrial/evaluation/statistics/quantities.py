@@ -1,0 +1,223 @@
+"""What can be measured on a test split: each metric with its groups, its classes and its smallest cell."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fairtrial.config.remarks import Remark, Remarks
+from fairtrial.evaluation.inputs.attributes import UNKNOWN
+from fairtrial.evaluation.inputs.predictions import Split
+from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, GROUP_METRICS, METRICS
+from fairtrial.evaluation.statistics.metrics import CLASS_MEANS, DEFINITIONS, SCORE_METRICS
+from fairtrial.evaluation.statistics.resampling import Resampler
+from fairtrial.evaluation.warnings import Caution
+
+MIN_SUBJECTS = 10
+
+
+class Key(NamedTuple):
+    metric: str
+    attribute: str = ""
+    group: str = ""
+
+
+class Contrast(NamedTuple):
+    attribute: str
+    first: str
+    second: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.first} - {self.second}"
+
+
+@dataclass(frozen=True)
+class Quantity:
+    key: Key
+    groups: tuple[int, ...]  # the resampler's: one, the two of a contrast, or all that an attribute compares
+    classes: tuple[int, ...] | None  # what a multi-class mean runs over; None if there is no choice
+    cases: int
+    subjects: int
+    smallest: int = 0  # subjects in the smallest cell
+    cell: str = ""  # that cell and its size, in words
+    undefined: str = ""  # why there is no value
+    note: str = ""
+    effective: float = 0.0  # the smallest cell's subjects, as (sum of cases)² / (sum of each subject's cases²)
+    left_out: str = ""  # the groups that are too small to be compared
+
+    @property
+    def sample_size(self) -> float:
+        return max(self.effective or self.smallest, 2)
+
+    @property
+    def unit(self) -> float:
+        """How far one subject of the smallest cell can move the value."""
+        shared_by = len(self.classes) if self.classes and self.key.metric != "worst_cell" else 1
+        return DEFINITIONS[self.key.metric].leverage / self.sample_size / shared_by
+
+    @property
+    def uneven(self) -> str:
+        if not 0 < self.effective < self.smallest / 2:
+            return ""
+        return Remark.headed(
+            Caution.UNEVEN, f"{self.smallest:,} or more subjects weigh as only {self.effective:.0f} equal ones"
+        )
+
+    @property
+    def is_gap(self) -> bool:
+        return self.key.metric in ATTRIBUTE_METRICS
+
+    @property
+    def is_contrast(self) -> bool:
+        return not self.is_gap and len(self.groups) == 2
+
+    @property
+    def too_small(self) -> str:
+        return Remark.headed(Caution.TOO_SMALL, self.cell) if self.cell and self.smallest < MIN_SUBJECTS else ""
+
+
+def plan(
+    split: Split, resampler: Resampler, contrasts: Iterable[Contrast], metrics: Collection[str] = METRICS
+) -> dict[Key, Quantity]:
+    """Every quantity of a split. An attribute with no stated contrast gets those that suggest themselves."""
+    census = _Census(split, resampler)
+    contrasts = list(contrasts)
+    per_group = [metric for metric in GROUP_METRICS if metric in metrics]
+    found = [census.quantity(Key(metric), [0]) for metric in per_group]
+    for name, attribute in split.attributes.items():
+        place = {group: resampler.groups.index((name, group)) for group in attribute.groups}
+        present = [group for group in attribute.groups if census.cases[place[group]]]
+        compared = [group for group in present if group != UNKNOWN]
+        stated = [contrast for contrast in contrasts if contrast.attribute == name]
+        sizes = {group: census.subjects[place[group]] for group in compared}
+        rows = [(metric, "", compared) for metric in ATTRIBUTE_METRICS if metric in metrics]
+        rows += [(metric, group, [group]) for metric in per_group for group in present]
+        rows += [(m, pair.name, [*pair[1:]]) for m in per_group for pair in stated or _default_contrasts(name, sizes)]
+        for metric, group, members in rows:
+            key, places = Key(metric, name, group), [place[member] for member in members]
+            quantity = census.quantity(key, places) if group else census.of_large_groups(key, places)
+            unknown = census.cases[place[UNKNOWN]] if quantity.is_gap else 0
+            notes = (
+                quantity.note,
+                quantity.left_out,
+                f"{unknown:,} cases of unknown {name} are left out" if unknown else "",
+                attribute.note,
+            )
+            found.append(replace(quantity, note=Remarks(notes)))
+    return {quantity.key: quantity for quantity in found}
+
+
+def left_out(attribute: str, groups: list[str]) -> str:
+    names = ", ".join(f"'{group}'" for group in groups)
+    return Remark.headed(Caution.LEFT_OUT, f"{attribute} {names}, with under {MIN_SUBJECTS} subjects in a cell")
+
+
+def _default_contrasts(attribute: str, sizes: dict[str, int]) -> list[Contrast]:
+    """The only pair, or each of a few groups against the largest. The choice never looks at results."""
+    if len(sizes) == 2:
+        return [Contrast(attribute, *sizes)]
+    if " x " in attribute or not 2 < len(sizes) <= 6:
+        return []
+    largest = max(sizes, key=sizes.__getitem__)
+    return [Contrast(attribute, group, largest) for group in sizes if group != largest]
+
+
+class _Census:
+    """Cases and subjects by group and class."""
+
+    def __init__(self, split: Split, resampler: Resampler) -> None:
+        self.classes, self.groups = split.classes, resampler.groups
+        self.scored = all(len(run.scores) for runs in split.runs.values() for run in runs.values())
+        groups, classes = len(self.groups), len(self.classes)
+        self.cases = np.bincount(resampler.group, minlength=groups)
+        seen, cases = np.unique(
+            (resampler.group * resampler.subjects + resampler.subject) * classes + resampler.label, return_counts=True
+        )
+        member, label = np.divmod(seen, classes)
+        members, first, labels_held = np.unique(member, return_index=True, return_counts=True)
+        self.member_group, self.member_subject = np.divmod(members, resampler.subjects)
+        self.subjects = np.bincount(self.member_group, minlength=groups)
+        cell = member // resampler.subjects * classes + label
+        self.positive = np.bincount(cell, minlength=groups * classes).reshape(groups, classes)
+        # A subject with cases of two classes is among the negatives of both.
+        only = np.bincount(cell[first[labels_held == 1]], minlength=groups * classes).reshape(groups, classes)
+        self.negative = self.subjects[:, None] - only
+        self._distinct: dict[tuple[int, ...], int] = {}
+        # Each member's cases: [member, class].
+        held = np.zeros((len(members), classes))
+        held[np.repeat(np.arange(len(members)), labels_held), label] = cases
+        everything = held.sum(axis=1, keepdims=True)
+        self.effective = {
+            kind: self._effective(counts)
+            for kind, counts in (("all", everything), ("positive", held), ("negative", everything - held))
+        }
+
+    def _effective(self, counts: np.ndarray) -> np.ndarray:
+        """[group, column]: how many equally large subjects would be as informative."""
+        sums, squares = (
+            np.stack([np.bincount(self.member_group, column, len(self.groups)) for column in values.T], axis=1)
+            for values in (counts, counts**2)
+        )
+        return sums**2 / np.maximum(squares, 1)
+
+    def of_large_groups(self, key: Key, groups: list[int]) -> Quantity:
+        """A per-attribute metric without the groups that are too small for it, if that leaves two."""
+        if len(self.classes) == 2:
+            large = [
+                group
+                for group in groups
+                if min(self._cells(DEFINITIONS[key.metric].cells, [group], [1]))[0] >= MIN_SUBJECTS
+            ]
+        else:
+            large = [group for group in groups if np.minimum(self.positive, self.negative)[group].max() >= MIN_SUBJECTS]
+        if not 2 <= len(large) < len(groups):
+            return self.quantity(key, groups)
+        small = [self.groups[group][1] for group in groups if group not in large]
+        return replace(self.quantity(key, large), left_out=left_out(key.attribute, small))
+
+    def quantity(self, key: Key, groups: list[int]) -> Quantity:
+        if tuple(groups) not in self._distinct:
+            inside = np.isin(np.arange(len(self.groups)), groups)[self.member_group]
+            self._distinct[tuple(groups)] = int(np.count_nonzero(np.bincount(self.member_subject[inside])))
+        blank = Quantity(key, tuple(groups), None, int(self.cases[groups].sum()), self._distinct[tuple(groups)])
+        binary = len(self.classes) == 2
+        if key.metric in SCORE_METRICS and not self.scored:
+            return replace(blank, undefined="the table has no scores")
+        if blank.is_gap and len(groups) < 2:
+            return replace(blank, undefined=f"{key.attribute} has fewer than two groups")
+        if key.metric == "positive_rate" and not binary:
+            return replace(blank, undefined="there is no positive class")
+        classes, note = [1], ""
+        if not binary and (blank.is_gap or key.metric in CLASS_MEANS):
+            least = MIN_SUBJECTS if len(groups) > 1 else 1
+            enough = (np.minimum(self.positive, self.negative)[groups] >= least).all(axis=0)
+            classes = np.flatnonzero(enough).tolist()
+            if not classes:
+                cell = min(self._cells(("all",), groups, []))[1] + ", too few to measure any class against the rest"
+                return replace(blank, cell=cell, undefined=Remark.headed(Caution.TOO_SMALL, cell))
+            blank = replace(blank, classes=tuple(classes))
+            if absent := ", ".join(name for name, kept in zip(self.classes, enough, strict=True) if not kept):
+                why = f"fewer than {MIN_SUBJECTS} subjects in a compared group" if len(groups) > 1 else "no cases"
+                note = f"classes left out, with {why}: {absent}"
+        smallest, cell = min(self._cells(DEFINITIONS[key.metric].cells, groups, classes))
+        # F1 needs no case of a class: it is then 0, or the class drops out, as in scikit-learn.
+        defined = smallest > 0 or (key.metric == "macro_f1" and self.cases[groups].all())
+        effective = min(
+            float(self.effective[kind][np.ix_(groups, [0] if kind == "all" else classes)].min())
+            for kind in DEFINITIONS[key.metric].cells
+        )
+        undefined = "" if defined else cell
+        return replace(blank, smallest=smallest, cell=cell, note=note, undefined=undefined, effective=effective)
+
+    def _cells(self, kinds: tuple[str, ...], groups: list[int], classes: list[int]) -> Iterator[tuple[int, str]]:
+        for group in groups:
+            who = "{} '{}'".format(*self.groups[group]) if group else "the test split"
+            if "all" in kinds:
+                yield int(self.subjects[group]), f"{who} has {self.subjects[group] or 'no'} subjects"
+            for kind, counts in (("positive", self.positive), ("negative", self.negative)):
+                for target in classes if kind in kinds else ():
+                    count = int(counts[group, target])
+                    of = f" for class {self.classes[target]}" if len(self.classes) > 2 else ""
+                    yield count, f"{who} has {count or 'no'} {kind} subjects{of}"

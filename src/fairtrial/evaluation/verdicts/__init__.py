@@ -1,0 +1,1 @@
+"""From measured arms to verdicts and outcomes."""

@@ -1,0 +1,1 @@
+"""One-shot federation between real sites: `fairtrial site` and `fairtrial combine`."""

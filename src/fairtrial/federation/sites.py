@@ -1,0 +1,110 @@
+"""One-shot federation between real sites. Each exports one file: a model that will vote, or sums that will be added."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from fairtrial.cohorts.new_images import as_cohort, read_images
+from fairtrial.config import params
+from fairtrial.config.errors import UserError, counted
+from fairtrial.config.settings import parse
+from fairtrial.federation import sums
+from fairtrial.federation.recipe import Recipe
+from fairtrial.storage.model_files import read_model, require_finite, save_site_file
+from fairtrial.studies.fedmme.clients import Federation
+from fairtrial.studies.fedmme.combine import members, pack
+from fairtrial.studies.fedmme.settings import FedMme
+from fairtrial.text.new_cases import vectors_for
+from fairtrial.text.settings import Encoder, Reporter, resolved
+from fairtrial.training.data import Data
+from fairtrial.training.job import Job, weights_of
+from fairtrial.training.log import Log
+from fairtrial.training.result import Tensors
+
+
+def train_site(images: Path, recipe: Path, out: Path, *, skip: bool, name: str | None = None) -> int:
+    """Write a site's file, and return how many images are in it."""
+    agreed = parse(Recipe, params.load(recipe), str(recipe))
+    settings, attribute = agreed.settings, agreed.settings.attribute
+    grouped = {attribute: agreed.bins} if attribute else {}
+    source = read_images(images, labelled=True, skip=skip, grouped=grouped)
+    card: dict[str, Any] = {"study": "fedmme", "classes": agreed.classes, "cohort_size": agreed.image_size}
+    card |= {"seed": agreed.seed, "settings": settings.model_dump(mode="json")}
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=out.parent) as scratch:  # the system's is often small
+        cohort = as_cohort(
+            source, agreed.classes, agreed.image_size, "train", Path(scratch), skip=skip, attributes=[*grouped]
+        )
+        if len(cohort.cases) < 2:
+            raise UserError(f"{images}: a site needs at least two images")
+        vectors = {}
+        if settings.side.from_text:
+            made = vectors[settings.side.reporter or "own"] = vectors_for(cohort, agreed.model_dump(mode="json"))
+            card["text"] = made.made_by
+        job = Job(settings, agreed.seed, Data.blind(cohort), "site")
+        federation, rows = Federation(job, vectors), job.data.train
+        if settings.method == "moments":
+            about, tensors = sums.site_sums(federation, agreed, name)
+            save_site_file(out, card | about, tensors)
+            return int(tensors["counts"].sum())
+        model = federation.model()
+        job.fit(federation.task(model, rows, rows[:0]), settings.train, job.seed, Log(), "site")
+    save_site_file(out, card, pack([weights_of(model)]))
+    return len(rows)
+
+
+def combine_sites(models: list[Path], out: Path) -> int:
+    """Write the joint model of these files, and return how many sites are in it."""
+    cards, files = (list(part) for part in zip(*map(read_model, models), strict=True))
+    agreed = [_terms(card, path) for card, path in zip(cards, models, strict=True)]
+    for path, terms in zip(models, agreed, strict=True):
+        if name := next((name for name, value in terms.items() if value != agreed[0][name]), None):
+            raise UserError(f"{path} and {models[0]} disagree on {name}: {terms[name]} against {agreed[0][name]}")
+    if agreed[0]["method"] == "moments":
+        card, tensors = sums.combined(models, cards, files)
+        save_site_file(out, card, tensors)
+        return len(card["sites"])
+    voters: list[tuple[Path, Tensors]] = []
+    for path, file in zip(models, files, strict=True):
+        require_finite(file, path)
+        for member in members(file):
+            for earlier, other in voters:
+                if all((array == other[name]).all() for name, array in member.items()):
+                    raise UserError(f"{path} repeats a model of {earlier}, which would vote twice")
+            voters.append((path, member))
+    card = {name: value for name, value in cards[0].items() if name != "key"}
+    save_site_file(out, card, pack([member for _, member in voters]))
+    return len(voters)
+
+
+def contents(path: Path) -> str:
+    """What a file that was just written holds."""
+    card, tensors = read_model(path)
+    if "sites" in card:
+        return f"Wrote {path}, with the sums of {counted(len(card['sites']), 'site')}.\n{sums.summary(card, tensors)}"
+    count = len(members(tensors))
+    held = "the weights, the classes and the recipe's settings" if count == 1 else f"an ensemble of {count} models"
+    return f"Wrote {path}: {held}."
+
+
+def _terms(card: dict[str, Any], path: Path) -> dict[str, Any]:
+    """What sites must share. The schedules of voters may differ."""
+    if card["study"] != "fedmme" or card["settings"].get("method") not in ("vote", "moments"):
+        raise UserError(f"{path} is not from `fairtrial site`, and is no FedMME ensemble")
+    settings = parse(FedMme, card["settings"], f"{path}: settings")
+    terms = {"method": settings.method, "classes": card["classes"], "image size": card["cohort_size"]}
+    terms |= {"input size": settings.image_size or card["cohort_size"], "reports": _made_by(card.get("text"))}
+    terms |= {"side": settings.side, "vision": settings.vision}
+    if settings.method == "vote":
+        return terms | {"backbone": settings.backbone, "vote": settings.vote}
+    encoder = settings.frozen.model_dump(exclude={"revision"}) if settings.frozen else None
+    if encoder and encoder["model"].startswith((".", "/")):
+        del encoder["model"]  # each site has its own path, and the revision is the files' checksum
+    terms |= {"encoder": encoder, "revision": card["revision"], "attribute": settings.attribute}
+    return terms | {"moments": settings.moments, "seed": card["seed"] if settings.moments.random_features else None}
+
+
+def _made_by(text: dict[str, Any] | None) -> list[Any] | None:
+    """As settings, so that a file from before a key existed agrees with one that has its default."""
+    if not text:
+        return None
+    return [resolved(parse(kind, text[name], name)) for name, kind in (("reporter", Reporter), ("encoder", Encoder))]

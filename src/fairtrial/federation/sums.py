@@ -1,0 +1,124 @@
+"""The files of sites that send sums. A combined file is of the same kind, and lists the sites that are in it."""
+
+from collections.abc import Mapping
+from functools import reduce
+from operator import add
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from tqdm import tqdm
+
+from fairtrial.config.errors import UserError, counted
+from fairtrial.federation.recipe import Recipe
+from fairtrial.models.features import BATCH
+from fairtrial.models.moments.sums import Sums, in_chunks
+from fairtrial.models.sources import origin
+from fairtrial.storage.digests import digest
+from fairtrial.studies.fedmme import linear
+from fairtrial.studies.fedmme.clients import Federation, upload_bytes
+from fairtrial.tables.names import fold
+from fairtrial.training.data import UNKNOWN, Groups
+from fairtrial.training.result import Tensors
+
+MOST_GROUPS = 50
+
+
+def site_sums(federation: Federation, recipe: Recipe, name: str | None) -> tuple[dict[str, Any], Tensors]:
+    """What its card adds to the recipe, and the sums. Each image passes the encoder once, and no feature is kept."""
+    job, settings = federation.job, federation.settings
+    groups = _groups(job.groups, recipe)
+    rows = linear.shared_rows(job, job.data.train, groups)
+    _note_left_out(job.data.labels, groups, np.setdiff1d(job.data.train, rows), recipe)
+    if not len(rows):
+        raise UserError(f"no cell has {settings.min_cell} subjects, so there is nothing to share")
+    if not recipe.groups and not recipe.bins:  # not even the name of a group that is left out is shared
+        kept = [groups.names[code] for code in np.unique(groups.codes[rows]) if code != UNKNOWN]
+        groups = Groups(pd.Index(kept).get_indexer(np.array([*groups.names, ""])[groups.codes]), kept)
+    revision, encoder = None, None
+    if settings.frozen:
+        revision, encoder = origin(settings.frozen).revision, linear.encoder(job)
+    with tqdm(desc="summing", total=len(rows), unit="image", delay=2) as bar, torch.no_grad():
+
+        def encode(chunk: np.ndarray) -> np.ndarray:
+            assert encoder
+            parts = [encoder.encode(encoder.pixels(part)).cpu().numpy() for part in in_chunks(chunk, BATCH)]
+            bar.update(len(chunk))
+            return np.vstack(parts)
+
+        sums = linear.moment_classifier(federation, encode if encoder else None).sums(rows, groups)
+    site = {"name": name, "images": digest(sorted(job.data.cases["image_hash"])), "cases": len(rows)}
+    card = {
+        "revision": revision,
+        "groups": groups.names,
+        "fixed_groups": bool(recipe.groups or recipe.bins),
+        "sites": [site],
+    }
+    return card, sums.tensors()
+
+
+def _groups(found: Groups, recipe: Recipe) -> Groups:
+    """In one spelling, and in the recipe's order if it lists them."""
+    attribute = recipe.settings.attribute
+    if attribute and not found.names:
+        raise UserError(f"no case has a known {attribute}")
+    if len(found.names) > MOST_GROUPS:
+        raise UserError(f"{attribute} has {len(found.names)} groups, and the limit is {MOST_GROUPS}")
+    names = [fold(name) for name in recipe.groups or recipe.binned_groups() or sorted(found.names, key=fold)]
+    if strange := [name for name in found.names if fold(name) not in names]:
+        raise UserError(f"{attribute} '{strange[0]}' is none of the recipe's groups, {', '.join(recipe.groups)}")
+    return Groups(np.array([*(names.index(fold(name)) for name in found.names), UNKNOWN])[found.codes], names)
+
+
+def _note_left_out(labels: np.ndarray, groups: Groups, rows: np.ndarray, recipe: Recipe) -> None:
+    for (label, code), count in (
+        pd.DataFrame({"label": labels[rows], "code": groups.codes[rows]}).value_counts().items()
+    ):
+        group = f", {recipe.settings.attribute} {[*groups.names, 'unknown'][code]}" if recipe.settings.attribute else ""
+        print(
+            f"note: {recipe.classes[label]}{group} has under {recipe.settings.min_cell} subjects, "
+            f"so its {counted(count, 'image')} will be left out of every sum."
+        )
+
+
+def summary(card: Mapping[str, Any], tensors: Tensors) -> str:
+    """All that a file holds, for whoever is about to send it."""
+    columns = [*card["groups"], "unknown" if card["settings"]["attribute"] else "images"]
+    counts = pd.DataFrame(tensors["counts"].astype(int), card["classes"], columns)
+    width = tensors["features"].shape[2]
+    return (
+        f"{counts.to_string()}\n"
+        f"The file holds these counts, the sum of the {width:,} features in each of these cells, and the sums of their "
+        f"products: {upload_bytes(tensors) / 1e6:,.1f} MB. It also has the recipe, and each site's name and a hash.\n"
+        "Sums are not private: they can reveal features of single images, most of all where a site has fewer images "
+        "than features."
+    )
+
+
+def combined(paths: list[Path], cards: list[dict[str, Any]], files: list[Tensors]) -> tuple[dict[str, Any], Tensors]:
+    seen: dict[str, Path] = {}
+    for path, card in zip(paths, cards, strict=True):
+        if "sites" not in card:
+            raise UserError(f"{path} is a trial's model, and holds no sums")
+        for site in card["sites"]:
+            for mark in [site["images"], *([fold(site["name"])] if site["name"] else [])]:
+                if mark in seen:
+                    raise UserError(f"{path} repeats a site of {seen[mark]}, which would count twice")
+                seen[mark] = path
+    # A site may lack a group. Otherwise the names must be the same, or `F` and `female` would be balanced as two.
+    widest, names = max(zip(paths, (card["groups"] for card in cards), strict=True), key=lambda one: len(one[1]))
+    for path, card in zip(paths, cards, strict=True):
+        if not set(card["groups"]) <= set(names) or (card["fixed_groups"] and set(card["groups"]) != set(names)):
+            raise UserError(
+                f"{path} and {widest} disagree on groups: {', '.join(card['groups'])} against {', '.join(names)}. "
+                "List them under `groups` in the recipe, and spell them alike at every site"
+            )
+    names = sorted(names)
+    # In a fixed order, so that the same sites give the same bits.
+    ordered = sorted(zip(cards, files, strict=True), key=lambda one: one[0]["sites"][0]["images"])
+    total = reduce(add, (Sums.from_tensors(own).with_groups(card["groups"], names) for card, own in ordered))
+    sites = [site for card, _ in ordered for site in card["sites"]]
+    fixed = any(card["fixed_groups"] for card in cards)
+    return ordered[0][0] | {"groups": names, "fixed_groups": fixed, "sites": sites}, total.tensors()

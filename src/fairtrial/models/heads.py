@@ -1,0 +1,86 @@
+"""Weighted logistic regression, fitted to convergence, with its L2 penalty chosen on held-out cases.
+
+The objective is the weighted mean cross-entropy + penalty / 2 x the sum of squared weights. The bias is free.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fairtrial.config.errors import UserError
+
+PENALTIES = np.logspace(2, -5, 15)  # for features of unit variance
+PATIENCE = 2  # weaker penalties that are tried after the best so far
+TOLERANCE = 1e-4  # of the largest gradient, in the scaled coordinates
+MAX_STEPS = 2000
+
+
+@dataclass(frozen=True)
+class Sample:
+    features: Tensor  # (cases, width), centred or nearly so
+    labels: Tensor
+    weights: Tensor
+
+    def loss(self, logits: Tensor) -> Tensor:
+        losses = F.cross_entropy(logits.double(), self.labels, reduction="none")
+        return losses @ self.weights.double() / self.weights.sum()
+
+
+@dataclass(frozen=True)
+class Head:
+    weight: Tensor  # (classes, width)
+    bias: Tensor
+    penalty: float
+
+
+class Regression:
+    """It works along the features' principal axes, each scaled by its curvature, where L-BFGS needs few steps."""
+
+    def __init__(self, sample: Sample, classes: int) -> None:
+        self.sample = sample
+        covariance = sample.features.T @ sample.features / len(sample.features)
+        variances, axes = torch.linalg.eigh(covariance.double())
+        kept = slice(-len(sample.features), None)  # no case reaches beyond these, so their weights would stay 0
+        self.variances, self.axes = variances[kept].clamp(min=0).float(), axes[:, kept].float()
+        self.rotated = sample.features @ self.axes
+        self.weight = self.rotated.new_zeros(classes, self.rotated.shape[1])
+        self.bias = self.rotated.new_zeros(classes)
+
+    def fit(self, penalty: float) -> Head:
+        """From the last solution, which is near if the penalty is."""
+        scale = (0.05 * self.variances + penalty + 1e-8).rsqrt()  # 0.05 stands for a typical p (1 - p)
+        scaled, bias = (self.weight / scale).requires_grad_(), self.bias.clone().requires_grad_()
+        optimiser = torch.optim.LBFGS(
+            [scaled, bias], 1, MAX_STEPS, None, TOLERANCE, 1e-12, history_size=10, line_search_fn="strong_wolfe"
+        )
+
+        def objective() -> Tensor:
+            optimiser.zero_grad()
+            weight = scaled * scale
+            value = (
+                self.sample.loss(F.linear(self.rotated, weight, bias)) + penalty / 2 * weight.double().square().sum()
+            )
+            value.backward()
+            return value
+
+        with torch.enable_grad():
+            optimiser.step(objective)
+        if optimiser.state[scaled]["func_evals"] >= MAX_STEPS:
+            raise UserError(f"the probe does not converge with a penalty of {penalty:g}: set a larger `penalty`")
+        self.weight, self.bias = (scaled * scale).detach(), bias.detach()
+        return Head(self.weight @ self.axes.T, self.bias, penalty)
+
+
+def best_head(train: Sample, held_out: Sample, classes: int) -> Head:
+    """The fit whose penalty gives the lowest weighted loss on `held_out`."""
+    regression, heads, losses = Regression(train, classes), [], []
+    for penalty in PENALTIES:
+        heads.append(head := regression.fit(float(penalty)))
+        losses.append(float(held_out.loss(F.linear(held_out.features, head.weight, head.bias))))
+        # Under the strongest penalties the loss hardly moves, and its turns there say nothing of weaker ones.
+        if penalty < 0.1 and len(losses) - 1 - np.argmin(losses) >= PATIENCE:
+            break
+    return heads[int(np.argmin(losses))]

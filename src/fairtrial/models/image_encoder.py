@@ -1,0 +1,148 @@
+"""Any image model of timm, transformers or open_clip as one kind of module: images in, a vector of features out."""
+
+import inspect
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from fairtrial.config.errors import UserError
+from fairtrial.models.settings import Pretrained
+from fairtrial.models.sources import Origin, origin
+from fairtrial.training.convolutions import guard_convolutions
+from fairtrial.training.pixels import Colour
+
+Statistics = tuple[Colour, Colour]
+Encode = Callable[[Any, Tensor], Tensor]  # (network, images) -> (batch, width)
+Built = tuple[nn.Module, Encode, Statistics]
+BLOCK = re.compile(r"Block|Layer|Bottleneck|Residual|MBConv")
+
+
+class ImageEncoder(nn.Module):
+    """`width` is the number of features, and `statistics` the mean and SD by which its images are normalised."""
+
+    def __init__(self, settings: Pretrained, size: int) -> None:
+        super().__init__()
+        found = origin(settings)
+        build = {"timm": _timm, "transformers": _transformers, "open_clip": _open_clip}[found.library]
+        self._fixed: list[nn.Module] = []
+        try:
+            self.network, self._encode, self.statistics = build(found, settings, size)
+            guard_convolutions(self.network)
+            with torch.no_grad():
+                self.width = self.eval()(torch.zeros(1, 3, size, size)).shape[1]
+        except (RuntimeError, AssertionError, TypeError, ValueError, OSError) as error:
+            raise UserError(f"{settings.model} cannot be loaded for images of {size} px: {error}") from None
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self._encode(self.network, images)
+
+    def train_only_last(self, count: int) -> None:
+        """Freeze all that comes before the last `count` blocks."""
+        blocks = list(_blocks(self.network))
+        if count > len(blocks):
+            raise UserError(f"`blocks` is {count}, but the model has {len(blocks)}: lower it, or use `mode: full`")
+        layers = list(self.network.modules())
+        self._fixed = layers[: layers.index(blocks[-count])]
+        for layer in self._fixed:
+            for parameter in layer.parameters(recurse=False):
+                parameter.requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self._fixed:  # a frozen batch norm must keep its statistics too
+            layer.training = False
+        return self
+
+
+def _blocks(module: nn.Module) -> Iterator[nn.Module]:
+    """The outermost members of a network's lists that are named as blocks are."""
+    for child in module.children():
+        listed = isinstance(module, nn.Sequential | nn.ModuleList)
+        if listed and BLOCK.search(type(child).__name__) and list(child.children()):
+            yield child
+        else:
+            yield from _blocks(child)
+
+
+def _timm(found: Origin, settings: Pretrained, size: int) -> Built:
+    import timm
+
+    name, options = found.architecture, {"pretrained": settings.pretrained, "num_classes": 0}
+    if found.weights and settings.is_file:
+        options["pretrained_cfg_overlay"] = {"file": str(found.weights.file(""))}  # type: ignore[assignment]
+    elif found.weights:
+        where = found.weights
+        name = f"local-dir:{where.model}" if where.local else f"hf-hub:{where.model}@{where.revision}"
+    with torch.device("meta"):  # only to read its defaults
+        defaults: Any = timm.create_model(name).pretrained_cfg
+    if defaults.get("fixed_input_size"):
+        options["img_size"] = size
+    return timm.create_model(name, **options), nn.Module.__call__, (defaults["mean"], defaults["std"])  # type: ignore[arg-type]
+
+
+def _transformers(found: Origin, settings: Pretrained, size: int) -> Built:
+    from transformers import AutoConfig, AutoImageProcessor, AutoModel
+
+    assert found.weights
+    name = found.weights.model
+    where: dict[str, Any] = {"revision": found.weights.revision, "trust_remote_code": False}
+    missing: list[str] = []
+    with found.weights.loading(), _quiet():
+        processor = AutoImageProcessor.from_pretrained(name, **where)
+        if settings.pretrained:
+            whole, report = AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True, **where)
+            missing = sorted(report["missing_keys"])
+        else:
+            whole = AutoModel.from_config(AutoConfig.from_pretrained(name, **where))
+    if lacking := [key for key in missing if not key.startswith("pooler.")]:
+        raise UserError(f"{name} has no weights for {lacking[0]}")
+    network = getattr(whole, "vision_model", whole)
+    if missing:
+        network.pooler = None  # a classifier's checkpoint has none, and a new one would be random
+    takes = inspect.signature(network.forward).parameters
+    options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
+
+    def encode(model: Any, images: Tensor) -> Tensor:
+        output = model(pixel_values=images, **options)
+        pooled, tokens = output.get("pooler_output"), output.last_hidden_state
+        if pooled is not None and not model.config.model_type.startswith("dinov"):
+            return pooled.flatten(1)
+        if tokens.ndim == 4:  # (batch, width, rows, columns)
+            return tokens.mean((2, 3))
+        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)  # as DINOv2's own linear classifier reads them
+
+    if not getattr(processor, "do_normalize", False):
+        return network, encode, ((0, 0, 0), (1, 1, 1))
+    return network, encode, (processor.image_mean, processor.image_std)
+
+
+def _open_clip(found: Origin, settings: Pretrained, size: int) -> Built:
+    import open_clip
+
+    architecture, _, tag = found.architecture.partition(":")
+    published = open_clip.get_pretrained_cfg(architecture, tag)
+    with _quiet():
+        model = open_clip.create_model(
+            architecture,
+            str(found.weights.file("open_clip_model.safetensors")) if found.weights else None,
+            force_quick_gelu=bool(published.get("quick_gelu")),  # OpenAI's weights were trained with it
+            force_image_size=size,
+            pretrained_text=False,
+        )
+    preprocess = model.visual.preprocess_cfg | published
+    return model.visual, nn.Module.__call__, (preprocess["mean"], preprocess["std"])
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The libraries warn of the unused classifier and of random weights, both of which are meant."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,58 @@
+"""What the params no longer declare: results, which are moved aside at once, and costly outputs, which stay."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Collection
+from itertools import count
+from pathlib import Path
+
+from fairtrial.config import layout
+from fairtrial.pipeline.validation import Project
+from fairtrial.studies import registry
+
+Trials = Collection[tuple[str, str]]  # (study, trial)
+
+
+def retire_results(current: Trials) -> Path | None:
+    """Move every other trial's verdicts, and the summary that shows them, into a new folder, which is returned."""
+    old = [folder for folder in _trial_folders(layout.RESULTS, current) if (folder / "metrics.json").exists()]
+    if not old:
+        return None
+    if layout.SUMMARY.exists():
+        old.append(layout.SUMMARY)
+    target = next(folder for number in count(1) if not (folder := layout.RETIRED / str(number)).exists())
+    for folder in old:
+        (target / folder).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(folder, target / folder)
+    if os.environ.get("DVC_EXP_BASELINE_REV"):  # an experiment's commit holds what is staged, and DVC stages no removal
+        subprocess.run(
+            ["git", "rm", "-r", "--cached", "--force", "--quiet", "--ignore-unmatch", "--", *old], check=True
+        )
+    return target
+
+
+def drop_external_records(current: Collection[str]) -> None:
+    """Trials depend on the whole folder, so it must hold what a fresh clone's would."""
+    for record in layout.EXTERNAL.glob("*.json"):
+        if record.stem not in current:
+            record.unlink()
+
+
+def undeclared_outputs(project: Project) -> list[Path]:
+    """Retired results, and the outputs of cohorts and trials that the params no longer have. Never raw data."""
+    found = [*layout.RETIRED.glob("*")]
+    found += [*_trial_folders(layout.RUNS, project.trials), *_trial_folders(layout.MODELS, project.trials)]
+    with_text = {*project.text, *project.cohorts_without_text()}
+    for parent, names in (
+        (layout.COHORTS, project.cohorts),
+        (layout.REPORTS, with_text),
+        (layout.VECTORS, with_text),
+    ):
+        found += [folder for folder in parent.glob("*/") if folder.name not in names]
+    return sorted(found)
+
+
+def _trial_folders(parent: Path, current: Trials) -> list[Path]:
+    folders = [folder for study in registry.STUDIES for folder in sorted((parent / study).glob("*/"))]
+    return [folder for folder in folders if (folder.parent.name, folder.name) not in current]

@@ -1,0 +1,185 @@
+"""The pipeline's stages, with those of each study in the registry. `dvc.yaml` is generated from this."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fairtrial.config import layout
+from fairtrial.config.merging import Values
+from fairtrial.pipeline.validation import Project
+from fairtrial.studies import registry
+from fairtrial.training.user_code import own_digest
+
+KEY = "${key}"  # in dvc.yaml, the name of an entry of the params; `${item}` is the entry as it is written
+COHORT = "${item.cohort}"
+Paths = list[Path | str]
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    outs: Paths
+    deps: Paths = field(default_factory=list)  # besides its code and its resolved settings
+    section: str = ""  # of the params; the stage runs once for each of its entries
+    reads: Callable[[Project, str], Values] | None = None  # all that it may read of the params, for one entry
+    command: tuple[str, ...] = ()  # a script in stages/ and its first arguments; by default the stage's name
+    further: dict[str, Any] = field(default_factory=dict)  # other keys of the stage in dvc.yaml
+
+    @property
+    def arguments(self) -> list[str]:
+        return list(self.command or [self.name])
+
+    @property
+    def script(self) -> Path:
+        return layout.STAGES / f"{self.arguments[0]}.py"
+
+    def entries(self, project: Project) -> list[str]:
+        return list(getattr(project.sections, self.section)) if self.section else [""]
+
+
+# The last of its outputs is neither in git nor in DVC's cache, so this stage runs first in every copy of a project.
+WORKSPACE = Stage(
+    "workspace",
+    deps=[layout.PARAMS, layout.METHODS, ".gitignore"],
+    outs=[layout.WORKSPACE / "ready", layout.EXTERNAL / "ready"],
+    further={"outs": [{f"{layout.WORKSPACE}/local": {"cache": False}}]},
+)
+# `params.yaml` is a dep as a file: DVC's run cache overlooks keys named `size`, and `params` overlooks their order.
+RESOLVE = Stage(
+    "resolve",
+    deps=[layout.PARAMS, layout.METHODS, layout.WORKSPACE / "ready"],
+    outs=[layout.SETTINGS],
+    further={"params": [{str(layout.PARAMS): None}]},
+)
+
+
+def all_stages() -> list[Stage]:
+    trials = [stage for study in registry.STUDIES for stage in _trial_stages(study)]
+    summary = Stage(
+        "summary",
+        reads=_summary_settings,
+        deps=[layout.RESULTS],
+        outs=[layout.SUMMARY / "index.html"],
+        further=_metrics(layout.SUMMARY),
+    )
+    return [WORKSPACE, RESOLVE, *_cohort_stages(), *trials, summary]
+
+
+def _cohort_stages() -> Iterator[Stage]:
+    checksums, cohort = layout.CHECKSUMS / f"{KEY}.json", layout.COHORTS / KEY
+    reports, vectors = layout.REPORTS / KEY, layout.VECTORS / KEY
+    yield Stage(
+        "download",
+        section="downloads",
+        reads=lambda project, name: {"files": project.sections.downloads[name]},
+        outs=[checksums],
+    )
+    yield Stage(
+        "fetch",
+        section="folders",
+        reads=lambda project, name: {"folder": project.sections.folders[name].as_posix()},
+        deps=["${item}"],
+        outs=[checksums],
+    )
+    yield Stage(
+        "prepare",
+        section="cohorts",
+        reads=lambda project, name: {"cohort": project.sections.cohorts[name]},
+        deps=[layout.CHECKSUMS / "${item.dataset}.json"],
+        outs=[cohort],
+    )
+    yield Stage(
+        "generate",
+        section="phantoms",
+        reads=lambda project, name: {"phantoms": project.sections.phantoms[name]},
+        outs=[cohort],
+    )
+    yield Stage(
+        "external",
+        section="external",
+        reads=lambda project, name: {"external": project.sections.external[name] or {}},
+        deps=[cohort],
+        outs=[layout.EXTERNAL / f"{KEY}.json"],
+    )
+    yield Stage(
+        "describe",
+        section="text",
+        reads=lambda project, name: {"reporters": project.sections.text[name]["reporters"]},
+        deps=[cohort],
+        outs=[reports],
+    )
+    yield Stage(
+        "embed",
+        section="text",
+        reads=lambda project, name: {"encoder": project.sections.text[name]["encoder"]},
+        deps=[reports],
+        outs=[vectors],
+    )
+
+
+def _trial_stages(study: str) -> Iterator[Stage]:
+    cohort, runs, results = layout.COHORTS / COHORT, layout.RUNS / study / KEY, layout.RESULTS / study / KEY
+    tables: Paths = [results / f"{name}.csv" for name in ("claims", "comparisons", "estimates")]
+    reads_text = registry.arm_class(study).READS_TEXT
+    yield Stage(
+        f"train_{study}",
+        section=study,
+        reads=partial(_train_settings, study),
+        deps=[layout.METHODS, cohort, layout.EXTERNAL, *([layout.VECTORS / COHORT] if reads_text else [])],
+        outs=[runs, layout.MODELS / study / KEY],
+    )
+    yield Stage(
+        f"judge_{study}",
+        section=study,
+        command=("judge", study),
+        reads=lambda project, name: {"judge": _trial(project, study, name).get("judge", {})},
+        deps=[
+            *(runs / f"{name}.parquet" for name in ("predictions", "epochs", "splits", "external")),
+            runs / "setups.json",
+            runs / "reservations.json",
+        ],
+        outs=tables,
+        further=_metrics(results),
+    )
+    by_arm, by_group = ({"template": f"{layout.NOTEBOOKS}/{name}.json"} for name in ("by_arm", "by_group"))
+    roc = {"x": "fpr", "y": "tpr", "x_label": "1 - specificity", "y_label": "Sensitivity"}
+    curves = {"roc": by_arm | roc, "roc_by_group": by_group | roc, "learning": by_arm | {"x": "epoch", "y": "loss"}}
+    reports: Paths = [layout.REPORTS / COHORT] if reads_text else []
+    yield Stage(
+        f"report_{study}",
+        section=study,
+        command=("report", study),
+        reads=partial(report_settings, study),
+        deps=[layout.NOTEBOOKS / f"{study}.ipynb", cohort, *reports, runs, *tables, results / "metrics.json"],
+        outs=[results / name for name in ("report.ipynb", "report.html", "caveats.json", "remarks.json", "paper")],
+        further={"plots": [{f"{results}/{name}.csv": plot} for name, plot in curves.items()]},
+    )
+
+
+def _metrics(folder: Path) -> dict[str, Any]:
+    return {"metrics": [{f"{folder}/metrics.json": {"cache": False}}]}
+
+
+def _trial(project: Project, study: str, name: str) -> Values:
+    return getattr(project.sections, study)[name]
+
+
+def _train_settings(study: str, project: Project, name: str) -> Values:
+    trial = _trial(project, study, name)
+    # A user's method may import parts of the package that are no deps of the stage. Its digest covers those.
+    own = {used.function: used for _, settings in project.arms(study, name) if (used := settings.user_code())}
+    code = {function: own_digest(settings) for function, settings in own.items()}
+    return {"cohort": trial["cohort"], "external": trial.get("external", []), "train": trial["train"], "own_code": code}
+
+
+def report_settings(study: str, project: Project, name: str) -> Values:
+    trial = _trial(project, study, name)
+    text = project.sections.text.get(trial["cohort"], {}) if registry.arm_class(study).READS_TEXT else {}
+    return {"title": registry.STUDIES[study].title, "trial": trial, "text": text}
+
+
+def _summary_settings(project: Project, _: str) -> Values:
+    trials = [[study, name, registry.STUDIES[study].title] for study, name in project.trials]
+    return {"profile": project.sections.profile, "trials": trials}

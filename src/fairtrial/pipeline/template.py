@@ -1,0 +1,75 @@
+"""Lay out a project that uses the installed package, and notice when an upgrade has outdated it."""
+
+import shutil
+import subprocess
+from itertools import count
+from pathlib import Path
+
+from fairtrial.config import layout
+from fairtrial.config.errors import UserError
+from fairtrial.storage.digests import PACKAGE, digest, file_digest
+
+LINK = layout.PACKAGE
+STAMP = Path("stages/.version")
+# The first belong to this version of fairtrial and follow it; the others are the user's once they exist.
+OURS = ("dvc.yaml", "stages", "notebooks", "params.schema.json")
+YOURS = ("profiles", "methods", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore")
+
+
+def template(names: tuple[str, ...]) -> dict[Path, Path]:
+    """The files of a new project, each with its source: inside a wheel, or around an editable install."""
+    package = PACKAGE.resolve()
+    root = package / "template" if (package / "template").is_dir() else package.parents[1]
+    files = [file for name in names for file in (root / name, *sorted((root / name).glob("*"))) if file.is_file()]
+    return {file.relative_to(root): file for file in files}
+
+
+def template_version() -> str:
+    return digest([file_digest(file) for file in template(OURS).values()])
+
+
+def outdated() -> list[str]:
+    """After an upgrade, an old dvc.yaml may not list all the code that its stages use."""
+    if LINK.is_symlink() and STAMP.is_file() and STAMP.read_text().strip() != template_version():
+        return ["this project was laid out by another version of fairtrial: run `fairtrial init .`"]
+    return []
+
+
+def back_up(file: Path) -> Path:
+    backup = next(path for n in count(1) if not (path := file.with_name(f"{file.name}.{n}.bak")).exists())
+    backup.write_bytes(file.read_bytes())
+    return backup
+
+
+def lay_out(folder: Path) -> dict[Path, Path]:
+    """Make or update a project. Returns each file that was replaced, with its backup."""
+    import dvc  # noqa: F401 - a light install has neither DVC nor the files of a project
+
+    link = folder / LINK
+    if link.exists() and not link.is_symlink():
+        raise UserError(f"{link} is a real folder, so this is a checkout of fairtrial and needs no init")
+    if (folder / "dvc.yaml").exists() and not (folder / STAMP).exists():
+        raise UserError(f"{folder} already holds another DVC pipeline: choose a new folder")
+    if not shutil.which("git"):
+        raise UserError("DVC needs git, which is not on PATH")
+    ours, yours, backups = template(OURS), template(YOURS), {}
+    for name, source in (ours | yours | {layout.PARAMS: yours[layout.PROFILES / "demo.yaml"]}).items():
+        target = folder / name
+        if target.exists() and name in ours and target.read_bytes() != source.read_bytes():
+            backups[name] = back_up(target)
+        if name in ours or not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
+    # Patient data must stay out of git, also in a folder that had its own list.
+    for name, extra in ((Path(".gitignore"), [f"/{LINK.as_posix()}"]), (Path(".dvcignore"), [])):
+        present = (folder / name).read_text().splitlines()
+        lines = [line for line in [*yours[name].read_text().splitlines(), *extra] if line not in present]
+        (folder / name).write_text("\n".join([*present, *lines]) + "\n")
+    (folder / STAMP).write_text(template_version() + "\n")
+    package = PACKAGE.resolve()
+    link.parent.mkdir(exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(package, target_is_directory=True)  # so that DVC sees an upgrade as a change of code
+    if not (folder / ".git").exists():
+        subprocess.run(["git", "init", "--quiet", str(folder)], check=True)
+    return backups

@@ -1,0 +1,207 @@
+"""Validate the whole params file. This runs before every stage, so it imports no numerical library."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from fairtrial.cohorts.settings import CohortSettings, Download, Downloads, External, Phantoms, Prepared
+from fairtrial.config import layout, params
+from fairtrial.config.errors import UserError, counted
+from fairtrial.config.settings import parse, suggest
+from fairtrial.pipeline.expansion import expand
+from fairtrial.pipeline.sections import CommonSections, Sections, TrialSettings
+from fairtrial.pipeline.template import outdated
+from fairtrial.studies import registry
+from fairtrial.tables.names import column_name
+from fairtrial.text.settings import Text
+from fairtrial.training.description import CohortFacts
+from fairtrial.training.settings import Arm
+from fairtrial.trials.arms import PlannedArm, plan
+
+
+@dataclass
+class Project:
+    sections: CommonSections  # expanded, and with a section for each study
+    downloads: dict[str, list[Download]] = field(default_factory=dict)
+    cohorts: dict[str, Prepared | Phantoms] = field(default_factory=dict)
+    text: dict[str, Text] = field(default_factory=dict)
+    trials: dict[tuple[str, str], tuple[TrialSettings, list[PlannedArm]]] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    external: dict[str, External] = field(default_factory=dict)
+
+    @contextmanager
+    def noting(self, prefix: str = "") -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            self.problems += [prefix + line for line in str(error).splitlines()]
+
+    def require_no_problems(self) -> None:
+        if problems := list(dict.fromkeys(self.problems)):
+            raise UserError("\n  ".join([counted(len(problems), "problem"), *problems]))
+
+    def arms(self, study: str, trial: str) -> Iterator[tuple[str, Arm]]:
+        """The settings of every condition, arm and candidate of a sweep, each with its place for a message."""
+        for planned in self.trials[study, trial][1]:
+            for settings in planned.candidates.values():
+                yield f"{study}.{trial}.train (arm {planned.arm})", settings
+
+    def parts(self) -> list[BaseModel]:
+        """Every distinct section within the settings of the arms and of `text`."""
+        arms = [settings for trial in self.trials for _, settings in self.arms(*trial)]
+        return list({part.model_dump_json(): part for part in sections_in([*arms, *self.text.values()])}.values())
+
+    def facts(self, cohort: str) -> CohortFacts:
+        """As far as the params tell them."""
+        settings = self.cohorts[cohort]
+        reporters = list(self.text[cohort].reporters) if cohort in self.text else []
+        return CohortFacts(settings.image_size, settings.attribute_names(), settings.grouped(), reporters)
+
+    def check_arms(self, study: str, trial: str, facts: CohortFacts) -> None:
+        for where, settings in self.arms(study, trial):
+            self.problems += [f"{where}: {problem}" for problem in settings.check(facts)]
+
+    def cohorts_without_text(self) -> set[str]:
+        """Those of trials whose study could read reports, though none are made."""
+        able = [trial.cohort for (study, _), (trial, _) in self.trials.items() if registry.arm_class(study).READS_TEXT]
+        return set(able) - set(self.text)
+
+    def to_download(self, name: str) -> list[Download]:
+        return [file for file in self.downloads[name] if not (layout.RAW / name / file.name).exists()]
+
+    def missing_folders(self) -> list[str]:
+        """Those that are needed: a clone that has pulled a data set's checksums can do without its files."""
+        return [
+            f"folders.{name}: the folder {path} does not exist. Put the data set there (see docs/data.md), "
+            f"or name its parent with `fairtrial use {self.sections.profile} --data DIR`."
+            for name, path in self.sections.folders.items()
+            if not path.is_dir() and not (layout.CHECKSUMS / f"{name}.json").exists()
+        ]
+
+    def linked_folders(self) -> list[str]:
+        """DVC hashes a linked file, but does not look into a linked subfolder: an edit there would rerun nothing."""
+        return [
+            f"{link} links to a folder, in which DVC would miss edits. Move or copy it here, or link each of its "
+            "files, as `cp -rs` does."
+            for folder in (*self.sections.folders.values(), layout.METHODS)
+            for link in links_to_folders(folder)
+        ]
+
+
+def sections_in(value: Any) -> Iterator[BaseModel]:
+    if isinstance(value, BaseModel):
+        yield value
+        value = dict(value)
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from sections_in(inner)
+
+
+def links_to_folders(folder: Path) -> Iterator[Path]:
+    for parent, names, _ in os.walk(folder):
+        names[:] = sorted(name for name in names if not name.startswith("."))  # hidden folders are never read
+        yield from filter(Path.is_symlink, (Path(parent, name) for name in names))
+
+
+def open_project() -> Project:
+    """The project in this folder, with every problem that can be found without reading its data."""
+    project = read_project(params.load())
+    project.problems += [*project.missing_folders(), *project.linked_folders(), *outdated()]
+    return project
+
+
+def read_project(values: dict[str, Any]) -> Project:
+    project = Project(sections := parse(Sections, expand(values), str(layout.PARAMS)))
+    for name, entry in sections.downloads.items():
+        with project.noting():
+            if name in sections.folders:
+                raise UserError(f"downloads.{name}: folders has a data set of that name too")
+            project.downloads[name] = parse(Downloads, entry, f"downloads.{name}")
+    for name, entry in sections.phantoms.items():
+        with project.noting():
+            project.cohorts[name] = parse(Phantoms, entry, f"phantoms.{name}")
+    for name, entry in sections.cohorts.items():
+        with project.noting():
+            if name in sections.phantoms:
+                raise UserError(f"cohorts.{name}: phantoms has a cohort of that name too")
+            project.cohorts[name] = cohort = parse(CohortSettings, entry, f"cohorts.{name}")
+            _known(cohort.dataset, sections.folders | sections.downloads, f"cohorts.{name}.dataset", "data set")
+    for name, entry in sections.text.items():
+        with project.noting():
+            _known(name, sections.phantoms | sections.cohorts, "text", "cohort")
+            project.text[name] = parse(Text, entry, f"text.{name}")
+    for name, entry in sections.external.items():
+        with project.noting():
+            _known(name, sections.phantoms | sections.cohorts, "external", "cohort")
+            project.external[name] = parse(External, entry or {}, f"external.{name}")
+    for study in registry.STUDIES:
+        for name, entry in getattr(sections, study).items():
+            with project.noting():
+                _read_trial(project, study, name, entry)
+    if not any(getattr(sections, study) for study in registry.STUDIES):
+        project.problems.append(f"no trial is declared under {', '.join(registry.STUDIES)}")
+    return project
+
+
+def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
+    where, sections = f"{study}.{name}", project.sections
+    trial = parse(TrialSettings, entry, where)
+    with project.noting(f"{where}.judge: "):
+        trial.judge.check(list(trial.train.arms), list(trial.train.conditions) or [""])
+    for condition, arms in trial.published.items():
+        _known(condition, trial.train.conditions or [""], f"{where}.published", "condition")
+        for arm in arms:
+            _known(arm, trial.train.arms, f"{where}.published", "arm")
+    kind = registry.arm_class(study)
+    project.trials[study, name] = trial, plan(kind, trial.train, f"{where}.train")
+    _known(trial.cohort, sections.phantoms | sections.cohorts, f"{where}.cohort", "cohort")
+    readers = [place for place, settings in project.arms(study, name) if settings.reporter() is not None]
+    if readers and trial.cohort not in sections.text:
+        raise UserError(f"{readers[0]}: it needs reports, and the section text has no entry '{trial.cohort}'")
+    if trial.cohort not in project.cohorts or (readers and trial.cohort not in project.text):
+        return  # its own problem is already listed
+    facts = project.facts(trial.cohort)
+    project.check_arms(study, name, facts)
+    if trial.train.folds and "fold" in facts.attributes:
+        raise UserError(f"{where}: with `folds`, the attribute `fold` needs another name")
+    for column in sorted(trial.judge.on_cohort(None).columns()):
+        _known(column_name(column), facts.attributes, f"{where}.judge", "attribute")
+    _check_external(project, trial, where)
+    for place, settings in project.arms(study, name):
+        if own := settings.user_code():
+            module = Path(*own.function.partition(":")[0].split("."))
+            if not (module.with_suffix(".py").is_file() or module.is_dir()):
+                raise UserError(
+                    f"{place}: {'own.function' if settings.own else own.function} needs the file {module}.py"
+                )
+
+
+def _check_external(project: Project, trial: TrialSettings, where: str) -> None:
+    for name, comparison in trial.judge.claimed():
+        if comparison.cohort is not None:
+            _known(comparison.cohort, trial.external, f"{where}.judge.claims.{name}", "external cohort")
+    if len({trial.cohort, *trial.external}) <= len(trial.external):
+        raise UserError(f"{where}.external: list each cohort once, and not the trial's own")
+    for name in trial.external:
+        _known(name, project.sections.phantoms | project.sections.cohorts, f"{where}.external", "cohort")
+        if name not in project.sections.external:
+            raise UserError(
+                f"{where}.external: DVC must know of {name}, so add `external: {{{name}: {{}}}}` at the top level"
+            )
+        if name not in project.cohorts:
+            continue
+        facts, size = project.facts(name), project.cohorts[trial.cohort].image_size
+        if facts.image_size != size:
+            raise UserError(f"{where}.external: give {name} the `image_size` of {trial.cohort}, which is {size}")
+        for column in sorted(trial.judge.on_cohort(name, facts.attributes).columns()):
+            _known(column_name(column), facts.attributes, f"{where}.judge (cohort {name})", "attribute")
+
+
+def _known(name: str, known: Any, where: str, what: str) -> None:
+    if name not in known:
+        raise UserError(f"{where}: unknown {what} '{name}' ({suggest(name, known)})")

@@ -1,0 +1,75 @@
+"""The data card's counts, and what in them should worry a user."""
+
+import numpy as np
+import pandas as pd
+from scipy.stats import chi2_contingency
+
+from fairtrial.cohorts.cohort import SPLITS, Cohort
+from fairtrial.evaluation.statistics.ranking import auc
+
+MIN_SUBJECTS = 10  # in a group's test cases of one class; `judge` gives no verdict on fewer
+MAX_CLASSES = 12  # that get a column
+SHORTCUT_AUC = 0.6
+
+
+def class_names(cohort: Cohort) -> pd.Series:
+    return pd.Series(pd.Categorical.from_codes(cohort.cases["label"], cohort.classes))
+
+
+def counts(cohort: Cohort) -> pd.DataFrame:
+    """Cases by split, for all, each class and each group, with the test subjects and each class's cases."""
+    cases = cohort.cases
+    columns = {"all": pd.Series("", cases.index), "class": class_names(cohort)}
+    for name in cohort.attributes:
+        numeric = pd.api.types.is_numeric_dtype(cases[name])
+        columns[name] = cases[name].isna().map({False: "known", True: ""}) if numeric else cases[name]
+    rows = []
+    for name, column in columns.items():
+        for group, own in cases.groupby(column, observed=False):
+            sizes = [int((own["split"] == split).sum()) for split in SPLITS]
+            label = group or ("" if name == "all" else "unknown")
+            classes = np.bincount(own["label"], minlength=len(cohort.classes))[:MAX_CLASSES]
+            rows.append([name, label, *sizes, own.loc[own["split"] == "test", "subject"].nunique(), *classes])
+    header = ["column", "value", *(f"{split} cases" for split in SPLITS), "test subjects"]
+    table = pd.DataFrame(rows, columns=[*header, *(f"class {name}" for name in cohort.classes[:MAX_CLASSES])])
+    return table.drop(columns=["train cases", "val cases"]) if (cases["split"] == "test").all() else table
+
+
+def shortcuts(cohort: Cohort) -> list[str]:
+    """The attributes that alone predict the label. A model can then score well by reading them from the image."""
+    found = []
+    for name in cohort.attributes:
+        values, labels = cohort.cases[name], cohort.cases["label"].to_numpy()
+        values = pd.qcut(values, 4, duplicates="drop") if pd.api.types.is_numeric_dtype(values) else values
+        groups = pd.factorize(values, use_na_sentinel=False)[0]
+        cells = np.zeros((groups.max() + 1, len(cohort.classes)))
+        np.add.at(cells, (groups, labels), 1)
+        area = auc(labels, (cells / cells.sum(axis=1, keepdims=True))[groups])
+        # Many small groups predict anything, by chance. A subject counts once in the test.
+        cells = cells[:, cells.any(axis=0)] * cohort.cases["subject"].nunique() / len(labels)
+        if area >= SHORTCUT_AUC and chi2_contingency(cells).pvalue < 0.001:
+            found.append(f"Possible shortcut: {name} alone predicts the label, with an AUC of {area:.2f}.")
+    return found
+
+
+def concerns(cohort: Cohort) -> list[str]:
+    cases, found = cohort.cases.assign(label=class_names(cohort)), []
+    copies = cases[cases["image_hash"].duplicated(keep=False)].groupby("image_hash")
+    if len(copies):
+        splits, labels = ((copies[name].nunique() > 1).sum() for name in ("split", "label"))
+        found.append(
+            f"Duplicates: {len(copies):,} images occur more than once; {splits:,} of them in more than one split, "
+            f"and {labels:,} with different labels."
+        )
+    found += shortcuts(cohort)
+    trained = set(cases.loc[cases["split"] == "train", "label"])  # none if there are folds
+    if trained and (absent := [name for name in cohort.classes if name not in trained]):
+        found.append(f"No training case has the class {', '.join(absent)}.")
+    test = cases[cases["split"] == "test"]
+    for name in (name for name in cohort.attributes if not pd.api.types.is_numeric_dtype(cases[name])):
+        groups = pd.Categorical(test[name].where(test[name] != ""), sorted(set(cases[name]) - {""}))
+        sizes = test.groupby([groups, "label"], observed=False)["subject"].nunique()
+        if small := [f"{group} with {label} ({size})" for (group, label), size in sizes[sizes < MIN_SUBJECTS].items()]:
+            more = f" and {len(small) - 8} more" if len(small) > 8 else ""
+            found.append(f"Too few test subjects to judge by {name}: {', '.join(small[:8])}{more}.")
+    return found

@@ -1,0 +1,1 @@
+"""The store of finished work, the stored formats, and their migrations."""

@@ -1,0 +1,55 @@
+"""Bring what an earlier release stored to today's formats. Each reader calls this, and no other code knows of it."""
+
+import copy
+from typing import Any
+
+from fairtrial.config import renamed
+
+Record = dict[str, Any]
+
+
+def cohort_card(card: Record, version: int) -> Record:
+    if version == 1:
+        # The first cards have a remark's words alone. Those before its colon were its kind.
+        remarks = [[text.partition(":")[0].lower(), text] for text in card["remarks"]]
+        card = {"typed_remarks": remarks} | card | {"settings": _renamed(card["settings"], renamed.COHORT)}
+    return card
+
+
+def made_by(text: Record, version: int) -> Record:
+    """What reports, their vectors and the models that read them say of their reporter."""
+    if version == 1 and "reporter" in text:
+        text = text | {"reporter": _renamed(text["reporter"], renamed.REPORTER)}
+    return text
+
+
+def runs_record(record: Record, version: int) -> Record:
+    if version == 1:
+        runs = [{"description": {}} | run | {"about": _about_1(run["about"])} for run in record["runs"]]
+        record = record | {"runs": runs}
+    return record
+
+
+def model_card(card: Record, version: int) -> Record:
+    if version == 1:
+        card = _about_1(card)
+        if "prompts" in card["settings"]:  # the first CLIP models do not say what they all did
+            card = {"activation": "gelu", "unprojected": False} | card
+    return card
+
+
+def _about_1(about: Record) -> Record:
+    about = about | {"settings": _renamed(about["settings"], renamed.ARM)}
+    return about | {"text": made_by(about["text"], 1)} if "text" in about else about
+
+
+def _renamed(settings: Record, names: dict[str, dict[str, str]]) -> Record:
+    settings = copy.deepcopy(settings)
+    for path, keys in names.items():
+        section = settings
+        for part in filter(None, path.split(".")):
+            section = section.get(part) or {}
+        for old, new in keys.items():
+            if old in section:
+                section[new] = section.pop(old)
+    return settings

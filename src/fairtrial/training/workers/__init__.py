@@ -1,1 +1,0 @@
-"""Dask workers for a trial's runs: processes on this machine, or Slurm jobs."""

@@ -1,0 +1,59 @@
+"""From a trial's `train` section to the settings of each condition and arm."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any, Generic
+
+from fairtrial.config.errors import UserError
+from fairtrial.config.merging import extended, merge
+from fairtrial.config.settings import parse, suggest
+from fairtrial.training.settings import GROUP_CRITERIA, A, Shortcut, Sweep, Train
+
+
+@dataclass(frozen=True)
+class PlannedArm(Generic[A]):
+    """An arm under one condition."""
+
+    condition: str
+    arm: str
+    candidates: dict[str, A]  # by a label of the swept values; a single one without a sweep
+    sweep: Sweep | None
+
+    @property
+    def shortcut(self) -> Shortcut | None:
+        return next(iter(self.candidates.values())).shortcut
+
+
+def plan(kind: type[A], train: Train, where: str) -> list[PlannedArm[A]]:
+    for arm in train.save_weights:
+        if arm not in train.arms:
+            raise UserError(f"{where}.save_weights names the unknown arm '{arm}' ({suggest(arm, train.arms)})")
+    arms = extended(train.arms, f"{where}.arms", partial(merge, kind=kind))
+    planned = []
+    for (condition, shared), (arm, own) in product((train.conditions or {"": {}}).items(), arms.items()):
+        place = f"{where} (arm {arm}{f', condition {condition}' if condition else ''})"
+        values = merge(merge(train.settings, shared, kind), own, kind)
+        sweep = parse(Sweep | None, values.pop("sweep", None), f"{place}.sweep")
+        candidates = {label: parse(kind, merge(values, change, kind), place) for label, change in _grid(sweep).items()}
+        if sweep and sweep.by in GROUP_CRITERIA and any(one.attribute is None for one in candidates.values()):
+            raise UserError(f"{place}: a sweep by {sweep.by} needs an `attribute`")
+        planned.append(PlannedArm(condition, arm, candidates, sweep))
+    for condition in train.conditions or [""]:
+        shortcuts = [one.shortcut for own in planned if own.condition == condition for one in own.candidates.values()]
+        if any(shortcut != shortcuts[0] for shortcut in shortcuts):
+            raise UserError(f"{where}: all arms must learn from the same cases, so set `shortcut` in a condition")
+    return planned
+
+
+def _grid(sweep: Sweep | None) -> dict[str, dict[str, Any]]:
+    keys = sorted(sweep.values) if sweep else []
+    grid = {}
+    for values in product(*(sweep.values[key] for key in keys)) if sweep else [()]:
+        change: dict[str, Any] = {}
+        for key, value in zip(keys, values, strict=True):
+            for part in reversed(key.split(".")):
+                value = {part: value}
+            change = merge(change, value)
+        grid[", ".join(f"{key}={value}" for key, value in zip(keys, values, strict=True))] = change
+    return grid

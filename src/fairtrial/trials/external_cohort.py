@@ -1,0 +1,56 @@
+"""A cohort on which a trial's models are only tested."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import pandas as pd
+
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.overlap import class_order, require_apart
+from fairtrial.config import layout
+from fairtrial.config.errors import UserError
+from fairtrial.training.data import Data
+
+
+@dataclass(frozen=True)
+class ExternalCohort:
+    """A cohort whose cases are all test cases, with the classes of the trial's own."""
+
+    name: str
+    cohort: Cohort
+
+    @classmethod
+    def of(cls, name: str, cohort: Cohort, internal: Cohort, *, own_ids: bool) -> Self:
+        try:
+            order = class_order(internal, cohort)
+            require_apart(internal, cohort, own_ids=own_ids)
+        except UserError as error:
+            raise UserError(f"the external cohort {name}: {error}") from None
+        cases = cohort.cases.assign(label=order[cohort.cases["label"]], split="test")
+        return cls(name, Cohort(cohort.images, cases, cohort.card | {"classes": internal.classes}))
+
+    @classmethod
+    def read(cls, name: str, internal: Cohort) -> Self:
+        cohort, path = Cohort.read(layout.COHORTS / name), layout.EXTERNAL / f"{name}.json"
+        record = json.loads(path.read_bytes())
+        if record["digest"] != cohort.digest:
+            raise UserError(f"the cohort {name} has changed since {path} was written: run `dvc repro` again")
+        return cls.of(name, cohort, internal, own_ids=record["own_ids"])
+
+    @cached_property
+    def data(self) -> Data:
+        return Data.blind(self.cohort)
+
+    def summary(self) -> dict[str, Any]:
+        """What a report says of it."""
+        cases = self.cohort.cases
+        counts = pd.Series(self.cohort.classes).iloc[cases["label"]].value_counts()
+        return {
+            "cases": len(cases),
+            "subjects": cases["subject"].nunique(),
+            "classes": {name: int(counts.get(name, 0)) for name in self.cohort.classes},
+            "attributes": self.cohort.attributes,
+            "remarks": self.cohort.card["remarks"],
+        }

@@ -1,0 +1,44 @@
+"""Cross-validation by subject. This needs no torch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.config.errors import UserError
+from fairtrial.storage.digests import derive_seed
+from fairtrial.training.data import Rows, grouped_attributes
+
+
+def deal(subjects: np.ndarray, strata: Sequence[np.ndarray], hands: int, rng: np.random.Generator) -> np.ndarray:
+    """Each case's hand. Subjects are lined up by their strata, the first above all, and dealt out in turn."""
+    return rng.permutation(hands)[_places(subjects, strata, rng) % hands]
+
+
+def _places(subjects: np.ndarray, strata: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """Each case's subject's place in the line."""
+    subject = np.unique(subjects, return_inverse=True)[1]
+    keys = []
+    for values in strata:
+        # A subject with several values is stratified by its rarest.
+        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+        keys.append(rarest := np.full(subject.max() + 1, len(counts)))
+        np.minimum.at(rarest, subject, counts.argsort(kind="stable").argsort()[codes])
+    return np.lexsort([rng.random(subject.max() + 1), *keys[::-1]]).argsort()[subject]
+
+
+def fold_rows(cohort: Cohort, folds: int, val_share: float, seed: int) -> dict[int | None, Rows]:
+    """The rows of each fold. Under None are those of a final model, which tests nothing."""
+    cases = cohort.cases
+    subjects = cases["subject"].factorize(sort=True)[0]
+    if subjects.max() + 1 < 2 * folds:
+        raise UserError(f"{folds} folds need at least {2 * folds} subjects, and the cohort has {subjects.max() + 1}")
+    strata = [cases[name].factorize(sort=True)[0] for name in ("label", *grouped_attributes(cohort))]
+    rng = np.random.default_rng(derive_seed(seed, "folds"))
+    fold_of, found = deal(subjects, strata, folds, rng), {}
+    for fold in (*range(folds), None):
+        rest = np.flatnonzero(fold_of != fold)
+        places = _places(subjects[rest], [values[rest] for values in strata], rng) + rng.random() / val_share
+        validates = np.floor((places + 1) * val_share) > np.floor(places * val_share)  # evenly along the line
+        found[fold] = Rows(rest[~validates], rest[validates], np.flatnonzero(fold_of == fold))
+    return found

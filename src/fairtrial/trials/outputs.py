@@ -1,0 +1,164 @@
+"""A trial's outputs. Only here, after all training, do scores meet test labels.
+
+The outputs carry each run's store key, so `read_runs` can refill a teammate's store from them.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from safetensors.numpy import load_file
+
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.storage.model_files import read_model_card, save_model
+from fairtrial.storage.run_records import read_record, write_record
+from fairtrial.training.data import Data, Rows
+from fairtrial.training.description import Description
+from fairtrial.training.log import SCHEMAS, Log
+from fairtrial.training.result import Result
+from fairtrial.trials.scores import class_names, score_columns, score_matrix, scored_cases
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    condition: str
+    arm: str
+    seed: int
+    key: str
+    result: Result
+    description: Description | None = None
+    fold: int | None = None
+    data: Data | None = None  # where its rows are its own
+
+    @property
+    def ids(self) -> dict[str, Any]:
+        return {
+            "condition": self.condition,
+            "arm": self.arm,
+            "seed": self.seed,
+            **({} if self.fold is None else {"fold": self.fold}),
+        }
+
+    @property
+    def model_file(self) -> str:
+        return ".".join(filter(None, [self.condition, self.arm, f"seed{self.seed}", "safetensors"]))
+
+
+def labelled(table: pd.DataFrame, run: FinishedRun) -> pd.DataFrame:
+    return pd.concat([pd.DataFrame(run.ids, table.index), table], axis=1)
+
+
+def predictions_of(run: FinishedRun, cohort: Cohort, data: Data) -> pd.DataFrame:
+    scores = score_columns(run.result.scores, run.result.predictions, cohort.classes)
+    return labelled(scored_cases(cohort, data).assign(**scores), run)
+
+
+def write_external(folder: Path, tables: list[pd.DataFrame], cohorts: dict[str, Any]) -> None:
+    """Both files are written even if they are empty, since DVC expects them."""
+    table = (
+        pd.concat(tables, ignore_index=True) if tables else pd.DataFrame({"external_cohort": pd.Series(dtype="str")})
+    )
+    table.to_parquet(folder / "external.parquet", index=False)
+    (folder / "external.json").write_text(json.dumps(cohorts, indent=1) + "\n")
+
+
+def write_runs(
+    folder: Path, runs: list[FinishedRun], cohort: Cohort, *, rows: Rows | None = None, **digests: str
+) -> None:
+    data = Data.blind(cohort, rows)
+
+    tables: dict[str, list[pd.DataFrame]] = {name: [] for name in ("predictions", "epochs", *SCHEMAS)}
+    for run in runs:
+        result = run.result
+        tables["predictions"].append(predictions := predictions_of(run, cohort, run.data or data))
+        for epoch, values in enumerate([] if result.epoch_scores is None else result.epoch_scores, 1):
+            scores = score_columns(values, None, cohort.classes)
+            tables["epochs"].append(labelled(predictions[["case"]].assign(epoch=epoch, **scores), run))
+        for name, table in result.log.tables().items():
+            tables[name].append(labelled(table, run))
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, parts in tables.items():
+        table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=list(runs[0].ids))
+        table = table.astype({"condition": "str", "arm": "str", "seed": "int64"})
+        table.to_parquet(folder / f"{name}.parquet", index=False)
+    cohort.cases[["case", "subject"]].assign(split=data.cases["split"]).to_parquet(
+        folder / "splits.parquet", index=False
+    )
+    listed = [
+        {
+            **run.ids,
+            "key": run.key,
+            "made_with": run.result.made_with,
+            "about": run.result.about,
+            "description": asdict(run.description or Description()),
+        }
+        for run in runs
+    ]
+    write_record(folder, {"classes": cohort.classes, **digests, "runs": listed})
+    setups: dict[str, dict[str, dict[str, str]]] = {}
+    for run in runs:
+        setups.setdefault(run.condition, {}).setdefault(run.arm, run.description.setup if run.description else {})
+    (folder / "setups.json").write_text(json.dumps(setups, indent=1) + "\n")
+    (folder / "reservations.json").write_text(json.dumps(reservations(runs), indent=1) + "\n")
+
+
+def reservations(runs: list[FinishedRun]) -> dict[str, dict[str, list[str]]]:
+    """By condition and arm, those that at least half of the arm's runs have."""
+    totals = Counter((run.condition, run.arm) for run in runs)
+    counts = Counter(
+        (run.condition, run.arm, text) for run in runs for text in (run.description or Description()).reservations
+    )
+    found: dict[str, dict[str, list[str]]] = {}
+    for (condition, arm, text), count in counts.items():
+        total = totals[condition, arm]
+        if 2 * count >= total:
+            share = f", in {count} of {total} runs" if count < total else ""
+            found.setdefault(condition, {}).setdefault(arm, []).append(text + share)
+    return found
+
+
+def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
+    """The inverse of `write_runs` and `write_model`."""
+    record = read_record(folder)
+    classes = record["classes"]
+    tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in ("predictions", "epochs", *SCHEMAS)}
+    keys = [key for key in ("condition", "arm", "seed", "fold") if key in tables["predictions"]]
+    rows = {name: table.groupby(keys).indices for name, table in tables.items()}
+
+    for entry in record["runs"]:
+        ids = tuple(entry[key] for key in keys)
+        own = {name: table.iloc[rows[name].get(ids, [])] for name, table in tables.items()}
+        scores = score_matrix(own["predictions"], classes)
+        result = Result(
+            scores,
+            Log.from_tables(own),
+            pd.Index(class_names(classes)).get_indexer(own["predictions"]["prediction"]),
+            score_matrix(own["epochs"], classes).reshape(-1, *scores.shape) if len(own["epochs"]) else None,
+            about=entry["about"],
+            made_with=entry["made_with"],
+        )
+        run = FinishedRun(
+            entry["condition"],
+            entry["arm"],
+            entry["seed"],
+            entry["key"],
+            result,
+            Description(**entry["description"]),
+            entry.get("fold"),
+        )
+        if (path := models / run.model_file).is_file() and read_model_card(path)["key"] == run.key:
+            result.weights = load_file(path)
+        yield run
+
+
+def write_model(folder: Path, run: FinishedRun, study: str, cohort: Cohort) -> None:
+    about = {name: value for name, value in run.result.about.items() if name != "owners"}  # nothing about single cases
+    card = {"study": study, **run.ids, "key": run.key, "classes": cohort.classes, "cohort_size": cohort.images.shape[1]}
+    card["columns"] = cohort.card.get("settings", {}).get("columns", {})  # the user's own headers, for `predict`
+    card["window"] = cohort.card.get("settings", {}).get("window")
+    save_model(folder / run.model_file, card | about, run.result.weights)
