@@ -142,7 +142,7 @@ def test_a_folder_per_class(read, raw, splits):
 
 
 def said(cohort):
-    return " ".join(cohort.remarks)
+    return " ".join(cohort.card["remarks"])
 
 
 @pytest.mark.parametrize(

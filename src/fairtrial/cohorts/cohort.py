@@ -57,4 +57,5 @@ def create_images(folder: Path, count: int, size: int) -> np.memmap:
 def write_cases(folder: Path, cases: pd.DataFrame, **card: Any) -> None:
     cases.to_parquet(folder / "cases.parquet", index=False)
     card = {"format": formats.VERSIONS["cohort"], **card, "typed_remarks": as_pairs(card.get("remarks", []))}
+    card["remarks"] = [str(remark) for remark in card.get("remarks", [])]
     (folder / "card.json").write_text(json.dumps(card, indent=2) + "\n")

@@ -10,6 +10,7 @@ from fairtrial.cohorts.images.pictures import SUFFIXES
 from fairtrial.cohorts.settings import Column, Prepared, SplitFiles
 from fairtrial.cohorts.source import Folder, refuse, unique
 from fairtrial.config.errors import UserError
+from fairtrial.config.remarks import Remarks
 from fairtrial.tables.bins import bin_codes, bin_names, in_words
 from fairtrial.tables.names import column_name
 from fairtrial.tables.reading import numbers, read_table
@@ -17,7 +18,7 @@ from fairtrial.tables.reading import numbers, read_table
 DEFAULT_CUT = 41.0  # degrees between skin types 2 and 3
 
 
-def notes(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks: list[str]) -> pd.Series:
+def notes(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks: Remarks) -> pd.Series:
     if settings.notes:
         cases = cases.assign(note=_supplied(cases, settings.notes, folder, numeric=False).fillna(""))
     if "note" not in cases:
@@ -36,7 +37,7 @@ def with_bins(cases: pd.DataFrame, settings: Prepared) -> pd.DataFrame:
     return cases
 
 
-def with_groups(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks: list[str]) -> pd.DataFrame:
+def with_groups(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks: Remarks) -> pd.DataFrame:
     """Replace binned numbers by their groups, and add the tone groups. An unknown value is the empty text."""
     cases = with_bins(cases, settings)
     if tone := settings.tone:
@@ -52,7 +53,7 @@ def with_groups(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks
     return cases
 
 
-def with_listed_split(cases: pd.DataFrame, files: SplitFiles, folder: Folder, remarks: list[str]) -> pd.DataFrame:
+def with_listed_split(cases: pd.DataFrame, files: SplitFiles, folder: Folder, remarks: Remarks) -> pd.DataFrame:
     listed: dict[str, str] = {}
     for split in SPLITS:
         path, key = folder.require(getattr(files, split)), column_name(files.key)

@@ -24,7 +24,7 @@ from fairtrial.cohorts.readers import (
 from fairtrial.cohorts.settings import CohortSettings, Prepared
 from fairtrial.cohorts.source import Folder, Source
 from fairtrial.config.errors import UserError, listed
-from fairtrial.config.remarks import Remark
+from fairtrial.config.remarks import Remark, Remarks
 from fairtrial.config.settings import suggest
 from fairtrial.tables.names import fold
 
@@ -110,7 +110,7 @@ def _relabel(cases: pd.DataFrame, classes: list[str], merged: dict[str, list[str
     return cases.assign(label=cases["label"].map(new)), list(merged)
 
 
-def _present(cases: pd.DataFrame, settings: Prepared, raw: Path, remarks: list[str]) -> pd.DataFrame:
+def _present(cases: pd.DataFrame, settings: Prepared, raw: Path, remarks: Remarks) -> pd.DataFrame:
     if cases.empty:
         raise UserError(f"the table of labels in {raw} has no rows")
     absent = cases["file"] == ""
@@ -131,7 +131,7 @@ def _decoded(cases: pd.DataFrame, settings: Prepared, source: Source, out: Path)
     return _without(cases, unreadable, "images are unreadable", settings, source.remarks)
 
 
-def _without(cases: pd.DataFrame, skipped: pd.Series, why: str, settings: Prepared, remarks: list[str]) -> pd.DataFrame:
+def _without(cases: pd.DataFrame, skipped: pd.Series, why: str, settings: Prepared, remarks: Remarks) -> pd.DataFrame:
     """Skipped cases are counted by class and group, as losing one group's images is a bias of its own."""
     if skipped.any():
         remarks.append(Remark(SUBSET, f"Subset: {skipped.sum():,} of {len(cases):,} {why} and were skipped."))

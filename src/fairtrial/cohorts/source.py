@@ -11,6 +11,7 @@ from PIL import Image
 from fairtrial.cohorts.images import pictures
 from fairtrial.cohorts.images.grey import Window
 from fairtrial.config.errors import UserError
+from fairtrial.config.remarks import Remarks
 from fairtrial.tables.reading import bad_cells
 
 
@@ -26,7 +27,7 @@ class Source:
     classes: list[str]
     content: Callable[[str], bytes] = lambda file: Path(file).read_bytes()
     decode: Callable[[bytes, int], Image.Image] = pictures.decode
-    remarks: list[str] = field(default_factory=list)  # shown on the data card
+    remarks: Remarks = field(default_factory=list)  # shown on the data card
     keep_split: bool = False  # the reader's own split is the point, leaks included
     problems: list[str] = field(default_factory=list)  # of rows that were left out, so that all can be listed at once
 

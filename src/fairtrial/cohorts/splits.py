@@ -49,9 +49,9 @@ def cap(cases: pd.DataFrame, limits: dict[str, int], seed: int) -> pd.DataFrame:
     return cases[keep]
 
 
-def leakage(cases: pd.DataFrame) -> list[str]:
+def leakage(cases: pd.DataFrame) -> list[Remark]:
     """A sentence for each pair of splits that shares subjects."""
-    found: list[str] = []
+    found = []
     for first, second in combinations(SPLITS, 2):
         later = cases.loc[cases["split"] == second, "subject"]
         shared = int(later.isin(cases.loc[cases["split"] == first, "subject"]).sum())

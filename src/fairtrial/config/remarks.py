@@ -1,23 +1,23 @@
 """Warnings and notes as values. Code goes by a remark's kind, and only a page reads its words."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Self
 
 NOTE = "note"  # the kind of a remark that no code treats apart
 
 
-class Remark(str):
-    """A sentence with a kind."""
-
+@dataclass(frozen=True)
+class Remark:
     kind: str
+    text: str
 
-    def __new__(cls, kind: str, text: str) -> Self:
-        remark = super().__new__(cls, text)
-        remark.kind = str(kind)
-        return remark
+    def __str__(self) -> str:
+        return self.text
 
-    def __reduce__(self) -> tuple:
-        return Remark, (self.kind, str(self))
+    @classmethod
+    def note(cls, text: str) -> Self:
+        return cls(NOTE, text)
 
     @classmethod
     def headed(cls, kind: str, detail: str) -> Self:
@@ -30,33 +30,22 @@ class Remark(str):
         return cls(text.partition(":")[0].lower(), text)
 
 
-class Remarks(str):
-    """Several remarks that read as one text, such as a table's cell, and stay apart in `parts`."""
-
-    parts: tuple[Remark, ...]
-
-    def __new__(cls, texts: Iterable[str] = ()) -> Self:
-        parts = tuple(dict.fromkeys(part for text in texts for part in parts_of(text)))
-        remarks = super().__new__(cls, "; ".join(parts))
-        remarks.parts = parts
-        return remarks
-
-    def __reduce__(self) -> tuple:
-        return Remarks, (self.parts,)
+Remarks = list[Remark | str]  # as they are collected: a plain sentence stands for a note
 
 
-def parts_of(text: str) -> tuple[Remark, ...]:
-    """The remarks in a text. A plain one is a single note, whatever its punctuation."""
-    if isinstance(text, Remarks):
-        return text.parts
-    if not text:
-        return ()
-    return (text if isinstance(text, Remark) else Remark(NOTE, text),)
+def distinct(remarks: Iterable[Remark | str | None]) -> tuple[Remark, ...]:
+    """Each remark once, in order, without the blanks."""
+    return tuple(dict.fromkeys(Remark.note(one) if isinstance(one, str) else one for one in remarks if one))
 
 
-def as_pairs(texts: Iterable[str]) -> list[list[str]]:
+def as_text(remarks: Iterable[Remark | str | None]) -> str:
+    """Several remarks in one cell of a table."""
+    return "; ".join(remark.text for remark in distinct(remarks))
+
+
+def as_pairs(remarks: Iterable[Remark | str | None]) -> list[list[str]]:
     """[kind, text] of each remark, for JSON."""
-    return [[part.kind, str(part)] for part in Remarks(texts).parts]
+    return [[remark.kind, remark.text] for remark in distinct(remarks)]
 
 
 def from_pairs(pairs: Iterable[list[str]]) -> list[Remark]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remarks
+from fairtrial.config.remarks import Remark
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.attributes import UNKNOWN, attribute_name
 from fairtrial.evaluation.inputs.external import external_conditions
@@ -131,20 +131,20 @@ def _differences(arms: Arms, request: Request, setups: Mapping[str, Mapping[str,
     )
 
 
-def _claimed_keys(arms: Arms, comparison: Comparison) -> Iterator[tuple[Key, str]]:
+def _claimed_keys(arms: Arms, comparison: Comparison) -> Iterator[tuple[Key, Remark | None]]:
     """Each with a warning of the groups that its claim leaves out."""
     metric, attributes = comparison.metric, [attribute_name(name) for name in comparison.attribute]
     if metric in ATTRIBUTE_METRICS:
         if not (attributes := attributes or list(arms.split.attributes)):
             raise UserError(f"{metric} compares groups, but there is no attribute")
-        yield from ((Key(metric, name), "") for name in attributes)
+        yield from ((Key(metric, name), None) for name in attributes)
     elif comparison.group is not None:
         group = arms.find_group(attributes[0], comparison.group)
         if not comparison.control and comparison.target is None and not isinstance(group, Contrast):
             raise UserError(f"'{group}' is one group and no contrast, so its claim needs a `target`")
-        yield Key(metric, attributes[0], group.name if isinstance(group, Contrast) else group), ""
+        yield Key(metric, attributes[0], group.name if isinstance(group, Contrast) else group), None
     elif not attributes:
-        yield Key(metric), ""
+        yield Key(metric), None
     else:
         for name in attributes:
             groups = [Key(metric, name, group) for group in arms.split.attributes[name].groups if group != UNKNOWN]
@@ -154,7 +154,7 @@ def _claimed_keys(arms: Arms, comparison: Comparison) -> Iterator[tuple[Key, str
                 yield from ((key, left_out(name, [one.group for one in small])) for key in present if key not in small)
             else:
                 # An attribute with no known group must leave the claim undefined, not pass unseen.
-                yield from ((key, "") for key in present or [Key(metric, name, "any group")])
+                yield from ((key, None) for key in present or [Key(metric, name, "any group")])
 
 
 def _requests(arms: Arms, settings: JudgeSettings, condition: str) -> Iterator[Request]:
@@ -209,6 +209,6 @@ def _claim(name: str, statement: str, rows: pd.DataFrame) -> Record:
         "claim": name,
         "statement": statement,
         "verdict": verdict,
-        "warnings": Remarks(warning for row in rows.itertuples() for warning in warnings_of(row)),
-        "note": Remarks([f"comparisons: {tally}", *reasons_undefined(rows)]),
+        "warnings": [warning for row in rows.itertuples() for warning in warnings_of(row)],
+        "note": [f"comparisons: {tally}", *reasons_undefined(rows)],
     }

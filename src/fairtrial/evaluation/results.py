@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark, as_pairs, from_pairs
+from fairtrial.config.remarks import Remark, as_pairs, as_text, from_pairs
 from fairtrial.storage import formats
 from fairtrial.tables.names import FORMULA
 
@@ -45,14 +45,16 @@ TABLES = {
 def typed(table: str, rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
     """Rows as one of the tables, with "" for absent text and NaN for an absent number."""
     kinds = TABLES[table]
-    frame = pd.DataFrame([{**row, "remarks": _encoded(row)} for row in rows], columns=list(kinds), dtype=object)
+    frame = pd.DataFrame([{**row, **_remark_cells(row)} for row in rows], columns=list(kinds), dtype=object)
     return frame.fillna(dict.fromkeys(_text_columns(table), "")).astype(kinds)
 
 
-def _encoded(row: Mapping[str, Any]) -> str:
-    """The column `remarks`: a row's warnings and notes as JSON, each with its kind. The other two are for reading."""
-    found = {column: as_pairs([row[column]]) for column in ("warnings", "note") if row.get(column)}
-    return json.dumps(found, ensure_ascii=False) if found else ""
+def _remark_cells(row: Mapping[str, Any]) -> dict[str, str]:
+    """A row's `warnings` and `note` are lists of remarks. Each becomes text, and `remarks` keeps both as JSON."""
+    remarks = {column: row[column] for column in ("warnings", "note")}
+    pairs = {column: as_pairs(own) for column, own in remarks.items() if any(own)}
+    texts = {column: as_text(own) for column, own in remarks.items()}
+    return texts | {"remarks": json.dumps(pairs, ensure_ascii=False) if pairs else ""}
 
 
 def _decoded(row: Any, column: str) -> list[Remark]:

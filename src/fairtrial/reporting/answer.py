@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from fairtrial.config.errors import counted
-from fairtrial.config.remarks import Remark
+from fairtrial.config.remarks import Remark, as_text
 from fairtrial.evaluation.results import Evaluation, deciding, reasons_undefined, warnings_of
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
 from fairtrial.reporting import bars, groups, words
@@ -66,9 +66,7 @@ def statement(claim: Any) -> str:
 
 def sentence(claim: Any, rows: pd.DataFrame, row: Any) -> str:
     among = f" That is the deciding one of {len(rows)} comparisons." if len(rows) > 1 else ""
-    why = (
-        "; ".join(reasons_undefined(rows)) if claim.verdict == "undefined" and claim.outcome == "open" else claim.reason
-    )
+    why = as_text(reasons_undefined(rows)) if claim.verdict == "undefined" and claim.outcome == "open" else claim.reason
     return f"{words.outcome(row)}: {words.effect(row)}.{among}" + (f" {words.capitalised(why)}." if why else "")
 
 

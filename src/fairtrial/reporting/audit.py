@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairtrial.config.remarks import NOTE, Remark
+from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.audit import Audit
 from fairtrial.evaluation.inputs.predictions import Predictions
 from fairtrial.evaluation.statistics.names import TERMS
@@ -33,7 +33,7 @@ class AuditedTable(Judged):
         return list(dict.fromkeys(arm for condition in self.predictions.conditions for arm in condition.test.runs))
 
     def caveats(self) -> list[Remark]:
-        return [Remark(NOTE, notice) for notice in self.evaluation.notices]
+        return [Remark.note(notice) for notice in self.evaluation.notices]
 
     def operating_point(self, condition: str, arm: str) -> str:
         test = self.test_cases(condition)
@@ -47,7 +47,7 @@ class AuditedTable(Judged):
     def methods(self) -> Iterator[str]:
         yield "We judged a table of predictions with fairtrial, which did not see how the models were trained."
         yield from methods_text.judging(self)
-        yield from self.caveats()
+        yield from self.evaluation.notices
 
 
 def audit_page(audit: Audit, title: str = "Audit") -> str:

@@ -13,7 +13,7 @@ def caveat(kind: str, detail: str) -> Remark:
 
 
 def write_caveats(caveats: list[Remark], folder: Path) -> None:
-    (folder / "caveats.json").write_text(json.dumps(caveats, indent=2) + "\n")
+    (folder / "caveats.json").write_text(json.dumps([caveat.text for caveat in caveats], indent=2) + "\n")
     (folder / "remarks.json").write_text(json.dumps(as_pairs(caveats), indent=2) + "\n")
 
 

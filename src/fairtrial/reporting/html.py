@@ -78,8 +78,8 @@ def by_condition(blocks: Mapping[str, Html]) -> Html:
     )
 
 
-def bullets(texts: Iterable[str], css: str = "") -> Html:
-    items = [tag("li", text) for text in dict.fromkeys(texts) if text]
+def bullets(texts: Iterable[object], css: str = "") -> Html:
+    items = [tag("li", text) for text in dict.fromkeys(map(str, texts)) if text]
     return tag("ul", *items, css=css) if items else Html()
 
 

@@ -10,6 +10,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from fairtrial.config.remarks import as_text
 from fairtrial.evaluation.results import notes_of, warnings_of
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS
 from fairtrial.evaluation.statistics.names import TERMS
@@ -90,7 +91,7 @@ def by_group(trial: Judged) -> pd.DataFrame:
             row = one.estimates.get(metric)
             line[TERMS[metric].name] = words.interval(row.value, row.low, row.high) if row else "undefined"
         lacking = [note for row in one.estimates.values() if pd.isna(row.low) for note in notes_of(row)]
-        lines.append(line | {"note": "; ".join(dict.fromkeys(lacking))})
+        lines.append(line | {"note": as_text(lacking)})
     return _filled(pd.DataFrame(lines))
 
 

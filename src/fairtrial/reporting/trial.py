@@ -123,7 +123,7 @@ class FinishedTrial(Judged):
         for name, external in self.external_cohorts.items():
             yield f"The fitted models and thresholds were applied unchanged to {external['cases']:,} images of {name}."
         yield from methods_text.judging(self)
-        yield from self.caveats()
+        yield from map(str, self.caveats())
 
     def answer(self) -> Html:
         return answer(self)

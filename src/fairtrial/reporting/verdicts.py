@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from fairtrial.config.errors import counted
-from fairtrial.config.remarks import Remark
+from fairtrial.config.remarks import Remark, as_text
 from fairtrial.evaluation.results import Evaluation, notes_of, warnings_of
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, GAPS
 from fairtrial.evaluation.statistics.metrics import AIMS, DEFINITIONS
@@ -38,14 +38,14 @@ _ALIASES = {"tpr": "sensitivity", "fpr": "specificity", "eopp1": "tpr_gap", "eop
 class _Footnotes:
     """Numbers the notes of one table, so that each is spelled out once."""
 
-    def __init__(self, said: Iterable[str]) -> None:
+    def __init__(self, said: Iterable[Remark]) -> None:
         self.said = set(said)
-        self.numbers: dict[str, int] = {}
+        self.numbers: dict[Remark, int] = {}
 
-    def mark(self, remarks: Iterable[str]) -> Html:
+    def mark(self, remarks: Iterable[Remark]) -> Html:
         notes = [note for note in remarks if note not in self.said]
         marks = sorted({self.numbers.setdefault(note, len(self.numbers) + 1) for note in notes})
-        return tag("sup", f"[{','.join(map(str, marks))}]", title="; ".join(notes)) if marks else Html()
+        return tag("sup", f"[{','.join(map(str, marks))}]", title=as_text(notes)) if marks else Html()
 
     def listed(self) -> Html:
         return tag("ol", *(tag("li", note) for note in self.numbers), css="notes") if self.numbers else Html()

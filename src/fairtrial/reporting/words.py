@@ -107,7 +107,8 @@ def outcome(row: Any) -> str:
 
 def plainly(warning: Remark) -> tuple[str, str]:
     """A warning's lead and its detail."""
-    detail = warning[len(warning.kind) + 2 :] if warning.lower().startswith(f"{warning.kind}: ") else warning
+    heading, text = f"{warning.kind}: ", warning.text
+    detail = text[len(heading) :] if text.lower().startswith(heading) else text
     return _LEADS.get(warning.kind, capitalised(warning.kind)), detail.removesuffix(".")
 
 

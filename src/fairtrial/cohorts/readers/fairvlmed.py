@@ -59,7 +59,7 @@ def read(folder: Folder, settings: Fairvlmed) -> Source:
         dropped = present & (cases["split"] != "train") & (cases[list(CODES)] == "").any(axis=1)
         remarks.append(f"{dropped.sum():,} held-out cases with an unknown attribute were left out.")
         cases = cases[~dropped]
-    return Source(cases, CLASSES, decode=_decode, remarks=remarks)
+    return Source(cases, CLASSES, decode=_decode, remarks=list(remarks))
 
 
 def _ids(names: pd.Series) -> pd.Series:

@@ -4,19 +4,20 @@ import pandas as pd
 
 from fairtrial.cohorts.settings import Isic
 from fairtrial.cohorts.source import SEXES, Folder, Source, coded, refuse, unique
+from fairtrial.config.remarks import Remarks
 from fairtrial.tables.reading import numbers, read_table
 
 CLASSES = ["MEL", "NV", "BCC", "AK", "BKL", "DF", "VASC", "SCC"]
 
 
 def read(folder: Folder, settings: Isic) -> Source:
-    remarks: list[str] = []
+    remarks: Remarks = []
     parts = {"train": "Training", "test": "Test"} if settings.official_split else {"train": "Training"}
     cases = pd.concat([_part(folder, name, remarks).assign(split=split) for split, name in parts.items()])
     return Source(cases.reset_index(drop=True), CLASSES, remarks=remarks)
 
 
-def _part(folder: Folder, part: str, remarks: list[str]) -> pd.DataFrame:
+def _part(folder: Folder, part: str, remarks: Remarks) -> pd.DataFrame:
     path, names = folder.require(f"ISIC_2019_{part}_GroundTruth.csv"), [name.lower() for name in CLASSES]
     truth = unique(read_table(path, ["image", *names]), "image", path)
     hot = pd.DataFrame({name: numbers(truth, name, path) for name in [*names, "unk"] if name in truth})

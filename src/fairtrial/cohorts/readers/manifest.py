@@ -17,7 +17,7 @@ from fairtrial.cohorts.readers.paths import Paths, normal
 from fairtrial.cohorts.settings import ClassFolders, Manifest
 from fairtrial.cohorts.source import Folder, Source
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark
+from fairtrial.config.remarks import Remark, Remarks
 from fairtrial.tables.meaning import settled_labels
 from fairtrial.tables.names import MISSING, SPLIT_WORDS, column_name, fold
 from fairtrial.tables.reading import bad_cells
@@ -52,7 +52,9 @@ def read_rows(
     }
     source = Source(pd.DataFrame(), [])
     wanted = [*(name for role, name in names.items() if role in needed), *attributes.values()]
-    table = joined(path, wanted, settings.join, folder, settings.encoding, source.remarks)
+    notes: list[str] = []
+    table = joined(path, wanted, settings.join, folder, settings.encoding, notes)
+    source.remarks += notes
     names = {role: name for role, name in names.items() if name in table}
     if "image" not in names or (labelled and "label" not in names):
         raise UserError(f"{path}: `columns` cannot do without image and label")
@@ -174,7 +176,7 @@ def image_files(folder: Folder) -> list[Path]:
     return files
 
 
-def passed_over(folder: Folder, images: list[Path]) -> list[str]:
+def passed_over(folder: Folder, images: list[Path]) -> Remarks:
     """A remark on the folder's other files, if it has any."""
     endings = Counter(file.suffix.lower() or "no ending" for file in sorted(set(folder.files) - set(images)))
     counts = ", ".join(f"{count:,} with {ending}" for ending, count in endings.most_common(8))

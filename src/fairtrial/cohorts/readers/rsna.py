@@ -9,7 +9,7 @@ import pandas as pd
 from fairtrial.cohorts.cohort import LEAKY_RECIPE
 from fairtrial.cohorts.settings import Rsna
 from fairtrial.cohorts.source import SEXES, Folder, Source, coded, unique
-from fairtrial.config.remarks import Remark
+from fairtrial.config.remarks import Remark, Remarks
 from fairtrial.tables.reading import read_table
 
 CLASSES = {  # for each label, the class of: normal, not normal without opacity, opacity
@@ -25,7 +25,7 @@ def read(folder: Folder, settings: Rsna) -> Source:
     labels = coded(table, "class", dict(zip(FINDINGS, names, strict=True)), path)
     rows = pd.DataFrame({"subject": table["patientid"], "label": labels})
     cases = unique(rows, "subject", path)
-    remarks: list[str] = []
+    remarks: Remarks = []
     cases = cases.assign(case=cases["subject"])
     if settings.leaky_recipe:
         cases = leaky_split(rows)

@@ -8,7 +8,6 @@ from itertools import product
 import numpy as np
 
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remarks
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.columns import Coded, NamedTable
 from fairtrial.evaluation.settings import JudgeSettings, parts
@@ -27,7 +26,7 @@ class Attribute:
 
     groups: list[str]
     codes: np.ndarray
-    note: str = ""
+    notes: tuple[str, ...] = ()  # on how it was read; some may be blank
 
     def take(self, rows: np.ndarray) -> "Attribute":
         return replace(self, codes=self.codes[rows])
@@ -76,7 +75,7 @@ def _read_column(
 ) -> Attribute:
     if cuts is not None:
         values, remark = measurements(source.frame[column], source.name, cuts)
-        return replace(_binned(values.to_numpy(), cuts), note=remark)
+        return replace(_binned(values.to_numpy(), cuts), notes=(remark,))
     distinct = source.frame[column].drop_duplicates()
     head = [name for name in NamedTable(distinct.head(1000).to_frame(), source.name).text(column).names if name]
     numeric = [name for name in head if re.fullmatch(NUMERIC, name)]
@@ -88,7 +87,7 @@ def _read_column(
         cut = middle_cut(known)
         return replace(
             _binned(values, (cut,)),
-            note=Remarks([f"no bins were stated, so it is cut near its median, {cut:g}", remark]),
+            notes=(f"no bins were stated, so it is cut near its median, {cut:g}", remark),
         )
     return _grouped(source.names(column, limit, blanks=True))
 
@@ -100,11 +99,11 @@ def _binned(values: np.ndarray, cuts: tuple[float, ...]) -> Attribute:
 def _grouped(coded: Coded) -> Attribute:
     groups = [name for name in coded.names if fold(name) not in ("", UNKNOWN)]
     place = np.array([groups.index(name) if name in groups else len(groups) for name in coded.names], np.int32)
-    return Attribute([*groups, UNKNOWN], place[coded.codes], doubtful_groups(groups))
+    return Attribute([*groups, UNKNOWN], place[coded.codes], (doubtful_groups(groups),))
 
 
 def _cross(first: Attribute, second: Attribute) -> Attribute:
     groups = [f"{a} x {b}" for a, b in product(first.groups[:-1], second.groups[:-1])]
     known = (first.codes < len(first.groups) - 1) & (second.codes < len(second.groups) - 1)
     codes = np.where(known, first.codes * (len(second.groups) - 1) + second.codes, len(groups))
-    return Attribute([*groups, UNKNOWN], codes, Remarks([first.note, second.note]))
+    return Attribute([*groups, UNKNOWN], codes, first.notes + second.notes)

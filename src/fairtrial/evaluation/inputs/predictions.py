@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.config.errors import UserError
+from fairtrial.config.remarks import as_text
 from fairtrial.evaluation.inputs.attributes import Attribute, attribute_name, read_attributes
 from fairtrial.evaluation.inputs.columns import Coded, NamedTable
 from fairtrial.evaluation.inputs.labels import Outcomes, read_outcomes
@@ -101,7 +102,7 @@ def load(
     ]
     used = {name: one for name, one in table.attributes.items() if name not in table.skipped and " x " not in name}
     notices = [
-        *(f"Attribute '{name}': {attribute.note}." for name, attribute in used.items() if attribute.note),
+        *(f"Attribute '{name}': {as_text(one.notes)}." for name, one in used.items() if any(one.notes)),
         *(f"Not used as an attribute: {reason}." for reason in table.skipped.values()),
     ]
     return Predictions(conditions, notices + table.notices, list(table.skipped))

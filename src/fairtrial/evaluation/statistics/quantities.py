@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairtrial.config.remarks import Remark, Remarks
+from fairtrial.config.remarks import Remark, distinct
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.inputs.predictions import Split
 from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, GROUP_METRICS, METRICS
@@ -42,10 +42,10 @@ class Quantity:
     subjects: int
     smallest: int = 0  # subjects in the smallest cell
     cell: str = ""  # that cell and its size, in words
-    undefined: str = ""  # why there is no value
-    note: str = ""
+    undefined: Remark | None = None  # why there is no value
+    notes: tuple[Remark, ...] = ()
     effective: float = 0.0  # the smallest cell's subjects, as (sum of cases)² / (sum of each subject's cases²)
-    left_out: str = ""  # the groups that are too small to be compared
+    left_out: Remark | None = None  # the groups that are too small to be compared
 
     @property
     def sample_size(self) -> float:
@@ -58,9 +58,9 @@ class Quantity:
         return DEFINITIONS[self.key.metric].leverage / self.sample_size / shared_by
 
     @property
-    def uneven(self) -> str:
+    def uneven(self) -> Remark | None:
         if not 0 < self.effective < self.smallest / 2:
-            return ""
+            return None
         return Remark.headed(
             Caution.UNEVEN, f"{self.smallest:,} or more subjects weigh as only {self.effective:.0f} equal ones"
         )
@@ -74,8 +74,8 @@ class Quantity:
         return not self.is_gap and len(self.groups) == 2
 
     @property
-    def too_small(self) -> str:
-        return Remark.headed(Caution.TOO_SMALL, self.cell) if self.cell and self.smallest < MIN_SUBJECTS else ""
+    def too_small(self) -> Remark | None:
+        return Remark.headed(Caution.TOO_SMALL, self.cell) if self.cell and self.smallest < MIN_SUBJECTS else None
 
 
 def plan(
@@ -100,16 +100,16 @@ def plan(
             quantity = census.quantity(key, places) if group else census.of_large_groups(key, places)
             unknown = census.cases[place[UNKNOWN]] if quantity.is_gap else 0
             notes = (
-                quantity.note,
+                *quantity.notes,
                 quantity.left_out,
                 f"{unknown:,} cases of unknown {name} are left out" if unknown else "",
-                attribute.note,
+                *attribute.notes,
             )
-            found.append(replace(quantity, note=Remarks(notes)))
+            found.append(replace(quantity, notes=distinct(notes)))
     return {quantity.key: quantity for quantity in found}
 
 
-def left_out(attribute: str, groups: list[str]) -> str:
+def left_out(attribute: str, groups: list[str]) -> Remark:
     names = ", ".join(f"'{group}'" for group in groups)
     return Remark.headed(Caution.LEFT_OUT, f"{attribute} {names}, with under {MIN_SUBJECTS} subjects in a cell")
 
@@ -184,11 +184,11 @@ class _Census:
         blank = Quantity(key, tuple(groups), None, int(self.cases[groups].sum()), self._distinct[tuple(groups)])
         binary = len(self.classes) == 2
         if key.metric in SCORE_METRICS and not self.scored:
-            return replace(blank, undefined="the table has no scores")
+            return replace(blank, undefined=Remark.note("the table has no scores"))
         if blank.is_gap and len(groups) < 2:
-            return replace(blank, undefined=f"{key.attribute} has fewer than two groups")
+            return replace(blank, undefined=Remark.note(f"{key.attribute} has fewer than two groups"))
         if key.metric == "positive_rate" and not binary:
-            return replace(blank, undefined="there is no positive class")
+            return replace(blank, undefined=Remark.note("there is no positive class"))
         classes, note = [1], ""
         if not binary and (blank.is_gap or key.metric in CLASS_MEANS):
             least = MIN_SUBJECTS if len(groups) > 1 else 1
@@ -208,8 +208,10 @@ class _Census:
             float(self.effective[kind][np.ix_(groups, [0] if kind == "all" else classes)].min())
             for kind in DEFINITIONS[key.metric].cells
         )
-        undefined = "" if defined else cell
-        return replace(blank, smallest=smallest, cell=cell, note=note, undefined=undefined, effective=effective)
+        undefined = None if defined else Remark.note(cell)
+        return replace(
+            blank, smallest=smallest, cell=cell, notes=distinct([note]), undefined=undefined, effective=effective
+        )
 
     def _cells(self, kinds: tuple[str, ...], groups: list[int], classes: list[int]) -> Iterator[tuple[int, str]]:
         for group in groups:

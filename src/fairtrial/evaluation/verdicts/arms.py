@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark, Remarks
+from fairtrial.config.remarks import Remark, distinct
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.attributes import UNKNOWN, attribute_name
 from fairtrial.evaluation.inputs.predictions import Condition
@@ -68,11 +68,11 @@ class Arms:
         posthoc = baselines(condition, settings)
         self.split, self.baselines = posthoc.test, posthoc.origins
         self.runs = self.split.runs
-        self.notes = {arm: Remarks(notes.get(one, "") for one in self.baselines.get(arm, (arm,))) for arm in self.runs}
+        self.notes = {arm: distinct(notes.get(one, "") for one in self.baselines.get(arm, (arm,))) for arm in self.runs}
         self.reservations = {arm: self._reservations(arm, reservations or {}) for arm in self.runs}
         shared = condition.shared_subjects
         leak = Remark.headed(Caution.SHARED_SUBJECTS, f"{shared:,} test subjects are also in another split")
-        self.leak = leak if shared else ""
+        self.leak = leak if shared else None
         stated = [
             self._contrast(attribute_name(name), first, second) for name, (first, second) in settings.contrasts.items()
         ]
@@ -91,13 +91,13 @@ class Arms:
         self.unseeded = {arm for arm, runs in self.runs.items() if all(map(first[arm].equals, runs.values()))}
         self.near_constant = {arm: self._near_constant(arm) for arm in self.runs}
         self.guards = {
-            arm: Remarks(
+            arm: distinct(
                 [
-                    self.reservations[arm],
+                    *self.reservations[arm],
                     self.near_constant[arm],
                     self._below_majority(arm),
-                    self._doubtful_scores(arm),
-                    posthoc.warnings.get(arm, ""),
+                    *self._doubtful_scores(arm),
+                    posthoc.warnings.get(arm),
                 ]
             )
             for arm in self.runs
@@ -122,12 +122,12 @@ class Arms:
                 raise UserError(f"{attribute} has no group '{name}' to contrast ({suggest(name, groups.values())})")
         return Contrast(attribute, *(groups[_spelling(name)] for name in pair))
 
-    def _reservations(self, arm: str, stated: Mapping[str, Sequence[str]]) -> Remarks:
+    def _reservations(self, arm: str, stated: Mapping[str, Sequence[str]]) -> tuple[Remark, ...]:
         """A post-hoc baseline has those of the arm whose scores it reads."""
         source = self.baselines.get(arm, (arm,))[0]
-        return Remarks(Remark.headed(Caution.RESERVATION, f"in {source}, {text}") for text in stated.get(source, ()))
+        return distinct(Remark.headed(Caution.RESERVATION, f"in {source}, {text}") for text in stated.get(source, ()))
 
-    def _near_constant(self, arm: str) -> str:
+    def _near_constant(self, arm: str) -> Remark | None:
         """Under 5% of predictions depart from the commonest; for a rare disease, under a quarter as many as labels."""
 
         def dissent(classes: np.ndarray) -> float:
@@ -137,29 +137,29 @@ class Arms:
         count = sum(dissent(run.predictions) < limit for run in self.runs[arm].values())
         seeds = f" on {count} of {len(self.runs[arm])} seeds" if len(self.runs[arm]) > 1 else ""
         if not count:
-            return ""
+            return None
         return Remark.headed(Caution.NEAR_CONSTANT, f"{arm} gives almost every case one class{seeds}, which looks fair")
 
-    def _below_majority(self, arm: str) -> str:
+    def _below_majority(self, arm: str) -> Remark | None:
         majority = np.bincount(self.split.labels).max() / len(self.split.labels)
         accuracy = self._estimate(arm, self.quantities[Key("accuracy")])
         if accuracy.get("low", accuracy["value"]) > majority + 1e-9:
-            return ""
+            return None
         # A threshold that is tuned for a rare finding gives up accuracy, and may still be far better than chance.
         if (
             self._estimate(arm, self.quantities[Key("balanced_accuracy")]).get("low", 0)
             > 1 / len(np.unique(self.split.labels)) + CLEARLY
         ):
-            return ""
+            return None
         doubt = f", but it may be as low as {accuracy['low']:.3f}" if accuracy["value"] > majority + 1e-9 else ""
         rates = f"{accuracy['value']:.3f} against {majority:.3f}"
         return Remark.headed(Caution.BELOW_MAJORITY, f"{arm} has accuracy {rates}{doubt}")
 
-    def _doubtful_scores(self, arm: str) -> str:
+    def _doubtful_scores(self, arm: str) -> list[Remark]:
         """Those of the other class, say, or of whichever class was predicted."""
         run = next(iter(self.runs[arm].values()))
         if not len(run.scores) or arm in self.baselines:
-            return ""
+            return []
         if len(run.scores) > 1:
             agreement, least = float(np.mean(run.scores.argmax(axis=0) == run.predictions)), 0.5
         else:  # any threshold gives an AUC of 1, and each fold has its own
@@ -182,7 +182,7 @@ class Arms:
                     Caution.REVERSED_SCORES, f"{arm} has an AUC of {area['value']:.3f}: are they the other class's?"
                 )
             )
-        return Remarks(found)
+        return found
 
     def quantity(self, key: Key, *arms: str) -> Quantity | None:
         """As far as these arms' own predictions define it."""
@@ -191,7 +191,7 @@ class Arms:
         for arm in arms:
             if key not in self.measures[arm].series:
                 lack = "makes no such prediction" if key.metric in ("ppv", "npv") else "has no fold with both classes"
-                return replace(quantity, undefined=f"on some seed, {arm} {lack}")
+                return replace(quantity, undefined=Remark.note(f"on some seed, {arm} {lack}"))
             if (called := self.measures[arm].called.get(key, quantity.smallest)) < quantity.smallest:
                 cell = f"{arm} makes only {called} such predictions"
                 quantity = replace(quantity, smallest=called, effective=min(quantity.effective, called), cell=cell)
@@ -245,17 +245,17 @@ class Arms:
     def _estimate(self, arm: str, planned: Quantity) -> Record:
         quantity = self.quantity(planned.key, arm) or planned
         if quantity.undefined:
-            return {"note": quantity.undefined}
+            return {"note": [quantity.undefined]}
         series = self.measures[arm].series[quantity.key]
         row: Record = {"value": series.value, "noise_floor": abs(series.bias) if series.bias else np.nan}
         if quantity.too_small:
-            return row | {"note": quantity.too_small}
+            return row | {"note": [quantity.too_small]}
         if (ends := self.ends(arm, quantity)) is None:
-            return row | {"note": "no interval: the value is the same in every resample"}
+            return row | {"note": ["no interval: the value is the same in every resample"]}
         low, high = ends(ALPHA)
         within = Remark(Caution.WITHIN_NOISE, Caution.WITHIN_NOISE) if self.within_noise(arm, quantity, low) else ""
         lost = int(np.isnan(series.draws).sum())
-        return row | {"low": low, "high": high, "note": Remarks([within, _lost(lost), quantity.uneven])}
+        return row | {"low": low, "high": high, "note": [within, _lost(lost), quantity.uneven]}
 
     def within_noise(self, arm: str, gap: Quantity, low: float) -> bool:
         """`low` is the low end of its interval, with which this must not disagree."""
@@ -275,7 +275,9 @@ class Arms:
                 if arm in self.baselines and key.metric in SCORE_METRICS and key != Key("auc"):
                     continue  # these are the base arm's own
                 row = self._estimate(arm, quantity)
-                guards = [self.guards[arm], self.leak, self.quantities[Key("accuracy")].uneven] if not key.group else []
+                guards = (
+                    [*self.guards[arm], self.leak, self.quantities[Key("accuracy")].uneven] if not key.group else []
+                )
                 yield (
                     row
                     | key._asdict()
@@ -285,7 +287,7 @@ class Arms:
                         "cases": quantity.cases,
                         "subjects": quantity.subjects,
                         "seeds": len(runs),
-                        "note": Remarks([self.notes[arm], row["note"], quantity.note, *guards]),
-                        "warnings": Remarks(guards),
+                        "note": [*self.notes[arm], *row["note"], *quantity.notes, *guards],
+                        "warnings": guards,
                     }
                 )

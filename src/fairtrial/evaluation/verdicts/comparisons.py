@@ -3,14 +3,14 @@
 import numpy as np
 
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark
+from fairtrial.config.remarks import Remark, as_text
 from fairtrial.evaluation.settings import GAPS, POSITIVE_CONTROL
 from fairtrial.evaluation.statistics.gains import SURE, Ends, Gain, sign_is_unsure
 from fairtrial.evaluation.statistics.inference import ALPHA, Effect, Interval, Series
 from fairtrial.evaluation.statistics.metrics import AIMS, DEFINITIONS
 from fairtrial.evaluation.statistics.quantities import Quantity
 from fairtrial.evaluation.verdicts.arms import Arms, lost_draws
-from fairtrial.evaluation.verdicts.decisions import PATIENTS, RUNS, WORKING_ARM
+from fairtrial.evaluation.verdicts.decisions import NOTHING, PATIENTS, RUNS, WORKING_ARM
 from fairtrial.evaluation.verdicts.findings import Finding, Request
 from fairtrial.evaluation.verdicts.guards import guard_fairness
 from fairtrial.evaluation.warnings import Caution
@@ -25,18 +25,17 @@ def compare(arms: Arms, request: Request, *, pipeline: bool) -> Finding:
     if absent := [name for name in named if name not in arms.runs]:
         return finding.without_verdict(f"{absent[0]} was not run in this condition")
     runs = _describe_runs(finding, arms, named)
-    labels = [f"{name}: {arms.notes[name]}" for name in named if arms.notes[name]]
+    labels = [f"{name}: {as_text(arms.notes[name])}" for name in named if arms.notes[name]]
     finding.notes[:0] = labels
 
     quantity = arms.quantity(key, *named)
-    if quantity is not None:
-        finding.row["aim"] = "closer to 0" if quantity.is_contrast else AIMS[DEFINITIONS[key.metric].direction]
-    if quantity is None or quantity.undefined:
-        reason = quantity.undefined if quantity else f"{key.attribute} '{key.group}' has no test cases"
-        small = quantity.too_small if quantity else ""
-        finding.warnings.append(small)
-        return finding.without_verdict(reason, PATIENTS) if small or not quantity else finding.without_verdict(reason)
-    finding.notes.append(quantity.note)
+    if quantity is None:
+        return finding.without_verdict(f"{key.attribute} '{key.group}' has no test cases", PATIENTS)
+    finding.row["aim"] = "closer to 0" if quantity.is_contrast else AIMS[DEFINITIONS[key.metric].direction]
+    if quantity.undefined:
+        finding.warnings.append(quantity.too_small)
+        return finding.without_verdict(quantity.undefined, PATIENTS if quantity.too_small else NOTHING)
+    finding.notes += quantity.notes
     finding.warnings += [request.warning, quantity.left_out, quantity.uneven]
     _record_values(finding, arms, request, quantity)
 
@@ -70,7 +69,7 @@ def _describe_runs(finding: Finding, arms: Arms, named: list[str]) -> int:
     seeds = _paired_seeds(arms, named[0], named[-1])
     runs = seeds * arms.split.folds
     finding.row |= {"seeds": seeds, "runs": runs}
-    finding.warnings += [*(arms.guards[name] for name in named), arms.leak]
+    finding.warnings += [*(warning for name in named for warning in arms.guards[name]), arms.leak]
     if runs == 1:
         which = (
             "one run each, so this speaks of these two models" if named[1:] else "one run, so this speaks of this model"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fairtrial.config.remarks import Remark, Remarks
+from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.statistics.gains import Gain
 from fairtrial.evaluation.statistics.inference import ALPHA
 from fairtrial.evaluation.statistics.metrics import DEFINITIONS
@@ -21,7 +21,7 @@ class Request:
     margin: float | None
     expect: str = "better"
     target: float = 0.0
-    warning: str = ""
+    warning: Remark | None = None
 
 
 @dataclass
@@ -33,9 +33,9 @@ class Finding:
     if_significant: str = "undefined"
     objection: str = ""  # why a significant difference would be neither better nor worse
     equivalent: bool = False
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    if_better: list[str] = field(default_factory=list)  # warnings that only concern a win
+    notes: list[Remark | str] = field(default_factory=list)
+    warnings: list[Remark | None] = field(default_factory=list)
+    if_better: list[Remark] = field(default_factory=list)  # warnings that only concern a win
     gain: Gain | None = None
     obstacle: str = ""  # why its claim cannot hold
     remedy: str = NOTHING  # for the obstacle
@@ -43,8 +43,8 @@ class Finding:
     def warn(self, kind: Caution, detail: str) -> None:
         self.warnings.append(Remark.headed(kind, detail))
 
-    def without_verdict(self, reason: str, remedy: str = NOTHING) -> "Finding":
-        self.p, self.gain, self.obstacle, self.remedy = None, None, reason, remedy
+    def without_verdict(self, reason: Remark | str, remedy: str = NOTHING) -> "Finding":
+        self.p, self.gain, self.obstacle, self.remedy = None, None, str(reason), remedy
         self.notes.insert(0, reason)
         return self
 
@@ -68,6 +68,6 @@ class Finding:
             "p": self.p,
             "p_holm": p_holm,
             "verdict": verdict,
-            "warnings": Remarks(warnings),
-            "note": Remarks(notes),
+            "warnings": warnings,
+            "note": notes,
         }
