@@ -31,7 +31,7 @@ downloads:
       url: "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_Metadata.csv"
       sha256: d93994a8ed201d474de9a7af7e17ec30929cbc4a5220659ecbde17cbe83e9316
   rsna:
-    - {name: rsna.zip, kaggle_competition: rsna-pneumonia-detection-challenge, gigabytes: 4}
+    - {name: rsna, kaggle_competition: rsna-pneumonia-detection-challenge, gigabytes: 4}
 
 cohorts:
   blood: {reader: medmnist, dataset: bloodmnist, name: bloodmnist, resolution: 224}

@@ -6,7 +6,7 @@ profile: paper
 
 downloads:
   aptos:
-    - {name: aptos.zip, kaggle_competition: aptos2019-blindness-detection, gigabytes: 10}
+    - {name: aptos, kaggle_competition: aptos2019-blindness-detection, gigabytes: 10}
   bloodmnist:
     - name: bloodmnist_224.npz
       url: "https://zenodo.org/records/10519652/files/bloodmnist_224.npz?download=1"
@@ -21,7 +21,7 @@ downloads:
       url: "https://raw.githubusercontent.com/kakumarabhishek/Corrected-Skin-Image-Datasets/d15d70dc445c7f5960d8376f89512ea9079c4222/DermaMNIST/DermaMNIST_Analysis/dermamnist_split_info.csv"
     - {name: HAM10000_metadata.csv, kaggle_dataset: kmader/skin-cancer-mnist-ham10000, path: HAM10000_metadata.csv}
   eyepacs:
-    - {name: eyepacs.zip, kaggle_competition: diabetic-retinopathy-detection, gigabytes: 88}
+    - {name: eyepacs, kaggle_competition: diabetic-retinopathy-detection, gigabytes: 88}
     - name: retinopathy_solution.csv
       url: "https://storage.googleapis.com/kaggle-forum-message-attachments/90528/2877/retinopathy_solution.csv"
   fairvlmed:
@@ -46,7 +46,7 @@ downloads:
       url: "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_Metadata.csv"
       sha256: d93994a8ed201d474de9a7af7e17ec30929cbc4a5220659ecbde17cbe83e9316
   rsna:
-    - {name: rsna.zip, kaggle_competition: rsna-pneumonia-detection-challenge, gigabytes: 4}
+    - {name: rsna, kaggle_competition: rsna-pneumonia-detection-challenge, gigabytes: 4}
 
 cohorts:
   fairvlmed: {reader: fairvlmed, dataset: fairvlmed, drop_unknown: true, bins: {age: [60]}}

@@ -17,7 +17,7 @@ downloads:
       url: "https://raw.githubusercontent.com/kakumarabhishek/Corrected-Skin-Image-Datasets/d15d70dc445c7f5960d8376f89512ea9079c4222/DermaMNIST/DermaMNIST_Analysis/dermamnist_split_info.csv"
     - {name: HAM10000_metadata.csv, kaggle_dataset: kmader/skin-cancer-mnist-ham10000, path: HAM10000_metadata.csv}
   eyepacs:
-    - {name: eyepacs.zip, kaggle_competition: diabetic-retinopathy-detection, gigabytes: 88}
+    - {name: eyepacs, kaggle_competition: diabetic-retinopathy-detection, gigabytes: 88}
   isic2019:
     - name: ISIC_2019_Training_Input.zip
       url: "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_Input.zip"
@@ -30,9 +30,9 @@ downloads:
       url: "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_Metadata.csv"
       sha256: d93994a8ed201d474de9a7af7e17ec30929cbc4a5220659ecbde17cbe83e9316
   odir5k:
-    - {name: odir5k.zip, kaggle_dataset: andrewmvd/ocular-disease-recognition-odir5k, gigabytes: 2}
+    - {name: odir5k, kaggle_dataset: andrewmvd/ocular-disease-recognition-odir5k, gigabytes: 2}
   rsna:
-    - {name: rsna.zip, kaggle_competition: rsna-pneumonia-detection-challenge, gigabytes: 4}
+    - {name: rsna, kaggle_competition: rsna-pneumonia-detection-challenge, gigabytes: 4}
 
 cohorts:
   odir:

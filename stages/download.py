@@ -1,7 +1,7 @@
 """Download a public data set, and record its checksums."""
 
 from fairtrial.cohorts.download.checksums import record
-from fairtrial.cohorts.download.publishers import download
+from fairtrial.cohorts.download.transfer import download
 from fairtrial.cohorts.settings import Downloads
 from fairtrial.config import layout, params, stage
 

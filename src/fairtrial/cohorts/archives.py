@@ -35,27 +35,23 @@ def opened(path: Path) -> Iterator[Folder]:
 
 
 def unpack(archive: Path, target: Path, skip: set[str]) -> list[Path]:
-    """Write each member as a plain file below `target`, unless a file of its name is in `skip`."""
+    """Extract each member, unless a file of its name is in `skip`. `zipfile` keeps them all below `target`."""
     try:
         with zipfile.ZipFile(archive) as opened:
-            members = {}
+            members = []
             for member in opened.infolist():
-                name = PurePosixPath(member.filename.replace("\\", "/"))
-                if name.is_absolute() or ".." in name.parts or ":" in "".join(name.parts[:1]):
-                    raise UserError(f"{archive} would write outside its folder, to {member.filename}")
+                member.filename = member.filename.replace("\\", "/")  # as some Windows programs write it
+                name = PurePosixPath(member.filename)
                 if not (member.is_dir() or is_junk(name) or name.name in skip):
-                    members[target / name] = member
+                    members.append(member)
             target.mkdir(parents=True, exist_ok=True)
-            require_space(target, sum(member.file_size for member in members.values()), f"Unpacking {archive.name}")
-            for file, member in tqdm(members.items(), f"unpacking {archive.name}", unit="file", delay=2):
-                file.parent.mkdir(parents=True, exist_ok=True)
-                with opened.open(member) as source, file.open("wb") as out:
-                    shutil.copyfileobj(source, out)
-            return list(members)
+            require_space(target, sum(member.file_size for member in members), f"Unpacking {archive.name}")
+            progress = tqdm(members, f"unpacking {archive.name}", unit="file", delay=2)
+            return [Path(opened.extract(member, target)) for member in progress]
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:  # the last: encrypted, or a rare method
         raise UserError(f"{archive} cannot be unpacked ({error}): get it again, or unpack it yourself") from None
 
 
-def require_space(folder: Path, needed: int, what: str) -> None:
+def require_space(folder: Path, needed: float, what: str) -> None:
     if needed > (free := shutil.disk_usage(folder).free):
         raise UserError(f"{what} needs {needed / 1e9:,.2f} GB, and the disk of {folder} has {free / 1e9:,.2f} GB free")

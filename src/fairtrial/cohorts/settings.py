@@ -287,9 +287,11 @@ class Download(Settings):
     huggingface: str | None = None  # a data set's id
     kaggle_competition: str | None = None
     kaggle_dataset: Annotated[str, Field(pattern=r"^[^/]+/[^/]+$")] | None = None
-    path: str | None = None  # inside the source; by default `name` on Hugging Face, and everything as a zip on Kaggle
+    path: str | None = (
+        None  # inside the source; by default `name` on Hugging Face, and a folder of everything on Kaggle
+    )
     revision: str = "main"  # on Hugging Face
-    endpoint: Address | None = None  # of Hugging Face or Kaggle, for a mirror
+    endpoint: Address | None = None  # of a mirror of Hugging Face
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
     md5: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None = None
     gigabytes: PositiveFloat | None = None  # roughly, for `plan` and `check`
@@ -298,10 +300,18 @@ class Download(Settings):
     def on_kaggle(self) -> bool:
         return bool(self.kaggle_competition or self.kaggle_dataset)
 
+    @property
+    def is_folder(self) -> bool:
+        return self.on_kaggle and not self.path
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if sum(map(bool, (self.url, self.huggingface, self.kaggle_competition, self.kaggle_dataset))) != 1:
             raise ValueError("give exactly one of url, huggingface, kaggle_competition and kaggle_dataset")
+        if self.endpoint and self.on_kaggle:
+            raise ValueError("Kaggle's client takes no `endpoint`: give a mirror's file as a `url`")
+        if self.is_folder and (self.sha256 or self.md5):
+            raise ValueError("a whole data set from Kaggle arrives unpacked, so leave out `sha256` and `md5`")
         return self
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.cohorts.download.publishers import kaggle_credentials
+from fairtrial.cohorts.download.publishers import require_kaggle_token
 from fairtrial.config import layout
 from fairtrial.models.weights import Weights
 from fairtrial.pipeline import workspace
@@ -34,7 +34,7 @@ def inspect_resources(project: Project, *, sheets: bool = False) -> Iterator[str
         yield f"{name} is still to be downloaded{about}, so its data are not checked."
         if any(file.on_kaggle for file in absent):
             with project.noting("downloads: "):
-                kaggle_credentials()
+                require_kaggle_token()
     cohorts = {}
     for name in project.cohorts:
         cohort = None

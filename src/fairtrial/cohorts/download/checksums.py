@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fairtrial.cohorts.download.publishers import download
+from fairtrial.cohorts.download.transfer import download
 from fairtrial.cohorts.images.pictures import SUFFIXES
 from fairtrial.cohorts.settings import Download
 from fairtrial.cohorts.source import Folder

@@ -1,98 +1,99 @@
-"""Bring one file over HTTP: resumed, retried, and checked before it gets its name."""
+"""Download a data set's files: each is retried, and checked before it gets its name."""
 
-import base64
 import re
 import shutil
+import time
 import zipfile
-import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 
-import httpx
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
-from tqdm import tqdm
-
 from fairtrial.cohorts.archives import require_space
+from fairtrial.cohorts.download import publishers
 from fairtrial.cohorts.settings import Download
 from fairtrial.config.errors import UserError
-from fairtrial.storage.digests import file_digest
+from fairtrial.storage.digests import digest, file_digest
+from fairtrial.storage.store import Store
 
-USER_AGENT = "fairtrial (a research tool for medical imaging)"  # Zenodo refuses several libraries' own
 ATTEMPTS = 6  # in a row without a new byte
-PAUSE = 2.0  # seconds before the second attempt; it doubles each time
+PAUSE = 2.0  # seconds before the next attempt; it doubles each time
+CHECK_ADDRESS = "Check its address under `downloads` in params.yaml."
 
 
-class Transient(Exception):
-    """A failure that may pass."""
+def download(files: Sequence[Download], folder: Path) -> None:
+    """Make sure that `folder` holds each file. One that was put there by hand is checked and kept."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with Store("downloads").holding(digest(str(folder.resolve()))):  # queued experiments share the folder
+        for file in files:
+            _provide(file, folder / file.name)
 
 
-@dataclass(frozen=True)
-class Link:
-    url: str = field(repr=False)  # it may be signed
-    headers: dict[str, str] = field(default_factory=dict, repr=False)
-
-
-def refusal(status: int, file: Download, advice: str) -> Exception:
-    if status in (408, 429) or status >= 500:
-        return Transient(f"HTTP {status}")
-    hint = advice if status in (401, 403) else "Check its address under `downloads` in params.yaml."
-    return UserError(f"{file.name}: the server answered HTTP {status}. {hint}")
-
-
-def transfer(file: Download, resolve: Callable[[], Link], target: Path, advice: str) -> None:
-    """`resolve` runs before each attempt, as signed links expire. `advice` is for a refused request."""
-    partial, version = (target.with_name(f".{target.name}.{ending}") for ending in ("part", "version"))
-    retrying = Retrying(
-        retry=retry_if_exception_type(Transient),
-        stop=stop_after_attempt(ATTEMPTS),
-        wait=wait_exponential(PAUSE),
-        reraise=True,
-    )
-    while True:
-        before = _size(partial)
-        try:
-            served_md5 = retrying(lambda: _attempt(file, resolve(), partial, version, advice))
-            break
-        except Transient as error:
-            if _size(partial) <= before:
-                raise UserError(
-                    f"{file.name} could not be downloaded in {ATTEMPTS} attempts; the last gave {error}. "
-                    f"Run again to go on from {_size(partial):,} bytes, or put the file at {target} yourself."
-                ) from None
-    problem = fault(file.model_copy(update={"md5": served_md5, "sha256": None}), partial) if served_md5 else None
-    if not problem and file.on_kaggle:
-        problem = _unwrap(file, partial)
-    problem = problem or fault(file, partial)
-    version.unlink(missing_ok=True)
-    if problem:
-        partial.unlink()
-        raise UserError(f"what came for {file.name} {problem}, and was discarded. Check its address, or try again.")
-    partial.rename(target)
-
-
-def _unwrap(file: Download, partial: Path) -> str | None:
-    """Kaggle may send a single file inside NAME.zip. Returns why that cannot be unpacked."""
-    if not file.path or file.name.endswith(".zip") or not zipfile.is_zipfile(partial):
-        return None
-    inner = partial.with_suffix(".inner")
+def _provide(file: Download, target: Path) -> None:
+    origin, draft = (target.with_name(f".{file.name}.{ending}") for ending in ("origin", "draft"))
+    address = digest(file.model_dump(exclude={"gigabytes", "sha256", "md5"}))
+    moved = origin.exists() and origin.read_text() != address
+    if target.exists():
+        problem = _fault(file, target)
+        if not problem and (file.sha256 or file.md5 or not moved):
+            return
+        if not moved:
+            raise UserError(f"{target} {problem}. Remove it to download it again. {publishers.LOCAL_COPY}")
+    if not (draft / address).exists():  # else an earlier run has begun it
+        shutil.rmtree(draft, ignore_errors=True)
+        # Kaggle's client unpacks a whole data set beside its zip.
+        require_space(target.parent, (file.gigabytes or 0) * (2e9 if file.is_folder else 1e9), file.name)
+        (draft / address).mkdir(parents=True)
     try:
-        with zipfile.ZipFile(partial) as archive:
-            members = archive.infolist()
-            if [Path(member.filename).name for member in members] != [Path(file.path).name]:
-                return None  # the file is a zip itself, as .npz and .xlsx files are
-            require_space(partial.parent, members[0].file_size, file.name)
-            with archive.open(members[0]) as source, inner.open("wb") as out:
-                shutil.copyfileobj(source, out)
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        inner.unlink(missing_ok=True)
-        return f"is a damaged zip ({error})"
-    inner.replace(partial)
-    return None
+        brought = _retried(file, draft / address, target)
+        problem = _fault(file, brought)
+    except (ValueError, zipfile.BadZipFile) as error:
+        problem = f"is unusable ({error})"
+    if problem:
+        shutil.rmtree(draft)
+        raise UserError(f"what came for {file.name} {problem}, and was discarded. {CHECK_ADDRESS}")
+    if target.exists():
+        target.rename(draft / "replaced")
+    brought.rename(target)
+    origin.write_text(address)
+    shutil.rmtree(draft)
 
 
-def fault(file: Download, path: Path) -> str | None:
+def _retried(file: Download, draft: Path, target: Path) -> Path:
+    bring = publishers.from_hugging_face if file.huggingface else publishers.from_url
+    bring = publishers.from_kaggle if file.on_kaggle else bring
+    failures, most = 0, _size(draft)
+    while True:
+        try:
+            return bring(file, draft)
+        except Exception as error:  # each client has failures of its own
+            cause = _passing_cause(error, file)
+        size = _size(draft)
+        failures, most = 0 if size > most else failures + 1, max(size, most)
+        if failures == ATTEMPTS:
+            raise UserError(
+                f"{file.name} could not be downloaded in {ATTEMPTS} attempts; the last gave {cause}. "
+                f"Run again to go on from {size / 1e6:,.1f} MB, or put it at {target} yourself."
+            )
+        time.sleep(PAUSE * 2**failures)
+
+
+def _passing_cause(error: Exception, file: Download) -> str:
+    """Names a failure that may pass, and raises any other. Its own text may hold a signed link, so it is left out."""
+    for failure in (error, error.__cause__):
+        if (response := getattr(failure, "response", None)) is not None:
+            if (status := response.status_code) in (408, 429) or status >= 500:
+                return f"HTTP {status}"
+            hint = publishers.how_to_get_access(file) if status in (401, 403) else CHECK_ADDRESS
+            raise UserError(f"{file.name}: the server answered HTTP {status}. {hint}") from None
+    # Of the system's errors, those of the disk have a number. The clients' network errors have none.
+    if error.errno if isinstance(error, OSError) else isinstance(error, UserError | ValueError | zipfile.BadZipFile):
+        raise error
+    return type(error).__name__
+
+
+def _fault(file: Download, path: Path) -> str | None:
     """Why `path` cannot be this file."""
+    if path.is_dir():
+        return None if any(path.iterdir()) else "is empty"
     with path.open("rb") as opened:
         start = opened.read(512)
     if not start or re.match(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|\?xml)", start):
@@ -105,45 +106,5 @@ def fault(file: Download, path: Path) -> str | None:
     return None
 
 
-def _attempt(file: Download, link: Link, partial: Path, version: Path, advice: str) -> str | None:
-    """Add the missing bytes. Returns the MD5 that the server states, if it states one."""
-    known = version.read_text() if version.exists() else ""
-    # Parts of two versions must not be joined: the server's tag or a checksum has to vouch for the start.
-    start = _size(partial) if known or file.sha256 or file.md5 else 0
-    headers = {"User-Agent": USER_AGENT, "Accept-Encoding": "identity", **link.headers}
-    if start:
-        headers |= {"Range": f"bytes={start}-"} | ({"If-Range": known} if known else {})
-    try:
-        with httpx.stream("GET", link.url, headers=headers, follow_redirects=True, timeout=60) as response:
-            tag = response.headers.get("ETag") or response.headers.get("Last-Modified", "")
-            span = response.headers.get("Content-Range", "")
-            if response.status_code == 416 and span.endswith(f"/{start}"):
-                return None  # it was already whole
-            resumed = response.status_code == 206
-            if response.status_code == 416 or (
-                resumed and not (span.startswith(f"bytes {start}-") and known in ("", tag))
-            ):
-                partial.unlink(missing_ok=True)
-                raise Transient("a reply that does not continue the file")
-            if not response.is_success:
-                raise refusal(response.status_code, file, advice)
-            _write(file, response, partial, start if resumed else 0, lambda: version.write_text(tag))
-            stated = re.search(r"md5=([\w+/]{22}==)", response.headers.get("x-goog-hash", ""))
-            return base64.b64decode(stated[1]).hex() if stated else None
-    except httpx.RequestError as error:
-        raise Transient(f"{type(error).__name__}: {error}") from None
-
-
-def _write(file: Download, response: httpx.Response, partial: Path, start: int, opened: Callable[[], object]) -> None:
-    coming = int(response.headers.get("Content-Length", 0))
-    require_space(partial.parent, coming, file.name)
-    print(f"{file.name}: {(start + coming) / 1e6:,.1f} MB" if coming else f"{file.name}: size unknown", flush=True)
-    bar = tqdm(desc=file.name, total=start + coming or None, initial=start, unit="B", unit_scale=True, mininterval=1)
-    with bar, partial.open("ab" if start else "wb") as out:
-        opened()  # only now has any older version's start gone
-        for chunk in response.iter_bytes():
-            bar.update(out.write(chunk))
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
+def _size(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
