@@ -15,13 +15,13 @@ from simulated_studies import ARMS, SETTINGS, FixedTest
 
 from fairtrial.evaluation.inputs.predictions import Condition, Split
 from fairtrial.evaluation.judge import conclude
-from fairtrial.evaluation.settings import GAPS, JudgeSettings
-from fairtrial.evaluation.statistics.metrics import DEFINITIONS
+from fairtrial.evaluation.metrics import METRICS
+from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.statistics.quantities import Key
-from fairtrial.evaluation.verdicts.arms import Arms
 from fairtrial.evaluation.verdicts.comparisons import compare
 from fairtrial.evaluation.verdicts.decisions import overall
 from fairtrial.evaluation.verdicts.findings import Request
+from fairtrial.evaluation.verdicts.measured import measure_condition
 
 GROUPED = ("eod", "es_auc", "worst_cell", "tpr_gap", "worst_auc")
 MEASURES = ("AUC", "sensitivity", "contrast", *GROUPED)
@@ -69,14 +69,15 @@ def one_study(
     keys |= {name: Key(name, "group") for name in GROUPED}
     keys = {name: keys[name] for name in measures}
     settings = JudgeSettings(contrasts={"group": (last, "0")}, resamples=resamples)
-    arms, four = Arms(Condition("", split, None, 0), settings, {}, metrics={key.metric for key in keys.values()}), []
+    metrics, four = {key.metric for key in keys.values()}, []
+    measured = measure_condition(Condition("", split, None, 0), settings, {}, {}, metrics)
 
     def judged(*requests: Request) -> list[dict]:
-        return conclude([compare(arms, request, pipeline=True) for request in requests])
+        return conclude([compare(measured, request, pipeline=True) for request in requests])
 
     for name, key in keys.items():
         ours, theirs = (truth[arm][name] for arm in ARMS)
-        gain = abs(theirs) - abs(ours) if name == "contrast" else DEFINITIONS[key.metric].direction * (ours - theirs)
+        gain = abs(theirs) - abs(ours) if name == "contrast" else METRICS[key.metric].direction * (ours - theirs)
         winner, loser = ARMS if gain >= 0 else ARMS[::-1]
         margin = abs(gain) if abs(gain) > EQUAL else None
         better = Request("c", winner, loser, key, margin)
@@ -85,7 +86,7 @@ def one_study(
         if margin:
             claims["no_worse"] = Request("c", loser, winner, key, margin, "no_worse")
             claims["equivalent"] = Request("c", winner, loser, key, margin, "equivalent")
-        if len(split.classes) == 2 and name != "contrast" and key.metric not in GAPS:
+        if len(split.classes) == 2 and name != "contrast" and not METRICS[key.metric].is_gap:
             claims["target"] = Request("c", "arm", "", key, None, "better", ours)
         elif len(split.classes) == 2:
             claims["target"] = Request("c", "arm", "", key, max(abs(ours), EQUAL), "equivalent")
@@ -144,7 +145,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=2000)
     parser.add_argument("--resamples", type=int, default=256)
-    parser.add_argument("--setting", "--scenario", action="append", choices=SETTINGS)
+    parser.add_argument("--setting", action="append", choices=SETTINGS)
     parser.add_argument("--measure", action="append", choices=MEASURES)
     parser.add_argument("--every-event", action="store_true", help="Print each kind of error apart.")
     options, results = parser.parse_args(), {}

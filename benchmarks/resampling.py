@@ -64,8 +64,8 @@ def against_fairlearn(rows: int, resamples: int) -> str:
         split = load(table, JudgeSettings()).conditions[0].test
         resampler = Resampler(split, resamples)
         wanted = plan(split, resampler, [], functions).values()
-        series = measure(split.runs["0"].values(), resampler, wanted).series
-        return {key: (one.value, np.quantile(one.draws, [0.025, 0.975])) for key, one in series.items()}
+        found = measure(split.runs["0"].values(), resampler, wanted)
+        return {key: (one.values.value, np.quantile(one.values.draws, [0.025, 0.975])) for key, one in found.items()}
 
     repeats = [timed(ours) for _ in range(5)]
     expected, their_cpu, their_wall = timed(theirs)

@@ -10,7 +10,7 @@ from fairtrial.cohorts.images import tone
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.readers.fitzpatrick import TYPES
 from fairtrial.cohorts.settings import Fitzpatrick, Isic, Prepared
-from fairtrial.evaluation.statistics.ranking import ordered_pairs
+from fairtrial.evaluation.statistics.auc import ordered_pairs
 from fairtrial.storage import store
 
 SAMPLE = {"dataset": "any", "image_size": 32, "missing_images": "skip", "tone": {"estimators": list(tone.ESTIMATORS)}}

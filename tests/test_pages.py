@@ -12,8 +12,7 @@ from running import call, commit
 from fairtrial.cli import reference
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation.audit import audit
-from fairtrial.evaluation.statistics.metrics import DEFINITIONS
-from fairtrial.evaluation.statistics.names import TERMS
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.reporting import answer, groups, methods_text, mistakes
 from fairtrial.reporting.audit import AuditedTable, audit_page, write_audit
 from fairtrial.reporting.html import Html
@@ -36,7 +35,7 @@ def words(markup):
 
 
 def test_every_metric_has_a_plain_name():
-    assert set(TERMS) == set(DEFINITIONS) and not [term for term in TERMS.values() if "_" in term.name + term.meaning]
+    assert not [metric.key for metric in METRICS.values() if "_" in metric.name + metric.meaning]
 
 
 def test_without_claims_the_largest_gap_leads_under_the_users_class_names():

@@ -5,17 +5,20 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from evaluation.samples import estimate, judged
+from evaluation.samples import estimate, judged, trial
 from fairlearn import metrics as fair
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
+from fairtrial.evaluation import metrics
+from fairtrial.evaluation.audit import audit
 from fairtrial.evaluation.inputs.predictions import load
-from fairtrial.evaluation.settings import METRICS, JudgeSettings
+from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.statistics import resampling
 from fairtrial.evaluation.statistics.measures import measure
-from fairtrial.evaluation.statistics.metrics import DEFINITIONS, equity_scaled
 from fairtrial.evaluation.statistics.quantities import plan
+from fairtrial.evaluation.statistics.weights import draw_weights
+from fairtrial.reporting.audit import audit_page
 
 
 def random_table(seed: int, classes: int, cases: int = 700) -> pd.DataFrame:
@@ -123,15 +126,15 @@ def test_a_resample_equals_the_table_with_its_subjects_repeated(classes, cases):
     table = random_table(2, classes, cases)
     split = load(table, JudgeSettings()).conditions[0].test
     resampler = resampling.Resampler(split, 600)
-    series = measure(split.runs["model"].values(), resampler, plan(split, resampler, []).values()).series
-    weights = np.hstack(resampling.draw_weights(resampler.subjects, 600)).astype(int)
+    found = measure(split.runs["model"].values(), resampler, plan(split, resampler, []).values())
+    weights = np.hstack(draw_weights(resampler.subjects, 600)).astype(int)
     assert (weights.sum(axis=0) == table.subject.nunique()).all()
     for draw in (0, 599):
         repeated = table.loc[table.index.repeat(weights[split.subjects, draw])]
         for scope, part in {("", ""): repeated, ("site", "c"): repeated[repeated.site == "c"]}.items():
             for metric, value in reference_levels(part).items():
                 tolerance = 6 / len(part) if metric == "auprc" else 1e-6  # its resamples are right to first order
-                assert series[metric, *scope].draws[draw] == pytest.approx(value, abs=tolerance), metric
+                assert found[metric, *scope].values.draws[draw] == pytest.approx(value, abs=tolerance), metric
 
 
 # FairCLIP's README: overall AUC, then the group AUCs and ES-AUC for race, gender and ethnicity.
@@ -147,7 +150,7 @@ PUBLISHED = [
 def test_es_auc_reproduces_published_rows(published):
     overall, *attributes = published
     for *groups, expected in attributes:
-        assert equity_scaled(np.array(overall), np.array(groups)) == pytest.approx(expected, abs=0.0002)
+        assert metrics.equity_scaled(np.array(overall), np.array(groups)) == pytest.approx(expected, abs=0.0002)
 
 
 def from_confusions(**confusions: list[list[int]]) -> pd.DataFrame:
@@ -206,14 +209,22 @@ def test_a_contrast_has_newcombes_interval():
     assert estimate(evaluation, "fpr", "tone", "a - b").high > 0.15  # though neither group has a false positive
 
 
-def test_every_metric_has_a_definition():
-    assert tuple(DEFINITIONS) == METRICS
+def test_a_new_metric_is_one_entry(monkeypatch):
+    youden = metrics.GroupMetric(
+        "youden", "Youden's index", "", "", lambda t: t.scored(t.hits / t.actual - t.false_alarms / t.others)
+    )
+    monkeypatch.setitem(metrics.METRICS, "youden", youden)
+    monkeypatch.setitem(metrics.GROUP_METRICS, "youden", youden)
+    found = audit(
+        trial({"new": 2, "old": 1}, cases=300, seeds=2), compare=["new:old"], metrics=["youden"], resamples=100
+    )
+    value, tpr, fpr = (estimate(found, name, "sex", "male", arm="new").value for name in ("youden", "tpr", "fpr"))
+    assert value == pytest.approx(tpr - fpr) and found.claims.outcome.item() == "holds"
+    assert "new is better than old in Youden&#x27;s index" in audit_page(found)
 
 
 def test_the_draws_of_a_large_table_are_multinomial():
     from scipy import stats
-
-    from fairtrial.evaluation.statistics.resampling import draw_weights
 
     counts = np.hstack(draw_weights(5001, 600))
     assert counts.shape == (5001, 600) and set(counts.sum(0)) == {5001}

@@ -14,7 +14,7 @@ from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import Comparison, JudgeSettings
 from fairtrial.evaluation.statistics.gains import Gain
-from fairtrial.evaluation.statistics.inference import Effect, Series
+from fairtrial.evaluation.statistics.inference import Effect, Resampled
 from fairtrial.evaluation.verdicts.decisions import Evidence, decide
 from fairtrial.reporting.audit import audit_page
 
@@ -61,7 +61,7 @@ def test_a_gain_follows_the_metrics_better_direction(comparison):
 
 
 def evidence(gain):
-    effect = Effect(Series(np.array([gain]), np.array([-1, 1]) / 2**0.5 / 100), 10**6)  # a standard error of 0.01
+    effect = Effect(Resampled(np.array([gain]), np.array([-1, 1]) / 2**0.5 / 100), 10**6)  # a standard error of 0.01
     return Evidence("no_worse", 0.1, "worse", Gain.of_difference(gain, effect.interval, 1))
 
 
@@ -153,14 +153,14 @@ def test_few_positives_cannot_show_that_nothing_is_missed(metric, positives, out
 @pytest.mark.parametrize("missed", [1, 3, 8])
 def test_rare_losses_get_about_the_exact_binomial_bound(missed):
     weights = np.random.default_rng(0).multinomial(200, np.full(200, 1 / 200), 4000)
-    effect = Effect(Series(np.array([missed / 200]), weights[:, :missed].sum(axis=1) / 200), 200, unit=1 / 200)
+    effect = Effect(Resampled(np.array([missed / 200]), weights[:, :missed].sum(axis=1) / 200), 200, unit=1 / 200)
     assert effect.interval()[1] == pytest.approx(binomtest(missed, 200).proportion_ci().high, rel=0.05)
 
 
 def test_the_p_value_and_the_interval_agree_about_zero():
     rng = np.random.default_rng(0)
     for _ in range(300):
-        series = Series(
+        series = Resampled(
             rng.normal(0, 0.05, 1), rng.normal(0, rng.uniform(0, 0.03), 50), slack=tuple(rng.uniform(0, 0.01, 2))
         )
         effect = Effect(series, 30, rng.uniform(0, 0.05))

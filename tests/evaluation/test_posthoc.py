@@ -6,7 +6,7 @@ from evaluation.samples import claim, estimate, judged, row, trial
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation.inputs.predictions import load
 from fairtrial.evaluation.settings import JudgeSettings
-from fairtrial.evaluation.verdicts.posthoc import add_baselines, threshold_for_share, tuned_threshold
+from fairtrial.evaluation.verdicts.posthoc import baselines, threshold_for_share, tuned_threshold
 
 SETTINGS = {"posthoc": ["old"], "compare": ["new:old"], "metrics": ["tpr"]}
 
@@ -42,11 +42,9 @@ def test_each_baseline_does_its_job(table):
 def test_test_labels_do_not_reach_the_thresholds(table):
     settings = JudgeSettings(**SETTINGS)
     flipped = table.assign(label=table.label.where(table.split == "val", 1 - table.label))
-    (first, made), (second, _) = (
-        add_baselines(load(one, settings).conditions[0], settings) for one in (table, flipped)
-    )
-    assert list(made) == ["old+tuned", "old+by_sex", "old+at_new"]
-    assert all(first.runs[arm]["1"].equals(second.runs[arm]["1"]) for arm in made)
+    first, second = (baselines(load(one, settings).conditions[0], settings) for one in (table, flipped))
+    assert list(first.origins) == ["old+tuned", "old+by_sex", "old+at_new"]
+    assert all(first.test.runs[arm]["1"].equals(second.test.runs[arm]["1"]) for arm in first.origins)
 
 
 def test_validation_rows_are_required(table):

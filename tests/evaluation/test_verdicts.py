@@ -10,7 +10,7 @@ from scipy import stats
 
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.evaluation.statistics.inference import Effect, Series, holm
+from fairtrial.evaluation.statistics.inference import Effect, Resampled, holm
 
 AUC = {"claims": {"c": claim({"metric": "auc"})}}
 
@@ -23,18 +23,18 @@ def with_scores_of(table: pd.DataFrame, rows: pd.Series, source: pd.Series) -> p
 
 def test_without_case_noise_the_procedure_is_the_paired_t_test():
     differences = np.array([0.01, 0.03, 0.02, -0.01, 0.04])
-    effect, expected = Effect(Series(differences, np.zeros(100)), 50), stats.ttest_1samp(differences, 0)
+    effect, expected = Effect(Resampled(differences, np.zeros(100)), 50), stats.ttest_1samp(differences, 0)
     assert (effect.p, *effect.interval()) == pytest.approx((expected.pvalue, *expected.confidence_interval()))
 
 
 def test_variances_add_and_the_noise_floor_widens_one_end():
-    effect = Effect(Series(np.array([-0.2, -0.4]), np.array([-0.1, 0.1, np.nan]), bias=-0.05), 11)
+    effect = Effect(Resampled(np.array([-0.2, -0.4]), np.array([-0.1, 0.1, np.nan]), bias=-0.05), 11)
     variance = 0.01 + 0.02 * 1.1
     df = variance**2 / (0.01**2 + 0.022**2 / 10)
     low, high = stats.t.interval(0.95, df, -0.3, variance**0.5)
     assert effect.interval() == pytest.approx((low, high + 0.05))
     assert effect.p == pytest.approx(2 * stats.t.sf(0.25 / variance**0.5, df))
-    assert (effect.lost_draws, effect.seed_share) == pytest.approx((1, 0.01 / variance))
+    assert (effect.values.lost_draws, effect.seed_share) == pytest.approx((1, 0.01 / variance))
 
 
 def test_holm():

@@ -13,8 +13,9 @@ from fairtrial.evaluation.inputs.assembly import Assembly, Table
 from fairtrial.evaluation.inputs.columns import NamedTable
 from fairtrial.evaluation.inputs.predictions import MAX_RUNS, Predictions, load
 from fairtrial.evaluation.judge import judge
+from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, METRICS, Comparison, JudgeSettings
+from fairtrial.evaluation.settings import Comparison, JudgeSettings
 from fairtrial.tables.names import BlankRule, UncertainRule
 
 
@@ -62,7 +63,7 @@ def audit(
         "contrasts": contrasts or {},
         "compare": compare,
     }
-    options |= {"metrics": METRICS, "margin": margin, "posthoc": posthoc, "resamples": resamples}
+    options |= {"metrics": list(METRICS), "margin": margin, "posthoc": posthoc, "resamples": resamples}
     options["operating_point"] = operating_point or {}
     parse(JudgeSettings, options, "audit")  # first without the claims, so that a message names the option itself
     for metric in metrics:

@@ -14,12 +14,11 @@ from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.attributes import UNKNOWN, attribute_name
 from fairtrial.evaluation.inputs.external import external_conditions
 from fairtrial.evaluation.inputs.predictions import Predictions, load
+from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
 from fairtrial.evaluation.results import Evaluation, deciding, reasons_undefined, typed, warnings_of
-from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, POSITIVE_CONTROL, Comparison, JudgeSettings
+from fairtrial.evaluation.settings import POSITIVE_CONTROL, Comparison, JudgeSettings
 from fairtrial.evaluation.statistics.inference import holm
-from fairtrial.evaluation.statistics.metrics import DEFINITIONS, SCORE_METRICS
 from fairtrial.evaluation.statistics.quantities import Contrast, Key, left_out
-from fairtrial.evaluation.verdicts.arms import Arms, Record
 from fairtrial.evaluation.verdicts.comparisons import compare
 from fairtrial.evaluation.verdicts.decisions import (
     FAILED_CONTROL,
@@ -32,14 +31,14 @@ from fairtrial.evaluation.verdicts.decisions import (
     overall,
 )
 from fairtrial.evaluation.verdicts.findings import Finding, Request
+from fairtrial.evaluation.verdicts.group_names import find_group
 from fairtrial.evaluation.verdicts.headline import headline
+from fairtrial.evaluation.verdicts.measured import MeasuredCondition, Record, measure_condition
 from fairtrial.evaluation.warnings import Caution
 
-_NO_NOTES: Mapping[str, str] = MappingProxyType({})
 Setups = Mapping[str, Mapping[str, Mapping[str, str]]]  # condition -> arm -> what -> its value
-_NO_SETUPS: Setups = MappingProxyType({})
 Reservations = Mapping[str, Mapping[str, Sequence[str]]]  # condition -> arm -> why it is no test of its method
-_NO_RESERVATIONS: Reservations = MappingProxyType({})
+_NONE: Mapping = MappingProxyType({})
 
 
 def judge(
@@ -47,11 +46,11 @@ def judge(
     settings: JudgeSettings,
     *,
     pipeline: bool = False,
-    arm_notes: Mapping[str, str] = _NO_NOTES,
+    arm_notes: Mapping[str, str] = _NONE,
     training_subjects: Collection[str] = (),
     external: pd.DataFrame | None = None,
-    setups: Setups = _NO_SETUPS,
-    reservations: Reservations = _NO_RESERVATIONS,
+    setups: Setups = _NONE,
+    reservations: Reservations = _NONE,
 ) -> Evaluation:
     """Estimate every metric of every arm, and test the comparisons that the settings ask for.
 
@@ -74,11 +73,11 @@ def judge(
     estimates: list[Record] = []
     findings: list[Finding] = []
     for condition, own in [*((one, internal) for one in conditions), *outside]:
-        arms = Arms(condition, own, arm_notes, reservations=reservations.get(condition.name))
-        estimates += arms.estimates()
-        for request in _requests(arms, own, condition.name):
-            findings.append(finding := compare(arms, request, pipeline=pipeline))
-            if differences := _differences(arms, request, setups.get(condition.name, {})):
+        measured = measure_condition(condition, own, arm_notes, reservations.get(condition.name, {}))
+        estimates += measured.estimates()
+        for request in _requests(measured, own, condition.name):
+            findings.append(finding := compare(measured, request, pipeline=pipeline))
+            if differences := _differences(measured, request, setups.get(condition.name, {})):
                 finding.warn(Caution.UNEQUAL, differences)
     known = list(dict.fromkeys(row["arm"] for row in estimates))
     if unknown := [arm for arm in settings.named_arms() if arm not in known]:
@@ -123,23 +122,23 @@ def conclude(findings: list[Finding], *, controlled: bool = False) -> list[Recor
     return rows
 
 
-def _differences(arms: Arms, request: Request, setups: Mapping[str, Mapping[str, str]]) -> str:
+def _differences(measured: MeasuredCondition, request: Request, setups: Mapping[str, Mapping[str, str]]) -> str:
     """Where the two arms' models, image sizes or budgets differ. A post-hoc baseline has those of its arm."""
-    ours, theirs = (setups.get(arms.baselines.get(arm, (arm,))[0], {}) for arm in (request.arm, request.control))
+    ours, theirs = (setups.get(measured.baselines.get(arm, (arm,))[0], {}) for arm in (request.arm, request.control))
     return ", ".join(
         f"{what} ({ours[what]} against {theirs[what]})" for what in ours if ours[what] != theirs.get(what, ours[what])
     )
 
 
-def _claimed_keys(arms: Arms, comparison: Comparison) -> Iterator[tuple[Key, Remark | None]]:
+def _claimed_keys(measured: MeasuredCondition, comparison: Comparison) -> Iterator[tuple[Key, Remark | None]]:
     """Each with a warning of the groups that its claim leaves out."""
     metric, attributes = comparison.metric, [attribute_name(name) for name in comparison.attribute]
     if metric in ATTRIBUTE_METRICS:
-        if not (attributes := attributes or list(arms.split.attributes)):
+        if not (attributes := attributes or list(measured.split.attributes)):
             raise UserError(f"{metric} compares groups, but there is no attribute")
         yield from ((Key(metric, name), None) for name in attributes)
     elif comparison.group is not None:
-        group = arms.find_group(attributes[0], comparison.group)
+        group = find_group(measured.split, attributes[0], comparison.group)
         if not comparison.control and comparison.target is None and not isinstance(group, Contrast):
             raise UserError(f"'{group}' is one group and no contrast, so its claim needs a `target`")
         yield Key(metric, attributes[0], group.name if isinstance(group, Contrast) else group), None
@@ -147,9 +146,9 @@ def _claimed_keys(arms: Arms, comparison: Comparison) -> Iterator[tuple[Key, Rem
         yield Key(metric), None
     else:
         for name in attributes:
-            groups = [Key(metric, name, group) for group in arms.split.attributes[name].groups if group != UNKNOWN]
-            present = [key for key in groups if key in arms.quantities]
-            small = [key for key in present if arms.quantities[key].too_small]
+            groups = [Key(metric, name, group) for group in measured.split.attributes[name].groups if group != UNKNOWN]
+            present = [key for key in groups if key in measured.quantities]
+            small = [key for key in present if measured.quantities[key].too_small]
             if small and len(present) - len(small) >= 2:
                 yield from ((key, left_out(name, [one.group for one in small])) for key in present if key not in small)
             else:
@@ -157,36 +156,36 @@ def _claimed_keys(arms: Arms, comparison: Comparison) -> Iterator[tuple[Key, Rem
                 yield from ((key, None) for key in present or [Key(metric, name, "any group")])
 
 
-def _requests(arms: Arms, settings: JudgeSettings, condition: str) -> Iterator[Request]:
+def _requests(measured: MeasuredCondition, settings: JudgeSettings, condition: str) -> Iterator[Request]:
     """The claimed comparisons of one condition, then the exploratory ones."""
     claimed = dict.fromkeys(
         Request(name, one.arm, one.control, key, one.margin, one.expect, one.target or 0, warning)
         for name, one in settings.claimed()
         if one.condition in (None, condition)
-        for key, warning in _claimed_keys(arms, one)
+        for key, warning in _claimed_keys(measured, one)
     )
     yield from claimed
     done = {(request.arm, request.control, request.key) for request in claimed}
-    pairs = [pair for pair in settings.pairs() if set(pair) <= set(arms.runs)]
-    for arm, control in dict.fromkeys([*pairs, *_baseline_pairs(arms, pairs)]):
+    pairs = [pair for pair in settings.pairs() if set(pair) <= set(measured.arms)]
+    for arm, control in dict.fromkeys([*pairs, *_baseline_pairs(measured, pairs)]):
         # A claimed gap is read beside each group's own change.
         behind = {
             (metric, request.key.attribute)
             for request in claimed
             if (request.arm, request.control) == (arm, control) and request.key.attribute
-            for metric in DEFINITIONS[request.key.metric].built_on or (request.key.metric,)
+            for metric in METRICS[request.key.metric].built_on or (request.key.metric,)
         }
-        for key in arms.quantities:
+        for key in measured.quantities:
             wanted = key.metric in settings.metrics or (key.metric, key.attribute) in behind
-            repeats = key.metric in SCORE_METRICS and (arm, control) not in pairs  # a threshold leaves these alone
+            repeats = METRICS[key.metric].needs_scores and (arm, control) not in pairs  # no threshold changes these
             if wanted and not repeats and key.group != UNKNOWN and (arm, control, key) not in done:
                 yield Request("", arm, control, key, settings.margin)
 
 
-def _baseline_pairs(arms: Arms, pairs: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+def _baseline_pairs(measured: MeasuredCondition, pairs: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
     """Each post-hoc baseline stands in for its arm as a control, and is itself compared with that arm."""
-    for baseline, (base, *method) in arms.baselines.items():
-        rivals = [arm for arm, control in pairs if control == base and arm not in arms.baselines]
+    for baseline, (base, *method) in measured.baselines.items():
+        rivals = [arm for arm, control in pairs if control == base and arm not in measured.baselines]
         yield from ((arm, baseline) for arm in method or rivals)
         if not method:
             yield baseline, base

@@ -9,15 +9,9 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_v
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import Settings, suggest
+from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
 from fairtrial.tables.names import column_name
 
-GROUP_METRICS = (
-    *("auc", "accuracy", "balanced_accuracy", "macro_f1", "tpr", "fpr", "positive_rate", "brier", "ece"),
-    *("sensitivity", "specificity", "ppv", "npv", "auprc"),
-)
-GAPS = ("dpd", "eod", "tpr_gap", "fpr_gap", "eopp0", "eopp1", "eodd", "eodd_halved", "eodd_abs")
-ATTRIBUTE_METRICS = ("worst_auc", "es_auc", *GAPS, "worst_cell")
-METRICS = (*GROUP_METRICS, *ATTRIBUTE_METRICS)
 POSITIVE_CONTROL = "positive_control"  # its name among the claims
 
 
@@ -43,7 +37,7 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-Metric = Annotated[str, AfterValidator(_known_metric)]
+MetricKey = Annotated[str, AfterValidator(_known_metric)]
 Expectation = Literal["better", "no_worse", "equivalent"]
 OperatingPoint = dict[Literal["sensitivity", "specificity"], Annotated[float, Field(gt=0, le=1)]]
 Margin = Annotated[float, Field(gt=0, lt=1)]
@@ -60,7 +54,7 @@ class Comparison(Settings):
 
     arm: str
     control: str = ""
-    metric: Metric
+    metric: MetricKey
     attribute: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     group: str | None = None
     condition: str | None = None
@@ -71,7 +65,7 @@ class Comparison(Settings):
 
     @property
     def aims_at_zero(self) -> bool:
-        return self.metric in GAPS or " - " in (self.group or "")
+        return METRICS[self.metric].is_gap or " - " in (self.group or "")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -112,7 +106,7 @@ class JudgeSettings(Settings):
     bins: dict[str, tuple[float, ...]] = Field(default_factory=dict)
     contrasts: dict[str, tuple[str, str]] = Field(default_factory=dict)
     compare: tuple[Annotated[str, AfterValidator(_pair)], ...] = ()
-    metrics: tuple[Metric, ...] = ("auc",)
+    metrics: tuple[MetricKey, ...] = ("auc",)
     margin: Margin | None = None  # of the exploratory comparisons
     posthoc: tuple[str, ...] = ()
     resamples: int = Field(default=2000, ge=100, le=20_000)

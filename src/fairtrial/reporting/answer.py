@@ -23,10 +23,10 @@ def answer(judged: Judged, statements: Mapping[str, str] | None = None) -> Html:
     limits = limits_box(evaluation, judged.caveats(), judged.headline_arms)
     top = tag("p", scope(judged), css="scope")
     if evaluation.claims.empty:
-        return fragment(top, limits, groups.section(judged), terms(groups.METRICS))
+        return fragment(top, limits, groups.section(judged), terms(groups.SHOWN))
     said = [row.metric for _, _, row in decided(evaluation)]
     lines = claim_list(evaluation, statements)
-    further = [metric for metric in groups.METRICS if metric not in said]
+    further = [metric for metric in groups.SHOWN if metric not in said]
     return fragment(top, lines, limits, terms(said, bars.LEGEND), groups.section(judged), terms(further))
 
 

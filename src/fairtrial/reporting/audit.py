@@ -9,7 +9,7 @@ import numpy as np
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.audit import Audit
 from fairtrial.evaluation.inputs.predictions import Predictions
-from fairtrial.evaluation.statistics.names import TERMS
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.reporting import methods_text, paper, verdicts, words
 from fairtrial.reporting.answer import answer, decided
 from fairtrial.reporting.curves import curves_section
@@ -72,7 +72,7 @@ def audit_page(audit: Audit, title: str = "Audit") -> str:
 def _statement(row: Any, comparisons: int) -> str:
     relation = {"better": "better than", "no_worse": "no worse than", "equivalent": "alike to"}[row.expect]
     other = row.control or f"a target of {row.control_value:g}".replace(" of nan", "")
-    what = words.quantity(row) if comparisons == 1 else f"{TERMS[row.metric].name}, in every comparison"
+    what = words.quantity(row) if comparisons == 1 else f"{METRICS[row.metric].name}, in every comparison"
     if words.is_contrast(row) and not row.control and not row.control_value:
         return f"For {row.arm}, the {what} is too small to matter"
     return f"{row.arm} is {relation} {other} in {what}"

@@ -10,7 +10,7 @@ from PIL import Image
 
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.config import layout
-from fairtrial.evaluation.statistics.names import TERMS
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.reporting.data_card import class_names, concerns, counts
 from fairtrial.reporting.html import Html, bullets, folded, fragment, join, jpeg_source, nothing, number, table, tag
 from fairtrial.reporting.logs import panels
@@ -89,7 +89,7 @@ def tone_sensitivity(trial: FinishedTrial) -> Html:
         **{"by tone": said(""), "other": pairs["attribute_other"], "by the other": said("_other")},
         survives=np.where(pairs["verdict"] == pairs["verdict_other"], "yes", "no"),
     )
-    shown["metric"] = [TERMS[metric].name for metric in shown["metric"]]
+    shown["metric"] = [METRICS[metric].name for metric in shown["metric"]]
     note = "The repeated comparisons are exploratory, so Holm's correction does not apply to them."
     return fragment(table(shown.loc[:, (shown != "").any()]), tag("p", note, css="muted"))
 

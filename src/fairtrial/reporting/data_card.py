@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.stats import chi2_contingency
 
 from fairtrial.cohorts.cohort import SPLITS, Cohort
-from fairtrial.evaluation.statistics.ranking import auc
+from fairtrial.evaluation.statistics.auc import auc
 
 MIN_SUBJECTS = 10  # in a group's test cases of one class; `judge` gives no verdict on fewer
 MAX_CLASSES = 12  # that get a column

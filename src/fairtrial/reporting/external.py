@@ -5,23 +5,23 @@ from typing import Any
 
 import pandas as pd
 
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.reporting.html import Html, bullets, folded, fragment, grid, join, nothing, number, tag
 
-METRICS = ("auc", "balanced_accuracy", "sensitivity", "specificity", "ece")
+SHOWN = ("auc", "balanced_accuracy", "sensitivity", "specificity", "ece")
 
 
 def external_section(evaluation: Evaluation, cohorts: Mapping[str, Any]) -> Html:
     if not cohorts:
         return nothing("The trial has no external cohort.")
-    rows = evaluation.estimates[(evaluation.estimates.attribute == "") & evaluation.estimates.metric.isin(METRICS)]
+    rows = evaluation.estimates[(evaluation.estimates.attribute == "") & evaluation.estimates.metric.isin(SHOWN)]
     found = {(row.condition, row.arm, row.metric): row for row in rows.itertuples()}
     lines = []
     for (condition, arm, metric), internal in found.items():
         others = [found.get((f"{condition} on {name}".strip(), arm, metric)) for name in cohorts]
         if any(others):
-            lines.append([f"{arm} {condition}".strip(), TERMS[metric].name, *map(_cell, [internal, *others])])
+            lines.append([f"{arm} {condition}".strip(), METRICS[metric].name, *map(_cell, [internal, *others])])
     facts = []
     for name, cohort in cohorts.items():
         classes = ", ".join(f"{label} {count:,}" for label, count in cohort["classes"].items())

@@ -7,15 +7,15 @@ from typing import Any
 import pandas as pd
 
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.results import notes_of
-from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting import words
 from fairtrial.reporting.html import Html, grid, join, tag
 from fairtrial.reporting.judged import Judged
 
-METRICS = ("sensitivity", "specificity", "ppv", "auc")
+SHOWN = ("sensitivity", "specificity", "ppv", "auc")
 GAP_NAMES = {"tpr_gap": "sensitivity", "fpr_gap": "specificity"}
 ROWS = 32  # beyond these, fewer arms are shown
 
@@ -43,7 +43,7 @@ def results(judged: Judged, arms: list[str]) -> Iterator[GroupResult]:
     gaps = _gaps(rows)
     order = {name: place for place, name in enumerate(dict.fromkeys(["", *gaps.attribute, *rows.attribute]))}
     contrasts = _contrasts(rows)
-    rows = rows[rows.metric.isin(METRICS)]
+    rows = rows[rows.metric.isin(SHOWN)]
     for condition, own in rows.groupby("condition", sort=False):
         for arm in arms:
             ranked = own[own.arm == arm].sort_values("attribute", key=lambda names: names.map(order), kind="stable")
@@ -147,13 +147,13 @@ def on_the_page(judged: Judged) -> list[GroupResult]:
 def section(judged: Judged) -> Html:
     shown = on_the_page(judged)
     binary = len(judged.classes) == 2 and judged.predictions is not None
-    header = ["Model and group", *(words.capitalised(TERMS[metric].name) for metric in METRICS)]
+    header = ["Model and group", *(words.capitalised(METRICS[metric].name) for metric in SHOWN)]
     header += [words.capitalised(judged.subjects), "Images", *(["With the finding"] if binary else [])]
     lines = []
     for one in shown:
         name = one.title if one.attribute else join([tag("b", f"{one.arm} {one.condition}".strip()), ": all"])
         counts = [one.subjects, one.cases, *([one.positives] if binary else [])]
-        figures = [_figure(one.estimates.get(metric)) for metric in METRICS]
+        figures = [_figure(one.estimates.get(metric)) for metric in SHOWN]
         lines.append([name, *figures, *("" if count is None else f"{count:,}" for count in counts)])
     return join(
         [

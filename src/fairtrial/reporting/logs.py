@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
-from fairtrial.evaluation.statistics.names import TERMS
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.reporting.html import (
     Html,
     arm_colours,
@@ -74,8 +74,8 @@ def _shown(trial: FinishedTrial, rows: pd.DataFrame, most: int) -> list[str]:
 def _words(name: object) -> str:
     """A logged name such as `val_eod`, for a reader."""
     metric = str(name).removeprefix("val_")
-    if metric in TERMS:
-        return ("validation " if metric != name else "") + TERMS[metric].name
+    if metric in METRICS:
+        return ("validation " if metric != name else "") + METRICS[metric].name
     return str(name).replace("_", " ")
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.config.errors import counted
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
-from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.reporting import groups, words
 from fairtrial.reporting.judged import Judged
 
@@ -97,7 +97,7 @@ def judging(judged: Judged) -> Iterator[str]:
 
     claimed = judged.evaluation.comparisons.query("claim != ''")
     margins = dict.fromkeys(
-        f"{row.margin:g} in {TERMS[row.metric].name}" for row in claimed.dropna(subset="margin").itertuples()
+        f"{row.margin:g} in {METRICS[row.metric].name}" for row in claimed.dropna(subset="margin").itertuples()
     )
     if margins:
         yield f"The margin, which is the smallest difference that matters, was {words.joined(list(margins))}."

@@ -11,9 +11,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fairtrial.config.remarks import as_text
+from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
 from fairtrial.evaluation.results import notes_of, warnings_of
-from fairtrial.evaluation.settings import ATTRIBUTE_METRICS
-from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.reporting import answer, groups, words
 from fairtrial.reporting.html import Html, arm_colours
 from fairtrial.reporting.judged import Judged
@@ -69,14 +68,14 @@ def _filled(table: pd.DataFrame) -> pd.DataFrame:
 def results(trial: Judged) -> pd.DataFrame:
     """Each arm overall, with its counts; and by attribute, the claimed or chosen gaps."""
     rows, claimed = trial.evaluation.estimates, trial.evaluation.comparisons.query("claim != ''").metric
-    chosen = trial.judge.metrics if len(trial.judge.metrics) < len(TERMS) else ()  # an audit explores them all
-    rows = rows[rows.metric.isin([*groups.METRICS, *chosen, *claimed])]
+    chosen = trial.judge.metrics if len(trial.judge.metrics) < len(METRICS) else ()  # an audit explores them all
+    rows = rows[rows.metric.isin([*groups.SHOWN, *chosen, *claimed])]
     cells: dict[tuple[str, str], dict[str, str]] = {}
     for row in rows[(rows.attribute == "") | rows.metric.isin(ATTRIBUTE_METRICS)].itertuples():
         own = cells.setdefault(
             (row.condition, row.arm), {trial.subjects: f"{row.subjects:,}", "images": f"{row.cases:,}"}
         )
-        name = TERMS[row.metric].name + (f" by {row.attribute}" if row.attribute else "")
+        name = METRICS[row.metric].name + (f" by {row.attribute}" if row.attribute else "")
         own[name] = words.interval(row.value, row.low, row.high)
     lines = [{"condition": condition, "arm": arm, **own} for (condition, arm), own in cells.items()]
     return _filled(pd.DataFrame(lines).fillna(""))
@@ -87,9 +86,9 @@ def by_group(trial: Judged) -> pd.DataFrame:
     for one in groups.results(trial, trial.arms_and_baselines):
         line = {"condition": one.condition, "arm": one.arm, "group": one.title, trial.subjects: f"{one.subjects:,}"}
         line |= {"images": f"{one.cases:,}", "with the finding": "" if one.positives is None else f"{one.positives:,}"}
-        for metric in groups.METRICS:
+        for metric in groups.SHOWN:
             row = one.estimates.get(metric)
-            line[TERMS[metric].name] = words.interval(row.value, row.low, row.high) if row else "undefined"
+            line[METRICS[metric].name] = words.interval(row.value, row.low, row.high) if row else "undefined"
         lacking = [note for row in one.estimates.values() if pd.isna(row.low) for note in notes_of(row)]
         lines.append(line | {"note": as_text(lacking)})
     return _filled(pd.DataFrame(lines))
@@ -165,13 +164,13 @@ def group_plot(trial: Judged) -> Figure:
     """The page's table by group, as a panel for each metric."""
     shown, colours = groups.on_the_page(trial)[:FOREST_ROWS], arm_colours(trial.arms_and_baselines)
     figure = Figure(figsize=(9, 1 + 0.22 * len(shown)), layout="constrained")
-    panels = figure.subplots(1, len(groups.METRICS), sharey=True)
-    for axes, metric in zip(panels, groups.METRICS, strict=True):
+    panels = figure.subplots(1, len(groups.SHOWN), sharey=True)
+    for axes, metric in zip(panels, groups.SHOWN, strict=True):
         for place, one in enumerate(shown):
             if row := one.estimates.get(metric):
                 axes.hlines(place, row.low, row.high, color=colours[one.arm])
                 axes.plot(row.value, place, "o", color=colours[one.arm], markersize=4)
-        axes.set(xlabel=words.capitalised(TERMS[metric].name), xlim=(-0.03, 1.03), xticks=(0, 0.5, 1))
+        axes.set(xlabel=words.capitalised(METRICS[metric].name), xlim=(-0.03, 1.03), xticks=(0, 0.5, 1))
         axes.spines[["top", "right"]].set_visible(False)
     labels = [f"{one.arm} {one.condition}".strip() + f", {one.title} ({one.subjects:,})" for one in shown]
     panels[0].set_yticks(range(len(shown)), labels, fontsize=8)

@@ -14,9 +14,9 @@ from fairtrial.config import layout, params
 from fairtrial.config.errors import counted
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.inputs.predictions import Predictions, load
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import JudgeSettings
-from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.evaluation.verdicts.comparisons import SEEDS
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting import methods_text, verdicts
@@ -173,7 +173,7 @@ class FinishedTrial(Judged):
                 for name, value in figures.items():
                     key = (condition, arm, *name.partition(" ")[::2])
                     own = ours.loc[key, ["value", "low", "high"]] if key in ours.index else [float("nan")] * 3
-                    rows.append([arm, " by ".join(filter(None, [TERMS[key[2]].name, key[3]])), value, *own])
+                    rows.append([arm, " by ".join(filter(None, [METRICS[key[2]].name, key[3]])), value, *own])
             blocks[condition] = table(pd.DataFrame(rows, columns=["arm", "metric", "published", "ours", "low", "high"]))
         return fragment(by_condition(blocks)) if blocks else nothing("The params list no published figure.")
 

@@ -7,10 +7,8 @@ import pandas as pd
 
 from fairtrial.config.errors import counted
 from fairtrial.config.remarks import Remark, as_text
+from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
 from fairtrial.evaluation.results import Evaluation, notes_of, warnings_of
-from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, GAPS
-from fairtrial.evaluation.statistics.metrics import AIMS, DEFINITIONS
-from fairtrial.evaluation.statistics.names import TERMS
 from fairtrial.reporting import answer, bars, words
 from fairtrial.reporting.groups import GAP_NAMES, within_noise
 from fairtrial.reporting.html import (
@@ -32,7 +30,6 @@ _READING = (
     "equivalent (the difference lies within the margin) or inconclusive. A p-value is the chance of so large a "
     "difference between equal models, and Holm's correction allows for testing several."
 )
-_ALIASES = {"tpr": "sensitivity", "fpr": "specificity", "eopp1": "tpr_gap", "eopp0": "fpr_gap"}
 
 
 class _Footnotes:
@@ -148,7 +145,7 @@ def _evidence(row: Any) -> str:
     text = f"{name} {'< 0.001' if p < 0.001 else f'= {p:.3f}'}, {counted(row.seeds, 'seed')}"
     if pd.notna(row.runs) and row.runs > row.seeds:
         text += f" of {row.runs // row.seeds} folds"
-    if row.verdict == "inconclusive" and row.metric in GAPS and max(abs(row.low), abs(row.high)) < row.margin:
+    if row.verdict == "inconclusive" and METRICS[row.metric].is_gap and max(abs(row.low), abs(row.high)) < row.margin:
         text += ". It lies within the margin, but a gap is never called equivalent, as noise inflates it"
     elif row.verdict == "inconclusive" and p >= 0.05:
         text += f". Could detect {row.detectable:.3f}; more {row.more} would help most"
@@ -202,7 +199,7 @@ def _pivot(rows: pd.DataFrame, keys: list[str], said: list[Remark]) -> Html:
     """One line per `keys` and one column per metric."""
     notes = _Footnotes(said)
     metrics = list(dict.fromkeys(rows.metric))
-    metrics = [name for name in metrics if _ALIASES.get(name) not in metrics]
+    metrics = [name for name in metrics if METRICS[name].repeats not in metrics]
     rows = rows[rows.metric.isin(metrics)]
     lines = []
     for names, part in rows.groupby(keys, sort=False):
@@ -214,7 +211,7 @@ def _pivot(rows: pd.DataFrame, keys: list[str], said: list[Remark]) -> Html:
         lines.append([*names[:-1], name, counts, *(cells.get(metric, "") for metric in metrics)])
     arrows = {1: " \u2191", -1: " \u2193", 0: ""}
     header = [
-        tag("abbr", TERMS[name].name + arrows[DEFINITIONS[name].direction], title=TERMS[name].meaning)
+        tag("abbr", METRICS[name].name + arrows[METRICS[name].direction], title=METRICS[name].meaning)
         for name in metrics
     ]
     numeric = range(len(keys), len(keys) + 1 + len(metrics))
@@ -233,10 +230,7 @@ def _estimate(row: Any, notes: _Footnotes, common: list[Remark]) -> Html:
 
 
 def glossary() -> Html:
-    rows = [
-        (TERMS[key].name, TERMS[key].meaning, key, metric.formula, AIMS[metric.direction])
-        for key, metric in DEFINITIONS.items()
-    ]
+    rows = [(metric.name, metric.meaning, key, metric.formula, metric.aim) for key, metric in METRICS.items()]
     note = "With more than two classes, AUC, rates and gaps are means over the classes, each set against the rest."
     shown = table(pd.DataFrame(rows, columns=["metric", "meaning", "key", "formula", "better"]))
     return fragment(tag("p", note, css="muted"), shown)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from fairtrial.config.remarks import Remark
-from fairtrial.evaluation.statistics.names import TERMS
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.warnings import Caution
 
 MARKS = {"holds": "\u2713 Holds", "ruled_out": "\u2717 Ruled out", "open": "? Open"}
@@ -61,7 +61,7 @@ def is_contrast(row: Any) -> bool:
 
 def quantity(row: Any) -> str:
     """What a row of the comparisons measures, such as `sensitivity for sex female`."""
-    name = TERMS[row.metric].name
+    name = METRICS[row.metric].name
     if is_contrast(row):
         return f"gap in {name} ({row.attribute} {row.group.replace(' - ', ' minus ', 1)})"
     if row.group:
@@ -113,4 +113,4 @@ def plainly(warning: Remark) -> tuple[str, str]:
 
 
 def meanings(metrics: Iterable[str]) -> dict[str, str]:
-    return {capitalised(TERMS[metric].name): TERMS[metric].meaning for metric in metrics}
+    return {capitalised(METRICS[metric].name): METRICS[metric].meaning for metric in metrics}

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fairtrial.evaluation.statistics.ranking import auc
+from fairtrial.evaluation.statistics.auc import auc
 
 SUFFIX = "+test_selected"
 NOTE = "optimistic: its epoch was chosen on test data"

@@ -18,7 +18,7 @@ Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Series:
+class Resampled:
     """One quantity of one arm, or the paired sum or difference of two."""
 
     by_seed: np.ndarray  # as observed
@@ -33,50 +33,53 @@ class Series:
         return float(self.by_seed.mean())
 
     @property
+    def lost_draws(self) -> int:
+        return int(np.isnan(self.draws).sum())
+
+    @property
     def widening(self) -> Interval:
         """Of an interval's low end, and of its high end."""
         return self.slack or (max(self.bias, 0), -min(self.bias, 0))
 
-    def __sub__(self, other: "Series") -> "Series":
+    def __sub__(self, other: "Resampled") -> "Resampled":
         return self._combined(other, operator.sub, other.widening[::-1])
 
-    def __add__(self, other: "Series") -> "Series":
+    def __add__(self, other: "Resampled") -> "Resampled":
         return self._combined(other, operator.add, other.widening)
 
-    def _combined(self, other: "Series", how: Callable[[Any, Any], Any], widening: Interval) -> "Series":
+    def _combined(self, other: "Resampled", how: Callable[[Any, Any], Any], widening: Interval) -> "Resampled":
         def both(name: str) -> Any:
             ours, theirs = getattr(self, name), getattr(other, name)
             return None if ours is None or theirs is None else how(ours, theirs)
 
         slack = (self.widening[0] + widening[0], self.widening[1] + widening[1]) if self.slack or other.slack else None
-        return Series(both("by_seed"), both("draws"), both("bias"), slack, both("seed_draws"), both("by_fold"))
+        return Resampled(both("by_seed"), both("draws"), both("bias"), slack, both("seed_draws"), both("by_fold"))
 
 
 class Effect:
-    """The uncertainty of a series whose smallest cell has `smallest` subjects, at least two.
+    """The uncertainty of resampled values whose smallest cell has `smallest` subjects, at least two.
 
     `unit` is how far one subject of that cell can move the value.
     """
 
-    def __init__(self, series: Series, smallest: float, unit: float = 0.0) -> None:
-        self.value, self.bias, self.smallest, self.unit = series.value, series.bias, smallest, unit
-        self.widening = series.widening
-        draws = series.draws[~np.isnan(series.draws)]
-        self.lost_draws = len(series.draws) - len(draws)
-        seeds, inflation = len(series.by_seed), smallest / (smallest - 1)
+    def __init__(self, values: Resampled, smallest: float, unit: float = 0.0) -> None:
+        self.values, self.value, self.smallest, self.unit = values, values.value, smallest, unit
+        self.widening = values.widening
+        draws = values.draws[~np.isnan(values.draws)]
+        seeds, inflation = len(values.by_seed), smallest / (smallest - 1)
         over_subjects = float(draws.var(ddof=1)) * inflation if len(draws) > 1 else np.inf
         # The part of one seed's variance over subjects that the other seeds do not share.
-        unshared = _unshared_variance(series.seed_draws) * inflation
-        if series.by_fold is None:
+        unshared = _unshared_variance(values.seed_draws) * inflation
+        if values.by_fold is None:
             # Obuchowski-Rockette-Hillis: the spread of the seeds already holds the unshared part.
             runs = seeds
-            spread = over_runs = float(series.by_seed.var(ddof=1)) / runs if runs > 1 else 0.0
+            spread = over_runs = float(values.by_seed.var(ddof=1)) / runs if runs > 1 else 0.0
             over_subjects = max(over_subjects - unshared / seeds, 0)
         else:
             # Folds differ by their cases too, which the resamples already count.
-            values, folds = series.by_fold[~np.isnan(series.by_fold)], series.by_fold.shape[1]
-            runs = len(values)
-            spread = float(values.var(ddof=1)) / runs if runs > 1 else 0.0
+            by_run, folds = values.by_fold[~np.isnan(values.by_fold)], values.by_fold.shape[1]
+            runs = len(by_run)
+            spread = float(by_run.var(ddof=1)) / runs if runs > 1 else 0.0
             one_seed = over_subjects + unshared * (seeds - 1) / seeds
             over_runs = max(spread - folds * one_seed / max(runs, 1), 0)
             over_subjects *= SHARED_TRAINING

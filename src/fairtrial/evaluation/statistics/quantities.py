@@ -9,8 +9,7 @@ import numpy as np
 from fairtrial.config.remarks import Remark, distinct
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.inputs.predictions import Split
-from fairtrial.evaluation.settings import ATTRIBUTE_METRICS, GROUP_METRICS, METRICS
-from fairtrial.evaluation.statistics.metrics import CLASS_MEANS, DEFINITIONS, SCORE_METRICS
+from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, GROUP_METRICS, METRICS, Metric
 from fairtrial.evaluation.statistics.resampling import Resampler
 from fairtrial.evaluation.warnings import Caution
 
@@ -48,14 +47,18 @@ class Quantity:
     left_out: Remark | None = None  # the groups that are too small to be compared
 
     @property
+    def metric(self) -> Metric:
+        return METRICS[self.key.metric]
+
+    @property
     def sample_size(self) -> float:
         return max(self.effective or self.smallest, 2)
 
     @property
     def unit(self) -> float:
         """How far one subject of the smallest cell can move the value."""
-        shared_by = len(self.classes) if self.classes and self.key.metric != "worst_cell" else 1
-        return DEFINITIONS[self.key.metric].leverage / self.sample_size / shared_by
+        shared_by = len(self.classes) if self.classes and self.metric.over_classes != "lowest" else 1
+        return self.metric.leverage / self.sample_size / shared_by
 
     @property
     def uneven(self) -> Remark | None:
@@ -66,12 +69,17 @@ class Quantity:
         )
 
     @property
-    def is_gap(self) -> bool:
+    def spans_groups(self) -> bool:
         return self.key.metric in ATTRIBUTE_METRICS
 
     @property
     def is_contrast(self) -> bool:
-        return not self.is_gap and len(self.groups) == 2
+        return not self.spans_groups and len(self.groups) == 2
+
+    @property
+    def is_size_of_contrast(self) -> bool:
+        """So is a gap in one rate, with two groups and two classes."""
+        return self.metric.is_gap and len(self.metric.built_on) == 1 and len(self.groups) == 2 and not self.classes
 
     @property
     def too_small(self) -> Remark | None:
@@ -82,23 +90,23 @@ def plan(
     split: Split, resampler: Resampler, contrasts: Iterable[Contrast], metrics: Collection[str] = METRICS
 ) -> dict[Key, Quantity]:
     """Every quantity of a split. An attribute with no stated contrast gets those that suggest themselves."""
-    census = _Census(split, resampler)
+    counts = _Counts(split, resampler)
     contrasts = list(contrasts)
     per_group = [metric for metric in GROUP_METRICS if metric in metrics]
-    found = [census.quantity(Key(metric), [0]) for metric in per_group]
+    found = [counts.quantity(Key(metric), [0]) for metric in per_group]
     for name, attribute in split.attributes.items():
         place = {group: resampler.groups.index((name, group)) for group in attribute.groups}
-        present = [group for group in attribute.groups if census.cases[place[group]]]
+        present = [group for group in attribute.groups if counts.cases[place[group]]]
         compared = [group for group in present if group != UNKNOWN]
         stated = [contrast for contrast in contrasts if contrast.attribute == name]
-        sizes = {group: census.subjects[place[group]] for group in compared}
+        sizes = {group: counts.subjects[place[group]] for group in compared}
         rows = [(metric, "", compared) for metric in ATTRIBUTE_METRICS if metric in metrics]
         rows += [(metric, group, [group]) for metric in per_group for group in present]
         rows += [(m, pair.name, [*pair[1:]]) for m in per_group for pair in stated or _default_contrasts(name, sizes)]
         for metric, group, members in rows:
             key, places = Key(metric, name, group), [place[member] for member in members]
-            quantity = census.quantity(key, places) if group else census.of_large_groups(key, places)
-            unknown = census.cases[place[UNKNOWN]] if quantity.is_gap else 0
+            quantity = counts.quantity(key, places) if group else counts.of_large_groups(key, places)
+            unknown = counts.cases[place[UNKNOWN]] if quantity.spans_groups else 0
             notes = (
                 *quantity.notes,
                 quantity.left_out,
@@ -124,7 +132,7 @@ def _default_contrasts(attribute: str, sizes: dict[str, int]) -> list[Contrast]:
     return [Contrast(attribute, group, largest) for group in sizes if group != largest]
 
 
-class _Census:
+class _Counts:
     """Cases and subjects by group and class."""
 
     def __init__(self, split: Split, resampler: Resampler) -> None:
@@ -165,11 +173,8 @@ class _Census:
     def of_large_groups(self, key: Key, groups: list[int]) -> Quantity:
         """A per-attribute metric without the groups that are too small for it, if that leaves two."""
         if len(self.classes) == 2:
-            large = [
-                group
-                for group in groups
-                if min(self._cells(DEFINITIONS[key.metric].cells, [group], [1]))[0] >= MIN_SUBJECTS
-            ]
+            kinds = METRICS[key.metric].cells
+            large = [group for group in groups if min(self._cells(kinds, [group], [1]))[0] >= MIN_SUBJECTS]
         else:
             large = [group for group in groups if np.minimum(self.positive, self.negative)[group].max() >= MIN_SUBJECTS]
         if not 2 <= len(large) < len(groups):
@@ -182,15 +187,15 @@ class _Census:
             inside = np.isin(np.arange(len(self.groups)), groups)[self.member_group]
             self._distinct[tuple(groups)] = int(np.count_nonzero(np.bincount(self.member_subject[inside])))
         blank = Quantity(key, tuple(groups), None, int(self.cases[groups].sum()), self._distinct[tuple(groups)])
-        binary = len(self.classes) == 2
-        if key.metric in SCORE_METRICS and not self.scored:
+        metric, binary = blank.metric, len(self.classes) == 2
+        if metric.needs_scores and not self.scored:
             return replace(blank, undefined=Remark.note("the table has no scores"))
-        if blank.is_gap and len(groups) < 2:
+        if blank.spans_groups and len(groups) < 2:
             return replace(blank, undefined=Remark.note(f"{key.attribute} has fewer than two groups"))
-        if key.metric == "positive_rate" and not binary:
+        if metric.over_classes == "undefined" and not binary:
             return replace(blank, undefined=Remark.note("there is no positive class"))
         classes, note = [1], ""
-        if not binary and (blank.is_gap or key.metric in CLASS_MEANS):
+        if not binary and metric.over_classes != "pooled":
             least = MIN_SUBJECTS if len(groups) > 1 else 1
             enough = (np.minimum(self.positive, self.negative)[groups] >= least).all(axis=0)
             classes = np.flatnonzero(enough).tolist()
@@ -201,12 +206,12 @@ class _Census:
             if absent := ", ".join(name for name, kept in zip(self.classes, enough, strict=True) if not kept):
                 why = f"fewer than {MIN_SUBJECTS} subjects in a compared group" if len(groups) > 1 else "no cases"
                 note = f"classes left out, with {why}: {absent}"
-        smallest, cell = min(self._cells(DEFINITIONS[key.metric].cells, groups, classes))
+        smallest, cell = min(self._cells(metric.cells, groups, classes))
         # F1 needs no case of a class: it is then 0, or the class drops out, as in scikit-learn.
-        defined = smallest > 0 or (key.metric == "macro_f1" and self.cases[groups].all())
+        defined = smallest > 0 or (metric.over_classes == "occurring" and self.cases[groups].all())
         effective = min(
             float(self.effective[kind][np.ix_(groups, [0] if kind == "all" else classes)].min())
-            for kind in DEFINITIONS[key.metric].cells
+            for kind in metric.cells
         )
         undefined = None if defined else Remark.note(cell)
         return replace(

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from fairtrial.config.remarks import Remark
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.statistics.gains import Gain
 from fairtrial.evaluation.statistics.inference import ALPHA
-from fairtrial.evaluation.statistics.metrics import DEFINITIONS
 from fairtrial.evaluation.statistics.quantities import Key
-from fairtrial.evaluation.verdicts.arms import Record
 from fairtrial.evaluation.verdicts.decisions import NOTHING, Evidence
+from fairtrial.evaluation.verdicts.measured import Record
 from fairtrial.evaluation.warnings import Caution
 
 
@@ -49,7 +49,7 @@ class Finding:
         return self
 
     def evidence(self, verdict: str) -> Evidence:
-        row, calibrated = self.row, DEFINITIONS[self.row["metric"]].calibrated
+        row, calibrated = self.row, METRICS[self.row["metric"]].calibrated
         expected = row["expect"], row["margin"] or 0, verdict
         return Evidence(*expected, self.gain, self.obstacle, self.remedy, calibrated, row.get("seed_share", 0))
 

@@ -23,12 +23,6 @@ class Baselines:
     warnings: dict[str, Remark]
 
 
-def add_baselines(condition: Condition, settings: JudgeSettings) -> tuple[Split, dict[str, tuple[str, ...]]]:
-    """The test split with the baselines as further arms; and for each of those, the arms it was made from."""
-    found = baselines(condition, settings)
-    return found.test, found.origins
-
-
 def baselines(condition: Condition, settings: JudgeSettings) -> Baselines:
     test = condition.test
     runs, origins, warnings = dict(test.runs), {}, {}
