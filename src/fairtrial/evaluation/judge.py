@@ -51,8 +51,9 @@ def judge(
     external: pd.DataFrame | None = None,
     setups: Setups = _NONE,
     reservations: Reservations = _NONE,
+    metrics: Collection[str] = METRICS,
 ) -> Evaluation:
-    """Estimate every metric of every arm, and test the comparisons that the settings ask for.
+    """Estimate the `metrics` of every arm, and test the comparisons that the settings ask for.
 
     With `pipeline`, claims are about methods, so single runs cannot settle them. Nor can an arm in `arm_notes`,
     or one with `reservations`, which may still serve the positive control.
@@ -73,7 +74,7 @@ def judge(
     estimates: list[Record] = []
     findings: list[Finding] = []
     for condition, own in [*((one, internal) for one in conditions), *outside]:
-        measured = measure_condition(condition, own, arm_notes, reservations.get(condition.name, {}))
+        measured = measure_condition(condition, own, arm_notes, reservations.get(condition.name, {}), metrics)
         estimates += measured.estimates()
         for request in _requests(measured, own, condition.name):
             findings.append(finding := compare(measured, request, pipeline=pipeline))
@@ -96,8 +97,8 @@ def judge(
         (_claim(name, claim.statement, comparisons[comparisons.claim == name]) for name, claim in declared.items()),
     )
     table = typed("estimates", estimates)
-    metrics = headline(table[table.condition.isin([one.name for one in conditions])], comparisons, claims)
-    return Evaluation(table, comparisons, claims, metrics, tuple(predictions.notices))
+    figures = headline(table[table.condition.isin([one.name for one in conditions])], comparisons, claims)
+    return Evaluation(table, comparisons, claims, figures, tuple(predictions.notices))
 
 
 def conclude(findings: list[Finding], *, controlled: bool = False) -> list[Record]:

@@ -17,7 +17,7 @@ from fairtrial.evaluation.statistics.inference import SHARED_TRAINING
 from fairtrial.pipeline.sections import TrialSettings
 from fairtrial.pipeline.validation import Project
 from fairtrial.project.previews import prepared, present_folders, small_copy
-from fairtrial.project.simulated_predictions import AUC, Assumed
+from fairtrial.project.simulated_predictions import AUC, SimulatedModels
 from fairtrial.trials.arms import PlannedArm
 from fairtrial.trials.design import Design
 from fairtrial.trials.external_cohort import ExternalCohort
@@ -38,25 +38,23 @@ def from_counts(
     auc: float = AUC,
     draws: int = 1,
 ) -> pd.DataFrame:
-    """The claimed comparisons of the trial, judged on assumed predictions. More `draws` steady the figures."""
+    """The claimed comparisons of the trial, judged on simulated predictions. More `draws` steady the figures."""
     settings = trial.judge if len(external) == len(trial.external) else trial.judge.on_cohort(None)
     named = {name.partition("+")[0] for name in settings.named_arms()} | set(settings.posthoc)
     named |= {name.partition("+at_")[2] for name in settings.named_arms()}
     arms = [planned for planned in arms if planned.arm in named or planned.arm == arms[0].arm]
-    settings = settings.model_copy(update={"resamples": min(settings.resamples, RESAMPLES)})
+    settings = settings.model_copy(update={"resamples": min(settings.resamples, RESAMPLES), "metrics": ()})
+    metrics = {comparison.metric for _, comparison in settings.claimed()}
     runs, found = list(product(arms, design.train.seeds, design.folds)), []
     for draw in range(draws):
-        assumed = Assumed(design.cohort, auc)
-        tables = [
-            assumed.predictions(one, seed, fold, design.data(seed, fold, one.shortcut), draw)
-            for one, seed, fold in runs
-        ]
-        outside = [
-            Assumed(test.cohort, auc).predictions(one, seed, fold, test.data, draw).assign(external_cohort=test.name)
-            for test, (one, seed, fold) in product(external, runs)
-        ]
-        tests = pd.concat(outside, ignore_index=True) if outside else None
-        found.append(_claimed(judge(pd.concat(tables, ignore_index=True), settings, pipeline=True, external=tests)))
+        models, inside, outside = SimulatedModels(design.cohort, auc, draw), [], []
+        for arm, seed, fold in runs:
+            inside.append(models.predictions(arm, seed, fold, design.data(seed, fold, arm.shortcut)))
+        for test in external:
+            models = SimulatedModels(test.cohort, auc, draw)
+            outside += [models.predictions(*run, test.data).assign(external_cohort=test.name) for run in runs]
+        table, tests = pd.concat(inside, ignore_index=True), pd.concat(outside, ignore_index=True) if outside else None
+        found.append(_claimed(judge(table, settings, pipeline=True, external=tests, metrics=metrics)))
     numbers = ["half_width", "over_subjects", "over_runs"]
     means = pd.concat(found).groupby(KEY, sort=False)[numbers].mean()
     return found[0].drop(columns=numbers).join(means, on=KEY)

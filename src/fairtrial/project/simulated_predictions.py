@@ -20,33 +20,28 @@ SUBJECT = 0.5  # of each, the share that a subject's cases have in common
 THRESHOLD_SPREAD = 0.2  # between runs, in standard deviations of the noise
 
 
-class Assumed:
-    def __init__(self, cohort: Cohort, auc: float = AUC) -> None:
-        self.cohort, self.separation = cohort, 2**0.5 * ndtri(auc)
+class SimulatedModels:
+    """One `draw` of every arm's predictions for a cohort."""
+
+    def __init__(self, cohort: Cohort, auc: float, draw: int) -> None:
+        self.cohort, self.draw = cohort, draw
         self.subjects = cohort.cases["subject"].factorize()[0]
-        self.classes = len(cohort.classes)
+        # An AUC needs a separation of root 2 x ndtri(AUC), and two logits' difference has twice the variance of one.
+        self.signal = ndtri(auc) * np.eye(len(cohort.classes))[cohort.cases["label"]]  # [case, class]
 
-    def _noise(self, share: float, *source: object) -> np.ndarray:
-        rng, shape = np.random.default_rng(derive_seed(*source)), (len(self.subjects), self.classes)
-        return (share * SUBJECT) ** 0.5 * rng.normal(size=shape)[self.subjects] + (
-            share * (1 - SUBJECT)
-        ) ** 0.5 * rng.normal(size=shape)
+    def _noise(self, share: float, source: object) -> np.ndarray:
+        rng = np.random.default_rng(derive_seed(source, self.draw))
+        of_subjects, of_cases = rng.normal(size=(2, *self.signal.shape))
+        return (share * SUBJECT) ** 0.5 * of_subjects[self.subjects] + (share * (1 - SUBJECT)) ** 0.5 * of_cases
 
-    def predictions(self, planned: PlannedArm, seed: int, fold: int | None, data: Data, draw: int) -> pd.DataFrame:
-        model, run = (
-            next(iter(planned.candidates.values())).model_identity(),
-            (planned.condition, planned.arm, seed, fold),
-        )
+    def predictions(self, planned: PlannedArm, seed: int, fold: int | None, data: Data) -> pd.DataFrame:
+        model = next(iter(planned.candidates.values())).model_identity()
+        run = (planned.condition, planned.arm, seed, fold)
         sources = [(COMMON, "common"), (MODEL, model), (ARM, planned.arm), (RUN, run)]
-        noise = sum(self._noise(share, source, draw) for share, source in sources)
-        labels = np.eye(self.classes)[self.cohort.cases["label"]]
-        offsets = np.random.default_rng(derive_seed("threshold", run, draw)).normal(0, THRESHOLD_SPREAD, self.classes)
-        # Two logits' difference has twice the signal and twice the variance, hence the root.
-        scores = softmax((self.separation / 2**0.5 * labels + noise + offsets)[data.scored], axis=1)
-        ids = {
-            "condition": planned.condition,
-            "arm": planned.arm,
-            "seed": seed,
-            **({} if fold is None else {"fold": fold}),
-        }
+        noise = sum(self._noise(share, source) for share, source in sources)
+        rng = np.random.default_rng(derive_seed("threshold", run, self.draw))
+        offsets = rng.normal(0, THRESHOLD_SPREAD, len(self.cohort.classes))
+        scores = softmax((self.signal + noise + offsets)[data.scored], axis=1)
+        ids = {"condition": planned.condition, "arm": planned.arm, "seed": seed}
+        ids |= {} if fold is None else {"fold": fold}
         return scored_cases(self.cohort, data).assign(**ids, **score_columns(scores, None, self.cohort.classes))

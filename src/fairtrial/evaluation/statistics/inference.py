@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Resampled:
     seed_draws: np.ndarray | None = None  # [seed, resample]: the first seeds under the first resamples
     by_fold: np.ndarray | None = None  # [seed, fold]: each fold's jackknife pseudo-value
 
-    @property
+    @cached_property
     def value(self) -> float:
         return float(self.by_seed.mean())
 

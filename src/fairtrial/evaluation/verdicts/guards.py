@@ -1,11 +1,10 @@
 """A smaller gap is a win only if it did not come from a collapse, or at the cost of performance."""
 
-import numpy as np
 
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.metrics import METRICS
-from fairtrial.evaluation.statistics.inference import ALPHA, Effect
+from fairtrial.evaluation.statistics.inference import ALPHA
 from fairtrial.evaluation.statistics.quantities import Key, Quantity
 from fairtrial.evaluation.verdicts.findings import Finding, Request
 from fairtrial.evaluation.verdicts.measured import MeasuredCondition
@@ -69,8 +68,5 @@ def _gains(
         quantity = measured.quantity(key, request.arm, request.control)
         if quantity is None or quantity.undefined or quantity.groups[0] not in (0, *compared.groups):
             continue
-        change = measured.arms[request.arm].values(key) - measured.arms[request.control].values(key)
-        ends = Effect(change, quantity.sample_size).interval() if quantity.smallest > 1 else (-np.inf, np.inf)
-        sign = METRICS[metric].direction
-        gains[key.group or "overall"] = (sign * change.value, *sorted(sign * end for end in ends))
+        gains[key.group or "overall"] = measured.change(request.arm, request.control, quantity)
     return gains

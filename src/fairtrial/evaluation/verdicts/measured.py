@@ -1,7 +1,8 @@
 """The arms of one condition, with their post-hoc baselines, measured on shared resamples."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
 from fairtrial.config.remarks import Remark, distinct
@@ -9,6 +10,7 @@ from fairtrial.evaluation.inputs.predictions import Condition, Split
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.statistics.estimates import MeasuredArm
+from fairtrial.evaluation.statistics.inference import Effect
 from fairtrial.evaluation.statistics.quantities import Key, Quantity, plan
 from fairtrial.evaluation.statistics.resampling import Resampler
 from fairtrial.evaluation.verdicts import arm_guards, posthoc
@@ -29,6 +31,7 @@ class MeasuredCondition:
     labels: dict[str, tuple[Remark, ...]]  # by arm: why it cannot settle a claim
     warnings: dict[str, tuple[Remark, ...]]  # by arm
     leak: Remark | None
+    _changes: dict[tuple[str, str, Key], tuple[float, ...]] = field(default_factory=dict)  # many guards ask for each
 
     def warns(self, arm: str, kind: Caution) -> bool:
         return any(warning.kind == kind for warning in self.warnings[arm])
@@ -40,6 +43,15 @@ class MeasuredCondition:
         for arm in arms:
             quantity = self.arms[arm].narrowed(quantity)
         return quantity
+
+    def change(self, arm: str, control: str, quantity: Quantity) -> tuple[float, ...]:
+        """The arm's lead as (value, low, high), where positive is good."""
+        key = quantity.key
+        if (arm, control, key) not in self._changes:
+            change, sign = self.arms[arm].values(key) - self.arms[control].values(key), quantity.metric.direction
+            ends = Effect(change, quantity.sample_size).interval() if quantity.smallest > 1 else (-inf, inf)
+            self._changes[arm, control, key] = (sign * change.value, *sorted(sign * end for end in ends))
+        return self._changes[arm, control, key]
 
     def estimates(self) -> Iterator[Record]:
         for name, arm in self.arms.items():
