@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import Isic
 from fairtrial.storage import store
@@ -37,5 +38,5 @@ if __name__ == "__main__":
     caps = {"train": 300, "val": 50, "test": 50}
     settings = Isic(reader="isic2019", dataset="isic", missing_images="skip", max_subjects=caps)
     with store.temporary() as scratch:
-        prepare(settings, options.folder, scratch / "isic")
+        prepare(settings, Folder(options.folder), scratch / "isic")
         selected(Cohort.read(scratch / "isic"))

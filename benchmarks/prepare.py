@@ -7,6 +7,7 @@ from pathlib import Path
 from PIL import Image
 from timing import in_turns, peak_megabytes
 
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import ClassFolders
 from fairtrial.storage import store
@@ -23,7 +24,8 @@ def copies(sources: list[Path], count: int, folder: Path) -> Path:
 
 
 def ours(folder: Path) -> None:
-    prepare(ClassFolders(reader="folders", dataset="own", image_size=SIDE), folder, folder.with_suffix(".cohort"))
+    settings = ClassFolders(reader="folders", dataset="own", image_size=SIDE)
+    prepare(settings, Folder(folder), folder.with_suffix(".cohort"))
 
 
 def plain(folder: Path) -> list[Image.Image]:

@@ -6,10 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.images import tone
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.readers.fitzpatrick import TYPES
-from fairtrial.cohorts.settings import Fitzpatrick, Isic, Prepared
+from fairtrial.cohorts.settings import Fitzpatrick, Isic, ReaderSettings
 from fairtrial.evaluation.statistics.auc import ordered_pairs
 from fairtrial.storage import store
 
@@ -17,9 +18,9 @@ SAMPLE = {"dataset": "any", "image_size": 32, "missing_images": "skip", "tone": 
 SAMPLE["max_subjects"] = {"train": 600, "val": 200, "test": 200}
 
 
-def estimates(settings: Prepared, folder: Path) -> pd.DataFrame:
+def estimates(settings: ReaderSettings, folder: Path) -> pd.DataFrame:
     with store.temporary() as scratch:
-        prepare(settings, folder, scratch / "cohort")
+        prepare(settings, Folder(folder), scratch / "cohort")
         cohort = Cohort.read(scratch / "cohort")
     return cohort.cases
 

@@ -4,6 +4,7 @@ import json
 import shutil
 from contextlib import chdir
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.pipeline.validation import read_project
 from fairtrial.project.starter import inline
 from fairtrial.project.survey import Headers, survey
+from fairtrial.tables import reading
 
 FINDING = "Red: #1 ${x}"
 COLUMNS = ["--image", "File Name", "--label", "Diagnosis", "--positive", FINDING]
@@ -153,7 +155,7 @@ def test_faulty_data_are_named_and_left_as_they_are(table, models, tmp_path, fau
         shutil.copytree(table.parent / "scans", table.parent / "more")
     else:
         (table.parent / "scans/case000005.png").write_bytes(b"?")
-    message = {"rows disagree": "differs between the rows", "two files": "could be", "broken image": "or pass --skip"}
+    message = {"rows disagree": "differs between the rows", "two files": "could be", "broken image": "out with --skip"}
     before, place = listing(table.parent), Path.cwd()
     with pytest.raises(UserError, match=message[fault]):
         new(table.parent / "trial", table, models)
@@ -175,6 +177,16 @@ def test_the_precision_suits_the_machine(table, models, tmp_path, monkeypatch, p
     new(tmp_path / "trial", table, models, "--folds", 0)
     project = read_project(params.load(tmp_path / "trial/params.yaml"))
     assert [arm.backbone.precision for _, arm in project.arms("classifier", "main")] == [precision] * 2
+
+
+def test_the_table_is_read_once_and_hints_name_flags(table, models, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "_read", read := mock.Mock(wraps=reading._read))
+    monkeypatch.setattr("fairtrial.project.dry_run.try_models", lambda *_: [])
+    new(tmp_path / "trial", table, models[:2], "--folds", 0)
+    assert read.call_count == 1
+    replace_in(table, ";calm;", ";;")
+    with pytest.raises(UserError, match=r"has no class \(--blank can be"):
+        new(tmp_path / "other", table, models)
 
 
 def test_a_project_is_never_overwritten(table, models, tmp_path):

@@ -1,6 +1,7 @@
 """Predictions as researchers keep them give the result of the tidy table, or a message whose hint works."""
 
 import csv
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,8 @@ ONE = TIDY[TIDY.arm == "new"].drop(columns=["arm", "case"])
 @pytest.fixture(autouse=True)
 def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fairtrial.reporting.paper.write_paper", lambda *_: None)  # slow, and tested in test_pages
+    # Pages and exports are slow, and are tested in test_audit and test_pages.
+    monkeypatch.setattr("fairtrial.reporting.audit.write_audit", lambda audit, _, out: audit.write(out) or [])
 
 
 def audited(table, *options, **saving):
@@ -29,6 +31,10 @@ def audited(table, *options, **saving):
     said = fairtrial("audit", *([] if table is None else ["table.csv"]), *options, "--out", "out", "--resamples", 100)
     rows = Evaluation.read("out").estimates.query("metric in ['auc', 'accuracy'] and attribute in ['', 'sex']")
     return rows.value.round(9).tolist(), said
+
+
+of_the_tidy_table = cache(lambda: audited(ONE))
+of_a_sound_prediction = cache(lambda: audited(ONE.assign(prediction=(ONE.score > 0.9) * 1)))
 
 
 @pytest.mark.parametrize(
@@ -56,6 +62,11 @@ def audited(table, *options, **saving):
             ["--blank", "negative", "--uncertain", "positive"],
             {},
         ),
+        (
+            ONE.assign(label=np.where(ONE.label, ["Mass|Edema", "Edema"] * 60, ["Mass", ""] * 60)),
+            ["--positive", "edema", "--blank", "negative"],
+            {},
+        ),
         (ONE.assign(score=ONE.score.mask(ONE.score == ONE.score.max(), 1.0000001)), [], {}),
         *(
             (ONE, [], {"index": True, "index_label": False, "sep": sep, "quoting": csv.QUOTE_NONNUMERIC})
@@ -64,7 +75,7 @@ def audited(table, *options, **saving):
     ],
 )
 def test_one_model(table, options, saving):
-    assert audited(table, *options, **saving)[0] == audited(ONE)[0]
+    assert audited(table, *options, **saving)[0] == of_the_tidy_table()[0]
 
 
 def test_a_column_or_a_file_for_each_model():
@@ -101,7 +112,7 @@ def test_rows_are_not_paired_by_position_against_an_id():
     ],
 )
 def test_what_looks_wrong_is_said(table, warning):
-    assert warning in audited(table)[1] and warning not in audited(ONE.assign(prediction=(ONE.score > 0.9) * 1))[1]
+    assert warning in audited(table)[1] and warning not in of_a_sound_prediction()[1]
 
 
 def test_ids_that_mean_unknown_or_are_rounded_merge_no_patients():
@@ -109,6 +120,17 @@ def test_ids_that_mean_unknown_or_are_rounded_merge_no_patients():
     assert Evaluation.read("out").estimates.subjects[0] == 120
     with pytest.raises(UserError, match="a spreadsheet has rounded"):
         audited(ONE.assign(subject="1.00200E+11"))
+
+
+def test_subjects_sites_and_labels_mean_what_they_do_in_a_cohort():
+    subjects = [f"{'Pp'[n % 2]}{n // 2}" for n in range(120)]
+    audited(ONE.assign(subject=subjects, site=np.arange(120) % 12, dose=np.arange(120) % 12))
+    estimates = Evaluation.read("out").estimates
+    assert estimates.subjects[0] == 60
+    groups = estimates.groupby("attribute").group.agg(set)
+    assert groups["site"] >= set(map(str, range(12))) and groups["dose"] >= {"<5.5", ">=5.5"}
+    with pytest.raises(UserError, match="spell yes and no in several ways"):
+        audited(ONE.assign(label=["yes", "no", "-1"] * 40))
 
 
 def test_a_repeated_option_is_refused():

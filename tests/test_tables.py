@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -5,7 +7,8 @@ import pytest
 
 from fairtrial.config.errors import UserError
 from fairtrial.tables import reading
-from fairtrial.tables.reading import numbers, read_table
+from fairtrial.tables.numbers import numbers
+from fairtrial.tables.reading import read_table, reading_once
 
 CLEAN = "case,patient_sex,score\n007,féminin,0.25\n8,NA,\n9,None,1\n"
 SAVED = {
@@ -13,6 +16,9 @@ SAVED = {
     "quoted decimal commas": CLEAN.replace("0.25", '"0,25"').encode(),
     "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
+    "big-endian UTF-16 without a mark": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "compressed Windows text": gzip.compress(CLEAN.encode("cp1252"), mtime=0),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "Windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "title": ("Results, second try\n\n" + CLEAN).encode(),
@@ -37,6 +43,33 @@ def assert_clean(table: pd.DataFrame) -> None:
 def test_a_table_reads_alike_however_it_was_saved(tmp_path, form, required):
     (path := tmp_path / "t.csv").write_bytes(SAVED[form])
     assert_clean(read_table(path, required))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", ["€5", "ÉÈ", "Pääkkönen", "µg/m²"])
+@pytest.mark.parametrize("rows", [1, 400])
+def test_the_encoding_of_a_short_or_odd_table_is_found_and_a_guess_is_noted(tmp_path, encoding, word, rows):
+    (path := tmp_path / "t.csv").write_bytes(("case,sex\n" + f"0,{word}\n" * rows).encode(encoding))
+    assert read_table(path, ["case"], notes=(notes := [])).sex.tolist() == [word] * rows
+    assert len(notes) == (encoding in ("cp1252", "utf-16-le", "utf-16-be"))
+
+
+def test_a_named_encoding_is_used_as_it_is(tmp_path):
+    (path := tmp_path / "t.csv").write_bytes(SAVED["byte order mark"])
+    assert_clean(read_table(path, encoding="utf-8"))
+    with pytest.raises(UserError, match="its encoding is not ascii"):
+        read_table(path, encoding="ascii")
+    with pytest.raises(UserError, match="unknown encoding: latin-99"):
+        read_table(path, encoding="latin-99")
+
+
+def test_a_table_is_kept_only_while_a_command_asks_for_that(tmp_path):
+    (path := tmp_path / "t.csv").write_bytes(SAVED["Windows"])
+    with reading_once():
+        read_table(path, ["case"])
+        path.write_text("case\nnew\n")
+        assert_clean(read_table(path, ["score"], notes=(notes := [])))
+    assert "Windows-1252" in notes[0] and read_table(path).case.tolist() == ["new"]
 
 
 def test_parquet_and_the_right_sheet_of_a_workbook(tmp_path):
@@ -73,6 +106,9 @@ def test_long_quoted_cells_and_row_numbers(tmp_path):
         (b'case,score\n1,"0.5\n2,0.1\n', "quotation mark from line 2"),
         (b"case,Score,score\n1,2,3\n", "more than one column 'score'"),
         ("case,sex\n1,женский\n".encode("cp1251"), "save it as UTF-8"),
+        (("case,sex\n" + "1,male\n" * 500 + "2,женский\n").encode("cp1251"), "save it as UTF-8"),
+        ("case,sex\n1,女性\n".encode("shift_jis"), "save it as UTF-8"),
+        ("case,sex\n1,é\n".encode() + "2,é\n".encode("cp1252"), "save it as UTF-8"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + b"x" * 50, "not a CSV"),
         (b"PK\x03\x04 cut off", "not a readable xlsx"),
         (b"PAR1 cut off", "not a readable Parquet"),

@@ -17,6 +17,7 @@ import pytest
 from fairtrial.cohorts import archives
 from fairtrial.cohorts.download import checksums, publishers, transfer
 from fairtrial.cohorts.download.transfer import download
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.settings import Download
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import parse
@@ -257,8 +258,8 @@ def test_prepare_gets_lost_files_again_and_notices_a_change(server, tmp_path):
     assert (checksums.raw_folder(record) / "set.zip").read_bytes() == BODY
     shutil.rmtree(raw)
     server.body = zipped(second=b"edition")
-    with pytest.raises(UserError, match="differs from its checksums"):
-        checksums.raw_folder(record)
+    with pytest.raises(UserError, match="differs from its checksums"), checksums.as_recorded(record):
+        pass
 
 
 def test_zips_within_zips_are_read_and_the_folder_stays_as_it_was(tmp_path):
@@ -267,7 +268,7 @@ def test_zips_within_zips_are_read_and_the_folder_stays_as_it_was(tmp_path):
         zipped(**{"a/labels.csv.zip": zipped(**{"labels.csv": b"1"}), "b.txt": b"zipped", "c\\d": b"2"})
     )
     (raw / "b.txt").write_text("loose")
-    with archives.opened(raw) as folder:
+    with archives.opened(Folder(raw)) as folder:
         assert (labels := folder.require("a/labels.csv")).read_text() == "1"
         assert folder.require("b.txt").read_text() == "loose" and folder.require("c/d").read_text() == "2"
     assert sorted(path.name for path in raw.iterdir()) == ["all.zip", "b.txt"] and not labels.exists()

@@ -8,6 +8,7 @@ from cohorts.test_images import dicom
 from PIL import Image
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import CohortSettings
 from fairtrial.config.errors import UserError
@@ -41,7 +42,8 @@ def read(raw):
         if table is not None:
             table.to_csv(raw / "manifest.csv", index=False, **csv or {})
             settings = {"reader": "manifest", "attributes": ["Sex"], "bins": {"age": [50]}, **settings}
-        prepare(parse(CohortSettings, {"dataset": "raw", "image_size": 4, **settings}, "test"), raw, raw.parent / "out")
+        parsed = parse(CohortSettings, {"dataset": "raw", "image_size": 4, **settings}, "test")
+        prepare(parsed, Folder(raw), raw.parent / "out")
         cohort = Cohort.read(raw.parent / "out")
         return Cohort(np.array(cohort.images), cohort.cases, cohort.card)
 

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import CohortSettings
 from fairtrial.config.errors import UserError
@@ -37,7 +38,7 @@ def read(raw):
     def read(reader, **settings):
         prepare(
             parse(CohortSettings, {"reader": reader, "dataset": "raw", "image_size": 8, **settings}, "test"),
-            raw,
+            Folder(raw),
             raw.parent / "out",
         )
         cohort = Cohort.read(raw.parent / "out")

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+FLAGS = {"positive": "--positive", "blank_labels": "--blank", "unreadable_images: skip": "--skip"}
+
 
 def _option(metavar: str, text: str, **limits: Any) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=False, **limits)
@@ -44,12 +46,15 @@ def new(
     encoding: Annotated[str | None, _option("NAME", "The table's encoding, if it is not UTF-8.")] = None,
 ) -> None:
     """Turn a table and a folder of images into a project that `dvc repro` runs."""
+    from fairtrial.cohorts.options import with_flags
     from fairtrial.project.creation import create
     from fairtrial.project.survey import Headers
+    from fairtrial.tables.reading import reading_once
 
     given = {"blank_labels": blank, "uncertain_labels": uncertain, "encoding": encoding}
     given["unreadable_images"] = "skip" if skip else None
     headers = Headers(image, label, subject, group or [], {key: value for key, value in given.items() if value})
-    for text in create(folder, table, headers, positive, model or [], image_size, folds):
-        print(text, flush=True)
+    with with_flags(FLAGS), reading_once():
+        for text in create(folder, table, headers, positive, model or [], image_size, folds):
+            print(text, flush=True)
     print(f"Review the claims in {folder / 'params.yaml'}. Then run:\n\n  cd {shlex.quote(str(folder))} && dvc repro")

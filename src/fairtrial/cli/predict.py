@@ -36,32 +36,26 @@ def predict(
     from fairtrial.storage import store
     from fairtrial.storage.model_files import read_model
     from fairtrial.tables.names import FORMULA
-    from fairtrial.tables.reading import read_table
+    from fairtrial.tables.reading import read_table, reading_once
 
     card, weights = read_model(model)
     classes, is_table = card["classes"], images.suffix.lower() in TABLES
-    headers = _headers(images, card.get("columns", {}), image, text, encoding) if is_table else {}
-    source = read_images(
-        images,
-        skip=skip,
-        encoding=encoding,
-        columns={role: headers[role] for role in ("image", "text") if role in headers},
-    )
+    with reading_once():
+        headers = _headers(images, card.get("columns", {}), image, text, encoding) if is_table else {}
+        columns = {role: column for role, column in headers.items() if role in ("image", "text")}
+        source = read_images(images, skip=skip, encoding=encoding, columns=columns)
+        given = read_table(images, [headers["image"]], encoding, []) if is_table else None
     if window := card.get("window"):
-        source.use_window((window["center"], window["width"]))
+        source.use_window(window["center"], window["width"])
     with store.temporary() as scratch:
         cohort = as_cohort(source, classes, card["cohort_size"], "test", scratch / "cohort", skip=skip)
         result = score(card, weights, cohort)
 
     table = cohort.cases[["case"]]
-    if is_table:
-        given = read_table(images, [headers["image"]], encoding, []).loc[cohort.cases["origin"]].reset_index(drop=True)
-        taken = [
-            name
-            for name in given
-            if name in ("image", headers.get("text", "text"), "case", "prediction") or name.startswith("score")
-        ]
-        table = table.join(given.drop(columns=taken))
+    if given is not None:
+        used = ("image", headers.get("text", "text"), "case", "prediction")
+        kept = [name for name in given if name not in used and not name.startswith("score")]
+        table = table.join(given.loc[cohort.cases["origin"], kept].reset_index(drop=True))
     top = result.scores[:, 1] >= 0.5 if len(classes) == 2 else result.scores.argmax(1)
     table = table.assign(
         prediction=np.array(classes)[top.astype(int) if result.predictions is None else result.predictions]

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
 
-from fairtrial.cohorts.source import Folder, is_junk
+from fairtrial.cohorts.folder import Folder, is_junk
 from fairtrial.config.errors import UserError
 from fairtrial.storage import store
 
@@ -17,10 +17,9 @@ DEPTH = 3  # Kaggle wraps zips in zips
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Folder]:
+def opened(folder: Folder) -> Iterator[Folder]:
     """The folder with its zips' contents, which lie in a scratch folder for as long as the context lasts."""
-    folder = Folder(path)
-    waiting = [(file, file.relative_to(path).parent, 1) for file in folder.files if file.suffix.lower() == ".zip"]
+    waiting = [(file, folder.relative(file).parent, 1) for file in folder.files if file.suffix.lower() == ".zip"]
     if not waiting:
         yield folder
         return
@@ -31,7 +30,7 @@ def opened(path: Path) -> Iterator[Folder]:
             for file in unpack(archive, scratch / place, skip=loose):
                 if file.suffix.lower() == ".zip" and depth < DEPTH:
                     waiting.append((file, file.relative_to(scratch).parent, depth + 1))
-        yield Folder(path, scratch)
+        yield folder.including(scratch)
 
 
 def unpack(archive: Path, target: Path, skip: set[str]) -> list[Path]:
@@ -42,7 +41,7 @@ def unpack(archive: Path, target: Path, skip: set[str]) -> list[Path]:
             for member in opened.infolist():
                 member.filename = member.filename.replace("\\", "/")  # as some Windows programs write it
                 name = PurePosixPath(member.filename)
-                if not (member.is_dir() or is_junk(name) or name.name in skip):
+                if not (member.is_dir() or any(map(is_junk, name.parts)) or name.name in skip):
                     members.append(member)
             target.mkdir(parents=True, exist_ok=True)
             require_space(target, sum(member.file_size for member in members), f"Unpacking {archive.name}")

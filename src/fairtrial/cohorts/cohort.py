@@ -1,5 +1,6 @@
 """The cohort format: `images.npy`, `cases.parquet` and `card.json`."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,6 +48,10 @@ class Cohort:
         card = json.loads((folder / "card.json").read_bytes())
         card = migrations.cohort_card(card, formats.require("cohort", card.get("format"), folder))
         return cls(np.load(folder / "images.npy", mmap_mode="r"), pd.read_parquet(folder / "cases.parquet"), card)
+
+
+def image_hash(pixels: np.ndarray) -> str:
+    return hashlib.sha256(pixels.tobytes()).hexdigest()[:32]
 
 
 def create_images(folder: Path, count: int, size: int) -> np.memmap:

@@ -6,19 +6,21 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.cohorts.cohort import SPLITS
-from fairtrial.cohorts.images.pictures import SUFFIXES
-from fairtrial.cohorts.settings import Column, Prepared, SplitFiles
-from fairtrial.cohorts.source import Folder, refuse, unique
+from fairtrial.cohorts.folder import IMAGE_SUFFIXES, Folder
+from fairtrial.cohorts.settings import Column, ReaderSettings, SplitFiles
 from fairtrial.config.errors import UserError
 from fairtrial.config.remarks import Remarks
 from fairtrial.tables.bins import bin_codes, bin_names, in_words
+from fairtrial.tables.errors import refuse
+from fairtrial.tables.ids import unique
 from fairtrial.tables.names import column_name
-from fairtrial.tables.reading import numbers, read_table
+from fairtrial.tables.numbers import numbers
+from fairtrial.tables.reading import read_table
 
 DEFAULT_CUT = 41.0  # degrees between skin types 2 and 3
 
 
-def notes(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks: Remarks) -> pd.Series:
+def notes(cases: pd.DataFrame, settings: ReaderSettings, folder: Folder, remarks: Remarks) -> pd.Series:
     if settings.notes:
         cases = cases.assign(note=_supplied(cases, settings.notes, folder, numeric=False).fillna(""))
     if "note" not in cases:
@@ -28,7 +30,7 @@ def notes(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks: Rema
     return cases["note"]
 
 
-def with_bins(cases: pd.DataFrame, settings: Prepared) -> pd.DataFrame:
+def with_bins(cases: pd.DataFrame, settings: ReaderSettings) -> pd.DataFrame:
     cases = cases.copy()
     for name, cuts in settings.bins.items():
         cuts = sorted(set(cuts))
@@ -37,7 +39,7 @@ def with_bins(cases: pd.DataFrame, settings: Prepared) -> pd.DataFrame:
     return cases
 
 
-def with_groups(cases: pd.DataFrame, settings: Prepared, folder: Folder, remarks: Remarks) -> pd.DataFrame:
+def with_groups(cases: pd.DataFrame, settings: ReaderSettings, folder: Folder, remarks: Remarks) -> pd.DataFrame:
     """Replace binned numbers by their groups, and add the tone groups. An unknown value is the empty text."""
     cases = with_bins(cases, settings)
     if tone := settings.tone:
@@ -80,4 +82,4 @@ def _supplied(cases: pd.DataFrame, column: Column, folder: Folder, *, numeric: b
 
 
 def _case_ids(names: pd.Series) -> pd.Series:
-    return names.str.replace(f"(?i)({'|'.join(map(re.escape, (*SUFFIXES, '.npz')))})$", "", regex=True)
+    return names.str.replace(f"(?i)({'|'.join(map(re.escape, (*IMAGE_SUFFIXES, '.npz')))})$", "", regex=True)

@@ -10,16 +10,20 @@ import pandas as pd
 
 from fairtrial.cohorts.cohort import FOR_TRIALS, Cohort, write_cases
 from fairtrial.cohorts.columns import with_bins
-from fairtrial.cohorts.decoding import decode_all
-from fairtrial.cohorts.readers.manifest import image_files, passed_over, read_rows
+from fairtrial.cohorts.decoding import decode_all, decoder
+from fairtrial.cohorts.folder import Folder
+from fairtrial.cohorts.options import with_flags
+from fairtrial.cohorts.readers.class_folders import image_files, passed_over
+from fairtrial.cohorts.readers.manifest import ManifestTable
 from fairtrial.cohorts.readers.paths import Paths
 from fairtrial.cohorts.settings import Manifest
-from fairtrial.cohorts.source import Folder, Source
+from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError, listed
 from fairtrial.config.settings import parse
 from fairtrial.tables.names import fold
 
 TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz")
+FLAGS = {"missing_images: skip": "--skip", "blank_labels": ""}
 
 
 def read_images(
@@ -48,9 +52,9 @@ def read_images(
         }
         settings = parse(Manifest, {"reader": "manifest", "dataset": "own", **values}, str(path))
         paths = cache(lambda: Paths(Folder(path.parent)))  # a folder is searched only if a plain path fails
-        source = read_rows(
-            path, settings, lambda cell: _beside(path, cell) or paths().find(Path(), cell), labelled=labelled
-        )
+        table = ManifestTable(path, settings, labelled=labelled)
+        with with_flags(FLAGS):
+            source = table.as_source(lambda cell: _beside(path, cell) or paths().find(Path(), cell))
         source.cases = with_bins(source.cases, settings)
         if numeric := [name for name in grouped or () if pd.api.types.is_numeric_dtype(source.cases[name])]:
             raise UserError(f"{path}: {numeric[0]} holds numbers, so it needs `bins`")
@@ -59,16 +63,12 @@ def read_images(
         raise UserError(f"{path} does not exist")
     if grouped:
         raise UserError(f"{path} is no table, so it has no column {', '.join(grouped)}: give a manifest")
-    files = image_files(Folder(path)) if path.is_dir() else [path]
-    ids = [file.relative_to(path).as_posix() if path.is_dir() else file.name for file in files]
+    folder = Folder(path) if path.is_dir() else None
+    files = image_files(folder) if folder else [path]
+    ids = [file.relative_to(path).as_posix() if folder else file.name for file in files]
     cases = pd.DataFrame({"case": ids, "subject": ids, "file": list(map(str, files))})
     cases = cases.assign(label=[name.split("/")[0] for name in ids]) if labelled else cases
-    return Source(cases, [], remarks=passed_over(Folder(path), files) if path.is_dir() else [])
-
-
-def _without_params(message: str) -> str:
-    """A reader's hints name keys of the params, and these commands have none."""
-    return message.replace("`missing_images: skip`", "--skip").replace(" (`blank_labels` can be negative or skip)", "")
+    return Source(cases, [], remarks=passed_over(folder, files) if folder else [])
 
 
 def _beside(manifest: Path, cell: str) -> str:
@@ -92,10 +92,10 @@ def as_cohort(
         labels = cases["label"].map(fold).map({fold(name): index for index, name in enumerate(classes)})
         if strange := sorted(set(cases.loc[labels.isna(), "label"])):
             source.problems.append(f"the label '{strange[0]}' is none of the classes {', '.join(classes)}")
-    decoded = decode_all(cases, source, size, out)
+    decoded = decode_all(cases, decoder(source, size), size, out, source.remarks)
     unreadable = decoded.loc[decoded["unreadable"] != "", "unreadable"].tolist()
     if problems := source.problems + ([] if skip else unreadable):
-        raise UserError(_without_params(listed(problems)))
+        raise UserError(listed(problems))
     cases = cases.join(decoded)[decoded["unreadable"] == ""]
     if skipped := len(source.cases) - len(cases):
         print(listed([*unreadable, f"Skipped {skipped:,} missing or unreadable images."]), file=sys.stderr)

@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.cohorts import splits
-from fairtrial.cohorts.cohort import create_images, write_cases
-from fairtrial.cohorts.images.pictures import content_hash
+from fairtrial.cohorts.cohort import create_images, image_hash, write_cases
 from fairtrial.cohorts.settings import Phantoms
 
 FINDINGS = {
@@ -52,7 +51,7 @@ def generate(settings: Phantoms, out: Path) -> None:
             "subject": [f"subject{index:06d}" for index in subject],
             "label": label,
             "note": [PHRASES[rng.integers(len(PHRASES))].format(FINDINGS[classes[index]]) for index in told],
-            "image_hash": [content_hash(image.tobytes()) for image in images],
+            "image_hash": list(map(image_hash, images)),
             "tone": np.where(darker, "darker", "lighter"),
             "sex": np.where(female, "female", "male"),
         }

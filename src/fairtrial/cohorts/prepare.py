@@ -1,5 +1,6 @@
 """Turn a raw data set into a cohort: choose the cases, split them by subject, and decode each image once."""
 
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ import pandas as pd
 
 from fairtrial.cohorts import archives, columns, splits
 from fairtrial.cohorts.cohort import SPLITS, SUBSET, write_cases
-from fairtrial.cohorts.decoding import decode_all, each
-from fairtrial.cohorts.images import pictures
+from fairtrial.cohorts.decoding import decode_all, decoder, each
+from fairtrial.cohorts.folder import Folder
+from fairtrial.cohorts.options import option
 from fairtrial.cohorts.readers import (
+    class_folders,
     fairvlmed,
     fitzpatrick,
     isic,
@@ -21,36 +24,36 @@ from fairtrial.cohorts.readers import (
     retinopathy,
     rsna,
 )
-from fairtrial.cohorts.settings import CohortSettings, Prepared
-from fairtrial.cohorts.source import Folder, Source
+from fairtrial.cohorts.reuse import OtherCohorts
+from fairtrial.cohorts.settings import CohortSettings, ReaderSettings
+from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError, listed
 from fairtrial.config.remarks import Remark, Remarks
 from fairtrial.config.settings import suggest
 from fairtrial.tables.names import fold
 
+CHECKSUM = "file checksum"  # a column of the cases; the name of an attribute has no space
 READERS: dict[str, Callable[[Folder, Any], Source]] = {
     "aptos": retinopathy.read_aptos,
     "eyepacs": retinopathy.read_eyepacs,
     "fairvlmed": fairvlmed.read,
     "fitzpatrick17k": fitzpatrick.read,
-    "folders": manifest.read_folders,
+    "folders": class_folders.read,
     "isic2019": isic.read,
-    "manifest": manifest.read_manifest,
+    "manifest": manifest.read,
     "medmnist": medmnist.read,
     "odir5k": odir.read,
     "rsna": rsna.read,
 }
 
 
-def prepare(settings: CohortSettings, raw: Path, out: Path) -> None:
+def prepare(settings: CohortSettings, raw: Folder, out: Path, others: OtherCohorts | None = None) -> None:
     with archives.opened(raw) as folder:
         source = READERS[settings.reader](folder, settings)
         if settings.window:
-            source.use_window((settings.window.center, settings.window.width))
-        try:
-            cases, classes = _make(settings, source, folder, out)
-        except UserError as error:
-            source.problems.append(str(error))
+            source.use_window(settings.window.center, settings.window.width)
+        with source.noting():
+            cases, classes = _make(settings, source, folder, out, others)
     if source.problems:
         raise UserError(listed(source.problems))
     angles = [name for name in cases if name.startswith("ita_")]
@@ -66,20 +69,25 @@ def prepare(settings: CohortSettings, raw: Path, out: Path) -> None:
     )
 
 
-def _make(settings: CohortSettings, source: Source, folder: Folder, out: Path) -> tuple[pd.DataFrame, list[str]]:
+def _make(
+    settings: CohortSettings, source: Source, folder: Folder, out: Path, others: OtherCohorts | None
+) -> tuple[pd.DataFrame, list[str]]:
     remarks = source.remarks
     cases, classes = _relabel(source.cases, source.classes, {new.name: new.of for new in settings.classes})
     cases = _present(cases, settings, folder.path, remarks)
     remarks += _official_remarks(cases, settings, folder)
 
-    hashes = each("hashing", lambda file: pictures.content_hash(source.content(file)), cases["file"].tolist())
-    cases["subject"] = splits.link_identical(cases["subject"], pd.Series(list(hashes), cases.index))
+    def checksum(file: str) -> str:
+        return folder.checksums.get(file) or hashlib.sha256(source.content(file)).hexdigest()
+
+    cases[CHECKSUM] = list(each("hashing", checksum, cases["file"].tolist()))
+    cases["subject"] = splits.link_identical(cases["subject"], cases[CHECKSUM])
     cases = _split(cases, settings, source, folder)
     capped = splits.cap(cases, {str(name): limit for name, limit in settings.max_subjects.items()}, settings.seed)
     if len(capped) < len(cases):
         text = f"Subset: a seeded cap on subjects keeps {len(capped):,} of {len(cases):,} cases."
         remarks.append(Remark(SUBSET, text))
-    cases = _decoded(capped.sort_values("case"), settings, source, out).reset_index(drop=True)
+    cases = _decoded(capped.sort_values("case"), settings, source, out, others).reset_index(drop=True)
 
     if empty := [split for split in SPLITS if not (cases["split"] == split).any()]:
         raise UserError(f"{folder.path}: none of the {len(cases)} cases falls in the split {empty[0]}")
@@ -110,7 +118,7 @@ def _relabel(cases: pd.DataFrame, classes: list[str], merged: dict[str, list[str
     return cases.assign(label=cases["label"].map(new)), list(merged)
 
 
-def _present(cases: pd.DataFrame, settings: Prepared, raw: Path, remarks: Remarks) -> pd.DataFrame:
+def _present(cases: pd.DataFrame, settings: ReaderSettings, raw: Path, remarks: Remarks) -> pd.DataFrame:
     if cases.empty:
         raise UserError(f"the table of labels in {raw} has no rows")
     absent = cases["file"] == ""
@@ -121,17 +129,23 @@ def _present(cases: pd.DataFrame, settings: Prepared, raw: Path, remarks: Remark
     return _without(cases, absent, "rows have no image", settings, remarks).reset_index(drop=True)
 
 
-def _decoded(cases: pd.DataFrame, settings: Prepared, source: Source, out: Path) -> pd.DataFrame:
-    estimators = [name for name in settings.tone.estimators if name != "supplied"] if settings.tone else []
-    cases = cases.join(decode_all(cases, source, settings.image_size, out, estimators))
+def _decoded(
+    cases: pd.DataFrame, settings: ReaderSettings, source: Source, out: Path, others: OtherCohorts | None
+) -> pd.DataFrame:
+    decode = decoder(source, settings.image_size, settings.tone_estimators())
+    if others and not source.decode_array:
+        decode = others.sparing(decode, dict(zip(cases["file"], cases[CHECKSUM], strict=True)), settings)
+    cases = cases.join(decode_all(cases, decode, settings.image_size, out, source.remarks))
     unreadable = cases["unreadable"] != ""
     if unreadable.any() and settings.unreadable_images == "error":
-        fix = "Replace these images, or set `unreadable_images: skip` for this cohort."
+        fix = f"Replace these images, or leave them out with {option('unreadable_images: skip')}."
         source.problems += [*cases.loc[unreadable, "unreadable"], fix]
     return _without(cases, unreadable, "images are unreadable", settings, source.remarks)
 
 
-def _without(cases: pd.DataFrame, skipped: pd.Series, why: str, settings: Prepared, remarks: Remarks) -> pd.DataFrame:
+def _without(
+    cases: pd.DataFrame, skipped: pd.Series, why: str, settings: ReaderSettings, remarks: Remarks
+) -> pd.DataFrame:
     """Skipped cases are counted by class and group, as losing one group's images is a bias of its own."""
     if skipped.any():
         remarks.append(Remark(SUBSET, f"Subset: {skipped.sum():,} of {len(cases):,} {why} and were skipped."))

@@ -107,7 +107,7 @@ class Join(Settings):
     key: Annotated[list[str], Field(min_length=1)]  # columns that both tables have
 
 
-class Prepared(Settings):
+class ReaderSettings(Settings):
     """What the cohorts of all readers have in common."""
 
     dataset: Name
@@ -133,6 +133,10 @@ class Prepared(Settings):
     def numeric(self) -> list[str]:
         return [name for name in self.recorded() if name == "age"]
 
+    def tone_estimators(self) -> list[str]:
+        """Those that look at the images."""
+        return [name for name in self.tone.estimators if name != "supplied"] if self.tone else []
+
     def attribute_names(self) -> list[str]:
         return [*self.recorded(), *(self.tone.columns() if self.tone else [])]
 
@@ -153,7 +157,7 @@ class Prepared(Settings):
         return self
 
 
-class Medmnist(Prepared):
+class Medmnist(ReaderSettings):
     reader: Literal["medmnist"]
     name: str  # such as bloodmnist
     resolution: Literal[28, 64, 128, 224] = 28
@@ -164,21 +168,21 @@ class Medmnist(Prepared):
         return ["sex", "age"] if self.lesion_index else []
 
 
-class Isic(Prepared):
+class Isic(ReaderSettings):
     reader: Literal["isic2019"]
 
     def recorded(self) -> list[str]:
         return ["sex", "age", "source"]
 
 
-class Odir(Prepared):
+class Odir(ReaderSettings):
     reader: Literal["odir5k"]
 
     def recorded(self) -> list[str]:
         return ["sex", "age"]
 
 
-class Fairvlmed(Prepared):
+class Fairvlmed(ReaderSettings):
     reader: Literal["fairvlmed"]
     official_split: bool = True
     text: Literal["summary", "note"] = "summary"
@@ -189,7 +193,7 @@ class Fairvlmed(Prepared):
         return ["race", "gender", "ethnicity", "language", "age"]
 
 
-class Rsna(Prepared):
+class Rsna(ReaderSettings):
     reader: Literal["rsna"]
     label: Literal["opacity", "abnormal"] = "opacity"
     leaky_recipe: bool = False  # FedISCA's split of the table's rows, which puts images in both training and test
@@ -198,18 +202,18 @@ class Rsna(Prepared):
         return ["sex", "age", "view"]
 
 
-class Fitzpatrick(Prepared):
+class Fitzpatrick(ReaderSettings):
     reader: Literal["fitzpatrick17k"]
 
     def recorded(self) -> list[str]:
         return ["skin", "skin_type"]
 
 
-class Retinopathy(Prepared):
+class Retinopathy(ReaderSettings):
     reader: Literal["eyepacs", "aptos"]
 
 
-class OwnImages(Prepared):
+class OwnImages(ReaderSettings):
     """A user's own images."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)

@@ -4,21 +4,28 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from fairtrial.cohorts.cohort import LEAKAGE, SPLITS
 from fairtrial.config.remarks import Remark
 from fairtrial.storage.digests import digest
 
 
-def link_identical(subjects: pd.Series, hashes: pd.Series) -> pd.Series:
-    """Merge subjects that share an identical file. The merged subject takes the first of their ids."""
-    subject, names = pd.factorize(subjects)
-    file = pd.factorize(hashes)[0] + len(names)
-    nodes = int(file.max()) + 1
-    component = connected_components(coo_array((np.ones(len(file)), (subject, file)), shape=(nodes, nodes)))[1]
-    return subjects.groupby(component[subject]).transform("min")
+def link_identical(subjects: pd.Series, checksums: pd.Series) -> pd.Series:
+    """Merge subjects that share an identical file."""
+    if checksums.is_unique:
+        return subjects
+    _, first_rows, files = np.unique(checksums, return_index=True, return_inverse=True)
+    return linked(subjects, np.column_stack([np.arange(len(files)), first_rows[files]]))
+
+
+def linked(subjects: pd.Series, pairs: np.ndarray) -> pd.Series:
+    """Merge the subjects of each pair of rows, and so of each chain of pairs, under the first of their ids."""
+    from scipy.sparse import coo_array  # slow to import
+    from scipy.sparse.csgraph import connected_components
+
+    codes, names = pd.factorize(subjects)
+    links = coo_array((np.ones(len(pairs)), tuple(codes[pairs].T)), shape=(len(names), len(names)))
+    return subjects.groupby(connected_components(links, directed=False)[1][codes]).transform("min")
 
 
 def shuffled(subjects: pd.Series | pd.Index, *seed: object) -> list[str]:

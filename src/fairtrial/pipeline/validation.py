@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from fairtrial.cohorts.settings import CohortSettings, Download, Downloads, External, Phantoms, Prepared
+from fairtrial.cohorts.settings import CohortSettings, Download, Downloads, External, Phantoms, ReaderSettings
 from fairtrial.config import layout, params
 from fairtrial.config.errors import UserError, counted
 from fairtrial.config.settings import parse, suggest
@@ -28,7 +28,7 @@ from fairtrial.trials.arms import PlannedArm, plan
 class Project:
     sections: CommonSections  # expanded, and with a section for each study
     downloads: dict[str, list[Download]] = field(default_factory=dict)
-    cohorts: dict[str, Prepared | Phantoms] = field(default_factory=dict)
+    cohorts: dict[str, ReaderSettings | Phantoms] = field(default_factory=dict)
     text: dict[str, Text] = field(default_factory=dict)
     trials: dict[tuple[str, str], tuple[TrialSettings, list[PlannedArm]]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)

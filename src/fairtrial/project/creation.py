@@ -16,7 +16,6 @@ from fairtrial.project.resources import inspect_resources
 from fairtrial.project.survey import Headers, Survey, survey
 from fairtrial.training import devices
 
-SKIP_KEY = "set `unreadable_images: skip` for this cohort"  # a hint that cannot be followed without a project
 OTHER_STAGES = 60  # seconds, roughly, to start the stages, judge and report
 
 
@@ -53,7 +52,6 @@ def create(
         with chdir(folder):
             project = open_project()
             yield from inspect_resources(project)
-            project.problems = [problem.replace(SKIP_KEY, "pass --skip") for problem in project.problems]
             project.require_no_problems()
             minutes = round((training_seconds(project) + OTHER_STAGES) / 60)
     yield f"No problem found. The trial will take about {minutes:,} min on this machine."

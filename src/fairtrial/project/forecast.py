@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from fairtrial.cohorts import archives
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.prepare import READERS
 from fairtrial.cohorts.readers import official
 from fairtrial.cohorts.settings import ClassFolders, Manifest, Phantoms
@@ -50,7 +51,7 @@ def _size(name: str, settings: Any, folders: dict[str, Path]) -> CohortSize:
     elif (
         isinstance(settings, Manifest | ClassFolders) and (folder := folders.get(settings.dataset)) and folder.is_dir()
     ):
-        with archives.opened(folder) as opened:
+        with archives.opened(Folder(folder)) as opened:
             files = READERS[settings.reader](opened, settings).cases["file"]
         total, caps = int((files != "").sum()), settings.max_subjects
     else:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import Phantoms
@@ -34,7 +35,7 @@ def small_copy(settings: Any, folders: dict[str, Path]) -> Cohort | None:
             generate(settings, Path(scratch, "cohort"))
         elif settings.dataset in folders:
             small = settings.model_copy(update={"image_size": min(settings.image_size, SIDE)})
-            prepare(small, folders[settings.dataset], Path(scratch, "cohort"))
+            prepare(small, Folder(folders[settings.dataset]), Path(scratch, "cohort"))
         else:
             return None
         return Cohort.read(Path(scratch, "cohort"))

@@ -14,7 +14,7 @@ from fairtrial.config.settings import parse
 from fairtrial.models.settings import Pretrained
 from fairtrial.models.sources import origin
 from fairtrial.project.survey import Survey
-from fairtrial.tables.names import telling_names
+from fairtrial.tables.labels import telling_names
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 NAME = "main"  # of the data set, the cohort and the trial

@@ -8,23 +8,19 @@ from typing import Any
 import pandas as pd
 
 from fairtrial.cohorts import archives
-from fairtrial.cohorts.readers.manifest import LOOKALIKES, read_manifest
-from fairtrial.cohorts.readers.manifest_columns import pattern_in_paths
+from fairtrial.cohorts.folder import Folder
+from fairtrial.cohorts.readers import manifest
+from fairtrial.cohorts.readers.manifest_columns import AbsentTag, pattern_in_paths
 from fairtrial.cohorts.settings import Manifest
 from fairtrial.config.errors import UserError, listed
 from fairtrial.config.settings import parse, suggest
 from fairtrial.tables.bins import bin_names, in_words, middle_cut
-from fairtrial.tables.meaning import has_uncertain
-from fairtrial.tables.names import MAX_LEVELS, MISSING, NUMERIC, SPLIT_WORDS, column_name, fold
+from fairtrial.tables.labels import has_uncertain
+from fairtrial.tables.names import SPLIT_WORDS, column_name, fold
+from fairtrial.tables.numbers import is_measurement
 from fairtrial.tables.reading import read_table
 
 TAGS = {"sex": "PatientSex", "age": "PatientAge", "view": "ViewPosition", "manufacturer": "Manufacturer"}
-# A reader's hints name keys of the params, which do not exist yet.
-FLAGS = {
-    "Set the cohort's `positive`": "Name it with --positive",
-    "`positive`": "--positive",
-    "`blank_labels`": "--blank",
-}
 MIN_IDS = 20  # a column `lesion` with fewer values holds kinds of lesion, and not their ids
 
 
@@ -73,7 +69,7 @@ def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
     if not columns["subject"] and (pattern := pattern_in_paths(table[columns["image"]])):
         choices.append(f"The subject is the part of each path that matches {pattern}.")
         headers = replace(headers, rules=headers.rules | {"subject_pattern": pattern})
-    measured = [name for name in groups if (name == "age" if name in tags else _is_measurement(table, name))]
+    measured = [name for name in groups if (name == "age" if name in tags else is_measurement(table[name]))]
     settings: dict[str, Any] = {
         "reader": "manifest",
         "file": path.name,
@@ -86,16 +82,13 @@ def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
         "missing_images": "skip",
         "repeated_images": "merge",
     }
-    with archives.opened(path.parent) as folder:
+    with archives.opened(Folder(path.parent)) as folder:
         try:
-            source = read_manifest(folder, parse(Manifest, settings | {"dataset": "own"}, "the table's settings"))
-        except UserError as error:
-            hint = (
-                "" if not tags or "DICOM" not in str(error) else f" ({suggest(next(iter(tags)), table.columns[:30])})"
-            )
-            raise UserError(_with_flags(str(error)) + hint) from None
+            source = manifest.read(folder, parse(Manifest, settings | {"dataset": "own"}, "the table's settings"))
+        except AbsentTag as error:  # a mistyped column is as likely
+            raise UserError(f"{error} ({suggest(next(iter(tags)), table.columns[:30])})") from None
     if source.problems:
-        raise UserError(_with_flags(listed(source.problems)))
+        raise UserError(listed(source.problems))
     if "uncertain_labels" not in headers.rules and has_uncertain(set(table[columns["label"]]) - {""}):
         raise UserError(
             f"{headers.label} holds -1: say with --uncertain whether it is positive, negative, skip or a class"
@@ -118,15 +111,9 @@ def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
     return Survey(settings, cases, source.classes, choices)
 
 
-def _with_flags(message: str) -> str:
-    for key, flag in FLAGS.items():
-        message = message.replace(key, flag)
-    return message
-
-
 def _subject(spare: pd.DataFrame, choices: list[str]) -> dict[str, Any]:
     """Keeping rows together can do no harm, where splitting a patient would leak."""
-    similar = [name for name in spare if re.match(LOOKALIKES["subject"], name)]
+    similar = [name for name in spare if re.match(manifest.LOOKALIKES["subject"], name)]
     if ids := [name for name in similar if spare[name].nunique() >= (MIN_IDS if name == "lesion" else 2)]:
         choices.append(f"The column {ids[0]} is taken for the subject. If another one is, name it with --subject.")
         return {"subject": ids[0]}
@@ -134,16 +121,10 @@ def _subject(spare: pd.DataFrame, choices: list[str]) -> dict[str, Any]:
 
 
 def _split(spare: pd.DataFrame, choices: list[str]) -> dict[str, Any]:
-    for name in (name for name in spare if re.match(LOOKALIKES["split"], name)):
+    for name in (name for name in spare if re.match(manifest.LOOKALIKES["split"], name)):
         splits = spare[name].map(fold).map(SPLIT_WORDS)
         if splits.notna().all() and {"train", "test"} <= set(splits):
             choices.append(f"The column {name} says which images are trained on and which are tested.")
             return {"split": name}
         choices.append(f"The column {name} does not put each row in train, val or test, so the split is drawn anew.")
     return {"split": None}
-
-
-def _is_measurement(table: pd.DataFrame, name: str) -> bool:
-    cells = table.loc[~table[name].map(fold).isin({"", "unknown", *MISSING}), name]
-    numeric = [cell for cell in cells if re.fullmatch(NUMERIC, cell)]
-    return name != "site" and len(set(numeric)) > MAX_LEVELS and len(numeric) > len(cells) / 2

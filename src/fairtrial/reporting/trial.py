@@ -28,7 +28,7 @@ from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragme
 from fairtrial.reporting.judged import AT_HALF, Judged
 from fairtrial.storage.digests import digest
 from fairtrial.storage.run_records import read_record
-from fairtrial.tables.names import telling_names
+from fairtrial.tables.labels import telling_names
 from fairtrial.training.description import Description
 
 

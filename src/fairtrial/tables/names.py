@@ -2,18 +2,15 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from typing import Literal
 
 BlankRule = Literal["error", "negative", "skip"]
 UncertainRule = Literal["class", "positive", "negative", "skip"]
 
-NEGATIVE = {"0", "-1", "no", "n", "false", "negative", "neg"}
-POSITIVE = {"1", "yes", "y", "true", "positive", "pos"}
 MISSING = {"na", "n/a", "#n/a", "nan", "null", "?", "-"}
 # The further words may be a real class or code, so they earn a remark and no more.
 PERHAPS_MISSING = MISSING | {"none", "--", ".", "missing", "-1", "-999", "unk", "u", "not available", "not reported"}
-UNKNOWN_NUMBERS = {"", "unknown", *PERHAPS_MISSING} - {"-1", "-999"}
-UNKNOWN_IDS = {"", "unknown", "anonymous", "anonymized", "anonymised", *PERHAPS_MISSING} - {"u"}
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
@@ -21,9 +18,6 @@ SPLIT_WORDS = {
 }
 # A spreadsheet runs a cell that starts with one of these as a formula, unless an apostrophe comes first.
 FORMULA = r"('*[=+\-@\t\r])"
-# A cell that is a measurement. With a leading zero it is a code.
-NUMERIC = r"[+-]?(?!0\d)\d*[.,]?\d+([eE][+-]?\d+)?\s*%?|\d{1,3}\s*[DWMYdwmy+]|[>\u2265]=?\s*\d+"
-MAX_LEVELS = 10  # a numeric column with more values is a measurement, not a set of codes
 SPACE = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 
 
@@ -38,11 +32,14 @@ def fold(text: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0{1,2}$|([^\W\d])\.$", lambda found: found[1] or found[2], plain)
 
 
-def natural(text: str) -> list[tuple[str, int]]:
+def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each name of a column, its commonest spelling there. For a whole number, that is its shortest."""
+    rarest_first = sorted(counts, key=lambda name: (counts[name], name))
+    usual = {fold(name): name for name in rarest_first}
+    usual |= {key: key for key in usual if key.lstrip("-").isdigit()}
+    return {name: usual[fold(name)] for name in counts}
+
+
+def natural(text: str) -> tuple[list[tuple[str, int]], str]:
     """A sort key under which `site 2` precedes `site 10`."""
-    return [(word, int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", text.casefold())]
-
-
-def telling_names(classes: list[str], column: str | None) -> list[str]:
-    """Classes as a sentence names them. A bare 1 or yes says nothing without its column."""
-    return [f"{column} {name}" if column and fold(name) in NEGATIVE | POSITIVE else name for name in classes]
+    return [(word, int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", text.casefold())], text

@@ -1,17 +1,20 @@
 """The one table reader: CSV, TSV, xlsx and Parquet, as people save them."""
 
-import codecs
 import csv
 import gzip
 import io
+import math
 import re
 import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import chain, islice, pairwise
 from pathlib import Path
 
+import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -27,19 +30,18 @@ MAX_COLUMNS = 5_000
 _HEAD_ROWS = 60  # the header is looked for among these
 _BATCH_CELLS = 200_000
 _DELIMITERS = ",;\t|"
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+# The documented encodings in the order of preference. Those that are only a guess have a name for the note.
+_ENCODINGS = dict.fromkeys(["ascii", "utf_8", "utf_16", "utf_32"], "")
+_ENCODINGS |= {"cp1252": "Windows-1252", "utf_16_le": "UTF-16", "utf_16_be": "UTF-16"}
+# Western text has lone accented letters. Runs of them mean another script, or UTF-8 mixed in.
+_NOT_WESTERN = rb"[\x80-\xff]{3}|[\xc2\xc3][\x80-\xbf]"
+_kept: ContextVar[dict[tuple[Path, str | None], tuple[pd.DataFrame, str]]] = ContextVar("kept tables")
 
 Row = Sequence[str]
 
 
 def read_table(
-    path: str | Path, required: Sequence[str] = (), encoding: str | None = None, notes: list[str] | None = None
+    path: str | Path, required: Sequence[str] = (), encoding: str | None = None, notes: list | None = None
 ) -> pd.DataFrame:
     """Read a table as stripped text, with "" for a blank cell and the file's row numbers as the index.
 
@@ -50,72 +52,55 @@ def read_table(
     if not path.is_file():
         raise UserError(f"{path}: {'is a folder, not a table' if path.is_dir() else 'no such file'}")
     wanted = [column_name(name) for name in required]
-    with path.open("rb") as file:
-        start = file.read(4096)
-    if start.startswith(b"PAR1"):
-        table = _read_parquet(path)
-    elif start.startswith(b"PK\x03\x04"):
-        table = _read_workbook(path, wanted)
-    elif start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise UserError(f"{path}: is encrypted or an old .xls workbook; save it as CSV or xlsx")
-    else:
-        table, guessed = _read_text(path, gzip.open if start.startswith(b"\x1f\x8b") else open, encoding, wanted)
-        note = f"{path} is not UTF-8, so it was read as {guessed}. If its letters look wrong, name its encoding."
-        if guessed and notes is not None:
-            notes.append(note)
-        elif guessed:
-            print(f"note: {note}", file=sys.stderr)
+    kept, key = _kept.get({}), (path.resolve(), encoding)
+    if key not in kept or not set(wanted) <= set(kept[key][0]):
+        kept[key] = _read(path, wanted, encoding)
+    table, guessed = kept[key]
+    note = f"{path} is not UTF-8, so it was read as {guessed}. If its letters look wrong, name its encoding."
+    if guessed and notes is not None:
+        notes.append(note)
+    elif guessed:
+        print(f"note: {note}", file=sys.stderr)
     for name in wanted:
         if name not in table:
             raise UserError(f"{path}: no column '{name}' ({suggest(name, table.columns[:30])})")
     return table
 
 
-def numbers(table: pd.DataFrame, column: str, path: str | Path) -> "pd.Series[float]":
-    """A column as floats, with NaN for a blank cell. Decimal commas and percent signs are understood."""
-    cells = table[column]
-    if pd.api.types.is_numeric_dtype(cells):
-        return cells.astype(float)
-    text = pc.utf8_trim(pc.fill_null(pa.array(cells.astype("string[pyarrow]")), ""), SPACE)
-
-    def matching(pattern: str) -> np.ndarray:
-        return np.asarray(pc.match_substring_regex(text, pattern))
-
-    percent = np.zeros(len(cells), bool)
-    if not matching(f"{_NUMBER}|^$").all():
-        percent = matching(r"\d\s*%$")
-        text = pc.replace_substring_regex(pc.replace_substring(text, "\u2212", "-"), r"(\d)\s*%$", r"\1")
-        # 1,234 is a decimal only if another cell proves the comma to be the decimal mark; 1.234 is then in doubt.
-        grouped = matching(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$")
-        comma = matching(",")
-        doubtful = grouped & (~comma if (comma & ~grouped).any() else comma)
-        if doubtful.any():
-            raise bad_cells(path, cells, doubtful, "could be decimals or thousands; remove thousands separators")
-        text = pc.replace_substring(text, ",", ".")
-        if (wrong := ~matching(f"{_NUMBER}|^$")).any():
-            raise bad_cells(path, cells, wrong, "holds text that is not a number")
-    values = np.asarray(pc.cast(pc.if_else(pc.equal(text, ""), "nan", text), pa.float64()))
-    if np.isinf(values).any():
-        raise bad_cells(path, cells, np.isinf(values), "holds numbers that are too large")
-    return pd.Series(np.where(percent, values / 100, values), index=table.index, name=column)
+@contextmanager
+def reading_once() -> Iterator[None]:
+    """Within this, a table that is asked for again is not read again."""
+    token = _kept.set({})
+    try:
+        yield
+    finally:
+        _kept.reset(token)
 
 
-def bad_cells(path: str | Path, cells: pd.Series, wrong: np.ndarray, problem: str) -> UserError:
-    """An error that names the file, the column and the first rows at fault, with their values."""
-    where = np.flatnonzero(wrong)
-    shown = [
-        f"{row}" if pd.isna(value) or value == "" else f"{row} ({_short(str(value))!r})"
-        for row, value in cells.iloc[where[:5]].items()
-    ]
-    more = f" and {len(where) - 5:,} more" if len(where) > 5 else ""
-    return UserError(
-        f"{path}: column '{cells.name}' {problem}: row{'s' if len(where) > 1 else ''} {', '.join(shown)}{more}"
-    )
-
-
-def _short(text: str) -> str:
-    """Paths differ at their ends."""
-    return text if len(text) <= 80 else f"{text[:30]}...{text[-47:]}"
+def _read(path: Path, wanted: list[str], encoding: str | None) -> tuple[pd.DataFrame, str]:
+    """The table, and its encoding if that was guessed."""
+    with path.open("rb") as file:
+        start = file.read(4)
+    if start == b"PAR1":
+        return _read_parquet(path), ""
+    if start == b"PK\x03\x04":
+        return _read_workbook(path, wanted), ""
+    if start == b"\xd0\xcf\x11\xe0":
+        raise UserError(f"{path}: is encrypted or an old .xls workbook; save it as CSV or xlsx")
+    opener: Callable = gzip.open if start.startswith(b"\x1f\x8b") else open
+    try:
+        encoding, guessed = (encoding, "") if encoding else _encoding(path, opener)
+        return _read_delimited(path, opener, encoding, wanted), guessed
+    except UnicodeError:
+        raise UserError(
+            f"{path}: its encoding is not {encoding or 'UTF-8, UTF-16 or Windows-1252'}, or it holds NUL bytes and is "
+            "not a CSV, TSV, xlsx or Parquet file. If it is text, save it as UTF-8, or name its encoding with "
+            "--encoding or `encoding`"
+        ) from None
+    except LookupError as error:
+        raise UserError(f"{path}: {error}") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path}: is compressed, but cannot be unpacked ({error})") from None
 
 
 def _check_size(path: Path, rows: int, columns: int) -> None:
@@ -181,48 +166,33 @@ def _read_workbook(path: Path, wanted: list[str]) -> pd.DataFrame:
         raise UserError(f"{path}: is not a readable xlsx workbook ({error})") from None
 
 
-def _read_text(path: Path, opener: Callable, named: str | None, wanted: list[str]) -> tuple[pd.DataFrame, str]:
-    """The table, and its encoding if that was guessed."""
-    try:
-        if named:
-            return _read_delimited(
-                path, opener, "utf-8-sig" if codecs.lookup(named).name == "utf-8" else named, wanted
-            ), ""
-        with opener(path, "rb") as file:
-            start = file.read(4096)
-        encoding = next((name for bom, name in _BOMS.items() if start.startswith(bom)), "utf-8-sig")
-        if encoding == "utf-8-sig" and b"\0" in start:
-            if start.count(0) < len(start) / 3:
-                raise UserError(f"{path}: holds NUL bytes, so it is not a CSV, TSV, xlsx or Parquet file")
-            encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-            return _read_delimited(path, opener, encoding, wanted), "UTF-16"
-        try:
-            return _read_delimited(path, opener, encoding, wanted), ""
-        except UnicodeDecodeError:
-            # Western text has lone accented letters. Runs of them mean another script, or UTF-8 mixed in.
-            with opener(path, "rb") as file:
-                if encoding != "utf-8-sig" or re.search(rb"[\x80-\xff]{3}|[\xc2\xc3][\x80-\xbf]", file.read()):
-                    raise
-            return _read_delimited(path, opener, "cp1252", wanted), "Windows-1252"
-    except UnicodeError:
-        tried = named or "UTF-8, UTF-16 or Windows-1252"
-        raise UserError(
-            f"{path}: its encoding is not {tried}; save it as UTF-8, or name it with --encoding or `encoding`"
-        ) from None
-    except LookupError as error:
-        raise UserError(f"{path}: {error}") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UserError(f"{path}: is compressed, but cannot be unpacked ({error})") from None
+def _encoding(path: Path, opener: Callable) -> tuple[str, str]:
+    """A text file's encoding, and its usual name if it is a guess."""
+    with opener(path, "rb") as file:
+        content = file.read()
+    # The library's own bound on mess is for prose, and would reject a table full of codes.
+    fitting = charset_normalizer.from_bytes(
+        content, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False
+    )
+    for match in sorted(fitting, key=lambda match: list(_ENCODINGS).index(match.encoding)):
+        text, guess = str(match), _ENCODINGS[match.encoding]
+        # Almost any bytes fit a guess, so it must give lines of Western text.
+        foreign = match.encoding == "cp1252" and re.search(_NOT_WESTERN, content)
+        if "\0" not in text[:4096] and not foreign and (not guess or re.search(r"[\r\n]", text)):
+            return match.encoding, guess
+    raise UnicodeError
 
 
 def _read_delimited(path: Path, opener: Callable, encoding: str, wanted: list[str]) -> pd.DataFrame:
     csv.field_size_limit(max(csv.field_size_limit(), 2**24))
     with opener(path, "rt", encoding=encoding, newline="") as file:
-        sample = file.read(2**18)
+        sample = file.read(2**18).removeprefix("\ufeff")
         # R's write.table parts quoted names by spaces.
         spaced = " " if re.match(r'("[^"\n]*" )+"[^"\n]*"\r?\n', sample) else ""
         delimiter = spaced or max(_DELIMITERS, key=lambda candidate: _fit(sample, candidate, wanted))
         file.seek(0)
+        if file.read(1) != "\ufeff":  # a byte order mark
+            file.seek(0)
         return _assemble(path, _records(path, file, delimiter), wanted)
 
 

@@ -19,20 +19,20 @@ PAUSE = 2.0  # seconds before the next attempt; it doubles each time
 CHECK_ADDRESS = "Check its address under `downloads` in params.yaml."
 
 
-def download(files: Sequence[Download], folder: Path) -> None:
+def download(files: Sequence[Download], folder: Path, *, check_present: bool = True) -> None:
     """Make sure that `folder` holds each file. One that was put there by hand is checked and kept."""
     folder.mkdir(parents=True, exist_ok=True)
     with Store("downloads").holding(digest(str(folder.resolve()))):  # queued experiments share the folder
         for file in files:
-            _provide(file, folder / file.name)
+            _provide(file, folder / file.name, check_present)
 
 
-def _provide(file: Download, target: Path) -> None:
+def _provide(file: Download, target: Path, check_present: bool) -> None:
     origin, draft = (target.with_name(f".{file.name}.{ending}") for ending in ("origin", "draft"))
     address = digest(file.model_dump(exclude={"gigabytes", "sha256", "md5"}))
     moved = origin.exists() and origin.read_text() != address
     if target.exists():
-        problem = _fault(file, target)
+        problem = _fault(file, target) if check_present or moved else None
         if not problem and (file.sha256 or file.md5 or not moved):
             return
         if not moved:

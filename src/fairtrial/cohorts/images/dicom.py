@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import pydicom
 from PIL import Image, ImageOps
+from pydicom.datadict import keyword_dict
 from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut
 
 from fairtrial.cohorts.images import dicom_codecs
 from fairtrial.cohorts.images.grey import Window, scaled, windowed
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import suggest
 
 dicom_codecs.register()
 # Of the many faults that it mends or passes over, such as an age written 43. It would warn for each of 100,000 files.
@@ -137,6 +140,11 @@ def _padding(pixels: np.ndarray, dicom: Any) -> np.ndarray | None:
 def _as_signed(value: float) -> float:
     """Such tags are often written unsigned, though the pixels are signed."""
     return value - 2**16 if value >= 2**15 else value
+
+
+def require_keywords(keywords: list[str]) -> None:
+    if unknown := [keyword for keyword in keywords if keyword not in keyword_dict]:
+        raise UserError(f"DICOM has no keyword '{unknown[0]}' ({suggest(unknown[0], keyword_dict, listing=False)})")
 
 
 def tags(file: str, keywords: list[str]) -> list[str]:

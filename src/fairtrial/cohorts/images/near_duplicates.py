@@ -1,10 +1,7 @@
 """Find photographs that are the same up to size, light, a mirror or a slight shift, where no id names the patient."""
 
 import numpy as np
-import pandas as pd
 from PIL import Image
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 SIDE = 24
 # The cosine of two thumbnails' edges. It errs towards linking: a wrong link costs little, and a missed one leaks.
@@ -23,13 +20,11 @@ def _edges(thumbnails: np.ndarray) -> np.ndarray:
     return steps / np.linalg.norm(steps, axis=1, keepdims=True).clip(1e-9)
 
 
-def link_alike(ids: pd.Series, thumbnails: np.ndarray) -> pd.Series:
-    """Each image's subject: the first id among the images that are linked to it, directly or not."""
+def alike_pairs(thumbnails: np.ndarray) -> np.ndarray:
+    """(pairs, 2): the rows of images that are alike."""
     edges, mirrored = _edges(thumbnails), _edges(thumbnails[:, :, ::-1])
     pairs = []
     for start in range(0, len(edges), BLOCK):
         block = edges[start : start + BLOCK]
         pairs.append(np.argwhere(np.maximum(block @ edges.T, block @ mirrored.T) >= ALIKE) + np.array([start, 0]))
-    first, second = np.vstack(pairs).T
-    links = coo_array((np.ones(len(first)), (first, second)), shape=(len(edges), len(edges)))
-    return ids.groupby(connected_components(links, directed=False)[1]).transform("min")
+    return np.vstack(pairs)

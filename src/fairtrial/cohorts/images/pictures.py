@@ -1,6 +1,5 @@
 """Decode one image file into 8-bit RGB, and cut it to a cohort's square."""
 
-import hashlib
 import io
 from typing import Any
 
@@ -11,12 +10,9 @@ from fairtrial.cohorts.images.grey import Window, scaled, windowed
 
 MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "JPEG2000", "PPM", "GIF")
-SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom"),
-    *(".webp", ".jp2", ".pgm", ".ppm", ".gif"),
-)
 KINDS = "JPEG, PNG, TIFF, BMP, WebP, JPEG 2000, PGM, GIF or DICOM"
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_BARE_DICOM = (b"\x02\x00", b"\x08\x00", b"\x00\x08")  # how a file without a preamble starts
 _ORIENTATION = 0x0112
 
 
@@ -25,11 +21,7 @@ def decode(content: bytes, size: int, window: Window | None = None) -> Image.Ima
 
     `window` is for grey DICOM and for other grey images of more than 8 bits.
     """
-    if content[128:132] == b"DICM" or content[:2] in (
-        b"\x02\x00",
-        b"\x08\x00",
-        b"\x00\x08",
-    ):  # with or without a preamble
+    if content[128:132] == b"DICM" or content[:2] in _BARE_DICOM:
         from fairtrial.cohorts.images import dicom  # slow to import
 
         found = dicom.read(content)
@@ -40,10 +32,8 @@ def decode(content: bytes, size: int, window: Window | None = None) -> Image.Ima
     image = _open(content)
     # A camera's JPEG may hold a second, small frame.
     _check(*image.size, 1 if image.format == "MPO" else getattr(image, "n_frames", 1))
-    if (
-        image.format == "PNG" and content[24] == 16 and image.mode in ("RGB", "RGBA", "LA")
-    ):  # Pillow keeps the high byte
-        import imagecodecs
+    if image.format == "PNG" and content[24] == 16 and image.mode in ("RGB", "RGBA", "LA"):
+        import imagecodecs  # Pillow would keep only the high byte
 
         return _upright(_deep(imagecodecs.png_decode(content), window), image.getexif().get(_ORIENTATION, 1))
     image.draft("RGB", (2 * size, 2 * size))  # a large JPEG decodes several times faster at a fraction of its size
@@ -123,7 +113,3 @@ def plainness(image: Image.Image) -> str:
 def square(image: Image.Image, size: int) -> np.ndarray:
     """The central square at `size` pixels, by bicubic resampling: (size, size, 3) uint8."""
     return np.asarray(ImageOps.fit(image, (size, size), Image.Resampling.BICUBIC))
-
-
-def content_hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]

@@ -9,9 +9,13 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.settings import Fairvlmed
-from fairtrial.cohorts.source import Folder, Source, coded, refuse, unique
+from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError
+from fairtrial.tables.errors import refuse
+from fairtrial.tables.groups import coded
+from fairtrial.tables.ids import unique
 from fairtrial.tables.names import SPLIT_WORDS
 from fairtrial.tables.reading import read_table
 
@@ -59,7 +63,7 @@ def read(folder: Folder, settings: Fairvlmed) -> Source:
         dropped = present & (cases["split"] != "train") & (cases[list(CODES)] == "").any(axis=1)
         remarks.append(f"{dropped.sum():,} held-out cases with an unknown attribute were left out.")
         cases = cases[~dropped]
-    return Source(cases, CLASSES, decode=_decode, remarks=list(remarks))
+    return Source(cases, CLASSES, decode_array=_decode, remarks=list(remarks))
 
 
 def _ids(names: pd.Series) -> pd.Series:
@@ -92,7 +96,7 @@ def _fields(file: str) -> dict[str, Any]:
         raise UserError(f"{file} has a missing field or an unknown code: {error}") from None
 
 
-def _decode(content: bytes, size: int) -> Image.Image:
+def _decode(content: bytes) -> Image.Image:
     with np.load(io.BytesIO(content), allow_pickle=False) as archive:
         pixels = archive["slo_fundus" if "slo_fundus" in archive else "fundus_slo"]
     if pixels.min() < 0 or pixels.max() > 255:

@@ -5,10 +5,15 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from fairtrial.cohorts import splits
 from fairtrial.cohorts.decoding import each
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.images import near_duplicates
 from fairtrial.cohorts.settings import Fitzpatrick
-from fairtrial.cohorts.source import Folder, Source, coded, refuse, unique
+from fairtrial.cohorts.source import Source
+from fairtrial.tables.errors import refuse
+from fairtrial.tables.groups import coded
+from fairtrial.tables.ids import unique
 from fairtrial.tables.reading import read_table
 
 TYPES = {"1": "I", "2": "II", "3": "III", "4": "IV", "5": "V", "6": "VI", "-1": "", "": ""}
@@ -47,9 +52,8 @@ def read(folder: Folder, settings: Fitzpatrick) -> Source:
 def _subjects(cases: pd.DataFrame, source: Source) -> pd.Series:
     def thumbnail(file: str) -> np.ndarray:
         with suppress(Exception):  # an unreadable file is reported when the cohort is decoded
-            return near_duplicates.thumbnail(source.decode(source.content(file), 4 * near_duplicates.SIDE))
+            return near_duplicates.thumbnail(source.picture(file, 4 * near_duplicates.SIDE))
         return np.zeros((near_duplicates.SIDE,) * 2, np.float32)
 
-    return near_duplicates.link_alike(
-        cases["case"], np.stack(list(each("comparing", thumbnail, cases["file"].tolist())))
-    )
+    thumbnails = np.stack(list(each("comparing", thumbnail, cases["file"].tolist())))
+    return splits.linked(cases["case"], near_duplicates.alike_pairs(thumbnails))

@@ -2,10 +2,15 @@
 
 import pandas as pd
 
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.settings import Isic
-from fairtrial.cohorts.source import SEXES, Folder, Source, coded, refuse, unique
+from fairtrial.cohorts.source import Source
 from fairtrial.config.remarks import Remarks
-from fairtrial.tables.reading import numbers, read_table
+from fairtrial.tables.errors import refuse
+from fairtrial.tables.groups import SEXES, coded
+from fairtrial.tables.ids import unique
+from fairtrial.tables.numbers import numbers
+from fairtrial.tables.reading import read_table
 
 CLASSES = ["MEL", "NV", "BCC", "AK", "BKL", "DF", "VASC", "SCC"]
 

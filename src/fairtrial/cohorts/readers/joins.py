@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.settings import Join
-from fairtrial.cohorts.source import Folder, refuse
 from fairtrial.config.errors import UserError
+from fairtrial.config.remarks import Remarks
 from fairtrial.config.settings import suggest
-from fairtrial.tables.meaning import RUINED_IDS, id_key, is_ruined_id
+from fairtrial.tables.errors import refuse
+from fairtrial.tables.ids import ROUNDED, id_key, is_rounded
 from fairtrial.tables.names import column_name
 from fairtrial.tables.reading import read_table
 
@@ -20,7 +22,7 @@ def joined(
     joins: Sequence[Join],
     folder: Folder | None,
     encoding: str | None,
-    remarks: list[str],
+    remarks: Remarks,
 ) -> pd.DataFrame:
     """Only `wanted` columns are added, so that a table's others may vary between the rows of one key."""
     table = read_table(path, joins[0].key if joins else wanted, encoding, remarks)
@@ -53,6 +55,6 @@ def joined(
 
 def _keys(table: pd.DataFrame, keys: list[str], path: Path) -> pd.Series:
     for key in keys:
-        refuse(table[key].map(is_ruined_id), table[key], path, RUINED_IDS)
+        refuse(table[key].map(is_rounded), table[key], path, ROUNDED)
     parts = [table[key].map(id_key) for key in keys]
     return parts[0].str.cat(parts[1:], sep=" ").str.strip() if parts[1:] else parts[0]

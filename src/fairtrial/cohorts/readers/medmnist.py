@@ -1,26 +1,32 @@
 """MedMNIST v2 (Yang et al. 2023): any 2-D set with one label per image."""
 
 import io
+import runpy
 import zipfile
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
 from fairtrial.cohorts.cohort import SPLITS
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.settings import Medmnist
-from fairtrial.cohorts.source import SEXES, Folder, Source, coded, refuse, unique
+from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.storage.digests import file_digest
-from fairtrial.tables.reading import numbers, read_table
+from fairtrial.tables.errors import refuse
+from fairtrial.tables.groups import SEXES, coded
+from fairtrial.tables.ids import unique
+from fairtrial.tables.numbers import numbers
+from fairtrial.tables.reading import read_table
 
 
 def read(folder: Folder, settings: Medmnist) -> Source:
-    from medmnist import INFO  # late: the package imports torch
-
-    sets = {name: info for name, info in INFO.items() if "3d" not in name and "multi-label" not in info["task"]}
+    sets = {name: info for name, info in _catalogue().items() if "3d" not in name and "multi-label" not in info["task"]}
     if settings.name not in sets:
         raise UserError(f"'{settings.name}' is no 2-D single-label MedMNIST set ({suggest(settings.name, sets)})")
     info, suffix = sets[settings.name], "" if settings.resolution == 28 else f"_{settings.resolution}"
@@ -54,9 +60,17 @@ def read(folder: Folder, settings: Medmnist) -> Source:
         cases,
         list(info["label"].values()),
         content,
-        lambda content, size: Image.fromarray(np.load(io.BytesIO(content))).convert("RGB"),
+        lambda content: Image.fromarray(np.load(io.BytesIO(content))).convert("RGB"),
         [f"{path.name} {'matches' if official else 'differs from'} the official file (MD5)."],
     )
+
+
+def _catalogue() -> dict[str, Any]:
+    """The publisher's `INFO`, from its own file: importing the package would import torch."""
+    package = find_spec("medmnist")
+    if not package or not package.origin:
+        raise UserError("the reader medmnist needs the package medmnist, which the light install lacks")
+    return runpy.run_path(str(Path(package.origin).with_name("info.py")))["INFO"]
 
 
 def _with_lesions(cases: pd.DataFrame, index_path: Path, metadata_path: Path) -> pd.DataFrame:

@@ -2,10 +2,15 @@
 
 import pandas as pd
 
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.settings import Odir
-from fairtrial.cohorts.source import SEXES, Folder, Source, coded, refuse, unique
+from fairtrial.cohorts.source import Source
+from fairtrial.tables.errors import refuse
+from fairtrial.tables.groups import SEXES, coded
+from fairtrial.tables.ids import unique
 from fairtrial.tables.names import column_name
-from fairtrial.tables.reading import numbers, read_table
+from fairtrial.tables.numbers import numbers
+from fairtrial.tables.reading import read_table
 
 
 def read(folder: Folder, settings: Odir) -> Source:

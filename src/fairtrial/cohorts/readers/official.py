@@ -1,7 +1,6 @@
 """What is known of the published data sets: checksums, and sizes for planning."""
 
-from fairtrial.cohorts.source import Folder
-from fairtrial.storage.digests import file_digest
+from fairtrial.cohorts.folder import Folder
 
 # The publishers give none, so these come from independent copies that agree. MedMNIST's package has its own.
 SHA256 = {
@@ -40,7 +39,7 @@ def compare(reader: str, folder: Folder, images: int) -> list[str]:
     for name, checksum in SHA256.get(reader, {}).items():
         if file := folder.find(name):
             remarks.append(
-                f"{name} {'matches' if file_digest(file) == checksum else 'differs from'} the official file."
+                f"{name} {'matches' if folder.checksum(file) == checksum else 'differs from'} the official file."
             )
     if reader not in SHA256 and not reader.endswith("mnist"):  # that reader compares its own MD5
         remarks.append("No official checksum is known for this data set.")

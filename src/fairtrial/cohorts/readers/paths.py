@@ -4,10 +4,9 @@ import os
 import unicodedata
 from pathlib import Path, PurePosixPath
 
-from fairtrial.cohorts.images.pictures import SUFFIXES
-from fairtrial.cohorts.source import Folder
+from fairtrial.cohorts.folder import IMAGE_SUFFIXES, Folder
 from fairtrial.config.errors import UserError
-from fairtrial.tables.meaning import id_key
+from fairtrial.tables.ids import id_key
 
 
 class Paths:
@@ -20,7 +19,7 @@ class Paths:
         self._by_depth: dict[int, dict[str, list[str]]] = {}
         for name, file in self.exact.items():
             stem, suffix = os.path.splitext(name.casefold())  # noqa: PTH122
-            for key in (stem + suffix, *([stem] if suffix in SUFFIXES else [])):
+            for key in (stem + suffix, *([stem] if suffix in IMAGE_SUFFIXES else [])):
                 self.loose.setdefault(key, []).append(file)
 
     def _ending_in(self, written: str) -> list[str]:

@@ -7,10 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.readers.sliced_zip import open_sliced_zip
 from fairtrial.cohorts.settings import Retinopathy
-from fairtrial.cohorts.source import Folder, Source, coded, refuse, unique
+from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError
+from fairtrial.tables.errors import refuse
+from fairtrial.tables.groups import coded
+from fairtrial.tables.ids import unique
 from fairtrial.tables.reading import read_table
 
 GRADES = {"0": "none", "1": "mild", "2": "moderate", "3": "severe", "4": "proliferative"}

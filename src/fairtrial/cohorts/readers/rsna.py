@@ -1,15 +1,18 @@
 """The RSNA Pneumonia Detection Challenge. Its tables have a row per box; a case is an image."""
 
 import random
-import re
-from typing import Any
 
 import pandas as pd
 
 from fairtrial.cohorts.cohort import LEAKY_RECIPE
+from fairtrial.cohorts.decoding import read_tags
+from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.settings import Rsna
-from fairtrial.cohorts.source import SEXES, Folder, Source, coded, unique
+from fairtrial.cohorts.source import Source
 from fairtrial.config.remarks import Remark, Remarks
+from fairtrial.tables.groups import SEXES, coded
+from fairtrial.tables.ids import unique
+from fairtrial.tables.numbers import OLDEST
 from fairtrial.tables.reading import read_table
 
 CLASSES = {  # for each label, the class of: normal, not normal without opacity, opacity
@@ -36,7 +39,10 @@ def read(folder: Folder, settings: Rsna) -> Source:
         )
         remarks.append(Remark(LEAKY_RECIPE, text))
     cases["file"] = folder.locate(cases["subject"], ".dcm")
-    cases = cases.join(pd.DataFrame([_header(file) for file in cases["file"]], cases.index))
+    tags = read_tags(cases["file"], ["PatientSex", "PatientAge", "ViewPosition"])
+    years = tags["PatientAge"].str.extract(r"^(\d+)Y?$")[0].astype(float)
+    cases["sex"], cases["view"] = tags["PatientSex"].map(lambda tag: SEXES.get(tag.lower(), "")), tags["ViewPosition"]
+    cases["age"] = years.where(years <= OLDEST)  # a few are over 140
     return Source(cases, [names[0], names[2]], remarks=remarks, keep_split=settings.leaky_recipe)
 
 
@@ -48,21 +54,3 @@ def leaky_split(rows: pd.DataFrame) -> pd.DataFrame:
     cases = rows.iloc[order].assign(split=["test"] * tests + ["train"] * (len(rows) - tests)).drop_duplicates()
     twice = (cases["split"] == "test") & cases["subject"].duplicated(keep=False)
     return cases.assign(case=cases["subject"].mask(twice, cases["subject"] + "_again"))
-
-
-def _header(file: str) -> dict[str, Any]:
-    import pydicom
-
-    if not file:
-        return {"sex": "", "age": float("nan"), "view": ""}
-    try:
-        dicom = pydicom.dcmread(file, stop_before_pixels=True)
-    except pydicom.errors.InvalidDicomError:
-        return _header("")  # decoding reports it
-    with pydicom.config.disable_value_validation():  # ages are written 43, not the standard 043Y
-        years = re.fullmatch(r"(\d+)Y?", str(dicom.get("PatientAge", "")).strip())
-    return {
-        "sex": SEXES.get(str(dicom.get("PatientSex", "")).lower(), ""),
-        "age": float(years[1]) if years and int(years[1]) <= 120 else float("nan"),  # a few are over 140
-        "view": str(dicom.get("ViewPosition", "")),
-    }

@@ -8,7 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from fairtrial.cohorts.source import Folder
+from fairtrial.cohorts.folder import Folder
 from fairtrial.config.errors import UserError
 
 

@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.columns import NamedTable
 from fairtrial.evaluation.inputs.predictions import ROLES
-from fairtrial.tables.meaning import one_finding, settled_labels
+from fairtrial.tables.ids import unique
+from fairtrial.tables.labels import one_finding, settled_labels
 from fairtrial.tables.names import BlankRule, UncertainRule, column_name
-from fairtrial.tables.reading import bad_cells, read_table
+from fairtrial.tables.reading import read_table
 
 Table: TypeAlias = pd.DataFrame | str | Path
 
@@ -72,19 +74,19 @@ class Assembly:
         return NamedTable(pd.concat(arms), table.name)
 
     def settle(self, table: NamedTable, positive: str | None, blank: BlankRule, uncertain: UncertainRule) -> NamedTable:
-        """With one finding picked from lists, and the rules for blank and uncertain labels applied."""
+        """With the rules for blank and uncertain labels applied, and one finding picked from lists."""
         if "label" not in table:
             return table
+        if (blank, uncertain) != ("error", "class"):
+            coded = table.text("label")
+            labels, remarks = settled_labels(pd.Series(np.array(coded.names, object)[coded.codes]), blank, uncertain)
+            table = NamedTable(table.frame.assign(label=labels.to_numpy())[labels.notna().to_numpy()], table.name)
+            self.notices += remarks
         frame, coded = table.frame, table.text("label")
-        names = pd.Series(coded.names)
-        if positive is not None and (picked := one_finding(names, positive)) is not None:
+        if positive is not None and (picked := one_finding(pd.Series(coded.names), positive)) is not None:
             frame = frame.assign(label=picked.to_numpy()[coded.codes])
             if "prediction" in frame and (said := one_finding(frame["prediction"].astype(str), positive)) is not None:
                 frame = frame.assign(prediction=said.to_numpy())
-        elif (blank, uncertain) != ("error", "class"):
-            labels, remarks = settled_labels(pd.Series(names.to_numpy()[coded.codes]), blank, uncertain)
-            frame = frame.assign(label=labels.to_numpy())[labels.notna().to_numpy()]
-            self.notices += remarks
         return NamedTable(frame, table.name)
 
 
@@ -92,9 +94,7 @@ def _with_labels(table: NamedTable, truth: NamedTable, key: str) -> NamedTable:
     for one in (table, truth):
         if key not in one:
             raise UserError(f"{one.name}: no column '{key}' to find the labels by. Name the ids' column with --case")
-    known = truth.frame.drop_duplicates()
-    if (repeated := known[key].duplicated(keep=False)).any():
-        raise bad_cells(truth.name, known[key], repeated.to_numpy(), "repeats with other values")
+    known = unique(truth.frame[truth.frame[key] != ""], key, truth.name)
     table.refuse(key, ~table.frame[key].isin(known[key]).to_numpy(), f"names cases that {truth.name} lacks")
     found = known.set_index(key).loc[table.frame[key]].set_axis(table.frame.index)
     for column in found.columns.intersection(table.frame.columns):

@@ -1,6 +1,5 @@
 """Attribute columns as groups: spellings, blanks, bins and intersections."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
@@ -12,11 +11,10 @@ from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.columns import Coded, NamedTable
 from fairtrial.evaluation.settings import JudgeSettings, parts
 from fairtrial.tables.bins import bin_codes, bin_names, middle_cut
-from fairtrial.tables.meaning import doubtful_groups, measurements
-from fairtrial.tables.names import MAX_LEVELS, NUMERIC, column_name, fold
+from fairtrial.tables.groups import MAX_GROUPS, UNKNOWN, doubtful_groups, is_unknown
+from fairtrial.tables.names import column_name
+from fairtrial.tables.numbers import is_measurement, measurements
 
-MAX_GROUPS = 200
-UNKNOWN = "unknown"
 _MAX_UNNAMED_GROUPS = 30  # a column that nobody named and that has more is taken for ids or free text
 
 
@@ -73,31 +71,19 @@ def read_attributes(
 def _read_column(
     source: NamedTable, column: str, cuts: tuple[float, ...] | None, sample: np.ndarray, limit: int
 ) -> Attribute:
-    if cuts is not None:
-        values, remark = measurements(source.frame[column], source.name, cuts)
-        return replace(_binned(values.to_numpy(), cuts), notes=(remark,))
-    distinct = source.frame[column].drop_duplicates()
-    head = [name for name in NamedTable(distinct.head(1000).to_frame(), source.name).text(column).names if name]
-    numeric = [name for name in head if re.fullmatch(NUMERIC, name)]
-    if len(set(map(fold, numeric))) > MAX_LEVELS and len(numeric) > len(head) / 2:
-        measured, remark = measurements(source.frame[column], source.name)
-        values = measured.to_numpy()
-        known = values[sample][~np.isnan(values[sample])]
-        known = known if len(known) else values[~np.isnan(values)]
-        cut = middle_cut(known)
-        return replace(
-            _binned(values, (cut,)),
-            notes=(f"no bins were stated, so it is cut near its median, {cut:g}", remark),
-        )
-    return _grouped(source.names(column, limit, blanks=True))
-
-
-def _binned(values: np.ndarray, cuts: tuple[float, ...]) -> Attribute:
-    return Attribute([*bin_names(cuts), UNKNOWN], bin_codes(values, cuts).astype(np.int32))
+    if cuts is None and not is_measurement(source.frame[column]):
+        return _grouped(source.names(column, limit, blanks=True))
+    measured, remark = measurements(source.frame[column], source.name, cuts or ())
+    notes = [remark]
+    if cuts is None:
+        known = measured.iloc[sample].dropna()
+        cuts = (middle_cut((known if len(known) else measured.dropna()).to_numpy()),)
+        notes.insert(0, f"no bins were stated, so it is cut near its median, {cuts[0]:g}")
+    return Attribute([*bin_names(cuts), UNKNOWN], bin_codes(measured.to_numpy(), cuts).astype(np.int32), tuple(notes))
 
 
 def _grouped(coded: Coded) -> Attribute:
-    groups = [name for name in coded.names if fold(name) not in ("", UNKNOWN)]
+    groups = [name for name in coded.names if not is_unknown(name)]
     place = np.array([groups.index(name) if name in groups else len(groups) for name in coded.names], np.int32)
     return Attribute([*groups, UNKNOWN], place[coded.codes], (doubtful_groups(groups),))
 

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.config.errors import UserError
-from fairtrial.tables.names import fold, natural
-from fairtrial.tables.reading import bad_cells, numbers
+from fairtrial.tables.errors import refuse
+from fairtrial.tables.names import natural, usual_spellings
+from fairtrial.tables.numbers import numbers
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,14 @@ class Coded:
     def rename(self, new_name: Callable[[str], str], key: Callable | None = natural) -> "Coded":
         """The column with each name replaced. Names that become equal merge, and the result is sorted."""
         renamed = [new_name(name) for name in self.names]
-        names = sorted(sorted(set(renamed)), key=key)
+        names = sorted(set(renamed), key=key)
         place = {name: index for index, name in enumerate(names)}
         return Coded(np.array([place[name] for name in renamed], np.int32)[self.codes], names)
 
     def folded(self) -> "Coded":
         """The column with each name in its most frequent spelling."""
         counts = np.bincount(self.codes, minlength=len(self.names))
-        spelling = {fold(name): name for _, name in sorted(zip(counts, self.names, strict=True))}
-        return self.rename(lambda name: key if (key := fold(name)).isdigit() else spelling[key])
+        return self.rename(usual_spellings(dict(zip(self.names, counts, strict=True))).__getitem__)
 
     def where(self, test: Callable[[str], bool]) -> np.ndarray:
         """Which rows hold a name that passes the test."""
@@ -82,7 +82,7 @@ class NamedTable:
     def refuse(self, column: str, wrong: np.ndarray, problem: str) -> None:
         """Raise an error that cites the first rows at fault, if there are any."""
         if wrong.any():
-            raise bad_cells(self.name, self.frame[column], wrong, problem)
+            refuse(wrong, self.frame[column], self.name, problem)
 
     def too_many(self, column: str, count: int, limit: int) -> UserError:
         return UserError(f"{self.name}: column '{column}' has {count:,} different values; the limit is {limit:,}")

@@ -8,10 +8,9 @@ from scipy.special import expit, softmax
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.columns import Coded, NamedTable
-from fairtrial.tables.meaning import has_uncertain, is_multi_label
-from fairtrial.tables.names import MISSING, NEGATIVE, POSITIVE, column_name, fold, natural
+from fairtrial.tables.labels import MAX_CLASSES, has_uncertain, is_multi_label, require_one_spelling, two_sides
+from fairtrial.tables.names import MISSING, column_name, fold, natural
 
-MAX_CLASSES = 100
 SCORE_NAMES = (
     *("prob_{}", "proba_{}", "probability_{}", "p_{}", "pred_{}", ".pred_{}", "logit_{}", "prob.{}", "prob{}", "p{}"),
     *("{}_pred", "{}_prob", "{}_proba", "{}_probability", "{}_score", "{}_logit"),
@@ -34,18 +33,17 @@ class Outcomes:
 def read_outcomes(source: NamedTable, positive: str | None, *, logits: bool = False) -> Outcomes:
     if "label" not in source:
         raise UserError(f"{source.name}: no column 'label' ({suggest('label', source.frame.columns[:30])})")
-    labels = source.text("label")
+    labels, notices = source.text("label"), []
     if len(labels.names) > 2 and is_multi_label(labels.names):
         lists = "its labels are lists of findings, of which --positive picks one"
         if len(labels.names) > MAX_CLASSES or "score" in source:
             raise UserError(f"{source.name}: {lists}")
-        notices = [f"Each list counts as a class, though {lists}."]
-    else:
-        notices = []
+        notices.append(f"Each list counts as a class, though {lists}.")
     source.refuse("label", labels.where(lambda name: not name), "is blank (--blank can be negative or skip)")
     named = {column: source.names(column, MAX_CLASSES) for column in ("label", "prediction") if column in source}
     for column, coded in named.items():
         source.refuse(column, coded.where(lambda name: fold(name) in MISSING), "has missing values")
+    require_one_spelling(named["label"].names, source.name)
     spelling = {fold(name): name for coded in reversed(named.values()) for name in coded.names}
     scored = _score_columns(source, list(spelling.values()))
     if "score" not in source and not scored and "prediction" not in source:
@@ -62,7 +60,7 @@ def read_outcomes(source: NamedTable, positive: str | None, *, logits: bool = Fa
         notices.append(f"The label -1 counts as a third class. {advice}.")
     if logits:
         source = _from_logits(source, list(scored.values()))
-    sides = _two_sides(source, spelling, positive)
+    sides = two_sides(spelling.values(), positive, source.name, "--positive")
     if sides is None:
         classes = sorted(spelling.values(), key=natural)
         place = {fold(name): index for index, name in enumerate(classes)}
@@ -101,26 +99,6 @@ def _score_columns(source: NamedTable, classes: list[str]) -> dict[str, str]:
     if keys and "score" not in source:
         raise UserError(f"{source.name}: column 'score_{keys[0]}' names none of the classes ({', '.join(classes)})")
     return {}
-
-
-def _two_sides(source: NamedTable, spelling: dict[str, str], positive: str | None) -> dict[str, int] | None:
-    """For a binary task, 0 or 1 for each folded class name."""
-    listed = ", ".join(spelling.values())
-    if set(spelling) <= NEGATIVE | POSITIVE and not {"0", "-1"} <= set(spelling):
-        sides = {key: int(key in POSITIVE) for key in spelling}
-        if positive is None or fold(positive) in POSITIVE:
-            return sides
-        if fold(positive) in NEGATIVE:
-            return {key: 1 - side for key, side in sides.items()}
-    if positive is not None and fold(positive) not in spelling:
-        raise UserError(f"{source.name}: no class '{positive}' ({suggest(positive, spelling.values())})")
-    if len(spelling) > 2:
-        if positive is not None:
-            raise UserError(f"{source.name}: a positive class needs two classes, but the table has {listed}")
-        return None
-    if positive is None:
-        raise UserError(f"{source.name}: which of the classes {listed} is the positive one? Name it with --positive")
-    return {key: int(key == fold(positive)) for key in spelling}
 
 
 def _positive_score(source: NamedTable, columns: dict[int | None, str]) -> list[np.ndarray]:

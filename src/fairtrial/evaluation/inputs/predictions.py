@@ -15,8 +15,8 @@ from fairtrial.evaluation.inputs.attributes import Attribute, attribute_name, re
 from fairtrial.evaluation.inputs.columns import Coded, NamedTable
 from fairtrial.evaluation.inputs.labels import Outcomes, read_outcomes
 from fairtrial.evaluation.settings import JudgeSettings, parts
-from fairtrial.tables.meaning import RUINED_IDS, is_ruined_id
-from fairtrial.tables.names import SPLIT_WORDS, UNKNOWN_IDS, column_name, fold
+from fairtrial.tables.ids import ROUNDED, is_rounded, subjects_of
+from fairtrial.tables.names import SPLIT_WORDS, column_name, fold
 from fairtrial.tables.reading import MAX_ROWS
 
 MAX_RUNS = 5000
@@ -184,8 +184,9 @@ class _Table:
         if "subject" not in self.source:
             return cases, cases
         subjects = self.source.text("subject")
-        self.source.refuse("subject", subjects.where(is_ruined_id), RUINED_IDS)
-        if (blank := subjects.where(lambda name: fold(name) in UNKNOWN_IDS)).any():
+        self.source.refuse("subject", subjects.where(is_rounded), ROUNDED)
+        subjects = subjects.rename(subjects_of(subjects.names).__getitem__, key=None)
+        if (blank := subjects.where(operator.not_)).any():
             self.notices.append(f"{blank.sum():,} rows have no subject: each of their cases counts as its own subject.")
             codes = np.where(blank, cases.codes + len(subjects.names), subjects.codes)
             subjects = Coded(codes, subjects.names + cases.names)
