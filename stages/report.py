@@ -2,18 +2,20 @@
 
 from fairtrial.config import layout, stage
 from fairtrial.reporting.caveats import write_caveats
-from fairtrial.reporting.notebook import render
+from fairtrial.reporting.html import page
+from fairtrial.reporting.notebook import execute
 from fairtrial.reporting.paper import write_paper
 from fairtrial.reporting.plots import write_plots
-from fairtrial.reporting.trial import FinishedTrial
 
 
 def main(study: str, name: str) -> None:
-    trial, folder = FinishedTrial(study, name), layout.RESULTS / study / name
-    page = render(layout.NOTEBOOKS / f"{study}.ipynb", {"name": name}, f"{trial.title}: {name}", folder)
-    write_paper(trial, page, folder / "paper")
+    report, folder = execute(layout.NOTEBOOKS / f"{study}.ipynb", name=name), layout.RESULTS / study / name
+    trial = report.variables["trial"]  # with all that the notebook has read and computed
+    (folder / "report.ipynb").write_text(report.notebook, encoding="utf-8")
+    (folder / "report.html").write_text(page(f"{trial.title}: {name}", report.body), encoding="utf-8")
+    write_paper(trial, report.body.figures, folder / "paper")
     write_plots(trial, folder)
-    write_caveats(trial.caveats(), folder)
+    write_caveats(trial.caveats, folder)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.evaluation.audit import audit
 from fairtrial.evaluation.inputs.predictions import ModelOutput
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.reporting import html
+from fairtrial.reporting import frames
 from fairtrial.reporting.audit import audit_page
 from fairtrial.reporting.curves import calibration_curve, roc_curve
 
@@ -170,4 +170,11 @@ def test_curves_match_known_answers():
 
 def test_a_frame_becomes_an_escaped_table():
     frame = pd.DataFrame({"arm": ["<b>", "x"], "auc": [0.5, np.nan], "cases": [12000, 3]}).set_index("arm")
-    assert re.findall(r"<td[^>]*>(.*?)</td>", html.table(frame)) == ["&lt;b&gt;", "0.500", "12,000", "x", "\u2013", "3"]
+    assert re.findall(r"<td[^>]*>(.*?)</td>", frames.table(frame).markup) == [
+        "&lt;b&gt;",
+        "0.500",
+        "12,000",
+        "x",
+        "\u2013",
+        "3",
+    ]

@@ -46,7 +46,7 @@ def light(tmp_path_factory):
     zipfile.ZipFile(next(site.glob("*.whl"))).extractall(site)
     kept = closure(LIGHT["dependencies"]) | {"fairtrial"}
     hidden = [name for name, owners in packages_distributions().items() if not kept & set(map(normal, owners))]
-    assert {"torch", "dvc", "IPython", "sklearn", "cv2"} <= set(hidden)
+    assert {"torch", "dvc", "mistune", "sklearn", "cv2"} <= set(hidden)
 
     def run(folder, *arguments):
         command = [sys.executable, "-c", START.format(hidden=hidden, site=str(site)), *arguments]

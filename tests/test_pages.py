@@ -1,24 +1,32 @@
 """What a reader is told: the answer, the results by group, the exports and the page of errors."""
 
 import re
+import subprocess
+import sys
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 from evaluation.samples import claim, estimate, judged, row, trial
 from helpers import ROOT, fairtrial
 from running import call, commit
+from scipy.stats import chi2_contingency
 
 from fairtrial.cli import reference
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation.audit import audit
 from fairtrial.evaluation.metrics import METRICS
-from fairtrial.reporting import answer, groups, methods_text, mistakes
+from fairtrial.evaluation.results import rows_of
+from fairtrial.evaluation.rows import judged_claims, warnings_of
+from fairtrial.pipeline.notebooks import text_and_code
+from fairtrial.reporting import claims, data_card, groups, methods_text, mistakes
 from fairtrial.reporting.audit import AuditedTable, audit_page, write_audit
 from fairtrial.reporting.html import Html
 from fairtrial.reporting.logs import over_seeds
+from fairtrial.reporting.notebook import execute
 from fairtrial.reporting.outline import Outline
-from fairtrial.reporting.verdicts import claim_lines
+from fairtrial.reporting.paper import as_latex
 
 # `old` misses most findings in women. The column `age` sorts before `sex`, and means nothing.
 TABLE = trial({"new": 1.5, "old": (0.3, 2)}, cases=600, seeds=2)
@@ -28,6 +36,10 @@ TABLE = TABLE[["age", *TABLE.columns[:-1]]].assign(label=TABLE.label.map({0: "cl
 
 def audited(table=TABLE, **options):
     return audit(table, positive="opacity", resamples=200, **options)
+
+
+def claims_of(evaluation):
+    return judged_claims(rows_of(evaluation.claims), rows_of(evaluation.comparisons))
 
 
 def words(markup):
@@ -50,7 +62,7 @@ def test_without_claims_the_largest_gap_leads_under_the_users_class_names():
 
 
 def test_the_table_by_group_counts_each_group_once_and_holds_no_contrast():
-    shown = list(groups.results(AuditedTable(audited()), ["old"]))
+    shown = groups.results(AuditedTable(audited()), ["old"])
     assert [one.title for one in shown] == ["All", "sex: female", "sex: male", "age: 20 - 40", "age: 41 - 60"]
     women = TABLE.query("arm == 'old' and seed == 0 and sex == 'female'")
     assert (shown[1].cases, shown[1].positives) == (len(women), (women.label == "opacity").sum())
@@ -94,7 +106,7 @@ def test_a_gain_is_positive_where_the_arm_is_better_and_its_picture_agrees_with_
     own = row(found.comparisons, claim="c")
     assert own.gain == pytest.approx(gain(own.arm_value, own.control_value))
     assert own.outcome == "holds" and 0 < own.gain_low <= own.shown_over < own.gain < own.gain_high
-    page = answer.claim_list(found)
+    page = claims.claim_list(claims_of(found)).markup
     assert f"a gain of {own.gain:+.3f} (95% interval {own.gain_low:+.3f} to" in page and "margin \u00b10.02" in page
     assert float(re.search(r'cx="([\d.]+)%', page)[1]) > 50
 
@@ -113,18 +125,18 @@ def test_a_warning_stays_with_the_figure_that_it_is_about():
     found = judged(
         table, {"claims": {"c": both | {"comparisons": [both["comparisons"][0] | {"arm": "old", "control": "new"}]}}}
     )
-    [line] = claim_lines(found, Html())
-    assert "by sex" in line[1]
-    assert ("noise floor" in line[3]) == ("noise floor" in row(found.comparisons, claim="c", attribute="sex").warnings)
-    assert "the age gap of old and of new (claim 1)" in answer.limits_box(found, [])
+    [(_, comparisons, deciding)] = claims_of(found)
+    assert deciding.attribute == "sex"
+    about_age = ["the age gap" in " ".join(map(str, warnings_of(one))) for one in comparisons]
+    assert about_age == [False, True]
+    assert "the age gap of old and of new (claim 1)" in claims.limits_box(claims_of(found), []).markup
 
 
 def test_an_audit_exports_groups_counts_and_margins_and_replaces_only_its_own_files(tmp_path):
     assert write_audit(audited(compare=["new:old"], margin=0.02), "title", tmp_path) == []
-    claims = (tmp_path / "paper/claims.md").read_text()
+    table = (tmp_path / "paper/claims.md").read_text()
     assert (
-        re.search(r"\| patients \|.*\| margin \|.*\| 600 \|.*\| 0.02 \|", claims, re.DOTALL)
-        and "only 2 seeds" in claims
+        re.search(r"\| patients \|.*\| margin \|.*\| 600 \|.*\| 0.02 \|", table, re.DOTALL) and "only 2 seeds" in table
     )
     curves = [file.name.split("-", 2)[2] for file in tmp_path.glob("paper/figure-*roc*")]
     assert len(set(curves)) == len(curves) == 4
@@ -151,7 +163,41 @@ def test_a_section_with_nothing_to_say_is_absent():
         outline.add_markdown(source)
         outline.add_outputs(outputs)
     outline.add_markdown("## Prose\n\nalone")
-    assert words(outline.as_html()) == "Full Busy About a table TABLE Prose alone"
+    assert words(outline.as_html().markup) == "Full Busy About a table TABLE Prose alone"
+
+
+def test_a_notebook_runs_in_this_process_and_is_one_that_jupyter_reads(tmp_path):
+    notebook = nbformat.reads(text_and_code("classifier")[0], 4)
+    nbformat.validate(notebook)
+    start = "from fairtrial.reporting.html import nothing, tag\nfrom fairtrial.reporting.notebook import show\n"
+    notebook.cells[1:] = [
+        nbformat.v4.new_code_cell(start + "show(tag('p', name))\nlength = len(name)"),
+        nbformat.v4.new_markdown_cell("## Idle\n\nProse"),
+        nbformat.v4.new_code_cell("show(nothing('There is none.'))"),
+    ]
+    nbformat.write(notebook, path := tmp_path / "study.ipynb")
+    report = execute(path, name="<it's>")
+    assert report.body.markup == "<p>&lt;it&#x27;s&gt;</p>" and report.variables["length"] == 6
+    assert report.notebook == execute(path, name="<it's>").notebook
+    nbformat.validate(executed := nbformat.reads(report.notebook, 4))
+    first, idle = (output.data["text/html"] for cell in executed.cells for output in cell.get("outputs", []))
+    assert first.startswith("<style>") and first.endswith(report.body.markup) and words(idle) == "There is none."
+
+
+def test_the_summary_and_the_settings_need_no_numerical_library():
+    script = "import sys, fairtrial.reporting.summary, fairtrial.evaluation.settings; assert 'numpy' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_users_text_stays_text_in_latex():
+    written = as_latex(pd.DataFrame({"group": ["[a] <60 | 5% & $x_1^2$ \\input{f}"]}))
+    expected = r"{[}a] $<$60 $|$ 5\% \& \$x\_1\textasciicircum{}2\$ \textbackslash{}input\{f\} \\"
+    assert expected in written.splitlines()
+
+
+@pytest.mark.parametrize("cells", [[[12, 5], [3, 9.5]], [[5, 5], [5, 5.2]], [[30, 2, 8], [4, 20, 9], [7, 7, 1]]])
+def test_the_test_for_a_shortcut_is_scipys(cells):
+    assert data_card.independence_p(np.array(cells)) == pytest.approx(chi2_contingency(cells).pvalue)
 
 
 def test_the_methods_say_once_what_arms_share_and_count_the_runs_that_differ():
@@ -174,7 +220,7 @@ def test_the_methods_say_once_what_arms_share_and_count_the_runs_that_differ():
 
 def test_a_time_has_no_negative_interval_but_a_saving_may():
     values = pd.Series([0.1, 0.2, 6.0])
-    assert ">0 to" in over_seeds(values) and "-6." in over_seeds(values, signed=True)
+    assert ">0 to" in over_seeds(values).markup and "-6." in over_seeds(values, signed=True).markup
 
 
 def test_errors_are_those_of_most_seeds_with_the_most_confident_first(cohort, tmp_path):

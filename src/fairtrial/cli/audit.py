@@ -66,7 +66,7 @@ def audit(
     """Judge a table of predictions: estimates by group, comparisons with verdicts, and a report."""
     from fairtrial.evaluation import audit as auditing
     from fairtrial.evaluation.inputs.predictions import ROLES
-    from fairtrial.evaluation.results import warnings_of
+    from fairtrial.evaluation.rows import warnings_of
     from fairtrial.reporting.audit import write_audit
 
     if out.exists() and not out.is_dir():

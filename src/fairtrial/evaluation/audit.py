@@ -1,7 +1,7 @@
 """Judge anyone's predictions: what `fairtrial audit` does, as a function."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,12 @@ from fairtrial.evaluation.settings import Comparison, JudgeSettings
 from fairtrial.tables.names import BlankRule, UncertainRule
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Audit(Evaluation):
     """An evaluation that keeps the checked predictions, from which a report draws its curves."""
 
-    predictions: Predictions | None = None
-    settings: JudgeSettings = field(default_factory=JudgeSettings)
+    predictions: Predictions
+    settings: JudgeSettings
 
 
 def audit(
@@ -96,7 +96,8 @@ def audit(
         notices += (
             "Nothing is compared, so --metric and --margin have no effect: add --compare ARM:CONTROL, or --expect.",
         )
-    return Audit(found.estimates, found.comparisons, found.claims, found.metrics, notices, predictions, settings)
+    tables_found = found.estimates, found.comparisons, found.claims
+    return Audit(*tables_found, found.metrics, notices, predictions=predictions, settings=settings)
 
 
 def _arms(frame: pd.DataFrame, name: str, posthoc: Sequence[str], point: Mapping[str, float] | None) -> list[str]:

@@ -15,7 +15,9 @@ from fairtrial.evaluation.inputs.attributes import UNKNOWN, attribute_name
 from fairtrial.evaluation.inputs.external import external_conditions
 from fairtrial.evaluation.inputs.predictions import Predictions, load
 from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
-from fairtrial.evaluation.results import Evaluation, deciding, reasons_undefined, typed, warnings_of
+from fairtrial.evaluation.result_files import Record, remark_cells
+from fairtrial.evaluation.results import Evaluation, as_table, rows_of
+from fairtrial.evaluation.rows import Row, deciding, grouped, judged_claims, reasons_undefined, warnings_of
 from fairtrial.evaluation.settings import POSITIVE_CONTROL, Comparison, JudgeSettings
 from fairtrial.evaluation.statistics.inference import holm
 from fairtrial.evaluation.statistics.quantities import Contrast, Key, left_out
@@ -33,7 +35,7 @@ from fairtrial.evaluation.verdicts.decisions import (
 from fairtrial.evaluation.verdicts.findings import Finding, Request
 from fairtrial.evaluation.verdicts.group_names import find_group
 from fairtrial.evaluation.verdicts.headline import headline
-from fairtrial.evaluation.verdicts.measured import MeasuredCondition, Record, measure_condition
+from fairtrial.evaluation.verdicts.measured import MeasuredCondition, measure_condition
 from fairtrial.evaluation.warnings import Caution
 
 Setups = Mapping[str, Mapping[str, Mapping[str, str]]]  # condition -> arm -> what -> its value
@@ -91,14 +93,13 @@ def judge(
     declared = settings.all_claims()
     order = [*declared, ""]
     findings.sort(key=lambda finding: order.index(finding.row["claim"]))
-    comparisons = typed("comparisons", conclude(findings, controlled=settings.positive_control is not None))
-    claims = typed(
-        "claims",
-        (_claim(name, claim.statement, comparisons[comparisons.claim == name]) for name, claim in declared.items()),
-    )
-    table = typed("estimates", estimates)
-    figures = headline(table[table.condition.isin([one.name for one in conditions])], comparisons, claims)
-    return Evaluation(table, comparisons, claims, figures, tuple(predictions.notices))
+    comparisons = as_table("comparisons", conclude(findings, controlled=settings.positive_control is not None))
+    rows = rows_of(comparisons)
+    by_claim = grouped(rows, lambda row: row.claim)
+    claims = as_table("claims", [_claim(name, claim.statement, by_claim[name]) for name, claim in declared.items()])
+    own_cohort = [row for row in estimates if row["condition"] in {one.name for one in conditions}]
+    figures = headline(own_cohort, judged_claims(rows_of(claims), rows))
+    return Evaluation(as_table("estimates", estimates), comparisons, claims, figures, tuple(predictions.notices))
 
 
 def conclude(findings: list[Finding], *, controlled: bool = False) -> list[Record]:
@@ -192,16 +193,17 @@ def _baseline_pairs(measured: MeasuredCondition, pairs: list[tuple[str, str]]) -
             yield baseline, base
 
 
-def _claim(name: str, statement: str, rows: pd.DataFrame) -> Record:
+def _claim(name: str, statement: str, rows: list[Row]) -> Record:
     """One `worse` refutes a claim. Otherwise it takes a verdict only if all its comparisons share it."""
-    counts = Counter(rows.verdict)
+    counts = Counter(row.verdict for row in rows)
     if decisive := [verdict for verdict in ("worse", "undefined") if verdict in counts]:
         verdict = decisive[0]
     else:
         verdict = next(iter(counts)) if len(counts) == 1 else "inconclusive"
     tally = ", ".join(f"{count} {one}" for one, count in counts.most_common())
-    outcome = overall(rows.outcome.tolist())
-    weakest = deciding(rows, verdict, outcome).iloc[0]
+    outcome = overall([row.outcome for row in rows])
+    weakest = deciding(rows, verdict, outcome)
+    warnings = [warning for row in rows for warning in warnings_of(row)]
     return {
         "outcome": outcome,
         "reason": weakest.reason,
@@ -209,6 +211,5 @@ def _claim(name: str, statement: str, rows: pd.DataFrame) -> Record:
         "claim": name,
         "statement": statement,
         "verdict": verdict,
-        "warnings": [warning for row in rows.itertuples() for warning in warnings_of(row)],
-        "note": [f"comparisons: {tally}", *reasons_undefined(rows)],
+        **remark_cells(warnings, [f"comparisons: {tally}", *reasons_undefined(rows)]),
     }

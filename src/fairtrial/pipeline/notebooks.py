@@ -1,9 +1,9 @@
 """A study's notebook: the outline that all trials share, around the sections in the study's own `report.md`."""
 
 import re
+from typing import Any
 
-from nbformat import v4, writes
-
+from fairtrial.reporting.notebook import notebook_text
 from fairtrial.storage.digests import PACKAGE
 
 OUTLINE = PACKAGE / "pipeline/outline.md"
@@ -17,11 +17,17 @@ def text_and_code(study: str) -> tuple[str, str]:
     own = PACKAGE / "studies" / study / "report.md"
     outline = before + (own.read_text(encoding="utf-8") if own.is_file() else default) + after
     parts = re.split(r"^```python\n(.*?)^```$", outline, flags=re.DOTALL | re.MULTILINE)  # prose, code, prose, ...
-    cells = [v4.new_code_cell('name = ""', metadata={"tags": ["parameters"]})]
-    for place, part in enumerate(parts):
-        if part.strip():
-            cells.append(v4.new_code_cell(part.strip()) if place % 2 else v4.new_markdown_cell(part.strip()))
-    for place, cell in enumerate(cells):
-        cell.id = f"cell-{place}"
-    notebook = v4.new_notebook(cells=cells, metadata={"kernelspec": KERNEL, "language_info": {"name": "python"}})
-    return writes(notebook) + "\n", "\n".join(parts[1::2])
+    cells = [_cell("code", 'name = ""') | {"metadata": {"tags": ["parameters"]}}]
+    cells += [_cell("code" if place % 2 else "markdown", part) for place, part in enumerate(parts) if part.strip()]
+    notebook = {
+        "cells": [cell | {"id": f"cell-{place}"} for place, cell in enumerate(cells)],
+        "metadata": {"kernelspec": KERNEL, "language_info": {"name": "python"}},
+        "nbformat": 4,
+        "nbformat_minor": 5,
+    }
+    return notebook_text(notebook), "\n".join(parts[1::2])
+
+
+def _cell(kind: str, source: str) -> dict[str, Any]:
+    cell = {"cell_type": kind, "metadata": {}, "source": source.strip().splitlines(keepends=True)}
+    return cell | ({"execution_count": None, "outputs": []} if kind == "code" else {})

@@ -52,7 +52,10 @@ def from_counts(
             inside.append(models.predictions(arm, seed, fold, design.data(seed, fold, arm.shortcut)))
         for test in external:
             models = SimulatedModels(test.cohort, auc, draw)
-            outside += [models.predictions(*run, test.data).assign(external_cohort=test.name) for run in runs]
+            outside += [
+                models.predictions(arm, seed, fold, test.data).assign(external_cohort=test.name)
+                for arm, seed, fold in runs
+            ]
         table, tests = pd.concat(inside, ignore_index=True), pd.concat(outside, ignore_index=True) if outside else None
         found.append(_claimed(judge(table, settings, pipeline=True, external=tests, metrics=metrics)))
     numbers = ["half_width", "over_subjects", "over_runs"]

@@ -1,39 +1,41 @@
 """The page that `fairtrial audit` writes, and its exports."""
 
-from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.audit import Audit
-from fairtrial.evaluation.inputs.predictions import Predictions
 from fairtrial.evaluation.metrics import METRICS
-from fairtrial.reporting import methods_text, paper, verdicts, words
-from fairtrial.reporting.answer import answer, decided
+from fairtrial.evaluation.rows import (
+    Row,
+)
+from fairtrial.reporting import estimates, methods_text, paper, verdicts, words
+from fairtrial.reporting.answer import answer
 from fairtrial.reporting.curves import curves_section
-from fairtrial.reporting.html import Html, Nothing, chapter, join, page, tag
+from fairtrial.reporting.html import (
+    Html,
+    chapter,
+    join,
+    page,
+    tag,
+)
 from fairtrial.reporting.judged import AT_HALF, Judged
 
 
 class AuditedTable(Judged):
     def __init__(self, audit: Audit) -> None:
-        self.evaluation, self.judge, self._predictions = audit, audit.settings, audit.predictions
-        self.classes = audit.predictions.conditions[0].test.classes if audit.predictions else ["negative", "positive"]
+        super().__init__(audit, audit.predictions, audit.settings)
 
     @property
-    def predictions(self) -> Predictions | None:
-        return self._predictions
-
-    @property
-    def arms(self) -> list[str]:
-        if self.predictions is None:
-            return list(dict.fromkeys(self.evaluation.estimates.arm))
-        return list(dict.fromkeys(arm for condition in self.predictions.conditions for arm in condition.test.runs))
-
     def caveats(self) -> list[Remark]:
         return [Remark.note(notice) for notice in self.evaluation.notices]
+
+    @cached_property
+    def methods(self) -> str:
+        first = "We judged a table of predictions with fairtrial, which did not see how the models were trained."
+        return " ".join([first, *methods_text.judging(self), *self.evaluation.notices])
 
     def operating_point(self, condition: str, arm: str) -> str:
         test = self.test_cases(condition)
@@ -44,32 +46,26 @@ class AuditedTable(Judged):
             return "the class with the highest score"
         return "the table's own prediction"
 
-    def methods(self) -> Iterator[str]:
-        yield "We judged a table of predictions with fairtrial, which did not see how the models were trained."
-        yield from methods_text.judging(self)
-        yield from self.evaluation.notices
-
 
 def audit_page(audit: Audit, title: str = "Audit") -> str:
     """One self-contained page: the answer first, and what it rests on folded below."""
-    audited = AuditedTable(audit)
+    return page(title, _body(AuditedTable(audit)))
+
+
+def _body(audited: AuditedTable) -> Html:
     sections = {
-        "Each claim in detail": verdicts.claims_section(audit),
-        "Methods": tag("p", " ".join(audited.methods())),
-        "All results": verdicts.estimates_section(audit),
-        "All comparisons": verdicts.comparisons_section(audit),
+        "Each claim in detail": verdicts.claims_section(audited),
+        "Methods": tag("p", audited.methods),
+        "All results": estimates.estimates_section(audited),
+        "All comparisons": verdicts.comparisons_section(audited),
+        "ROC and calibration curves": curves_section(audited),
+        "What the metrics mean": estimates.glossary(),
     }
-    if audit.predictions is not None:
-        curves = curves_section(audit.predictions, audit.settings, audited.headline_arms, audit.estimates)
-        sections["ROC and calibration curves"] = curves
-    sections["What the metrics mean"] = verdicts.glossary()
-    statements = {claim.claim: _statement(row, len(rows)) for claim, rows, row in decided(audit)}
-    folded = [chapter(heading, Html(body)) for heading, body in sections.items() if not isinstance(body, Nothing)]
-    body = join([answer(audited, statements), *folded])
-    return Html(page(title, body), body.figures)
+    statements = {claim.claim: _statement(row, len(rows)) for claim, rows, row in audited.claims}
+    return join([answer(audited, statements), *(chapter(heading, body) for heading, body in sections.items() if body)])
 
 
-def _statement(row: Any, comparisons: int) -> str:
+def _statement(row: Row, comparisons: int) -> str:
     relation = {"better": "better than", "no_worse": "no worse than", "equivalent": "alike to"}[row.expect]
     other = row.control or f"a target of {row.control_value:g}".replace(" of nan", "")
     what = words.quantity(row) if comparisons == 1 else f"{METRICS[row.metric].name}, in every comparison"
@@ -80,10 +76,11 @@ def _statement(row: Any, comparisons: int) -> str:
 
 def write_audit(audit: Audit, title: str, out: Path) -> list[str]:
     """Write the tables, the page and the exports. Returns notes for the user."""
-    report, exports = audit_page(audit, title), out / "paper"
+    audited, exports = AuditedTable(audit), out / "paper"
+    body = _body(audited)
     audit.write(out)
-    (out / "report.html").write_text(report, encoding="utf-8", errors="replace", newline="\n")
+    (out / "report.html").write_text(page(title, body), encoding="utf-8", errors="replace", newline="\n")
     if not paper.may_replace(exports):
         return [f"{exports} holds files of your own, so nothing was exported there. Choose another --out."]
-    paper.write_paper(AuditedTable(audit), report, exports)
+    paper.write_paper(audited, body.figures, exports)
     return []

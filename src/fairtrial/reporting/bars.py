@@ -1,9 +1,9 @@
 """A comparison's interval against its margin, as a small picture. Better is always to the right."""
 
-from typing import Any
+from collections.abc import Iterable
+from math import isnan
 
-import pandas as pd
-
+from fairtrial.evaluation.rows import Row
 from fairtrial.reporting.html import Html, tag
 
 LEGEND = (
@@ -13,13 +13,14 @@ LEGEND = (
 _MIDDLE, _TONE = 12, "var(--tone)"
 
 
-def reach(rows: pd.DataFrame) -> float:
+def reach(rows: Iterable[Row]) -> float:
     """The farthest point from 0 that a picture of these rows must hold."""
-    return rows[["gain", "gain_low", "gain_high", "margin"]].abs().max(axis=None)
+    points = [point for row in rows for point in (row.gain, row.gain_low, row.gain_high, row.margin)]
+    return max((abs(point) for point in points if not isnan(point)), default=0)
 
 
-def bar(row: Any, farthest: float, tone: str) -> Html:
-    if pd.isna(row.gain):
+def bar(row: Row, farthest: float, tone: str) -> Html:
+    if isnan(row.gain):
         return Html()
 
     def x(value: float) -> str:
@@ -31,7 +32,7 @@ def bar(row: Any, farthest: float, tone: str) -> Html:
     worse, better = ("lower", "higher") if row.aim == "neither" else ("worse", "better")
     middle = "no difference" if row.control else "target"
     marks = [
-        Html() if pd.isna(row.margin) else line(-row.margin, row.margin, "#d9dee5", 2 * _MIDDLE),
+        Html() if isnan(row.margin) else line(-row.margin, row.margin, "#d9dee5", 2 * _MIDDLE),
         tag("line", x1="50%", x2="50%", y1=0, y2=2 * _MIDDLE, stroke="#1c2430"),
         line(row.gain_low, row.gain_high, _TONE, 2),
         line(max(row.shown_over, row.gain_low), min(row.shown_under, row.gain_high), _TONE, 6),
@@ -39,7 +40,7 @@ def bar(row: Any, farthest: float, tone: str) -> Html:
         tag("text", f"\u2190 {worse}", x="0", y=36),
         tag(
             "text",
-            middle if pd.isna(row.margin) else f"margin \u00b1{row.margin:g}",
+            middle if isnan(row.margin) else f"margin \u00b1{row.margin:g}",
             x="50%",
             y=36,
             text_anchor="middle",

@@ -12,8 +12,18 @@ from fairtrial.cohorts.cohort import Cohort
 from fairtrial.config import layout
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.reporting.data_card import class_names, concerns, counts
-from fairtrial.reporting.html import Html, bullets, folded, fragment, join, jpeg_source, nothing, number, table, tag
-from fairtrial.reporting.logs import panels
+from fairtrial.reporting.frames import number, table, without_blank_columns
+from fairtrial.reporting.html import (
+    Html,
+    bullets,
+    folded,
+    fragment,
+    join,
+    nothing,
+    panels,
+    photograph,
+    tag,
+)
 from fairtrial.reporting.trial import FinishedTrial
 from fairtrial.storage.text_files import STATUSES, read_reports
 
@@ -52,9 +62,8 @@ def skin_tone(trial: FinishedTrial) -> Html:
         both = cases.dropna(subset=[f"ita_{first}", f"ita_{second}"])
         one, other = both[f"ita_{first}"], both[f"ita_{second}"]
         agree = (both[columns[first]] == both[columns[second]]).mean()
-        rows.append(
-            [f"{first} and {second}", len(both), (one - other).abs().median(), one.corr(other, "spearman"), agree]
-        )
+        spearman = one.rank().corr(other.rank())
+        rows.append([f"{first} and {second}", len(both), (one - other).abs().median(), spearman, agree])
     if rows:
         header = ["estimators", "cases", "median distance in degrees", "rank correlation", "share in the same group"]
         parts.append(table(pd.DataFrame(rows, columns=header)))
@@ -67,7 +76,7 @@ def _sheet(cohort: Cohort, rows: np.ndarray, group: str) -> Html:
         thumbnail = Image.fromarray(np.array(cohort.images[row])).resize((THUMBNAIL - 2,) * 2)
         sheet.paste(thumbnail, (place % SHEET[1] * THUMBNAIL, place // SHEET[1] * THUMBNAIL))
     caption = f"{group}: a random sample of {len(rows):,} cases"
-    return tag("figure", tag("img", src=jpeg_source(sheet), alt=caption), tag("figcaption", caption))
+    return photograph(sheet, caption, caption)
 
 
 def tone_sensitivity(trial: FinishedTrial) -> Html:
@@ -91,7 +100,7 @@ def tone_sensitivity(trial: FinishedTrial) -> Html:
     )
     shown["metric"] = [METRICS[metric].name for metric in shown["metric"]]
     note = "The repeated comparisons are exploratory, so Holm's correction does not apply to them."
-    return fragment(table(shown.loc[:, (shown != "").any()]), tag("p", note, css="muted"))
+    return fragment(table(without_blank_columns(shown)), tag("p", note, css="muted"))
 
 
 def named_classes(texts: pd.Series, classes: list[str]) -> pd.Series:
@@ -131,4 +140,4 @@ def against_majority(trial: FinishedTrial) -> Html:
     rows = trial.evaluation.estimates.query("attribute == '' and metric in ['accuracy', 'balanced_accuracy']")
     wide = rows.pivot_table(index=["condition", "arm"], columns="metric", values="value", sort=False).reset_index()
     wide = wide.assign(majority_rate=test.value_counts(normalize=True).max(), balanced_chance=1 / test.nunique())
-    return table(wide.loc[:, (wide != "").any()].rename(columns=lambda name: name.replace("_", " ")))
+    return table(without_blank_columns(wide).rename(columns=lambda name: name.replace("_", " ")))

@@ -1,8 +1,9 @@
 """Each arm's result beside what it cost."""
 
-import pandas as pd
-
-from fairtrial.reporting.html import Html, table
+from fairtrial.reporting.frames import table, without_blank_columns
+from fairtrial.reporting.html import (
+    Html,
+)
 from fairtrial.reporting.trial import FinishedTrial
 
 # The cost table's name -> (its heading, how a run's parts add up, its unit).
@@ -22,5 +23,4 @@ def beside(trial: FinishedTrial, *metrics: str) -> Html:
     for name, (heading, total, unit) in COSTS.items():
         if len(own := costs[costs["name"] == name]):
             wide[heading] = own.groupby(run)["value"].agg(total).groupby(["condition", "arm"]).mean() / unit
-    shown: pd.DataFrame = wide.reset_index()
-    return table(shown.loc[:, (shown != "").any()])
+    return table(without_blank_columns(wide.reset_index()))

@@ -1,50 +1,51 @@
 """ROC and calibration curves by group."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import cycle, product
 
-import matplotlib
 import numpy as np
-import pandas as pd
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
 from fairtrial.evaluation.inputs.attributes import Attribute
-from fairtrial.evaluation.inputs.predictions import Condition, ModelOutput, Predictions, Split, load
-from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.evaluation.inputs.predictions import Condition, ModelOutput, Split
 from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
 from fairtrial.evaluation.statistics.resampling import ECE_BINS, calibration_bins, confidence_and_outcome
-from fairtrial.reporting.html import PALETTE, Html, by_condition, figure, folded, fragment, join, nothing, tag
+from fairtrial.reporting.figures import PALETTE, new_axes, on_page, styled
+from fairtrial.reporting.html import (
+    Html,
+    by_condition,
+    folded,
+    fragment,
+    join,
+    nothing,
+    panels,
+    tag,
+)
+from fairtrial.reporting.judged import Judged
 
-_MAX_ARMS = 4
 _MAX_ATTRIBUTES = 6
 _MAX_GROUPS = 6
 _FPR = np.linspace(0, 1, 101)
-_LOOK = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+_ROC, _CALIBRATION = ("1 - specificity", "Sensitivity"), ("Score", "Observed frequency")  # the axes' labels
 
 Curve = tuple[np.ndarray, np.ndarray]
 
 
-def curves_section(
-    predictions: pd.DataFrame | Predictions,
-    settings: JudgeSettings,
-    arms: Sequence[str] | None = None,
-    estimates: pd.DataFrame | None = None,
-) -> str:
-    """The curves of `arms`: by default the first four, of which the compared ones come first.
-
-    With `estimates`, a legend gives each group's AUC.
-    """
-    rows = [] if estimates is None else estimates.query("metric == 'auc'").dropna(subset="value").itertuples()
+@styled()
+def curves_section(judged: Judged) -> Html:
+    """The curves of the headline arms. A legend gives each group's AUC."""
+    rows = [row for row in judged.estimates if row.metric == "auc" and not np.isnan(row.value)]
     areas = {(row.condition, row.arm, row.attribute, row.group): row.value for row in rows}
-    if isinstance(predictions, pd.DataFrame):
-        predictions = load(predictions, settings)
+    # Making axes takes longer than drawing in them, so all panels share these.
+    axes = new_axes(3.1, 2.9, left=0.53)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
+    axes.plot((0, 1), (0, 1), color="#c5cbd3", linewidth=0.8)
     blocks = {}
-    for condition in predictions.conditions:
+    for condition in judged.predictions.conditions:
         runs = condition.test.runs
-        ranked = dict.fromkeys([*(arm for pair in settings.pairs() for arm in pair), *runs] if arms is None else arms)
-        shown = [arm for arm in ranked if arm in runs and all(len(run.scores) for run in runs[arm].values())]
-        if shown:
-            blocks[condition.name] = _condition(condition, shown[:_MAX_ARMS] if arms is None else shown, areas)
+        arms = [arm for arm in judged.headline_arms if arm in runs]
+        if scored := [arm for arm in arms if all(len(run.scores) for run in runs[arm].values())]:
+            blocks[condition.name] = _condition(axes, condition, scored, areas)
     if not blocks:
         return nothing("There are no scores to draw curves from.")
     reading = (
@@ -57,11 +58,13 @@ def curves_section(
     return fragment(tag("p", reading, css="muted"), by_condition(blocks))
 
 
-def _condition(condition: Condition, arms: list[str], areas: dict[tuple[str, str, str, str], float]) -> Html:
+def _condition(
+    axes: Axes, condition: Condition, arms: list[str], areas: dict[tuple[str, str, str, str], float]
+) -> Html:
     split, blocks = condition.test, []
     under = f", under {condition.name}" if condition.name else ""
     for place, (attribute, groups) in enumerate(drawn_groups(split).items()):
-        by, panels = f" by {attribute}" if attribute else "", []
+        by, drawn = f" by {attribute}" if attribute else "", []
         names = {group: f"{_short(group)} ({len(np.unique(split.subjects[own])):,})" for group, own in groups.items()}
         for arm in arms:
             curves = {}
@@ -69,14 +72,12 @@ def _condition(condition: Condition, arms: list[str], areas: dict[tuple[str, str
                 area = areas.get((condition.name, arm, attribute, group if attribute else ""))
                 label = names[group] + ("" if area is None else f", AUC {area:.2f}")
                 curves[label] = roc_curve(split.runs[arm].values(), split.labels, cases)
-            panels.append(_panel(curves, ("1 - specificity", "Sensitivity"), f"ROC of {arm}{by}{under}", marker=""))
+            drawn.append(_panel(axes, curves, _ROC, f"ROC of {arm}{by}{under}", marker=""))
         for arm in arms:
             runs = split.runs[arm].values()
             curves = {names[group]: calibration_curve(runs, split.labels, cases) for group, cases in groups.items()}
-            panels.append(_panel(curves, ("Score", "Observed frequency"), f"Calibration of {arm}{by}{under}", "o"))
-        blocks.append(
-            folded(f"By {attribute}" if by else "Overall", tag("div", *panels, css="panels"), shown=place == 0)
-        )
+            drawn.append(_panel(axes, curves, _CALIBRATION, f"Calibration of {arm}{by}{under}", marker="o"))
+        blocks.append(folded(f"By {attribute}" if by else "Overall", panels(drawn), shown=place == 0))
     return join(blocks)
 
 
@@ -126,15 +127,14 @@ def calibration_curve(runs: Iterable[ModelOutput], labels: np.ndarray, cases: np
     return confidence[enough] / count[enough], outcome[enough] / count[enough]
 
 
-def _panel(curves: dict[str, Curve], labels: tuple[str, str], caption: str, marker: str) -> Html:
-    with matplotlib.rc_context(_LOOK):  # type: ignore[arg-type]
-        fig = Figure(figsize=(3.1, 2.9))
-        axes = fig.add_axes((0.17, 0.15, 0.79, 0.82), xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-        axes.set(xlabel=labels[0], ylabel=labels[1], xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
-        axes.plot((0, 1), (0, 1), color="#c5cbd3", linewidth=0.8)
-        lines = [
-            axes.plot(*curve, color=colour, linestyle=dashes, marker=marker, markersize=3)[0]
-            for curve, colour, dashes in zip(curves.values(), PALETTE, cycle(("-", "--", "-.")), strict=False)
-        ]
-        axes.legend(lines, list(curves), loc="best" if marker else "lower right", frameon=False, fontsize=8)
-        return figure(fig, caption)
+def _panel(axes: Axes, curves: dict[str, Curve], labels: tuple[str, str], caption: str, marker: str) -> Html:
+    axes.set(xlabel=labels[0], ylabel=labels[1])
+    lines = [
+        axes.plot(*curve, color=colour, linestyle=dashes, marker=marker, markersize=3)[0]
+        for curve, colour, dashes in zip(curves.values(), PALETTE, cycle(("-", "--", "-.")), strict=False)
+    ]
+    axes.legend(lines, list(curves), loc="best" if marker else "lower right")
+    panel = on_page(axes, caption)
+    for line in lines:
+        line.remove()
+    return panel

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2_contingency
+from scipy.special import chdtrc
 
 from fairtrial.cohorts.cohort import SPLITS, Cohort
 from fairtrial.evaluation.statistics.auc import auc
@@ -47,9 +47,17 @@ def shortcuts(cohort: Cohort) -> list[str]:
         area = auc(labels, (cells / cells.sum(axis=1, keepdims=True))[groups])
         # Many small groups predict anything, by chance. A subject counts once in the test.
         cells = cells[:, cells.any(axis=0)] * cohort.cases["subject"].nunique() / len(labels)
-        if area >= SHORTCUT_AUC and chi2_contingency(cells).pvalue < 0.001:
+        if area >= SHORTCUT_AUC and independence_p(cells) < 0.001:
             found.append(f"Possible shortcut: {name} alone predicts the label, with an AUC of {area:.2f}.")
     return found
+
+
+def independence_p(cells: np.ndarray) -> float:
+    """Pearson's chi-squared test with Yates's correction, as in scipy.stats, which takes a second to import."""
+    expected = np.outer(cells.sum(axis=1), cells.sum(axis=0)) / cells.sum()
+    df = (cells.shape[0] - 1) * (cells.shape[1] - 1)
+    excess = np.maximum(np.abs(cells - expected) - (0.5 if df == 1 else 0), 0)
+    return float(chdtrc(df, (excess**2 / expected).sum()))
 
 
 def concerns(cohort: Cohort) -> list[str]:

@@ -1,22 +1,32 @@
 """A trial's internal and external results, side by side."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import pandas as pd
 
 from fairtrial.evaluation.metrics import METRICS
-from fairtrial.evaluation.results import Evaluation
-from fairtrial.reporting.html import Html, bullets, folded, fragment, grid, join, nothing, number, tag
+from fairtrial.evaluation.rows import (
+    Row,
+)
+from fairtrial.reporting.frames import number
+from fairtrial.reporting.html import (
+    Html,
+    bullets,
+    folded,
+    fragment,
+    grid,
+    join,
+    nothing,
+    tag,
+)
+from fairtrial.reporting.trial import FinishedTrial
 
 SHOWN = ("auc", "balanced_accuracy", "sensitivity", "specificity", "ece")
 
 
-def external_section(evaluation: Evaluation, cohorts: Mapping[str, Any]) -> Html:
-    if not cohorts:
+def external_section(trial: FinishedTrial) -> Html:
+    if not (cohorts := trial.external_cohorts):
         return nothing("The trial has no external cohort.")
-    rows = evaluation.estimates[(evaluation.estimates.attribute == "") & evaluation.estimates.metric.isin(SHOWN)]
-    found = {(row.condition, row.arm, row.metric): row for row in rows.itertuples()}
+    rows = [row for row in trial.estimates if not row.attribute and row.metric in SHOWN]
+    found = {(row.condition, row.arm, row.metric): row for row in rows}
     lines = []
     for (condition, arm, metric), internal in found.items():
         others = [found.get((f"{condition} on {name}".strip(), arm, metric)) for name in cohorts]
@@ -32,7 +42,7 @@ def external_section(evaluation: Evaluation, cohorts: Mapping[str, Any]) -> Html
     return fragment(tag("p", reading, css="muted"), side_by_side, *facts)
 
 
-def _cell(row: Any) -> Html:
+def _cell(row: Row) -> Html:
     if row is None or pd.isna(row.value):
         return tag("span", "undefined", css="muted")
     return join([number(row.value), tag("small", "" if pd.isna(row.low) else f"{number(row.low)}, {number(row.high)}")])

@@ -1,18 +1,24 @@
 """Sensitivity, specificity, PPV and AUC by group, with counts: the one table that a page leaves open."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
-
-import pandas as pd
+from math import isnan
 
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.metrics import METRICS
-from fairtrial.evaluation.results import notes_of
+from fairtrial.evaluation.rows import (
+    Row,
+    grouped,
+    notes_of,
+)
 from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting import words
-from fairtrial.reporting.html import Html, grid, join, tag
+from fairtrial.reporting.html import (
+    Html,
+    grid,
+    join,
+    tag,
+)
 from fairtrial.reporting.judged import Judged
 
 SHOWN = ("sensitivity", "specificity", "ppv", "auc")
@@ -29,42 +35,38 @@ class GroupResult:
     subjects: int
     cases: int
     positives: int | None
-    estimates: dict[str, Any]  # by metric, a row of the estimates
+    estimates: dict[str, Row]  # by metric, a row of the estimates
 
     @property
     def title(self) -> str:
         return f"{self.attribute}: {self.group}" if self.attribute else "All"
 
 
-def results(judged: Judged, arms: list[str]) -> Iterator[GroupResult]:
+def results(judged: Judged, arms: list[str]) -> list[GroupResult]:
     """By condition and arm: all cases, then the attributes in the order of their largest gaps."""
-    rows = _with_baselines_auc(judged)
-    rows = rows[rows.arm.isin(arms)]
-    gaps = _gaps(rows)
-    order = {name: place for place, name in enumerate(dict.fromkeys(["", *gaps.attribute, *rows.attribute]))}
-    contrasts = _contrasts(rows)
-    rows = rows[rows.metric.isin(SHOWN)]
-    for condition, own in rows.groupby("condition", sort=False):
-        for arm in arms:
-            ranked = own[own.arm == arm].sort_values("attribute", key=lambda names: names.map(order), kind="stable")
-            for (attribute, group), part in ranked.groupby(["attribute", "group"], sort=False):
-                if (attribute, group) not in contrasts:
-                    counts = part.subjects.iloc[0], part.cases.iloc[0], judged.positives(condition, attribute, group)
-                    estimates = {row.metric: row for row in part.itertuples()}
-                    yield GroupResult(condition, arm, attribute, group, *counts, estimates)
+    rows = [row for row in judged.estimates if row.arm in arms]
+    conditions = list(dict.fromkeys(row.condition for row in rows))
+    attributes = list(dict.fromkeys(["", *(row.attribute for row in [*_gaps(rows), *rows])]))
+    contrasts = _contrasts({(row.attribute, row.group) for row in rows})
+    shown = [row for row in judged.estimates if row.metric in SHOWN and (row.attribute, row.group) not in contrasts]
+    by_group = grouped(shown, lambda row: (row.condition, row.arm, row.attribute, row.group))
+    found = []
+    for (condition, arm, attribute, group), own in by_group.items():
+        if arm not in arms:
+            continue
+        estimates = {row.metric: row for row in own}
+        if arm in judged.baselines:  # it moves only its arm's threshold, so it has that arm's AUC
+            of_base = by_group[condition, judged.baselines[arm][0], attribute, group]
+            estimates |= {row.metric: row for row in of_base if METRICS[row.metric].needs_scores}
+        counts = own[0].subjects, own[0].cases, judged.positives(condition, attribute, group)
+        found.append(GroupResult(condition, arm, attribute, group, *counts, estimates))
+    return sorted(
+        found, key=lambda one: (conditions.index(one.condition), arms.index(one.arm), attributes.index(one.attribute))
+    )
 
 
-def _with_baselines_auc(judged: Judged) -> pd.DataFrame:
-    """The estimates. A post-hoc baseline moves only its arm's threshold, so it has that arm's AUC."""
-    rows = judged.evaluation.estimates
-    auc = rows[rows.metric == "auc"]
-    shared = [auc[auc.arm == base].assign(arm=name) for name, (base, _) in judged.baselines.items()]
-    return pd.concat([rows, *shared], ignore_index=True)
-
-
-def _contrasts(rows: pd.DataFrame) -> set[tuple[str, str]]:
-    """A group's own name may hold " - ", so a contrast is known by both its sides."""
-    names = set(zip(rows.attribute, rows.group, strict=True))
+def _contrasts(names: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Among these (attribute, group). A group's own name may hold " - ", so a contrast is known by both its sides."""
     found = set()
     for attribute, group in names:
         parts = group.split(" - ")
@@ -74,27 +76,21 @@ def _contrasts(rows: pd.DataFrame) -> set[tuple[str, str]]:
     return found
 
 
-def within_noise(gap: Any) -> bool:
+def within_noise(gap: Row) -> bool:
     return any(note.kind == Caution.WITHIN_NOISE for note in notes_of(gap))
 
 
-def _gaps(rows: pd.DataFrame) -> pd.DataFrame:
+def _gaps(rows: list[Row]) -> list[Row]:
     """Those that chance does not explain come first, each kind from the largest down."""
-    gaps = rows[rows.metric.isin(GAP_NAMES) & rows.low.notna()]
-    quiet = [within_noise(row) for row in gaps.itertuples()]
-    return gaps.assign(quiet=pd.Series(quiet, gaps.index, bool)).sort_values(
-        ["quiet", "value"], ascending=[True, False]
-    )
+    gaps = [row for row in rows if row.metric in GAP_NAMES and not isnan(row.low)]
+    return sorted(gaps, key=lambda gap: (within_noise(gap), -gap.value))
 
 
 def largest_gap(judged: Judged, shown: list[GroupResult]) -> str:
-    rows = judged.evaluation.estimates
     keys = {(one.condition, one.arm) for one in shown}
-    gaps = _gaps(rows[[key in keys for key in zip(rows.condition, rows.arm, strict=True)]])
-    if gaps.empty:
+    if not (gaps := _gaps([row for row in judged.estimates if (row.condition, row.arm) in keys])):
         return ""
-    gap = gaps.iloc[0]
-    if gap.quiet:
+    if within_noise(gap := gaps[0]):
         return "No gap in sensitivity or specificity is beyond chance, which does not show that there is none."
     metric, who = GAP_NAMES[gap.metric], " ".join(filter(None, [gap.arm, gap.condition and f"({gap.condition})"]))
     values = {
@@ -102,7 +98,7 @@ def largest_gap(judged: Judged, shown: list[GroupResult]) -> str:
         for one in shown
         if (one.condition, one.arm, one.attribute) == (gap.condition, gap.arm, gap.attribute)
         and one.group != UNKNOWN
-        and pd.notna(one.estimates[metric].low)
+        and not isnan(one.estimates[metric].low)
     }
     ends = ""
     if len(judged.classes) == 2 and values:  # with more classes, a gap is a mean over them
@@ -133,11 +129,10 @@ def reading(judged: Judged, shown: list[GroupResult]) -> str:
 
 
 def on_the_page(judged: Judged) -> list[GroupResult]:
-    shown = list(results(judged, judged.table_arms))
-    claimed = judged.evaluation.comparisons.query("claim != ''").condition.tolist()
+    shown = results(judged, judged.table_arms)
     # Of the trial's own conditions, the first that is claimed; and every external cohort.
-    first = next(iter([name for name in claimed if judged.test_cases(name)]), shown[0].condition)
-    external = {one.condition for one in shown if judged.predictions and not judged.test_cases(one.condition)}
+    first = next((row.condition for row in judged.claimed if judged.test_cases(row.condition)), shown[0].condition)
+    external = {one.condition for one in shown if not judged.test_cases(one.condition)}
     shown = [one for one in shown if one.condition in (first, *external)]
     arms = list(dict.fromkeys(one.arm for one in shown))
     arms = arms[: max(2, ROWS * len(arms) // len(shown))]
@@ -146,7 +141,7 @@ def on_the_page(judged: Judged) -> list[GroupResult]:
 
 def section(judged: Judged) -> Html:
     shown = on_the_page(judged)
-    binary = len(judged.classes) == 2 and judged.predictions is not None
+    binary = len(judged.classes) == 2
     header = ["Model and group", *(words.capitalised(METRICS[metric].name) for metric in SHOWN)]
     header += [words.capitalised(judged.subjects), "Images", *(["With the finding"] if binary else [])]
     lines = []
@@ -164,8 +159,8 @@ def section(judged: Judged) -> Html:
     )
 
 
-def _figure(row: Any) -> Html:
-    if row is None or pd.isna(row.value):
+def _figure(row: Row) -> Html:
+    if row is None or isnan(row.value):
         return tag("span", "undefined", css="muted")
-    ends = "" if pd.isna(row.low) else f"({row.low:.2f} to {row.high:.2f})"
+    ends = "" if isnan(row.low) else f"({row.low:.2f} to {row.high:.2f})"
     return join([f"{row.value:.2f} ", tag("span", ends, css="interval")])

@@ -2,50 +2,49 @@
 
 import base64
 import io
-import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
-from importlib.resources import files
-from itertools import cycle
-from numbers import Integral, Real
-from typing import Self
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-import matplotlib
-import pandas as pd
-from matplotlib.figure import Figure
-from PIL.Image import Image
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
-STYLE = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
-# Okabe and Ito's colours without their faint yellow, then the darker ones of Paul Tol's muted set.
-PALETTE = (
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
-    *("#332288", "#882255", "#999933", "#44AA99", "#888888"),
-)
+STYLE = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
 
 
-class Html(str):
-    """Markup, which `tag` and `table` do not escape again. It keeps its figures as (caption, SVG), for export."""
-
-    figures: list[tuple[str, str]]
-
-    def __new__(cls, markup: object = "", figures: Iterable[tuple[str, str]] = ()) -> Self:
-        html = super().__new__(cls, markup)
-        html.figures = [*(markup.figures if isinstance(markup, Html) else []), *figures]
-        return html
+class Drawing(NamedTuple):
+    caption: str
+    svg: str
 
 
-class Nothing(Html):
-    """A section that has nothing to say. A notebook shows why, and a page leaves the section out."""
+@dataclass(frozen=True)
+class Html:
+    """Markup, which `tag` does not escape again. A page leaves out a section that has none."""
+
+    markup: str = ""
+    figures: tuple[Drawing, ...] = ()  # those within it, for export
+    why_empty: str = ""  # a notebook shows this in its place
+
+    def __bool__(self) -> bool:
+        return bool(self.markup)
 
 
-def nothing(why: str) -> Nothing:
-    return Nothing(fragment(tag("p", why, css="muted")))
+def nothing(why: str) -> Html:
+    return Html(why_empty=why)
 
 
 def join(children: Iterable[object]) -> Html:
-    parts = [child if isinstance(child, Html) else Html(escape(str(child))) for child in children]
-    return Html("".join(parts), [drawn for part in parts for drawn in part.figures])
+    markup: list[str] = []
+    figures: list[Drawing] = []
+    for child in children:
+        if isinstance(child, Html):
+            markup.append(child.markup)
+            figures += child.figures
+        else:
+            markup.append(escape(str(child)))
+    return Html("".join(markup), tuple(figures))
 
 
 def tag(name: str, *children: object, css: str = "", **attributes: object) -> Html:
@@ -53,7 +52,7 @@ def tag(name: str, *children: object, css: str = "", **attributes: object) -> Ht
     pairs = ({"class": css} if css else {}) | attributes
     written = "".join(f' {key.replace("_", "-")}="{escape(str(value))}"' for key, value in pairs.items())
     inner = join(children)
-    return Html(f"<{name}{written}>" if name == "img" else f"<{name}{written}>{inner}</{name}>", inner.figures)
+    return Html(f"<{name}{written}>" if name == "img" else f"<{name}{written}>{inner.markup}</{name}>", inner.figures)
 
 
 def fragment(*children: object) -> Html:
@@ -83,26 +82,8 @@ def bullets(texts: Iterable[object], css: str = "") -> Html:
     return tag("ul", *items, css=css) if items else Html()
 
 
-def page(title: str, body: str) -> str:
-    """A whole page, headed by its title, around markup."""
-    return (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">'
-        f"{tag('title', title)}<style>body {{ margin: 0; background: #fff; }}\n{STYLE}</style></head>\n"
-        f"<body>{tag('main', tag('h1', title), Html(body), css='ft')}</body></html>\n"
-    )
-
-
-def number(value: object) -> str:
-    """Three decimals, or two significant digits where those would show a small number as 0."""
-    if pd.isna(value):
-        return "\u2013"
-    if isinstance(value, bool) or not isinstance(value, Real):
-        return str(value)
-    size = abs(float(value))
-    if isinstance(value, Integral) or size >= 1000:
-        return f"{value:,.0f}"
-    return f"{value:.2g}" if 1e-12 < size < 0.0005 else f"{value:z.3f}"
+def panels(figures: Iterable[Html]) -> Html:
+    return tag("div", *figures, css="panels")
 
 
 def grid(header: Sequence[object], rows: Iterable[Sequence[object]], numeric: Iterable[int], css: str = "") -> Html:
@@ -116,35 +97,22 @@ def grid(header: Sequence[object], rows: Iterable[Sequence[object]], numeric: It
     return tag("div", tag("table", tag("thead", line("th", header)), body, css=css), css="scroll", tabindex=0)
 
 
-def table(frame: pd.DataFrame) -> Html:
-    """A DataFrame, with its index if that is named or is not plain row numbers."""
-    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
-        frame = frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True)
-    header = [" ".join(map(str, name)) if isinstance(name, tuple) else name for name in frame.columns]
-    numeric = [place for place, kind in enumerate(frame.dtypes) if pd.api.types.is_numeric_dtype(kind)]
-    rows = ([cell if isinstance(cell, str) else number(cell) for cell in row] for row in frame.itertuples(index=False))
-    return fragment(grid(header, rows, numeric))
+def embedded(content: bytes, media_type: str, alt: str, caption: str) -> Html:
+    source = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+    return tag("figure", tag("img", src=source, alt=alt), tag("figcaption", caption))
 
 
-def figure(fig: Figure, caption: str) -> Html:
-    """A figure as an embedded SVG image, with the same bytes on every run."""
-    buffer = io.StringIO()
-    with matplotlib.rc_context({"svg.hashsalt": "fairtrial", "svg.fonttype": "none"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
-        fig.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-    drawing = re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", buffer.getvalue())  # XML forbids these
-    source = "data:image/svg+xml;base64," + base64.b64encode(drawing.encode()).decode()
-    image = Html(tag("img", src=source, alt=caption), [(caption, drawing)])
-    return fragment(tag("figure", image, tag("figcaption", caption)))
-
-
-def jpeg_source(image: Image) -> str:
-    """The `src` of an embedded photograph."""
+def photograph(image: "Image", alt: str, caption: str) -> Html:
     file = io.BytesIO()
     image.save(file, "JPEG", quality=90)
-    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+    return embedded(file.getvalue(), "image/jpeg", alt, caption)
 
 
-def arm_colours(arms: Iterable[str]) -> dict[str, str]:
-    """Colour-blind-safe colours in the order given. They repeat after twelve, so label marks as well."""
-    return dict(zip(dict.fromkeys(arms), cycle(PALETTE), strict=False))
+def page(title: str, body: Html) -> str:
+    """A whole page, headed by its title."""
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">'
+        f"{tag('title', title).markup}<style>body {{ margin: 0; background: #fff; }}\n{STYLE}</style></head>\n"
+        f"<body>{tag('main', tag('h1', title), body, css='ft').markup}</body></html>\n"
+    )

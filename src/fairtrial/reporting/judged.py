@@ -1,14 +1,18 @@
 """What a page and its exports need to know, whether it comes from a trial or from an audited table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
 
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.inputs.predictions import Predictions, Split
-from fairtrial.evaluation.results import Evaluation
+from fairtrial.evaluation.results import Evaluation, rows_of
+from fairtrial.evaluation.rows import (
+    judged_claims,
+    warnings_of,
+)
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.training.description import threshold_in_words
 
@@ -17,30 +21,34 @@ AT_HALF = "a score of at least 0.5"
 
 
 class Judged(ABC):
-    evaluation: Evaluation
-    judge: JudgeSettings
-    classes: list[str]  # under the user's own names
     subjects = "patients"  # what a subject is
 
-    @property
-    @abstractmethod
-    def predictions(self) -> Predictions | None: ...
+    def __init__(self, evaluation: Evaluation, predictions: Predictions, judge: JudgeSettings) -> None:
+        self.evaluation, self.predictions, self.judge = evaluation, predictions, judge
+        self.estimates, self.comparisons = rows_of(evaluation.estimates), rows_of(evaluation.comparisons)
+        self.claims = judged_claims(rows_of(evaluation.claims), self.comparisons)
+        self.claimed = [row for row in self.comparisons if row.claim]
+        self.classes = predictions.conditions[0].test.classes  # under the user's own names
+        self.arms = list(dict.fromkeys(arm for condition in predictions.conditions for arm in condition.test.runs))
 
     @property
-    @abstractmethod
-    def arms(self) -> list[str]: ...
-
     @abstractmethod
     def caveats(self) -> list[Remark]:
         """What a reader must know before any figure."""
 
+    @property
     @abstractmethod
-    def methods(self) -> Iterator[str]:
-        """The sentences of the methods paragraph."""
+    def methods(self) -> str:
+        """The methods paragraph."""
 
     @abstractmethod
     def operating_point(self, condition: str, arm: str) -> str:
         """How an arm of the predictions turned its scores into classes."""
+
+    def cautions(self, arms: Collection[str]) -> list[Remark]:
+        """The caveats; and, if no claim carries them, these arms' warnings."""
+        rows = [] if self.claims else [row for row in self.estimates if row.arm in arms]
+        return [*self.caveats, *(warning for row in rows for warning in warnings_of(row))]
 
     def called_by(self, condition: str, arm: str) -> str:
         """The operating point of any arm, or of a post-hoc baseline."""
@@ -57,7 +65,7 @@ class Judged(ABC):
     @cached_property
     def baselines(self) -> dict[str, tuple[str, str]]:
         """Each post-hoc baseline ARM+KIND, with its two parts."""
-        added = [arm for arm in self.evaluation.estimates.arm.unique() if arm not in self.arms]
+        added = [arm for arm in dict.fromkeys(row.arm for row in self.estimates) if arm not in self.arms]
         return {
             arm: (base, arm.removeprefix(f"{base}+"))
             for base in sorted(self.judge.posthoc, key=len)  # an arm's own name may hold a +
@@ -71,8 +79,7 @@ class Judged(ABC):
 
     @cached_property
     def _claimed_arms(self) -> list[str]:
-        claimed = self.evaluation.comparisons.query("claim != ''")
-        return list(dict.fromkeys(claimed[["arm", "control"]].to_numpy().ravel()))
+        return list(dict.fromkeys(arm for row in self.claimed for arm in (row.arm, row.control)))
 
     @cached_property
     def headline_arms(self) -> list[str]:
@@ -87,8 +94,8 @@ class Judged(ABC):
         return list(dict.fromkeys([*stated, *(claimed or self.arms)]))[:CURVE_ARMS]
 
     def test_cases(self, condition: str) -> Split | None:
-        conditions = self.predictions.conditions if self.predictions else []
-        return next((one.test for one in conditions if one.name == condition), None)
+        """None for an external cohort."""
+        return next((one.test for one in self.predictions.conditions if one.name == condition), None)
 
     def positives(self, condition: str, attribute: str, group: str) -> int | None:
         """How many of a group's test cases have the finding."""

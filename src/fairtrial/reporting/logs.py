@@ -1,28 +1,29 @@
 """Figures and tables from a trial's history, cost and mechanism tables, chosen by the names of their rows."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-from scipy import stats
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from scipy.special import stdtrit
 
 from fairtrial.evaluation.metrics import METRICS
+from fairtrial.evaluation.results import rows_of
+from fairtrial.evaluation.rows import Row, grouped
+from fairtrial.reporting.figures import arm_colours, new_axes, on_page, styled, text_width
+from fairtrial.reporting.frames import number, table
 from fairtrial.reporting.html import (
     Html,
-    arm_colours,
     by_condition,
-    figure,
     folded,
     fragment,
     grid,
     join,
     nothing,
-    number,
-    table,
+    panels,
     tag,
 )
 from fairtrial.reporting.trial import FinishedTrial
@@ -30,29 +31,26 @@ from fairtrial.reporting.trial import FinishedTrial
 LINE_ARMS = 8  # more lines than this cannot be told apart
 SIGNED = re.compile("_saved|_minus_")  # the names of differences
 SMALLEST_MAP = 4  # cells a side; a smaller one shows nothing
+MARKS = "osD^v"
+LOG_RANGE = 5  # values within this factor of each other read better on a linear scale
 NOTHING = "No arm of this trial measures this."
 
 
-def panel(caption: str, draw: Callable[[Axes], object], size: tuple[float, float] = (3.4, 2.7)) -> Html:
-    fig = Figure(figsize=size, layout="constrained")
-    axes = fig.add_subplot()
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.tick_params(labelsize=8)
-    draw(axes)
-    for label in (axes.xaxis.label, axes.yaxis.label):
-        label.set_fontsize(9)
-    handles, labels = axes.get_legend_handles_labels()
-    if labels:
-        fig.set_figheight(size[1] + 0.17 * np.ceil(len(labels) / 2))
-        plain = [label.replace("$", r"\$") for label in labels]
-        fig.legend(handles, plain, loc="outside lower center", ncols=2, fontsize=8, frameon=False)
-    return figure(fig, caption)
+def _chart(entries: int, width: float = 3.4, height: float = 2.7, left: float = 0.7) -> Axes:
+    """With room below it for a legend of so many entries."""
+    legend = 0.17 * np.ceil(entries / 2) + 0.08
+    axes = new_axes(width, height + legend, left, bottom=0.44 + legend)
+    axes.locator_params(nbins=5)
+    return axes
 
 
-def panels(figures: Sequence[Html]) -> Html:
-    return tag("div", *figures, css="panels")
+def _with_legend(axes: Axes, caption: str) -> Html:
+    if axes.get_legend_handles_labels()[1]:
+        axes.figure.legend(loc="lower center", ncols=2, borderaxespad=0)
+    return on_page(axes, caption)
 
 
+@styled()
 def _per_condition(rows: pd.DataFrame, block: Callable[[pd.DataFrame], Html]) -> Html:
     if rows.empty:
         return nothing(NOTHING)
@@ -83,61 +81,62 @@ def history(trial: FinishedTrial, *names: str, log_scale: bool = False) -> Html:
     """A panel for each name and phase of training, with a line for each arm."""
     colours = arm_colours(trial.arms)
 
-    def lines(rows: pd.DataFrame) -> Callable[[Axes], None]:
-        def draw(axes: Axes) -> None:
-            for arm in _shown(trial, rows, LINE_ARMS):
-                means = rows[rows["arm"] == arm].groupby("epoch")["value"].mean()
-                axes.plot(means.index, means, color=colours[arm], label=arm, marker="." if len(means) < 15 else "")
-            axes.set(xlabel="epoch", ylabel=_words(rows["name"].iloc[0]))
-            axes.set(yscale="log" if log_scale and (rows["value"] > 0).any() else "linear")
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-
-        return draw
+    def chart(part: str, name: str, rows: pd.DataFrame) -> Html:
+        arms = _shown(trial, rows, LINE_ARMS)
+        axes, means = _chart(len(arms)), rows.groupby(["arm", "epoch"])["value"].mean()
+        for arm in arms:
+            own = means.loc[arm]
+            axes.plot(own.index, own.to_numpy(), color=colours[arm], label=arm, marker="." if len(own) < 15 else "")
+        axes.set(xlabel="epoch", ylabel=_words(name))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        if log_scale and means.max() > LOG_RANGE * means[means > 0].min():
+            _use_log_scale(axes)
+        return _with_legend(axes, f"{_words(name)} ({part}), mean over seeds")
 
     def block(rows: pd.DataFrame) -> Html:
         phases = rows.groupby([rows["part"].str.replace(r"^client \d+", "clients", regex=True), "name"], sort=False)
-        return panels([panel(f"{_words(name)} ({part}), mean over seeds", lines(own)) for (part, name), own in phases])
+        return panels(chart(part, name, own) for (part, name), own in phases)
 
     return _per_condition(_named(trial, "history", names).dropna(subset="value"), block)
 
 
-def over_seeds(values: pd.Series, *, signed: bool = False) -> Html:
+def _use_log_scale(axes: Axes) -> None:
+    """With plain labels and no minor ticks, as matplotlib's own double the figure's time."""
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_locator(NullLocator())
+
+
+def over_seeds(logged: Iterable[float], *, signed: bool = False) -> Html:
     """The mean, with its 95% t interval over seeds. Unless it is `signed`, what is never negative ends at 0."""
-    values = values.dropna()
-    if values.nunique() < 2:
-        value = values.mean()
-        return join([number(int(value) if value == np.rint(value) else value)])
-    reach = stats.t.ppf(0.975, len(values) - 1) * values.sem()
-    low = max(values.mean() - reach, -np.inf if signed or (values < 0).any() else 0)
-    return join([number(values.mean()), tag("small", f"{number(low)} to {number(values.mean() + reach)}")])
+    values = np.array([value for value in logged if not np.isnan(value)])
+    mean = values.mean() if len(values) else np.nan
+    if len(set(values)) < 2:
+        return join([number(int(mean) if mean == np.rint(mean) else mean)])
+    reach = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / len(values) ** 0.5
+    low = max(mean - reach, -np.inf if signed or (values < 0).any() else 0)
+    return join([number(mean), tag("small", f"{number(low)} to {number(mean + reach)}")])
 
 
 def values(trial: FinishedTrial, source: str, *names: str) -> Html:
     """A table with a column for each name. Long ones are folded by arm."""
 
-    def lines(rows: pd.DataFrame) -> Html:
-        keys = [key for key in ("arm", "part", "group") if key in rows and (rows[key] != "").any()]
-        shown = list(dict.fromkeys(rows["name"]))
-        body = [
-            [
-                *key,
-                *(
-                    over_seeds(own.loc[own["name"] == name, "value"], signed=bool(SIGNED.search(name)))
-                    for name in shown
-                ),
-            ]
-            for key, own in rows.groupby(keys, sort=False)
-        ]
+    def lines(rows: list[Row]) -> Html:
+        keys = [key for key in ("arm", "part", "group") if any(getattr(row, key, "") for row in rows)]
+        shown, body = list(dict.fromkeys(row.name for row in rows)), []
+        for line, own in grouped(rows, lambda row: tuple(getattr(row, key) for key in keys)).items():
+            logged = {name: [row.value for row in own if row.name == name] for name in shown}
+            body.append([*line, *(over_seeds(logged[name], signed=bool(SIGNED.search(name))) for name in shown)])
         return grid([*keys, *map(_words, shown)], body, range(len(keys), len(keys) + len(shown)))
 
-    def block(rows: pd.DataFrame) -> Html:
-        if (
-            len(rows.drop_duplicates([key for key in ("arm", "part", "group") if key in rows]))
-            <= 16 + len(trial.arms) / 2
-        ):
+    def block(frame: pd.DataFrame) -> Html:
+        rows = rows_of(frame)
+        if len({(row.arm, row.part, getattr(row, "group", "")) for row in rows}) <= 16 + len(trial.arms) / 2:
             return lines(rows)
-        arms = _shown(trial, rows, len(trial.arms))
-        return join(folded(arm, lines(rows[rows["arm"] == arm]), shown=arm == arms[0]) for arm in arms)
+        arms, by_arm = _shown(trial, frame, len(trial.arms)), grouped(rows, lambda row: row.arm)
+        return join(folded(arm, lines(by_arm[arm]), shown=arm == arms[0]) for arm in arms)
 
     return _per_condition(_named(trial, source, names), block)
 
@@ -151,20 +150,20 @@ def _first_run(trial: FinishedTrial, rows: pd.DataFrame, arms: int) -> pd.DataFr
 def profiles(trial: FinishedTrial, name: str, along: str) -> Html:
     """Vectors of the first seed: a panel for each layer, with a line for each group."""
 
-    def lines(rows: pd.DataFrame) -> Callable[[Axes], None]:
-        def draw(axes: Axes) -> None:
-            for (group, colour), mark in zip(arm_colours(rows["group"]).items(), "osD^v" * 20, strict=False):
-                own = rows[rows["group"] == group]
-                axes.plot(own["x"], own["value"], color=colour, label=group, marker=mark if len(own) < 20 else "", ms=4)
-            axes.axhline(0, color="#888888", linewidth=0.8)
-            axes.set(xlabel=along, ylabel=_words(name))
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-
-        return draw
+    def chart(caption: str, rows: pd.DataFrame) -> Html:
+        colours = arm_colours(rows["group"])
+        axes = _chart(len(colours))
+        for (group, colour), mark in zip(colours.items(), cycle(MARKS), strict=False):
+            own = rows[rows["group"] == group]
+            axes.plot(own["x"], own["value"], color=colour, label=group, marker=mark if len(own) < 20 else "", ms=4)
+        axes.axhline(0, color="#888888", linewidth=0.8)
+        axes.set(xlabel=along, ylabel=_words(name))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        return _with_legend(axes, caption)
 
     def block(rows: pd.DataFrame) -> Html:
         parts = _first_run(trial, rows, 1).groupby(["arm", "part"], sort=False)
-        return panels([panel(f"{arm}: {_words(part)}, first seed", lines(own)) for (arm, part), own in parts])
+        return panels(chart(f"{arm}: {_words(part)}, first seed", own) for (arm, part), own in parts)
 
     return _per_condition(_named(trial, "mechanism", [name]), block)
 
@@ -172,22 +171,17 @@ def profiles(trial: FinishedTrial, name: str, along: str) -> Html:
 def pictures(trial: FinishedTrial, name: str, limits: tuple[float, float] | None = None) -> Html:
     """Maps of the first seed, one for each layer and group."""
 
-    def picture(rows: pd.DataFrame) -> Callable[[Axes], None]:
-        def draw(axes: Axes) -> None:
-            low, high = limits or (None, None)
-            cells = rows.pivot_table(index="y", columns="x", values="value", dropna=False)
-            mesh = axes.pcolormesh(cells.to_numpy()[::-1], cmap="cividis", vmin=low, vmax=high)
-            axes.figure.colorbar(mesh, ax=axes).ax.tick_params(labelsize=8)
-            axes.set(aspect="equal")
-            axes.set_axis_off()
-
-        return draw
+    def picture(caption: str, rows: pd.DataFrame) -> Html:
+        axes, (low, high) = new_axes(3, 2.3, left=0.1, bottom=0.1, right=0.8), limits or (None, None)
+        cells = rows.groupby(["y", "x"])["value"].mean().unstack().to_numpy()
+        image = axes.imshow(cells, cmap="cividis", vmin=low, vmax=high, interpolation="none")
+        axes.figure.colorbar(image, cax=axes.figure.add_axes((0.76, 0.045, 0.035, 0.885)))
+        axes.set_axis_off()
+        return on_page(axes, caption)
 
     def block(rows: pd.DataFrame) -> Html:
         parts = _first_run(trial, rows, 2).groupby(["arm", "part", "group"], sort=False)
-        return panels(
-            [panel(f"{arm}: {_words(part)}, {group}", picture(own), (3, 2.3)) for (arm, part, group), own in parts]
-        )
+        return panels(picture(f"{arm}: {_words(part)}, {group}", own) for (arm, part, group), own in parts)
 
     maps = _named(trial, "mechanism", [name])
     return _per_condition(maps[maps.groupby("part")["x"].transform("nunique") >= SMALLEST_MAP], block)
@@ -198,16 +192,14 @@ def shares(trial: FinishedTrial, name: str) -> Html:
 
     def block(rows: pd.DataFrame) -> Html:
         counts = _first_run(trial, rows, 1).pivot_table(index="part", columns="group", values="value", sort=False)
-
-        def draw(axes: Axes) -> None:
-            left = np.zeros(len(counts))
-            for group, colour in arm_colours(counts.columns).items():
-                axes.barh(counts.index, counts[group], left=left, color=colour, label=group[:32], edgecolor="white")
-                left += counts[group].to_numpy()
-            axes.invert_yaxis()
-            axes.set(xlabel="training cases")
-
-        chart = panel("The first seed's clients. All arms of a seed share them.", draw, (5.5, 1.2 + 0.25 * len(counts)))
+        axes = _chart(counts.shape[1], 5.5, 1.0 + 0.25 * len(counts), left=text_width(counts.index) + 0.2)
+        left = np.zeros(len(counts))
+        for group, colour in arm_colours(counts.columns).items():
+            axes.barh(counts.index, counts[group], left=left, color=colour, label=group[:32], edgecolor="white")
+            left += counts[group].to_numpy()
+        axes.invert_yaxis()
+        axes.set(xlabel="training cases")
+        chart = _with_legend(axes, "The first seed's clients. All arms of a seed share them.")
         return join([chart, folded("Counts", table(counts.astype(int).rename_axis(index="client", columns=None)))])
 
     return _per_condition(_named(trial, "mechanism", [name]), block)
@@ -219,19 +211,15 @@ def trade_off(trial: FinishedTrial, cost: str, metric: str) -> Html:
     rows = trial.evaluation.estimates.query("metric == @metric and group == ''").dropna(subset="value")
     rows = rows.merge(costs.groupby(["condition", "arm"])["value"].mean().rename("cost").reset_index())
 
-    def points(own: pd.DataFrame) -> Callable[[Axes], None]:
-        def draw(axes: Axes) -> None:
-            for row, mark in zip(own.itertuples(), "osD^v" * 20, strict=False):
-                axes.vlines(row.cost, row.low, row.high, color=colours[row.arm], linewidth=1, alpha=0.6)
-                axes.plot(row.cost, row.value, mark, color=colours[row.arm], label=row.arm)
-            axes.set(xlabel=f"share of {_words(cost)}", ylabel=_words(metric))
-
-        return draw
+    def chart(attribute: str, own: pd.DataFrame) -> Html:
+        axes = _chart(len(own))
+        for row, mark in zip(own.itertuples(), cycle(MARKS), strict=False):
+            axes.plot([row.cost] * 2, [row.low, row.high], color=colours[row.arm], linewidth=1, alpha=0.6)
+            axes.plot(row.cost, row.value, mark, color=colours[row.arm], label=row.arm)
+        axes.set(xlabel=f"share of {_words(cost)}", ylabel=_words(metric))
+        return _with_legend(axes, f"{_words(metric)} by {attribute}: lower right is better")
 
     def block(own: pd.DataFrame) -> Html:
-        attributes = own.groupby("attribute", sort=False)
-        return panels(
-            [panel(f"{_words(metric)} by {name}: lower right is better", points(part)) for name, part in attributes]
-        )
+        return panels(chart(attribute, part) for attribute, part in own.groupby("attribute", sort=False))
 
     return _per_condition(rows, block)

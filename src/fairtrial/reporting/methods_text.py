@@ -82,7 +82,7 @@ def _over_runs(runs: Sequence[Sequence[str]]) -> list[str]:
 
 def judging(judged: Judged) -> Iterator[str]:
     """The groups, the operating points, the claims with their margins, and the statistics."""
-    shown = list(groups.results(judged, list(dict.fromkeys([*judged.arms, *judged.table_arms]))))
+    shown = groups.results(judged, list(dict.fromkeys([*judged.arms, *judged.table_arms])))
     first = [one for one in shown if (one.condition, one.arm) == (shown[0].condition, shown[0].arm)]
     yield f"The test cases were {first[0].cases:,} images of {first[0].subjects:,} {judged.subjects}."
     for attribute in dict.fromkeys(one.attribute for one in first[1:]):
@@ -95,9 +95,8 @@ def judging(judged: Judged) -> Iterator[str]:
     if judged.judge.posthoc:
         yield f"Further thresholds for {words.joined(judged.judge.posthoc)} were fitted on validation cases."
 
-    claimed = judged.evaluation.comparisons.query("claim != ''")
     margins = dict.fromkeys(
-        f"{row.margin:g} in {METRICS[row.metric].name}" for row in claimed.dropna(subset="margin").itertuples()
+        f"{row.margin:g} in {METRICS[row.metric].name}" for row in judged.claimed if pd.notna(row.margin)
     )
     if margins:
         yield f"The margin, which is the smallest difference that matters, was {words.joined(list(margins))}."
@@ -108,9 +107,9 @@ def judging(judged: Judged) -> Iterator[str]:
     )
     if (test := judged.test_cases(first[0].condition)) and test.folds > 1:
         yield "Scores were ranked within folds, and intervals were widened because folds share training cases."
-    if tested := claimed["p_holm"].notna().sum():
+    if tested := sum(pd.notna(row.p_holm) for row in judged.claimed):
         yield f"Holm's correction was applied across the claims' {counted(tested, 'testable comparison')}."
     if margins:
         yield "Margins were tested one-sidedly at 5%."
-    if POSITIVE_CONTROL in set(claimed.claim):
+    if any(row.claim == POSITIVE_CONTROL for row in judged.claimed):
         yield "No claim could be ruled out unless the positive control held."

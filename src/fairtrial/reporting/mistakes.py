@@ -12,7 +12,15 @@ from fairtrial.cohorts.cohort import Cohort
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
-from fairtrial.reporting.html import Html, bullets, folded, join, jpeg_source, page, tag
+from fairtrial.reporting.html import (
+    Html,
+    bullets,
+    folded,
+    join,
+    page,
+    photograph,
+    tag,
+)
 from fairtrial.trials.scores import class_names, score_matrix
 
 SIDE = 224  # at most
@@ -88,4 +96,4 @@ def _picture(cohort: Cohort, error: Any) -> Html:
     image = Image.fromarray(np.array(cohort.images[error.row]))
     image.thumbnail((SIDE, SIDE))
     caption = f"{error.Index}: called {cohort.classes[error.predicted]}; its label scored {error.score:.2f}"
-    return tag("figure", tag("img", src=jpeg_source(image), alt=error.Index), tag("figcaption", caption))
+    return photograph(image, error.Index, caption)

@@ -1,65 +1,68 @@
-"""Execute a notebook with papermill and render it, such that the same inputs give the same bytes."""
+"""Run a notebook's cells in this process, and write it with its outputs. The same inputs give the same bytes."""
 
-import tempfile
+import json
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import nbformat
-import papermill
-from IPython.display import display
-from traitlets.config import Config
-
-from fairtrial.config.errors import UserError
-from fairtrial.reporting.html import STYLE, Html, Nothing, page
+from fairtrial.reporting.html import STYLE, Html, fragment, tag
 from fairtrial.reporting.outline import Outline
 
-
-def show(markup: str) -> None:
-    """Display a section in a notebook."""
-    about = {"figures": Html(markup).figures, "empty": isinstance(markup, Nothing) or not markup}
-    display({"text/html": str(markup)}, raw=True, metadata=about)
+_SHOWN: ContextVar[list[Html]] = ContextVar("shown")  # by the cell that `execute` is running
 
 
-def render(source: Path, parameters: dict[str, Any], title: str, folder: Path) -> Html:
-    """Write report.ipynb and report.html, and return the page with its figures."""
-    with tempfile.TemporaryDirectory() as scratch:
-        # Over sockets in a private folder, so that the kernel opens no port.
-        config = Config(KernelManager={"transport": "ipc", "ip": f"{scratch}/kernel"})
-        try:
-            notebook = papermill.execute_notebook(
-                str(source),
-                f"{scratch}/{source.name}",
-                parameters,
-                request_save_on_cell_execute=False,
-                progress_bar=False,
-                config=config,
-            )
-        except papermill.PapermillExecutionError as error:
-            if error.ename == UserError.__name__:
-                raise UserError(error.evalue) from None
-            raise
+class Executed(NamedTuple):
+    notebook: str  # the file's text, with its outputs
+    body: Html  # of its page
+    variables: dict[str, Any]  # as its last cell left them
 
-    del notebook.metadata["papermill"]
-    outline = Outline()
-    for place, cell in enumerate(notebook.cells):
-        cell.id, cell.metadata = f"cell-{place}", {"tags": cell.metadata.get("tags", [])}  # without the run's times
-        if cell.cell_type == "markdown":
-            outline.add_markdown(cell.source)
+
+def show(section: Html) -> None:
+    """Display a section, in a report or in Jupyter."""
+    if (shown := _SHOWN.get(None)) is not None:
+        shown.append(section)
+    else:
+        from IPython.display import display
+
+        display({"text/html": _markup(section)}, raw=True)
+
+
+def notebook_text(notebook: dict[str, Any]) -> str:
+    """As Jupyter saves one."""
+    return json.dumps(notebook, indent=1, sort_keys=True, ensure_ascii=False) + "\n"
+
+
+def execute(path: Path, **parameters: str) -> Executed:
+    """The `parameters` replace the cell that has this tag."""
+    notebook, outline = json.loads(path.read_bytes()), Outline()
+    variables: dict[str, Any] = {}
+    count, style = 0, f"<style>{STYLE}</style>"  # a notebook viewer needs the page's style too, once
+    for cell in notebook["cells"]:
+        if "parameters" in cell["metadata"].get("tags", []):
+            cell["source"] = [f"{name} = {value!r}\n" for name, value in parameters.items()]
+        source = "".join(cell["source"])
+        if cell["cell_type"] == "markdown":
+            outline.add_markdown(source)
             continue
-        cell.outputs = [output for output in cell.outputs if "text/html" in output.get("data", {})]
-        outline.add_outputs([one for output in cell.outputs if (one := _shown(output))])
-    # A notebook viewer needs the page's style too.
-    first = next(output for cell in notebook.cells for output in cell.get("outputs", []))
-    first.data["text/html"] = f"<style>{STYLE}</style>{first.data['text/html']}"
-
-    folder.mkdir(parents=True, exist_ok=True)
-    nbformat.write(nbformat.from_dict(notebook), folder / "report.ipynb")
-    body = outline.as_html()
-    html = page(title, body)
-    (folder / "report.html").write_text(html, encoding="utf-8")
-    return Html(html, body.figures)
+        count += 1
+        shown = _run(source, f"<{path.name}, cell {count}>", variables)
+        outline.add_outputs([section for section in shown if section])
+        cell["execution_count"], cell["outputs"] = count, []
+        for section in shown:
+            data, style = {"text/html": style + _markup(section)}, ""
+            cell["outputs"].append({"output_type": "display_data", "data": data, "metadata": {}})
+    return Executed(notebook_text(notebook), outline.as_html(), variables)
 
 
-def _shown(output: Any) -> Html:
-    figures, empty = output.metadata.pop("figures", []), output.metadata.pop("empty", False)
-    return Html() if empty else Html(output.data["text/html"], map(tuple, figures))
+def _run(source: str, name: str, variables: dict[str, Any]) -> list[Html]:
+    shown: list[Html] = []
+    token = _SHOWN.set(shown)
+    try:
+        exec(compile(source, name, "exec"), variables)
+    finally:
+        _SHOWN.reset(token)
+    return shown
+
+
+def _markup(section: Html) -> str:
+    return (section or fragment(tag("p", section.why_empty, css="muted"))).markup

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from nbconvert.filters import markdown2html_mistune
+import mistune
 
 from fairtrial.reporting.html import Html, chapter, join, tag
 
@@ -18,8 +18,7 @@ class Passage:
     def as_html(self) -> Html:
         if self.outputs == []:
             return Html()
-        prose = markdown2html_mistune(self.prose).replace('class="anchor-link"', "hidden")
-        return join([Html(prose), *(self.outputs or [])])
+        return join([Html(str(mistune.html(self.prose))), *(self.outputs or [])])
 
 
 @dataclass

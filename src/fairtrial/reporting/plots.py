@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.reporting.curves import drawn_groups, roc_curve
-from fairtrial.reporting.html import arm_colours
+from fairtrial.reporting.figures import arm_colours
 from fairtrial.reporting.trial import FinishedTrial
 
 

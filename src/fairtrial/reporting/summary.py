@@ -2,14 +2,26 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
 
 from fairtrial.config import layout
-from fairtrial.evaluation.results import Evaluation
+from fairtrial.evaluation.result_files import read_results
+from fairtrial.evaluation.rows import (
+    JudgedClaim,
+    Row,
+    judged_claims,
+)
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
-from fairtrial.reporting import answer, bars, words
+from fairtrial.reporting import bars, claims, words
 from fairtrial.reporting.caveats import SYNTHETIC, read_caveats
-from fairtrial.reporting.html import Html, bullets, chapter, join, page, tag
+from fairtrial.reporting.html import (
+    Html,
+    bullets,
+    chapter,
+    join,
+    page,
+    tag,
+)
 
 LIMITED = "Some trials have stand-in models, subsets, leaks or few runs. Each says so below, and in its report."
 READING = (
@@ -21,22 +33,22 @@ STATED_CLAIMS = 18  # more would not fit on one screen, so they go by their name
 
 def summarise(profile: str, trials: list[tuple[str, str, str]], out: Path) -> None:
     """Each trial is given as its study, its name and the study's title."""
-    evaluations = [Evaluation.read(layout.RESULTS / study / name) for study, name, _ in trials]
-    stated = sum(len(evaluation.claims) for evaluation in evaluations) <= STATED_CLAIMS
+    judged = [_read_claims(layout.RESULTS / study / name) for study, name, _ in trials]
+    stated = sum(map(len, judged)) <= STATED_CLAIMS
     lines, chapters, notices = [], [], []
     verdicts: dict[str, dict[str, dict[str, str]]] = {}
     outcomes: dict[str, dict[str, dict[str, str]]] = {}
-    for (study, name, study_title), evaluation in zip(trials, evaluations, strict=True):
-        folder, title, claims = layout.RESULTS / study / name, f"{study_title}: {name}", evaluation.claims
+    for (study, name, study_title), own in zip(trials, judged, strict=True):
+        folder, title, rows = layout.RESULTS / study / name, f"{study_title}: {name}", [claim.row for claim in own]
         caveats, report = read_caveats(folder), f"../{folder.as_posix()}/report.html"
-        verdicts.setdefault(study, {})[name] = dict(zip(claims["claim"], claims["verdict"], strict=True))
-        outcomes.setdefault(study, {})[name] = dict(zip(claims["claim"], claims["outcome"], strict=True))
+        verdicts.setdefault(study, {})[name] = {row.claim: row.verdict for row in rows}
+        outcomes.setdefault(study, {})[name] = {row.claim: row.outcome for row in rows}
         notices += [caveat if caveat.kind == SYNTHETIC else LIMITED for caveat in caveats]
-        items = [_item(claim, stated=stated) for claim in claims.itertuples()] or [tag("li", "It makes no claim.")]
+        items = [_item(row, stated=stated) for row in rows] or [tag("li", "It makes no claim.")]
         lines.append(tag("div", tag("a", title, href=report), tag("ul", *items, css="" if stated else "brief")))
-        if len(claims):
-            said = answer.terms([row.metric for _, _, row in answer.decided(evaluation)], bars.LEGEND)
-            chapters.append(chapter(title, answer.claim_list(evaluation), answer.limits_box(evaluation, caveats), said))
+        if own:
+            said = claims.terms([claim.deciding.metric for claim in own], bars.LEGEND)
+            chapters.append(chapter(title, claims.claim_list(own), claims.limits_box(own, caveats), said))
     overview = tag("div", *lines, css="overview")
     body = join([tag("p", READING, css="scope"), overview, bullets(notices, "warnings"), *chapters])
     out.mkdir(parents=True, exist_ok=True)
@@ -46,7 +58,12 @@ def summarise(profile: str, trials: list[tuple[str, str, str]], out: Path) -> No
     )
 
 
-def _item(claim: Any, *, stated: bool) -> Html:
+def _read_claims(folder: Path) -> list[JudgedClaim]:
+    tables = read_results(folder, ["claims", "comparisons"])[1]
+    return judged_claims(*([SimpleNamespace(**row) for row in rows] for rows in tables.values()))
+
+
+def _item(claim: Row, *, stated: bool) -> Html:
     named = not stated or claim.claim == POSITIVE_CONTROL
     text = words.capitalised(claim.claim.replace("_", " ")) if named else claim.statement
-    return tag("li", answer.badge(claim.outcome), " ", tag("span", text), title=answer.statement(claim))
+    return tag("li", claims.badge(claim.outcome), " ", tag("span", text), title=claims.statement(claim))

@@ -1,12 +1,11 @@
 """Comparisons, outcomes and warnings in a reader's words."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
-
-import pandas as pd
+from collections.abc import Sequence
+from math import isnan
 
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import METRICS
+from fairtrial.evaluation.rows import Row
 from fairtrial.evaluation.warnings import Caution
 
 MARKS = {"holds": "\u2713 Holds", "ruled_out": "\u2717 Ruled out", "open": "? Open"}
@@ -49,17 +48,17 @@ def task(classes: Sequence[str]) -> str:
 
 
 def interval(value: float, low: float, high: float, sign: str = "", digits: int = 3) -> str:
-    if pd.isna(value):
+    if isnan(value):
         return "undefined"
     form = f"{sign}z.{digits}f"
-    return f"{value:{form}}" + ("" if pd.isna(low) else f" ({low:{form}} to {high:{form}})")
+    return f"{value:{form}}" + ("" if isnan(low) else f" ({low:{form}} to {high:{form}})")
 
 
-def is_contrast(row: Any) -> bool:
+def is_contrast(row: Row) -> bool:
     return row.aim == "closer to 0"
 
 
-def quantity(row: Any) -> str:
+def quantity(row: Row) -> str:
     """What a row of the comparisons measures, such as `sensitivity for sex female`."""
     name = METRICS[row.metric].name
     if is_contrast(row):
@@ -69,10 +68,10 @@ def quantity(row: Any) -> str:
     return f"{name} by {row.attribute}" if row.attribute else name
 
 
-def effect(row: Any) -> str:
+def effect(row: Row) -> str:
     """Both values, and the gain with its interval."""
     what = f"the {quantity(row)}" + (f", under the condition {row.condition}," if row.condition else "")
-    if pd.isna(row.arm_value):
+    if isnan(row.arm_value):
         return f"{what} could not be measured"
     sign = "+" if is_contrast(row) else ""
     ours = f"{row.arm_value:{sign}z.3f} for {row.arm}"
@@ -80,20 +79,20 @@ def effect(row: Any) -> str:
         ends = _ends(row.low + row.control_value, row.high + row.control_value, sign)
         return f"{what} was {ours}{ends}, against a target of {row.control_value:g}"
     both = f"{what} was {ours} and {row.control_value:{sign}z.3f} for {row.control}"
-    if pd.isna(row.gain) or row.aim == "neither":
+    if isnan(row.gain) or row.aim == "neither":
         return f"{both}, a difference of {row.difference:+z.3f}{_ends(row.low, row.high, '+')}"
     return f"{both}, a gain of {row.gain:+z.3f}{_ends(row.gain_low, row.gain_high, '+')}"
 
 
 def _ends(low: float, high: float, sign: str) -> str:
-    return "" if pd.isna(low) else f" (95% interval {low:{sign}z.3f} to {high:{sign}z.3f})"
+    return "" if isnan(low) else f" (95% interval {low:{sign}z.3f} to {high:{sign}z.3f})"
 
 
-def outcome(row: Any) -> str:
+def outcome(row: Row) -> str:
     """Of the comparison that decides a claim."""
     if row.outcome == "open":
         return "This trial cannot tell"
-    lost = row.outcome == "ruled_out" and row.expect == "better" and (row.verdict == "worse" or pd.isna(row.margin))
+    lost = row.outcome == "ruled_out" and row.expect == "better" and (row.verdict == "worse" or isnan(row.margin))
     if row.outcome == "holds" and row.expect == "better" and row.shown_under < row.margin:
         return f"The claim holds, though the gain is smaller than the margin of {row.margin:g}"
     if row.outcome == "holds" and row.expect == "no_worse" and row.verdict == "worse":
@@ -110,7 +109,3 @@ def plainly(warning: Remark) -> tuple[str, str]:
     heading, text = f"{warning.kind}: ", warning.text
     detail = text[len(heading) :] if text.lower().startswith(heading) else text
     return _LEADS.get(warning.kind, capitalised(warning.kind)), detail.removesuffix(".")
-
-
-def meanings(metrics: Iterable[str]) -> dict[str, str]:
-    return {capitalised(METRICS[metric].name): METRICS[metric].meaning for metric in metrics}

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import METRICS
+from fairtrial.evaluation.result_files import Record, remark_cells
 from fairtrial.evaluation.statistics.gains import Gain
 from fairtrial.evaluation.statistics.inference import ALPHA
 from fairtrial.evaluation.statistics.quantities import Key
 from fairtrial.evaluation.verdicts.decisions import NOTHING, Evidence
-from fairtrial.evaluation.verdicts.measured import Record
 from fairtrial.evaluation.warnings import Caution
 
 
@@ -64,10 +64,4 @@ class Finding:
                 notes = [*notes, "the difference is real, but smaller than the margin"]
         else:
             verdict = "equivalent" if self.equivalent else "inconclusive"
-        return self.row | {
-            "p": self.p,
-            "p_holm": p_holm,
-            "verdict": verdict,
-            "warnings": warnings,
-            "note": notes,
-        }
+        return self.row | {"p": self.p, "p_holm": p_holm, "verdict": verdict} | remark_cells(warnings, notes)

@@ -1,6 +1,5 @@
 """A smaller gap is a win only if it did not come from a collapse, or at the cost of performance."""
 
-
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.metrics import METRICS

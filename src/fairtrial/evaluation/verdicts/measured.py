@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any
 
 from fairtrial.config.remarks import Remark, distinct
 from fairtrial.evaluation.inputs.predictions import Condition, Split
 from fairtrial.evaluation.metrics import METRICS
+from fairtrial.evaluation.result_files import Record, remark_cells
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.statistics.estimates import MeasuredArm
 from fairtrial.evaluation.statistics.inference import Effect
@@ -17,7 +17,6 @@ from fairtrial.evaluation.verdicts import arm_guards, posthoc
 from fairtrial.evaluation.verdicts.group_names import stated_contrasts
 from fairtrial.evaluation.warnings import Caution
 
-Record = dict[str, Any]  # a row of a result table
 GUARDING = ("auc", "accuracy", "balanced_accuracy", "tpr", "fpr", "positive_rate")  # what the guards read
 
 
@@ -68,8 +67,7 @@ class MeasuredCondition:
                     "cases": quantity.cases,
                     "subjects": quantity.subjects,
                     "seeds": len(arm.runs),
-                    "note": [*self.labels[name], *estimate.notes, *quantity.notes, *warnings],
-                    "warnings": warnings,
+                    **remark_cells(warnings, [*self.labels[name], *estimate.notes, *quantity.notes, *warnings]),
                 }
 
 

@@ -1,0 +1,91 @@
+"""The columns of the result tables, and reading their files as any release wrote them."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable
+from math import nan
+from pathlib import Path
+from typing import Any
+
+from fairtrial.config.errors import UserError
+from fairtrial.config.remarks import Remark, as_pairs, as_text, distinct
+from fairtrial.storage import formats
+from fairtrial.tables.names import FORMULA
+
+Record = dict[str, Any]  # a row, by column
+_DISARMED = re.compile(f"^'{FORMULA}")  # text that a spreadsheet would otherwise run
+_LONGEST_CELL = 2**31 - 1
+
+
+def _columns(text: str, floats: str = "", counts: str = "") -> dict[str, str]:
+    return {
+        name: "float64" if name in floats.split() else "Int64" if name in counts.split() else "str"
+        for name in text.split()
+    }
+
+
+TABLES = {
+    "estimates": _columns(
+        "condition arm metric attribute group value low high cases subjects note noise_floor seeds warnings remarks",
+        floats="value low high noise_floor",
+        counts="cases subjects seeds",
+    ),
+    "comparisons": _columns(
+        "claim condition arm control metric attribute group difference low high p p_holm margin seeds noise_floor "
+        "detectable verdict warnings note arm_value control_value arm_floor control_floor "
+        "standard_error seed_share more aim remarks expect outcome reason settled_by runs subjects "
+        "gain gain_low gain_high shown_over shown_under",
+        floats="difference low high p p_holm margin noise_floor detectable arm_value control_value arm_floor "
+        "control_floor standard_error seed_share gain gain_low gain_high shown_over shown_under",
+        counts="seeds runs subjects",
+    ),
+    "claims": _columns("claim statement verdict warnings note remarks outcome reason settled_by"),
+}
+
+
+def remark_cells(warnings: Iterable[Remark | None], notes: Iterable[Remark | str | None]) -> Record:
+    """The columns `warnings` and `note` are for reading. `remarks` holds both as JSON, with the kind of each."""
+    remarks = {"warnings": distinct(warnings), "note": distinct(notes)}
+    pairs = {column: as_pairs(own) for column, own in remarks.items() if own}
+    texts = {column: as_text(own) for column, own in remarks.items()}
+    return texts | {"remarks": json.dumps(pairs, ensure_ascii=False) if pairs else ""}
+
+
+def read_results(directory: Path, tables: Iterable[str] = TABLES) -> tuple[Record, dict[str, list[Record]]]:
+    """`metrics.json`, and the rows of each of these tables."""
+    try:
+        metrics = json.loads((directory / "metrics.json").read_text(encoding="utf-8"))
+        formats.require("results", metrics["format"], directory)
+        return metrics, {table: _read_table(directory, table) for table in tables}
+    except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
+        raise UserError(f"{directory}: holds no readable evaluation ({error}); judge the predictions again") from None
+
+
+def _read_table(directory: Path, table: str) -> list[Record]:
+    csv.field_size_limit(_LONGEST_CELL)
+    with (directory / f"{table}.csv").open(encoding="utf-8-sig", newline="") as file:
+        reader = csv.DictReader(file)
+        if not reader.fieldnames:
+            raise ValueError(f"{table}.csv is empty")
+        rows = [_completed(row) for row in reader]
+    return [{column: _value(row.get(column, ""), kind) for column, kind in TABLES[table].items()} for row in rows]
+
+
+def _value(cell: str, kind: str) -> Any:
+    if kind == "str":
+        return _DISARMED.sub(r"\1", cell)
+    if kind == "Int64":
+        return int(cell) if cell else None
+    return float(cell) if cell else nan
+
+
+def _completed(row: Record) -> Record:
+    """With the columns that a row from an earlier release lacks."""
+    if "verdict" in row and "outcome" not in row:  # each of its claims expected `better`
+        outcome = {"better": "holds", "worse": "ruled_out"}.get(row["verdict"], "open")
+        row |= {"expect": "better", "outcome": outcome}
+    if "remarks" not in row:  # it has only their joined texts
+        warnings, notes = (filter(None, row.get(column, "").split("; ")) for column in ("warnings", "note"))
+        row["remarks"] = remark_cells(map(Remark.untyped, warnings), map(Remark.untyped, notes))["remarks"]
+    return row

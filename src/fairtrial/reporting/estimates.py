@@ -1,0 +1,108 @@
+"""Every estimate of every arm as tables, and what the metrics mean."""
+
+import pandas as pd
+
+from fairtrial.config.remarks import Remark
+from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
+from fairtrial.evaluation.rows import (
+    Row,
+    grouped,
+    notes_of,
+    warnings_of,
+)
+from fairtrial.reporting.footnotes import Footnotes, in_every
+from fairtrial.reporting.frames import number, table
+from fairtrial.reporting.groups import GAP_NAMES, within_noise
+from fairtrial.reporting.html import (
+    Html,
+    bullets,
+    by_condition,
+    folded,
+    fragment,
+    grid,
+    join,
+    tag,
+)
+from fairtrial.reporting.judged import Judged
+
+
+def estimates_section(judged: Judged) -> Html:
+    """Each arm overall; then, per attribute, its gaps beside their noise floors and its groups with their counts."""
+    reading = (
+        "Means over seeds, each above its 95% interval over seeds and subjects. "
+        "A seed is one repeat of the training. The floor is the gap that groups of these sizes would show on average "
+        "if they were truly equal, and a contrast is one group's figure minus another's."
+    )
+    blocks = {name: _estimates(rows) for name, rows in grouped(judged.estimates, lambda row: row.condition).items()}
+    return fragment(tag("p", reading, css="muted"), by_condition(blocks))
+
+
+def gaps_section(judged: Judged) -> Html:
+    """Whether each arm's gaps in sensitivity and specificity are more than noise."""
+    rows = [row for row in judged.estimates if row.metric in GAP_NAMES and row.arm in judged.headline_arms]
+    lines = []
+    for row in (row for row in rows if pd.notna(row.low)):
+        standing = "within it" if within_noise(row) else tag("b", "above it")
+        what = [f"{row.arm} {row.condition}".strip(), row.attribute, GAP_NAMES[row.metric]]
+        lines.append([*what, _estimate(row, Footnotes(notes_of(row)), []), standing])
+    if not lines:
+        return Html()
+    shown = grid(["arm", "attribute", "gap in", "between groups", "against the noise floor"], lines, [3])
+    return fragment(folded("Does a gap stand above the noise floor?", shown, shown=len(lines) <= 16))
+
+
+def _estimates(rows: list[Row]) -> Html:
+    by_attribute = grouped(rows, lambda row: row.attribute)
+    overall, few = by_attribute.pop(""), len({row.arm for row in rows}) <= 4
+    said = [warning for row in overall for warning in warnings_of(row)]
+    blocks = [_pivot(overall, ["arm"], said), bullets(said, "warnings")]
+    for place, (attribute, part) in enumerate(by_attribute.items()):
+        gaps = [row for row in part if row.metric in ATTRIBUTE_METRICS]
+        groups = [row for row in part if row.metric not in ATTRIBUTE_METRICS]
+        tables = [
+            _pivot(gaps, ["arm"], said),
+            folded("Groups and contrasts", _pivot(groups, ["arm", "group"], said), shown=few),
+        ]
+        blocks.append(folded(f"By {attribute}", *tables, shown=place == 0))
+    return join(blocks)
+
+
+def _pivot(rows: list[Row], keys: list[str], said: list[Remark]) -> Html:
+    """One line per `keys` and one column per metric."""
+    notes = Footnotes(said)
+    metrics = list(dict.fromkeys(row.metric for row in rows))
+    metrics = [name for name in metrics if METRICS[name].repeats not in metrics]
+    rows = [row for row in rows if row.metric in metrics]
+    lines = []
+    for names, part in grouped(rows, lambda row: tuple(getattr(row, key) for key in keys)).items():
+        # What holds for a whole line is marked once, at its name.
+        common = in_every(map(notes_of, part))
+        name = join([names[-1], notes.mark(common)])
+        cells = {row.metric: _estimate(row, notes, common) for row in part}
+        counts = join([number(part[0].subjects), tag("small", f"{part[0].cases:,} cases")])
+        lines.append([*names[:-1], name, counts, *(cells.get(metric, "") for metric in metrics)])
+    arrows = {1: " \u2191", -1: " \u2193", 0: ""}
+    header = [
+        tag("abbr", METRICS[name].name + arrows[METRICS[name].direction], title=METRICS[name].meaning)
+        for name in metrics
+    ]
+    numeric = range(len(keys), len(keys) + 1 + len(metrics))
+    return join([grid([*keys, "subjects", *header], lines, numeric, "estimates"), notes.listed()])
+
+
+def _estimate(row: Row, notes: Footnotes, common: list[Remark]) -> Html:
+    mark = notes.mark(note for note in notes_of(row) if note not in common)
+    if pd.isna(row.value):
+        return join([tag("span", "undefined", css="muted"), mark])
+    lines = [
+        "" if pd.isna(row.low) else f"{row.low:z.3f}, {row.high:z.3f}",
+        "" if pd.isna(row.noise_floor) else f"floor {row.noise_floor:.3f}",
+    ]
+    return join([f"{row.value:z.3f}", mark, *(tag("small", line) for line in lines if line)])
+
+
+def glossary() -> Html:
+    rows = [(metric.name, metric.meaning, key, metric.formula, metric.aim) for key, metric in METRICS.items()]
+    note = "With more than two classes, AUC, rates and gaps are means over the classes, each set against the rest."
+    shown = table(pd.DataFrame(rows, columns=["metric", "meaning", "key", "formula", "better"]))
+    return fragment(tag("p", note, css="muted"), shown)
