@@ -10,6 +10,7 @@ INSTALL = VIRTUAL_ENV='$(CURDIR)/.venv' $(PIP) install --constraint constraints.
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fairtrial needs Python 3.11 or later: run make PYTHON=python3.12, or whichever you have")'
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
 ifdef TORCH_INDEX
 	$(INSTALL) --no-deps --index-url '$(TORCH_INDEX)' torch torchvision

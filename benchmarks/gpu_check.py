@@ -36,11 +36,11 @@ from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.studies.fedmme import distil
 from fairtrial.studies.fedmme.synthesis import Teacher
 from fairtrial.training import devices, resume
-from fairtrial.training.data import Data
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Learner
 from fairtrial.training.settings import Arm, Train
-from fairtrial.training.study import Sizes
+from fairtrial.training.workload import Sizes
+from fairtrial.trials.rows import blind
 from fairtrial.trials.runs import list_runs
 
 TOYS = runpy.run_path(str(ROOT / "tests/toys.py"))
@@ -61,7 +61,7 @@ def use(device: str) -> None:
 
 def one_step(name: str, cohort: Cohort) -> np.ndarray:
     """The losses and gradients of one float32 step from the same start, without dropout."""
-    settings, data = toy_study(name, cohort).kind(**ARMS[name]), Data.blind(cohort)
+    settings, data = toy_study(name, cohort).kind(**ARMS[name]), blind(cohort)
     learner = Learner(step_costs.untrained(settings, data), settings.train)
     learner.task.model.eval()
     if name == "classifier":  # a head of zeros would pass no gradient on
@@ -78,7 +78,7 @@ def agreement(name: str, cohort: Cohort, expected: np.ndarray) -> Finding:
 
 def scores(name: str, cohort: Cohort, change: dict, arms: dict) -> list[np.ndarray]:
     train = Train(seeds=[0], settings=merge(ARMS[name], change, registry.arm_class(name)), arms=arms)
-    return [run.result().scores for run in list_runs(toy_study(name, cohort), train, Data.blind(cohort))]
+    return [run.result().scores for run in list_runs(toy_study(name, cohort), train, blind(cohort))]
 
 
 def every_method(name: str, cohort: Cohort) -> Finding:

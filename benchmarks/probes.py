@@ -9,9 +9,9 @@ from fairtrial.models.frozen import FrozenEncoder
 from fairtrial.models.settings import Pretrained
 from fairtrial.storage import store
 from fairtrial.studies.classifier.study import STUDY
-from fairtrial.training.data import Data
 from fairtrial.training.settings import Train
 from fairtrial.trials.executor import execute
+from fairtrial.trials.rows import blind
 
 
 def main() -> None:
@@ -22,9 +22,7 @@ def main() -> None:
     options = parser.parse_args()
     cohort, backbone = Cohort.read(options.cohort), {"model": options.model}
     with store.temporary() as scratch:
-        encoder = FrozenEncoder(
-            Pretrained(**backbone), options.image_size, cohort.images, Data.blind(cohort).pixel_digest
-        )
+        encoder = FrozenEncoder(Pretrained(**backbone), options.image_size, cohort.images, blind(cohort).image_hashes)
         started = time.process_time()
         print(f"features of shape {encoder.features.shape}: {(features := time.process_time() - started):.1f} CPU s")
         for method in ("plain", "balance_classes"):

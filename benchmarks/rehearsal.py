@@ -23,9 +23,9 @@ from fairtrial.pipeline.validation import read_project
 from fairtrial.project import step_costs
 from fairtrial.storage import store
 from fairtrial.storage.digests import digest
-from fairtrial.training.data import Data
 from fairtrial.training.job import Job
 from fairtrial.training.settings import Arm
+from fairtrial.trials.rows import blind
 
 BATCH = 8
 ONE_STEP = {"epochs": 1, "steps": 1, "batch_size": 4}
@@ -78,7 +78,7 @@ def main() -> None:
         for study, name, settings in distinct_arms(parser.parse_args().profiles):
             started = time.perf_counter()
             with pretend_gpu() as gpu:
-                result = toy_study(study, cohort).run(Job(settings, 0, Data.blind(cohort), "rehearsal"))
+                result = toy_study(study, cohort).run(Job(settings, 0, blind(cohort), "rehearsal"))
             assert np.isfinite(result.scores).all(), name
             print(f"ok {name}: {gpu.operations:,} operations, {time.perf_counter() - started:.0f} s", flush=True)
 

@@ -25,16 +25,16 @@ def images(side: int, batch: int, count: int) -> Iterator[torch.Tensor]:
 def ratio(name: str) -> float:
     settings, side, batch = NETWORKS[name]
     network, batches = Network(settings, 8, side).eval(), list(images(side, batch, 1 if side > 64 else 4))
-    sites = list(network.sites.values())
+    layers = list(network.layers.values())
     plain = torch.no_grad()(lambda: [network(one) for one in batches])
-    forward, scoring = in_turns(3, plain, lambda: score(network, sites, batches, Scoring()))
+    forward, scoring = in_turns(3, plain, lambda: score(network, layers, batches, Scoring()))
     return scoring / forward
 
 
 def scored(count: int) -> None:
     settings, side, batch = NETWORKS["VGG11 at 1/8 width, 64 px"]
     network = Network(settings, 8, side)
-    score(network, list(network.sites.values()), images(side, batch, count // batch), Scoring())
+    score(network, list(network.layers.values()), images(side, batch, count // batch), Scoring())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Turn a cohort's reports into vectors."""
 
-from fairtrial.config import layout, params, stage
+from fairtrial.config import layout, params
 from fairtrial.storage.text_files import read_reports
 from fairtrial.text.embed import embed_reports
 from fairtrial.text.settings import Encoder
@@ -10,7 +10,3 @@ def main(cohort: str) -> None:
     encoder = params.resolved("embed", cohort, "encoder", Encoder)
     for path in sorted((layout.REPORTS / cohort).glob("*.parquet")):
         embed_reports(read_reports(path), encoder).write(layout.VECTORS / cohort / f"{path.stem}.safetensors")
-
-
-if __name__ == "__main__":
-    stage.run(main)

@@ -3,12 +3,8 @@
 from pathlib import Path
 
 from fairtrial.cohorts.download.checksums import record
-from fairtrial.config import layout, params, stage
+from fairtrial.config import layout, params
 
 
 def main(dataset: str) -> None:
     record(params.resolved("fetch", dataset, "folder", Path), layout.CHECKSUMS / f"{dataset}.json")
-
-
-if __name__ == "__main__":
-    stage.run(main)

@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from fairtrial.config import layout, params, stage
+from fairtrial.config import layout, params
 from fairtrial.evaluation.inputs.epoch_chosen_on_test import with_test_selected
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.settings import JudgeSettings
@@ -30,7 +30,3 @@ def main(study: str, trial: str) -> None:
     evaluation.write(layout.RESULTS / study / trial)
     for claim in evaluation.claims.itertuples():
         print(f"{claim.outcome}: {claim.statement}")
-
-
-if __name__ == "__main__":
-    stage.run(main)

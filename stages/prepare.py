@@ -4,7 +4,7 @@ from fairtrial.cohorts.download.checksums import as_recorded
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.reuse import OtherCohorts
 from fairtrial.cohorts.settings import CohortSettings
-from fairtrial.config import layout, params, stage
+from fairtrial.config import layout, params
 
 
 def main(cohort: str) -> None:
@@ -13,7 +13,3 @@ def main(cohort: str) -> None:
     with as_recorded(layout.CHECKSUMS / f"{settings.dataset}.json") as folder:
         prepare(settings, folder, layout.COHORTS / cohort, others)
     others.save()
-
-
-if __name__ == "__main__":
-    stage.run(main)

@@ -1,6 +1,6 @@
 """Execute a trial's notebook, render it as one HTML page, and export its tables, figures and curves."""
 
-from fairtrial.config import layout, stage
+from fairtrial.config import layout
 from fairtrial.reporting.caveats import write_caveats
 from fairtrial.reporting.html import page
 from fairtrial.reporting.notebook import execute
@@ -16,7 +16,3 @@ def main(study: str, name: str) -> None:
     write_paper(trial, report.body.figures, folder / "paper")
     write_plots(trial, folder)
     write_caveats(trial.caveats, folder)
-
-
-if __name__ == "__main__":
-    stage.run(main)

@@ -1,15 +1,19 @@
-"""Expand the params, and write what each later stage reads of them."""
+"""Check and expand the params, write what each later stage reads of them, and tidy up after their change."""
 
-from fairtrial.config import params, stage
-from fairtrial.pipeline.resolution import write_resolved
-from fairtrial.pipeline.validation import read_project
+from fairtrial.config import layout
+from fairtrial.pipeline import leftovers, resolution, workspace
 
 
 def main() -> None:
-    project = read_project(params.load())
-    project.require_no_problems()
-    write_resolved(project)
-
-
-if __name__ == "__main__":
-    stage.run(main)
+    project = resolution.write_resolved()
+    for folder in workspace.exposed_folders(project):
+        workspace.ignore_in_git(folder)
+        print(f"{folder} holds patient data, so it is now listed in .gitignore.")
+    if retired := leftovers.retire_results(project.trials):
+        print(f"Results of trials that the params no longer have are now in {retired}.")
+    leftovers.drop_external_records(project.external)
+    for name in project.cohorts_without_text():  # no stage writes these deps of their trials
+        for parent in (layout.REPORTS, layout.VECTORS):
+            (parent / name).mkdir(parents=True, exist_ok=True)
+    layout.EXTERNAL.mkdir(parents=True, exist_ok=True)
+    (layout.EXTERNAL / "ready").write_text("Trials depend on this folder, which may hold nothing else.\n")

@@ -1,6 +1,6 @@
 """Gather the verdicts of all trials on one page."""
 
-from fairtrial.config import layout, params, stage
+from fairtrial.config import layout, params
 from fairtrial.reporting.summary import summarise
 
 
@@ -8,7 +8,3 @@ def main() -> None:
     trials = params.resolved("summary", "", "trials", list[tuple[str, str, str]])
     summarise(params.resolved("summary", "", "profile", str), trials, layout.SUMMARY)
     print(f"Open {layout.SUMMARY / 'index.html'}")
-
-
-if __name__ == "__main__":
-    stage.run(main)

@@ -22,6 +22,7 @@ def pytest_collection_finish():
 def own_store(tmp_path, monkeypatch):
     monkeypatch.setenv("FAIRTRIAL_STORE", str(tmp_path / "store"))
     monkeypatch.setenv("FAIRTRIAL_DEVICE", "cpu")
+    monkeypatch.setenv("FAIRTRIAL_WORKERS", "1")  # the other core runs other tests
     monkeypatch.delenv("FAIRTRIAL_ENDPOINT", raising=False)
 
 

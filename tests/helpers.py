@@ -6,22 +6,28 @@ from typer.testing import CliRunner
 from fairtrial.cli.main import app
 from fairtrial.config.merging import merge
 from fairtrial.config.settings import parse
-from fairtrial.training.data import Data
 from fairtrial.training.job import Job
 from fairtrial.training.settings import Train
 from fairtrial.trials.executor import execute
+from fairtrial.trials.rows import blind
+from fairtrial.trials.trial import Trial
 
 ROOT = Path(__file__).parents[1]
 
 
 def make_job(kind, cohort, shared, seed=0, keep=False, **changes):
-    return Job(parse(kind, merge(shared, changes), "test"), seed, Data.blind(cohort), "code", keep)
+    return Job(parse(kind, merge(shared, changes), "test"), seed, blind(cohort), "code", keep)
+
+
+def trial_of(study, cohort, train, **further):
+    vectors = getattr(study.run, "keywords", {}).get("vectors", {})  # those that the study was made with
+    return Trial.of(study, train, cohort, vectors=vectors, **further)
 
 
 def run_trial(study, cohort, folder, settings, arms, **train):
     """The trial's tables by name."""
     train = Train(**{"seeds": [0], **train}, settings=settings, arms=arms)
-    execute(study, train, cohort, folder / "runs", folder / "models")
+    execute(trial_of(study, cohort, train), folder / "runs", folder / "models", folder / "features")
     return {path.stem: pd.read_parquet(path) for path in (folder / "runs").glob("*.parquet")}
 
 

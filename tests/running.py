@@ -1,17 +1,25 @@
-"""Run real DVC on a project."""
+"""Run real DVC on a project: as a program, or with its stages in this process, which saves their imports."""
 
+import io
+import logging
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+from helpers import fairtrial
 from PIL import Image
+
+from fairtrial.config.errors import UserError
+from fairtrial.pipeline import runner
 
 ENVIRONMENT = {
     name: value for name, value in os.environ.items() if not name.startswith(("FAIRTRIAL", "GIT_", "AWS_", "DVC_"))
@@ -30,6 +38,48 @@ def call(project, *command, check=True, **environment):
     )
     assert (done.returncode == 0) == check, done.stdout[-4000:]
     return done.stdout
+
+
+def dvc(project, *arguments, check=True):
+    """DVC and its stages in this process, with the project's own store."""
+    from dvc.cli import main
+    from dvc.stage.exceptions import StageCmdFailedError
+
+    def stage(_, command, **options):
+        try:
+            runner.run_stage(*command.split()[3:])
+        except UserError as error:
+            print(f"error: {error}")
+            raise StageCmdFailedError(command, 2) from None
+
+    output, logger = io.StringIO(), logging.getLogger("dvc")
+    with (
+        chdir(project),
+        patch.dict(os.environ, FAIRTRIAL_STORE="data/store", DVC_NO_ANALYTICS="1"),
+        patch("dvc.stage.run._run", stage),
+        patch.object(logger, "handlers", [logging.StreamHandler(output)]),
+        redirect_stdout(output),
+    ):
+        status = main(list(map(str, arguments)))
+    assert (status == 0) == check, output.getvalue()[-4000:]
+    return output.getvalue()
+
+
+def shell(folder, block):
+    """A block of the manual. Its `dvc` and `fairtrial` run in this process, and its other commands in a shell."""
+    said = ""
+    for line in re.split(r"\n| && ", block.replace("\\\n", "")):
+        program, *arguments = shlex.split(line, comments=True) or [":"]
+        if program == "cd":
+            folder = folder / arguments[0]
+        elif program == "dvc":
+            said += dvc(folder, *arguments)
+        elif program == "fairtrial":
+            with chdir(folder), patch.dict(os.environ, FAIRTRIAL_STORE="data/store"):
+                said += fairtrial(*arguments)
+        else:
+            said += call(folder, "sh", "-ec", line)
+    return said
 
 
 def ran(output):
@@ -65,7 +115,7 @@ def hold(event, arguments):
         {first}
         while marker.exists():
             time.sleep(0.02)
-if sys.orig_argv[1].startswith("stages/"):
+if "fairtrial.pipeline.runner" in sys.orig_argv:
     sys.addaudithook(hold)
 """
 

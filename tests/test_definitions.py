@@ -7,8 +7,8 @@ from evaluation.samples import estimate, judged, trial, verdict_row
 from helpers import make_job
 from toys import ARMS
 
-from fairtrial.config import stage
 from fairtrial.config.errors import UserError
+from fairtrial.pipeline import runner
 from fairtrial.storage import formats
 from fairtrial.studies import registry
 from fairtrial.training.criteria import criterion
@@ -40,8 +40,8 @@ def test_a_stage_that_a_library_ends_early_fails():
     def ended(*_):
         raise SystemExit
 
-    with pytest.raises(SystemExit, match="before it had finished"):
-        stage.run(ended)
+    with pytest.raises(SystemExit, match="before it had finished"), runner.only_an_end_succeeds():
+        ended()
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from cohorts.test_images import dicom
 from helpers import ROOT
 from PIL import Image
 from ruamel.yaml import YAML
-from running import call
+from running import call, shell
 
 from fairtrial.config import params
 from fairtrial.config.merging import merge
@@ -47,7 +47,7 @@ def test_the_tutorial_leads_to_a_verdict_an_own_method_and_an_external_cohort(tm
     project, said = tmp_path / "opacity", ""
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", TEXT, flags=re.DOTALL | re.MULTILINE):
         if language == "sh":
-            said += call(project if project.exists() else tmp_path, "sh", "-ec", block)
+            said += shell(project if project.exists() else tmp_path, block)
         elif language == "python":
             (project / re.search(r"methods/\w+\.py", TEXT)[0]).write_text(block)
         else:

@@ -25,7 +25,8 @@ from fairtrial.studies.skewprune.study import STUDY
 from fairtrial.training import devices
 from fairtrial.training.loop import Learner
 from fairtrial.training.settings import Train
-from fairtrial.trials.trial import train_on
+from fairtrial.trials.executor import execute
+from fairtrial.trials.trial import Trial
 
 
 @pytest.fixture
@@ -92,7 +93,8 @@ def test_a_linked_subfolder_is_refused_as_dvc_would_miss_its_edits(tiny, parent)
 def test_plan_counts_stored_runs_and_times_only_the_others(tiny):
     generate(Phantoms(**params.load()["phantoms"]["lesions"]), layout.COHORTS / "lesions")
     change("seeds: [0, 1, 2]", "seeds: [0]")
-    train_on(STUDY, "lesions", "lesions", Train(**params.load()["skewprune"]["lesions"]["train"]))
+    train = Train(**params.load()["skewprune"]["lesions"]["train"])
+    execute(Trial.read("skewprune", STUDY.kind, train, "lesions"), Path("runs"), Path("models"))
     change("seeds: [0]", "seeds: [0, 5]")
     change("train: {epochs: 2, batch_size: 32}", "train: {epochs: 20000, batch_size: 32}")
     output = fairtrial("plan", "--runs")

@@ -1,16 +1,16 @@
 """`dvc.yaml` and the other generated files, and the package's structure, without running anything."""
 
 import ast
+import json
 import re
 from collections import Counter
 
-import nbformat
 import pytest
 from helpers import ROOT
 
 from fairtrial.config import params
 from fairtrial.pipeline.generator import generated_files
-from fairtrial.storage.digests import PACKAGE, files_imported_by, imported_files
+from fairtrial.storage.code import PACKAGE, imported_names, package_files
 from fairtrial.studies.registry import STUDIES
 
 STAGES = {name: stage.get("do", stage) for name, stage in params.load(ROOT / "dvc.yaml")["stages"].items()}
@@ -26,30 +26,50 @@ def covered(stage, file):
 
 
 def test_the_generated_files_are_up_to_date():
-    files = generated_files(ROOT)
+    files = generated_files()
     assert [path for path, text in files.items() if (ROOT / path).read_text() != text] == [], "run `make pipeline`"
-    assert {*ROOT.glob("stages/train_*"), *ROOT.glob("notebooks/*.ipynb")} <= {ROOT / path for path in files}
+    assert set(ROOT.glob("notebooks/*.ipynb")) <= {ROOT / path for path in files}
 
 
 def test_no_shell_stays_between_dvc_and_a_stage():
     assert [stage for stage in STAGES if not STAGES[stage]["cmd"].startswith("exec sh stages/run.sh ")] == []
 
 
-@pytest.mark.parametrize("stage", [stage for stage in STAGES if stage != "workspace"])
-def test_deps_cover_imports(stage):
-    script = f"stages/{STAGES[stage]['cmd'].split()[3]}.py"
-    source = (ROOT / script).read_text()
+def imported_by(source, tmp_path):
+    """The package's files that this code imports, directly or not. A package's docstring shapes nothing."""
+    (start := tmp_path / "start.py").write_text(source)
+    found, pending = set(), [start]
+    while pending:
+        new = {file for name in imported_names(pending.pop()) for file in package_files(name)} - found
+        found |= new
+        pending += new
+    return {file for file in found if file.name != "__init__.py"}
+
+
+# Two stages only make links, and `resolve` depends on the whole package.
+@pytest.mark.parametrize("stage", sorted(STAGES.keys() - {"workspace", "locate", "resolve"}))
+def test_deps_cover_imports(stage, tmp_path):
+    script, *arguments = STAGES[stage]["cmd"].split()[3:]
+    source = (ROOT / f"stages/{script}.py").read_text()
     for notebook in (dep for dep in STAGES[stage]["deps"] if dep.endswith(".ipynb")):
-        source += "\n".join(cell.source for cell in nbformat.read(ROOT / notebook, 4).cells if cell.cell_type == "code")
-    assert script in STAGES[stage]["deps"]
-    assert [file for file in sorted(relative(files_imported_by(source))) if not covered(stage, file)] == []
+        cells = json.loads((ROOT / notebook).read_text())["cells"]
+        source += "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    if script == "train":
+        source += f"import fairtrial.studies.{arguments[0]}.study"
+    assert f"stages/{script}.py" in STAGES[stage]["deps"]
+    used = relative(imported_by(source, tmp_path)) - {"studies/registry.py"}  # it only names the study's settings
+    assert [file for file in sorted(used) if not covered(stage, file)] == []
+
+
+def test_the_pipeline_fits_a_few_screens():
+    assert len((ROOT / "dvc.yaml").read_text().splitlines()) < 240
 
 
 @pytest.mark.parametrize(
     ("file", "stages"),
     [
         *((f"studies/{study}/study.py", {f"train_{study}"}) for study in STUDIES),
-        ("training/loop.py", {f"train_{study}" for study in STUDIES}),
+        ("trials/folds.py", {f"train_{study}" for study in STUDIES}),
         ("reporting/style.css", {"summary", *(f"report_{study}" for study in STUDIES)}),
         ("studies/registry.py", set()),
     ],
@@ -68,12 +88,6 @@ def test_only_the_registry_and_the_sites_name_a_papers_study():
         "federation/sites.py",
         "federation/sums.py",
     }
-
-
-@pytest.mark.parametrize("study", STUDIES)
-def test_a_study_imports_neither_the_registry_nor_another_study(study):
-    used = relative(imported_files(PACKAGE / "studies" / study / "study.py"))
-    assert {name.split("/")[1] for name in used if name.startswith("studies/")} == {"__init__.py", study}
 
 
 def test_no_two_classes_share_a_name():

@@ -273,7 +273,7 @@ def test_each_leaf_gives_a_new_key_to_the_stages_that_read_it_and_no_others(sect
     [
         (("profile",), "other", {"summary"}),
         (("external", "other"), {"own_ids": True}, {"external@other"}),
-        (("folders", "a"), "elsewhere", {"fetch@a"}),
+        (("folders", "a"), "elsewhere", {"locate@a", "fetch@a"}),
         (
             ("fairmoe", "a", "train", "arms", "b"),
             {"backbone": {"pretrained": "a"}},
@@ -296,9 +296,6 @@ def test_a_change_reaches_the_trial_that_inherits_it_unless_that_overrides_it():
         assert changed_stages(read_project(values), after) == expected
 
 
-def test_only_the_first_two_stages_depend_on_the_params_file():
+def test_only_resolve_depends_on_the_params_file():
     bodies = {name: stage.get("do", stage) for name, stage in PIPELINE.items()}
-    assert [name for name, body in bodies.items() if "params" in body or "params.yaml" in body["deps"]] == [
-        "workspace",
-        "resolve",
-    ]
+    assert [name for name, body in bodies.items() if "params" in body or "params.yaml" in body["deps"]] == ["resolve"]

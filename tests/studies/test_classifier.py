@@ -28,8 +28,8 @@ from fairtrial.storage.model_files import read_model_card
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.studies.classifier.study import STUDY
 from fairtrial.training import loop, resume
-from fairtrial.training.data import Data, Rows
 from fairtrial.training.job import Job
+from fairtrial.trials.rows import Rows, blind
 
 TINY = {"backbone": {"model": "test_resnet", "pretrained": False}, "image_size": 32, "attribute": "tone"}
 EXAMPLE = "methods.prototypes:Prototypes"
@@ -76,7 +76,7 @@ def test_features_are_shared_by_arms_seeds_and_splits_but_not_by_sizes(cohort, t
     arms = {"plain": {}, "balanced": {"method": "balance_cells"}, "dro": {"method": "group_dro"}}
     run_trial(STUDY, cohort, tmp_path, TINY, arms, seeds=[0, 1])
     stated = Rows.stated(cohort)
-    swapped = Data.blind(cohort, Rows(stated.train, stated.test, stated.val))
+    swapped = blind(cohort, Rows(stated.train, stated.test, stated.val))
     STUDY.run(Job(parse(Classifier, TINY, "test"), 0, swapped, "other code"))
     assert len(list((store.root() / "activations").glob("[!.]*/values.npy"))) == 1
     run(cohort, image_size=48)

@@ -20,7 +20,8 @@ from fairtrial.studies.fairmoe.settings import LAYERS, Backbone, Experts, FairMo
 from fairtrial.studies.fairmoe.towers import Tower
 from fairtrial.training.data import Data, shuffled
 from fairtrial.training.job import count_parameters, weights_of
-from fairtrial.training.study import SavedModel
+from fairtrial.training.result import SavedModel
+from fairtrial.trials.rows import blind
 
 SHAPE = {
     "vision_cfg": {"layers": 2, "width": 32, "head_width": 16},
@@ -310,7 +311,7 @@ def test_a_non_finite_term_is_named(cohort):
 
 
 def test_shuffled_groups_keep_their_sizes_and_subjects(cohort):
-    data = Data.blind(cohort)
+    data = blind(cohort)
     true = data.groups("tone")
     dealt = shuffled(true, data, np.random.default_rng(0)).codes
     assert sorted(dealt[data.train]) == sorted(true.codes[data.train])

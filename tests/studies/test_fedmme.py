@@ -18,7 +18,8 @@ from fairtrial.studies.fedmme.settings import Dafl, Dense, Fedisca, FedMme, Part
 from fairtrial.studies.fedmme.side import side_input
 from fairtrial.studies.fedmme.study import study
 from fairtrial.training.data import Data
-from fairtrial.training.study import SavedModel
+from fairtrial.training.result import SavedModel
+from fairtrial.trials.rows import blind
 
 TINY = {
     "image_size": 16,
@@ -102,7 +103,7 @@ def test_dirichlet_draws_again_when_all_shares_are_zero():
     "settings", [{"alpha": 0.1, "min_cases": 2}, {"kind": "iid"}, {"kind": "site", "column": "sex"}]
 )
 def test_a_partition_deals_out_each_training_subject_once(cohort, settings):
-    data = Data.blind(cohort)
+    data = blind(cohort)
     for seed in range(5):
         shares = partition(data, Partition(**settings), np.random.default_rng(seed))
         assert sorted(np.concatenate(shares)) == data.train.tolist()
@@ -111,7 +112,7 @@ def test_a_partition_deals_out_each_training_subject_once(cohort, settings):
 
 def test_a_hopeless_partition_gives_up_and_says_why(cohort):
     with pytest.raises(UserError, match=r"20 Dirichlet draws at alpha 0\.3 .* 7 clients 10 of the 60"):
-        partition(Data.blind(cohort), Partition(clients=7, attempts=20), np.random.default_rng(0))
+        partition(blind(cohort), Partition(clients=7, attempts=20), np.random.default_rng(0))
 
 
 def test_the_vote_and_its_ties():
@@ -144,7 +145,7 @@ def test_fusion_sizes_and_a_shared_start():
 
 
 def test_the_controls_lack_only_the_reports_content(cohort, vectors):
-    data, real = Data.blind(cohort), vectors["notes"]
+    data, real = blind(cohort), vectors["notes"]
     sides = {
         k: side_input(make_job(FedMme, cohort, TINY, side={"kind": k}), vectors)
         for k in ("constant", "shuffled", "random")

@@ -47,14 +47,14 @@ def random_network(settings):
 )
 def test_a_pruned_model_equals_the_masked_original(settings, kind, saved):
     original, images = random_network(settings), torch.randn(4, 3, 64, 64)
-    sites = original.of_kind(kind)
-    pruned = random_network(settings).prune({s.name: [i for i in range(s.units) if i not in (0, 2)] for s in sites})
+    layers = original.of_kind(kind)
+    pruned = random_network(settings).prune({s.name: [i for i in range(s.units) if i not in (0, 2)] for s in layers})
     unmasked = original(images)
 
     def mask(name, maps):
         maps[:, [0, 2]] = 0
 
-    with torch.no_grad(), watching({site.name: site.tap for site in sites}, mask):
+    with torch.no_grad(), watching({layer.name: layer.tap for layer in layers}, mask):
         masked = original(images)
     torch.testing.assert_close(pruned(images), masked, atol=1e-5, rtol=1e-5)
     assert not torch.allclose(masked, unmasked, atol=1e-4)
@@ -110,13 +110,13 @@ def test_skewness_equals_scipys():
 
 def test_scores_are_true_medians_and_dead_units_are_counted_apart():
     network, images = random_network(Vgg(family="vgg11", width=0.125)), torch.randn(6, 3, 64, 64)
-    site = network.of_kind("channels")[0]
-    site.source.bias.data[3] = -100
+    layer = network.of_kind("channels")[0]
+    layer.source.bias.data[3] = -100
     images[:4] = 0  # with this bias, unit 5 is silent on these four
-    site.source.bias.data[5] = -0.01
+    layer.source.bias.data[5] = -0.01
     maps = network.model.features[:3](images).detach().flatten(2).double().numpy()
     scores, ignoring = (
-        scoring.score(network, [site], images.split(4), Scoring(ignore_constant=ignore))[site.name]
+        scoring.score(network, [layer], images.split(4), Scoring(ignore_constant=ignore))[layer.name]
         for ignore in (False, True)
     )
     assert scores.dead[[3, 5]].all()
@@ -157,7 +157,7 @@ def test_perturbations_are_equally_large_and_local(cohort):
 @pytest.mark.parametrize(("removed", "sign"), [(0, 1), (1, -1)])
 def test_the_mechanism_test_finds_a_planted_tone_unit(cohort, monkeypatch, removed, sign):
     network = random_network(Vgg(family="vgg11", width=0.125))
-    conv = network.sites["features.0"].source
+    conv = network.layers["features.0"].source
     conv.weight.data.zero_(), conv.bias.data.zero_()
     # Unit 0 is on only where green is high, which is skin; unit 1 only where it is low, which is the lesion.
     conv.weight.data[:2, 1, 1, 1] = torch.tensor([1.0, -1.0])

@@ -16,10 +16,10 @@ from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.reporting import data_card
 from fairtrial.storage import store
-from fairtrial.training.data import Rows
 from fairtrial.training.settings import Shortcut
 from fairtrial.trials.folds import fold_rows
 from fairtrial.trials.outputs import read_runs
+from fairtrial.trials.rows import Rows
 from fairtrial.trials.shortcut import with_shortcut
 
 SHORTCUT = {"attribute": "tone", "group": "Darker", "strength": 0.9}

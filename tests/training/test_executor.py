@@ -11,16 +11,17 @@ from sklearn import metrics
 from torch import nn
 
 from fairtrial.config.errors import UserError
-from fairtrial.storage import digests, store
+from fairtrial.storage import store
 from fairtrial.training import criteria, loop
-from fairtrial.training.data import Data, Groups
+from fairtrial.training.data import Groups
 from fairtrial.training.job import weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.pixels import IMAGENET, SYMMETRIC, Pixels, augmented
 from fairtrial.training.result import Result, stored
-from fairtrial.training.settings import Arm, Augment
+from fairtrial.training.settings import Arm, Augment, Schedule
 from fairtrial.training.study import Study
 from fairtrial.trials.outputs import read_runs
+from fairtrial.trials.rows import blind
 
 SETTINGS = {
     "image_size": 4,
@@ -69,9 +70,10 @@ def test_a_run_does_not_depend_on_what_ran_before_it(trial):
 
 
 def test_training_sees_nothing_of_a_test_case_but_its_image(trial, cohort):
-    predictions = trial()["predictions"].set_index("case")
+    predictions = trial({"plain": {"attribute": "tone"}})["predictions"].set_index("case")
     test = TRAINED[0].data.cases.query("split == 'test'")
-    assert set(test.label) == {-1} and set(test.note) == set(test.tone) == {""}
+    assert set(test.label) == {-1} and set(test.tone) == {""} and "note" not in test and "sex" not in test
+    assert set(blind(cohort).cases.query("split == 'test'").note) == {""}
     truth = cohort.cases.set_index("case").loc[predictions.index]
     assert predictions.label.tolist() == truth.label.astype(str).tolist() and predictions.tone.equals(truth.tone)
 
@@ -86,16 +88,6 @@ def test_changed_data_is_trained_on_again(trial, cohort, split, column, value, r
     cases.loc[cases.query("split == @split and label == 0").index[0], column] = value
     trial(cohort=dataclasses.replace(cohort, cases=cases))
     assert len(TRAINED) == runs
-
-
-def test_the_code_digest_follows_imports_and_ignores_comments(tmp_path, monkeypatch):
-    monkeypatch.setattr(digests, "PACKAGE", tmp_path)
-    (tmp_path / "a.py").write_text("def late():\n    from fairtrial import b\n")
-    found = []
-    for text in ("x = 1", '"""Words."""\nx = (1)  # more', "x = 2"):
-        (tmp_path / "b.py").write_text(text)
-        found.append(digests.code_digest.__wrapped__(tmp_path / "a.py"))
-    assert found[0] == found[1] != found[2]
 
 
 @pytest.mark.parametrize(
@@ -178,10 +170,15 @@ def test_balanced_sampling_gives_each_cell_an_equal_chance(cohort):
     assert cases.groupby(["tone", "label"]).chance.sum().tolist() == pytest.approx([0.25] * 4)
 
 
-def test_group_dro_moves_weight_to_the_worst_group():
-    reduce = loop.GroupDro(Groups(np.array([0, 0, 1, -1]), ["a", "b"]), math.log(3))
+def test_group_dro_moves_weight_to_the_worst_group(cohort):
+    task = linear_task(make_job(Arm, cohort, SETTINGS))
+    task = dataclasses.replace(task, rows=np.arange(4), groups=Groups(np.array([0, 0, 1, -1]), ["a", "b"]))
+    reduce = loop.GroupWeights(task, Schedule(group_dro=math.log(3)))
     assert reduce(torch.tensor([0.5, 1.5, 2]), np.arange(3)) == pytest.approx(0.25 * 1 + 0.75 * 2)
-    assert reduce(torch.tensor([0.5, 1.5, 2, 8]), np.arange(4)) == pytest.approx(0.75 * (0.1 * 1 + 0.9 * 2) + 0.25 * 8)
+    # An unknown case counts at its share of the batch, and the groups divide the rest.
+    worst = 3**1.75 / (1 + 3**1.75)
+    expected = 0.75 * ((1 - worst) * 1 + worst * 2) + 0.25 * 8
+    assert reduce(torch.tensor([0.5, 1.5, 2, 8]), np.arange(4)) == pytest.approx(expected)
 
 
 def test_pixels_are_normalised_and_flipped_one_by_one(cohort):
@@ -213,4 +210,4 @@ def test_criteria_equal_scikit_learns(classes):
 
 def test_an_unknown_attribute_is_named(cohort):
     with pytest.raises(UserError, match="did you mean 'tone'"):
-        Data.blind(cohort).groups("tones")
+        blind(cohort).groups("tones")

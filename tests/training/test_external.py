@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import trial_of
 from PIL import Image
 from toys import ARMS, note_vectors, toy_study
 
@@ -14,10 +15,10 @@ from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.statistics.thresholds import tuned_threshold
 from fairtrial.storage.text_files import Vectors
+from fairtrial.text import new_cases
 from fairtrial.training.settings import Train
-from fairtrial.trials import external
 from fairtrial.trials.executor import execute
-from fairtrial.trials.external import ExternalTest
+from fairtrial.trials.external_cohort import ExternalCohort
 
 FURTHER = {
     "classifier": {"method": "dfr"},
@@ -38,11 +39,15 @@ def other(tmp_path_factory):
 def test_the_fitted_models_are_applied_unchanged(cohort, tmp_path, monkeypatch, capsys, name):
     """The trial's own test cases, passed off as an external cohort, must get their own predictions."""
     tested, vectors = (cohort.cases.split == "test").to_numpy(), note_vectors(cohort)["notes"]
-    test = ExternalTest("twin", Cohort(cohort.images[tested], cohort.cases[tested].reset_index(drop=True), cohort.card))
-    monkeypatch.setattr(external, "vectors_for", lambda *_: Vectors(vectors.distinct, vectors.index[tested], []))
+    test = ExternalCohort(
+        "twin", Cohort(cohort.images[tested], cohort.cases[tested].reset_index(drop=True), cohort.card)
+    )
+    monkeypatch.setattr(new_cases, "vectors_for", lambda *_: Vectors(vectors.distinct, vectors.index[tested], []))
     train = Train(seeds=[0], settings=ARMS[name], arms={"a": {}, "b": FURTHER[name]})
     for _ in range(2):
-        execute(toy_study(name, cohort), train, cohort, tmp_path / "runs", tmp_path / "models", external=[test])
+        execute(
+            trial_of(toy_study(name, cohort), cohort, train, external=[test]), tmp_path / "runs", tmp_path / "models"
+        )
     assert "2 stored, 0 to train" in capsys.readouterr().out and not list((tmp_path / "models").iterdir())
     inside = pd.read_parquet(tmp_path / "runs/predictions.parquet").query("split == 'test'")
     outside = pd.read_parquet(tmp_path / "runs/external.parquet")
@@ -55,8 +60,8 @@ def test_the_fitted_models_are_applied_unchanged(cohort, tmp_path, monkeypatch, 
 
 def test_shared_subjects_are_refused_unless_the_ids_are_the_cohorts_own(cohort, other):
     with pytest.raises(UserError, match=r"60 of its subjects .* such as subject000000"):
-        ExternalTest.of("b", other, cohort, own_ids=False)
-    assert set(ExternalTest.of("b", other, cohort, own_ids=True).cohort.cases.split) == {"test"}
+        ExternalCohort.of("b", other, cohort, own_ids=False)
+    assert set(ExternalCohort.of("b", other, cohort, own_ids=True).cohort.cases.split) == {"test"}
 
 
 @pytest.mark.parametrize("saved_anew", [False, True])
@@ -69,12 +74,12 @@ def test_a_shared_image_is_refused(cohort, other, saved_anew):
     else:
         cases.loc[7, "image_hash"] = cohort.cases.image_hash[3]
     with pytest.raises(UserError, match=r"1 of its images .* such as case000007, which is case000003"):
-        ExternalTest.of("b", Cohort(images, cases, other.card), cohort, own_ids=True)
+        ExternalCohort.of("b", Cohort(images, cases, other.card), cohort, own_ids=True)
 
 
 def test_classes_are_matched_by_name(cohort, other):
     def named(*classes):
-        return ExternalTest.of(
+        return ExternalCohort.of(
             "b", Cohort(other.images, other.cases, other.card | {"classes": classes}), cohort, own_ids=True
         )
 

@@ -1,4 +1,4 @@
-"""GPUs that cannot be used, precision, threads and memory."""
+"""GPUs that cannot be used, precision and memory."""
 
 import warnings
 from functools import partial
@@ -16,7 +16,7 @@ from fairtrial.models.settings import Pretrained
 from fairtrial.project import forecast, step_costs
 from fairtrial.studies.fedmme import distil
 from fairtrial.studies.fedmme.settings import FedMme
-from fairtrial.training import devices, gpus, threads
+from fairtrial.training import devices, gpus
 
 
 @pytest.fixture
@@ -100,9 +100,10 @@ def test_distillation_honours_precision_and_names_its_batch(cohort, tmp_path, mo
 
 def test_bfloat16_features_are_near_float32s_and_stored_apart(cohort):
     encoders = [
-        FrozenEncoder(Pretrained(**DINO, precision=name), 56, cohort.images[:4], "") for name in ("float32", "bfloat16")
+        FrozenEncoder(Pretrained(**DINO, precision=name), 56, cohort.images, list("abcd"))
+        for name in ("float32", "bfloat16")
     ]
-    exact, fast = (torch.tensor(encoder.features) for encoder in encoders)
+    exact, fast = (torch.tensor(encoder.features[np.arange(4)]) for encoder in encoders)
     assert not torch.equal(exact, fast) and torch.cosine_similarity(exact, fast).min() > 0.999
 
 
@@ -114,22 +115,6 @@ def test_fair_moes_blocks_stay_compiled(cohort, tmp_path, monkeypatch):
     with torch._dynamo.config.patch(fail_on_recompile_limit_hit=True, recompile_limit=2):
         run_trial(toy_study("fairmoe", cohort), cohort, tmp_path, ARMS["fairmoe"], {"a": arm})
     assert len(graphs) > 2
-
-
-@pytest.mark.parametrize(
-    ("taken", "fixed", "expected"), [([0.2], "", 8), ([3.1], "", 5), ([8], "", 1), ([8, 0], "", 8), ([8], "8", 8)]
-)
-def test_threads_follow_the_free_cores_unless_they_are_fixed(monkeypatch, taken, fixed, expected):
-    count, usages = [8], (threads.Usage(-9.0 + n, total, 8) for n, total in enumerate(np.cumsum([0, *taken])))
-    monkeypatch.setenv("OMP_NUM_THREADS", fixed)
-    monkeypatch.setattr(threads.Usage, "now", usages.__next__)
-    monkeypatch.setattr(threads, "threadpool_limits", mock.Mock())
-    monkeypatch.setattr(torch, "get_num_threads", lambda: count[-1])
-    monkeypatch.setattr(torch, "set_num_threads", count.append)
-    sharing = threads.Sharing()
-    for _ in taken:
-        sharing.adapt()
-    assert (count[-1], sharing.most()) == (expected, 8)
 
 
 def test_a_footprint_counts_weights_their_state_and_each_kept_tensor_once(cohort):

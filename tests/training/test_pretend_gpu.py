@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import ROOT, make_job
+from helpers import ROOT, make_job, trial_of
 from pretend_gpu import PlacementError, on_gpu, pretend_gpu
 from toys import ARMS, DINO, METHODS, toy_study
 
@@ -19,10 +19,9 @@ from fairtrial.text.describe import describe
 from fairtrial.text.embed import embed
 from fairtrial.text.settings import Encoder, Local
 from fairtrial.training import devices, loop, pixels
-from fairtrial.training.data import Data
 from fairtrial.training.job import Job
+from fairtrial.training.result import SavedModel
 from fairtrial.training.settings import Train
-from fairtrial.training.study import SavedModel
 from fairtrial.trials.runs import list_runs
 
 MINILM = {"model": "sentence-transformers/all-MiniLM-L6-v2", "revision": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"}
@@ -104,7 +103,7 @@ def one_run(study, cohort, change):
         arms={"a": {}},
         save_weights=["a"],
     )
-    [run] = list_runs(toy_study(study, cohort), train, Data.blind(cohort))
+    [run] = list_runs(trial_of(toy_study(study, cohort), cohort, train))
     return run
 
 
@@ -154,8 +153,8 @@ def test_a_method_trains_and_predicts_without_a_fault_or_a_wait_in_its_steps(
     with pretend_gpu() as gpu:
         waits, run = waits_in_steps(gpu), one_run(study, cohort, change)
         result = run.result()
-        job = Job(run.job.settings, run.job.seed, run.job.data, "predict")
-        again = run.study.predict(job, SavedModel(result.about, result.weights))
+        job = Job(run.planned.candidates[""], run.seed, run.data, "predict")
+        again = run.trial.study.predict(job, SavedModel(result.about, result.weights))
     assert waits == []
     assert result.made_with["device"] == "pretend GPU" and (gpu.operations or name == "majority")
     np.testing.assert_allclose(again.scores, result.scores, atol=1e-4)

@@ -6,10 +6,10 @@ from torch import nn
 
 from fairtrial.config.errors import UserError
 from fairtrial.models.resnet import create_resnet, live_taps
-from fairtrial.training.data import Data
 from fairtrial.training.job import count_parameters
 from fairtrial.training.loop import Learner, Task
 from fairtrial.training.settings import Schedule
+from fairtrial.trials.rows import blind
 
 
 def train(model, images, labels):
@@ -40,7 +40,7 @@ def test_training_the_live_taps_gives_the_weights_of_plain_convolutions(name, si
 
 def test_images_that_need_other_taps_are_refused_until_the_network_is_whole_again():
     model, larger = create_resnet("resnet18", None, 3, channels=(4, 6, 8, 10)), torch.zeros(2, 3, 64, 64)
-    with pytest.raises(UserError, match="`size` alone"), live_taps(model, 28):
+    with pytest.raises(UserError, match="`image_size` alone"), live_taps(model, 28):
         model(larger)
     assert model(larger).shape == (2, 3)
 
@@ -60,7 +60,7 @@ def test_a_narrow_network_gets_the_gradients_of_exact_convolutions(channels):
 def test_the_loop_guards_any_network_with_a_narrow_strided_convolution(cohort):
     torch.manual_seed(0)
     layer = nn.Conv2d(6, 24, 1, stride=2, bias=False).to(memory_format=torch.channels_last)
-    data = Data.blind(cohort)
+    data = blind(cohort)
     Learner(Task(nn.Sequential(layer), None, data, data.groups(None), data.train, data.val), Schedule())
     maps = torch.randn(32, 6, 32, 32).contiguous(memory_format=torch.channels_last)
     weight = layer.weight.detach().double().requires_grad_()

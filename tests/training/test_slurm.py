@@ -62,7 +62,7 @@ def end_a_job(jobs, state, *, connected=True):
 def test_a_job_keeps_the_users_settings_and_gets_its_cores_and_keys(jobs, monkeypatch):
     jobs.tend(5, {})
     script = Path("script").read_text()
-    assert all(part in script for part in ("--gres=gpu:1", "--lifetime 1h", "OMP_NUM_THREADS=8", "KEYS='/the keys'"))
+    assert all(part in script for part in ("--gres=gpu:1", "--lifetime 1h", "OMP_NUM_THREADS=1", "KEYS='/the keys'"))
     assert Path("jobs").read_text() == f"--output={store.root()}/logs/job-1.log\n"
     monkeypatch.setenv(process.KEYS, "keys")
     options = " ".join(process.options("tls://127.0.0.1:1", ["--nthreads", "8"]))

@@ -5,13 +5,14 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from unittest import mock
 
 import pytest
 from helpers import fairtrial
 
 from fairtrial.config import layout
 from fairtrial.config.errors import UserError
-from fairtrial.storage import store
+from fairtrial.storage import digests, store
 from fairtrial.storage.digests import digest
 from fairtrial.storage.model_files import save_model
 
@@ -23,6 +24,20 @@ def entry(key, kind="runs"):
 def test_an_entry_under_another_key_is_not_trusted():
     entry("first").rename(store.root() / "runs/second")
     assert (entry("second") / "file").read_text() == "second"
+
+
+def test_a_file_that_the_system_leaves_in_an_entry_does_no_harm():
+    (entry("first") / ".DS_Store").write_text("a folder's view")
+    assert store.Store("runs").find("first")
+
+
+def test_an_entry_is_hashed_once_until_it_is_written_to(monkeypatch):
+    file, hashed = entry("first") / "file", mock.Mock(wraps=digests.file_digest)
+    os.utime(file, (0, 0))
+    monkeypatch.setattr(digests, "file_digest", hashed)
+    assert store.Store("runs").find("first") and store.Store("runs").find("first") and hashed.call_count == 1
+    file.write_text("fir5t")
+    assert store.Store("runs").find("first") is None
 
 
 def test_a_damaged_record_counts_as_missing_and_a_damaged_file_is_named():
@@ -42,7 +57,7 @@ def test_a_damaged_record_counts_as_missing_and_a_damaged_file_is_named():
     "write",
     [
         "from fairtrial.storage.arrays import create_array as c; write = lambda d: c(d / 'a.npy', 'f4', (10**6,))",
-        "from fairtrial.training.result import save_arrays as s; write = lambda d: s({'a': np.ones(10**6)}, d / 'a')",
+        "from fairtrial.storage.arrays import save_arrays as s; write = lambda d: s({'a': np.ones(10**6)}, d / 'a')",
     ],
 )
 def test_a_disk_that_refuses_a_write_gives_a_message_and_no_entry(write):

@@ -4,19 +4,21 @@ from typing import Annotated
 
 import typer
 
+from fairtrial.pipeline.template import require_posix
 from fairtrial.pipeline.validation import open_project
 
 
 def check(
     params_only: Annotated[
         bool,
-        typer.Option("--params-only", help="Read no data, and print only problems. Each stage does this."),
+        typer.Option("--params-only", help="Read no data, and print only problems. `dvc repro` begins with this."),
     ] = False,
     sheets: Annotated[
         bool, typer.Option("--sheets", help="Write a contact sheet of each cohort to data/sheets.")
     ] = False,
 ) -> None:
     """List every problem of the params, data, weights and credentials, and show each cohort's data card."""
+    require_posix()
     project = open_project()
     if params_only:
         project.require_no_problems()

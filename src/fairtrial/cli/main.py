@@ -1,5 +1,6 @@
 """The entry point. Subcommands import their heavy libraries late, so that each pays only for its own."""
 
+import os
 from importlib.metadata import distributions
 
 import typer
@@ -16,9 +17,11 @@ from fairtrial.cli.power import power
 from fairtrial.cli.predict import predict
 from fairtrial.cli.prune import prune
 from fairtrial.cli.refill import refill
+from fairtrial.cli.retrain import retrain
 from fairtrial.cli.use import use
+from fairtrial.config.console import tolerate_console
 from fairtrial.config.errors import UserError, exit_on_user_error
-from fairtrial.config.stage import tolerate_console
+from fairtrial.config.machine import ONE_THREAD
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -28,11 +31,12 @@ def _about() -> None:
     """Controlled trials for medical-imaging methods."""
 
 
-for command in (new, init, use, check, plan, power, audit, errors, predict, site, combine, refill, prune):
+for command in (new, init, use, check, plan, power, audit, errors, predict, site, combine, retrain, refill, prune):
     app.command(cls=Command)(command)
 
 
 def main() -> None:
+    os.environ.update(ONE_THREAD)
     tolerate_console()
     with exit_on_user_error():
         try:

@@ -24,17 +24,19 @@ def prune(
         bool, typer.Option("--outputs", help="Also remove the outputs of cohorts and trials that the params lack.")
     ] = False,
 ) -> None:
-    """Remove old entries from the run store. The current outputs' runs stay, and so do all reports and vectors."""
+    """Remove old entries from the store. The current outputs' runs and features stay, as do reports and vectors."""
     from fairtrial.storage.model_files import read_model_card
 
     if outputs:
         _prune_outputs(dry_run)
-    keys = [run["key"] for path in layout.RUNS.glob("*/*/runs.json") for run in json.loads(path.read_bytes())["runs"]]
+    runs = [run for path in layout.RUNS.glob("*/*/runs.json") for run in json.loads(path.read_bytes())["runs"]]
+    keys = [key for run in runs for key in (run["key"], run.get("about", {}).get("sampled_features"))]
+    keys += [key for run in runs for key in run.get("about", {}).get("encoders", [])]
     # With folds, a saved model is a run of its own, which runs.json does not list.
-    keys += [read_model_card(path).get("key") for path in layout.MODELS.glob("*/*/*.safetensors")]
+    keys += [read_model_card(path).get("key") for path in layout.MODELS.glob("*/*/[!.]*.safetensors")]
     current = {*keys, *(digest(key, "weights") for key in keys)}
     root, now = store.root(), time.time()
-    entries = [path for kind in ("runs", "activations", "epochs") for path in root.glob(f"{kind}/[!.]*")]
+    entries = list(root.glob("[!.]*/[!.]*/"))
     old = [path for path in entries if path.name not in current and now - path.stat().st_mtime >= days * DAY]
     # A killed process leaves its draft behind, but a recent one may belong to a running process.
     drafts = [*root.glob(".draft-*"), *root.glob("*/.draft-*")]

@@ -1,6 +1,7 @@
 """The base class of all typed settings, and their validation messages."""
 
 import difflib
+from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, overload
 
 from pydantic import (
@@ -87,3 +88,12 @@ def parse(kind: Any, values: Any, where: str) -> Any:
             given = "" if isinstance(problem["input"], dict) else f" (got {problem['input']!r})"
             lines.append(f"{key}: {problem['msg'].removeprefix('Value error, ')}{given}")
         raise UserError("\n".join(lines)) from None
+
+
+def sections_in(value: Any) -> Iterator[BaseModel]:
+    if isinstance(value, BaseModel):
+        yield value
+        value = dict(value)
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from sections_in(inner)

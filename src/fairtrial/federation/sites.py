@@ -16,10 +16,11 @@ from fairtrial.studies.fedmme.combine import members, pack
 from fairtrial.studies.fedmme.settings import FedMme
 from fairtrial.text.new_cases import vectors_for
 from fairtrial.text.settings import Encoder, Reporter, resolved
-from fairtrial.training.data import Data
 from fairtrial.training.job import Job, weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.result import Tensors
+from fairtrial.training.threads import threads
+from fairtrial.trials.rows import blind
 
 
 def train_site(images: Path, recipe: Path, out: Path, *, skip: bool, name: str | None = None) -> int:
@@ -30,7 +31,8 @@ def train_site(images: Path, recipe: Path, out: Path, *, skip: bool, name: str |
     source = read_images(images, labelled=True, skip=skip, grouped=grouped)
     card: dict[str, Any] = {"study": "fedmme", "classes": agreed.classes, "cohort_size": agreed.image_size}
     card |= {"seed": agreed.seed, "settings": settings.model_dump(mode="json")}
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=out.parent) as scratch:  # the system's is often small
+    # The system's scratch folder is often small.
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=out.parent) as scratch, threads(settings.threads):
         cohort = as_cohort(
             source, agreed.classes, agreed.image_size, "train", Path(scratch), skip=skip, attributes=[*grouped]
         )
@@ -40,7 +42,7 @@ def train_site(images: Path, recipe: Path, out: Path, *, skip: bool, name: str |
         if settings.side.from_text:
             made = vectors[settings.side.reporter or "own"] = vectors_for(cohort, agreed.model_dump(mode="json"))
             card["text"] = made.made_by
-        job = Job(settings, agreed.seed, Data.blind(cohort), "site")
+        job = Job(settings, agreed.seed, blind(cohort), "site")
         federation, rows = Federation(job, vectors), job.data.train
         if settings.method == "moments":
             about, tensors = sums.site_sums(federation, agreed, name)

@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from tqdm import tqdm
 
 from fairtrial.config.errors import UserError, counted
 from fairtrial.federation.recipe import Recipe
-from fairtrial.models.features import BATCH
-from fairtrial.models.moments.sums import Sums, in_chunks
+from fairtrial.models.moments.sums import Sums
 from fairtrial.models.sources import origin
 from fairtrial.storage.digests import digest
 from fairtrial.studies.fedmme import linear
@@ -40,13 +38,13 @@ def site_sums(federation: Federation, recipe: Recipe, name: str | None) -> tuple
     revision, encoder = None, None
     if settings.frozen:
         revision, encoder = origin(settings.frozen).revision, linear.encoder(job)
-    with tqdm(desc="summing", total=len(rows), unit="image", delay=2) as bar, torch.no_grad():
+    with tqdm(desc="summing", total=len(rows), unit="image", delay=2) as bar:
 
         def encode(chunk: np.ndarray) -> np.ndarray:
             assert encoder
-            parts = [encoder.encode(encoder.pixels(part)).cpu().numpy() for part in in_chunks(chunk, BATCH)]
+            features = encoder.unstored_features(chunk)
             bar.update(len(chunk))
-            return np.vstack(parts)
+            return features
 
         sums = linear.moment_classifier(federation, encode if encoder else None).sums(rows, groups)
     site = {"name": name, "images": digest(sorted(job.data.cases["image_hash"])), "cases": len(rows)}

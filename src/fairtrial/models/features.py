@@ -1,49 +1,64 @@
-"""A frozen network's outputs. They are computed once, and shared by every arm, seed, split and trial."""
+"""A frozen network's outputs. Each input passes it once, for every arm, seed, split, cohort and trial."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
-from fairtrial.storage.arrays import create_array
-from fairtrial.storage.digests import code_digest, digest
-from fairtrial.storage.store import Store
-from fairtrial.training.devices import out_of_memory
+from fairtrial.storage.code import code_digest, minor_versions
+from fairtrial.storage.digests import digest
+from fairtrial.storage.feature_files import FeatureFile, Features
+from fairtrial.training.devices import device, out_of_memory
+from fairtrial.training.threads import on_all_cores
 
-BATCH = 32
-Encode = Callable[[np.ndarray], torch.Tensor]  # rows -> (rows, ...)
-
-
-def features_key(inputs: Any, encoder: Any, code: ModuleType) -> str:
-    """Features depend on these alone: a digest of the pixels or texts, the encoder's settings, and its module."""
-    return digest(inputs, encoder, code_digest(Path(str(code.__file__))), code_digest(Path(__file__)))
+Encode = Callable[[Any, np.ndarray], torch.Tensor]  # (network, rows) -> (rows, ...)
 
 
-def frozen_features(key: str, count: int, encode: Encode) -> np.ndarray:
-    """The outputs for rows 0 to `count`, memory-mapped."""
-
-    @torch.no_grad()
-    def write(draft: Path) -> None:
-        array, started = None, time.perf_counter()
-        quiet = count <= BATCH
-        for start in tqdm(range(0, count, BATCH), "frozen features", unit="batch", mininterval=5, disable=quiet):
-            rows = np.arange(start, min(start + BATCH, count))
-            with out_of_memory("lower the `image_size` of the frozen encoder, or choose a smaller one"):
-                values = encode(rows).cpu().numpy()
-            if array is None:
-                array = create_array(draft / "values.npy", values.dtype, (count, *values.shape[1:]))
-            array[rows] = values
-        (draft / "seconds").write_text(str(time.perf_counter() - started))
-
-    return np.load(Store("activations").once(key, write) / "values.npy", mmap_mode="r")
+def features_key(encoder: Any, module: str) -> str:
+    """Besides its input, a feature depends on these alone: the encoder's settings, and the module that runs it."""
+    return digest(encoder, code_digest(Path(module)), code_digest(Path(__file__)), minor_versions())
 
 
-def seconds_per_case(features: np.ndarray) -> float:
-    """What these `frozen_features` cost when they were computed."""
-    assert isinstance(features, np.memmap) and features.filename
-    return float(Path(features.filename).with_name("seconds").read_text()) / len(features)
+def batch_size(image_size: int) -> int:
+    """On a CPU, a batch of small images costs about as much as one large image, which gains nothing from company."""
+    if device().type != "cpu" or image_size < 64:
+        return 32
+    return 8 if image_size < 160 else 1
+
+
+def in_batches(
+    network: torch.nn.Module, encode: Encode, rows: np.ndarray, batch: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+    """Each batch's rows, outputs and seconds.
+
+    The last bits of an output depend on the size of its batch, and not on its neighbours. So a short one is filled up.
+    """
+
+    def timed(own: torch.nn.Module, part: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        started = time.perf_counter()
+        with out_of_memory("lower the `image_size` of the frozen encoder, or choose a smaller one"):
+            values = encode(own, np.resize(part, batch))[: len(part)].cpu().numpy()
+        return part, values, time.perf_counter() - started
+
+    return on_all_cores(network, timed, np.split(rows, range(batch, len(rows), batch)))
+
+
+def frozen_features(
+    key: str, inputs: Sequence[str], load: Callable[[], torch.nn.Module], encode: Encode, batch: int
+) -> Features:
+    """`inputs` has a hash for each row. The network is not loaded unless the store lacks one of them."""
+    file = FeatureFile(key)
+    if file.missing(inputs):
+        with file.writing():  # another worker may have been at it
+            if rows := list(file.missing(inputs).values()):
+                print(f"frozen features: {len(set(inputs)) - len(rows)} stored, {len(rows)} to compute", flush=True)
+                network = load()
+                with tqdm(total=len(rows), unit="input", mininterval=5, delay=5) as bar:
+                    for part, values, seconds in in_batches(network, encode, np.array(rows), batch):
+                        file.add([inputs[row] for row in part], values, seconds / len(part))
+                        bar.update(len(part))
+    return file.read(inputs)

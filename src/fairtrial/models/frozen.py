@@ -1,16 +1,17 @@
-"""A frozen backbone's features of a whole cohort. They are keyed by this file and what it imports."""
+"""A frozen backbone's features of a cohort's images. They are keyed by this file and what it imports."""
 
-import sys
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import torch
 
-from fairtrial.models.features import features_key, frozen_features
+from fairtrial.models.features import batch_size, features_key, frozen_features, in_batches
 from fairtrial.models.frozen_precision import frozen_precision
 from fairtrial.models.image_encoder import ImageEncoder
 from fairtrial.models.settings import Pretrained
 from fairtrial.models.sources import origin
+from fairtrial.storage.feature_files import Features
 from fairtrial.training.devices import device
 from fairtrial.training.pixels import Pixels
 
@@ -18,16 +19,17 @@ from fairtrial.training.pixels import Pixels
 class FrozenEncoder:
     """The network is not loaded unless it has to run."""
 
-    def __init__(self, settings: Pretrained, size: int, images: np.ndarray, pixel_digest: str) -> None:
-        self.settings, self.size, self.images = settings, size, images
+    def __init__(self, settings: Pretrained, size: int, images: np.ndarray, image_hashes: Sequence[str]) -> None:
+        self.settings, self.size, self.images, self.image_hashes = settings, size, images, image_hashes
         found = origin(settings)
         encoder = [found.library, found.architecture, found.weights, settings.pretrained, settings.precision, size]
-        self.key = features_key(pixel_digest, encoder, sys.modules[__name__])
+        self.key = features_key(encoder, __file__)
 
     @cached_property
     def network(self) -> ImageEncoder:
-        with torch.random.fork_rng():  # random weights are the same for every run, and use up none of its numbers
-            torch.manual_seed(0)
+        # Random weights are the same for every run, and use up none of its numbers.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
             return ImageEncoder(self.settings, self.size).requires_grad_(False).to(device())
 
     @cached_property
@@ -35,10 +37,16 @@ class FrozenEncoder:
         return Pixels(self.images, self.size, self.network.statistics)
 
     @cached_property
-    def features(self) -> np.ndarray:
-        """(cases, width)."""
-        return frozen_features(self.key, len(self.images), lambda rows: self.encode(self.pixels(rows)))
+    def features(self) -> Features:
+        return frozen_features(self.key, self.image_hashes, lambda: self.network, self._of_rows, batch_size(self.size))
 
-    def encode(self, images: torch.Tensor) -> torch.Tensor:
-        with frozen_precision(self.network, self.settings.precision):
-            return self.network(images).float()
+    def unstored_features(self, rows: np.ndarray) -> np.ndarray:
+        return np.vstack([part for _, part, _ in in_batches(self.network, self._of_rows, rows, batch_size(self.size))])
+
+    def encode(self, images: torch.Tensor, network: ImageEncoder | None = None) -> torch.Tensor:
+        network = network or self.network
+        with frozen_precision(network, self.settings.precision):
+            return network(images).float()
+
+    def _of_rows(self, network: ImageEncoder, rows: np.ndarray) -> torch.Tensor:
+        return self.encode(self.pixels(rows), network)

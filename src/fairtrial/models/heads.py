@@ -1,4 +1,4 @@
-"""Weighted logistic regression, fitted to convergence, with its L2 penalty chosen on held-out cases.
+"""The one fitter of heads: weighted logistic regression, with its L2 penalty chosen on held-out cases.
 
 The objective is the weighted mean cross-entropy + penalty / 2 x the sum of squared weights. The bias is free.
 """
@@ -16,6 +16,7 @@ PENALTIES = np.logspace(2, -5, 15)  # for features of unit variance
 PATIENCE = 2  # weaker penalties that are tried after the best so far
 TOLERANCE = 1e-4  # of the largest gradient, in the scaled coordinates
 MAX_STEPS = 2000
+PROBE_PENALTY = 10  # on the sum of the cases' losses, where no penalty is chosen
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,19 @@ class Head:
     weight: Tensor  # (classes, width)
     bias: Tensor
     penalty: float
+
+    def probabilities(self, features: Tensor) -> np.ndarray:
+        return F.linear(features, self.weight, self.bias).double().softmax(1).cpu().numpy()
+
+    def unstandardised(self, mean: Tensor, sd: Tensor) -> "Head":
+        """The same head, for the features as they were before `standardisation`."""
+        return Head(self.weight / sd, self.bias - self.weight @ (mean / sd), self.penalty)
+
+
+def standardisation(features: Tensor) -> tuple[Tensor, Tensor]:
+    """Each feature's mean and SD. One that hardly varies here must not become huge on a new image."""
+    sd = features.std(0, correction=0)
+    return features.mean(0), torch.maximum(sd, 0.05 * sd.mean() + 1e-12)
 
 
 class Regression:
@@ -84,3 +98,14 @@ def best_head(train: Sample, held_out: Sample, classes: int) -> Head:
         if penalty < 0.1 and len(losses) - 1 - np.argmin(losses) >= PATIENCE:
             break
     return heads[int(np.argmin(losses))]
+
+
+def probe(features: np.ndarray, targets: np.ndarray, held_out: np.ndarray, classes: int) -> np.ndarray:
+    """How much of a target can be read from fixed features: probabilities for `held_out`, (rows, classes)."""
+    learnt, scored = (torch.tensor(one, dtype=torch.float32) for one in (features, held_out))
+    mean, sd = standardisation(learnt)
+    seen, labels = np.unique(targets, return_inverse=True)
+    sample = Sample((learnt - mean) / sd, torch.from_numpy(labels), torch.ones(len(labels)))
+    scores = np.zeros((len(held_out), classes))
+    scores[:, seen] = Regression(sample, len(seen)).fit(PROBE_PENALTY / len(labels)).probabilities((scored - mean) / sd)
+    return scores

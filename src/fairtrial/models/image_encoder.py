@@ -1,16 +1,15 @@
 """Any image model of timm, transformers or open_clip as one kind of module: images in, a vector of features out."""
 
 import inspect
-import logging
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from fairtrial.config.errors import UserError
+from fairtrial.models import loading
 from fairtrial.models.settings import Pretrained
 from fairtrial.models.sources import Origin, origin
 from fairtrial.training.convolutions import guard_convolutions
@@ -70,40 +69,15 @@ def _blocks(module: nn.Module) -> Iterator[nn.Module]:
 
 
 def _timm(found: Origin, settings: Pretrained, size: int) -> Built:
-    import timm
-
-    name, options = found.architecture, {"pretrained": settings.pretrained, "num_classes": 0}
-    if found.weights and settings.is_file:
-        options["pretrained_cfg_overlay"] = {"file": str(found.weights.file(""))}  # type: ignore[assignment]
-    elif found.weights:
-        where = found.weights
-        name = f"local-dir:{where.model}" if where.local else f"hf-hub:{where.model}@{where.revision}"
-    with torch.device("meta"):  # only to read its defaults
-        defaults: Any = timm.create_model(name).pretrained_cfg
-    if defaults.get("fixed_input_size"):
-        options["img_size"] = size
-    return timm.create_model(name, **options), nn.Module.__call__, (defaults["mean"], defaults["std"])  # type: ignore[arg-type]
+    network = loading.timm_network(found.architecture, found.weights, size, pretrained=settings.pretrained)
+    return network, nn.Module.__call__, (network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
 
 
 def _transformers(found: Origin, settings: Pretrained, size: int) -> Built:
-    from transformers import AutoConfig, AutoImageProcessor, AutoModel
-
     assert found.weights
-    name = found.weights.model
-    where: dict[str, Any] = {"revision": found.weights.revision, "trust_remote_code": False}
-    missing: list[str] = []
-    with found.weights.loading(), _quiet():
-        processor = AutoImageProcessor.from_pretrained(name, **where)
-        if settings.pretrained:
-            whole, report = AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True, **where)
-            missing = sorted(report["missing_keys"])
-        else:
-            whole = AutoModel.from_config(AutoConfig.from_pretrained(name, **where))
-    if lacking := [key for key in missing if not key.startswith("pooler.")]:
-        raise UserError(f"{name} has no weights for {lacking[0]}")
+    processor = loading.from_transformers("AutoImageProcessor", found.weights)
+    whole = loading.transformers_network(found.weights, pretrained=settings.pretrained)
     network = getattr(whole, "vision_model", whole)
-    if missing:
-        network.pooler = None  # a classifier's checkpoint has none, and a new one would be random
     takes = inspect.signature(network.forward).parameters
     options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
 
@@ -126,23 +100,7 @@ def _open_clip(found: Origin, settings: Pretrained, size: int) -> Built:
 
     architecture, _, tag = found.architecture.partition(":")
     published = open_clip.get_pretrained_cfg(architecture, tag)
-    with _quiet():
-        model = open_clip.create_model(
-            architecture,
-            str(found.weights.file("open_clip_model.safetensors")) if found.weights else None,
-            force_quick_gelu=bool(published.get("quick_gelu")),  # OpenAI's weights were trained with it
-            force_image_size=size,
-            pretrained_text=False,
-        )
+    quick_gelu = bool(published.get("quick_gelu"))  # OpenAI's weights were trained with it
+    model = loading.open_clip_network(architecture, found.weights, size, quick_gelu=quick_gelu)
     preprocess = model.visual.preprocess_cfg | published
     return model.visual, nn.Module.__call__, (preprocess["mean"], preprocess["std"])
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The libraries warn of the unused classifier and of random weights, both of which are meant."""
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)

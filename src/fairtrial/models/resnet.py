@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
+from fairtrial.models.loading import fill
 from fairtrial.models.weights import Weights
 from fairtrial.training.convolutions import guard_convolutions
 
@@ -48,7 +48,7 @@ class _Taps(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         if maps.shape[2:] != self.window.shape[2:]:
-            raise UserError("at 32 px or less the network trains on images of the trial's `size` alone")
+            raise UserError("at 32 px or less the network trains on images of the trial's `image_size` alone")
         return F.linear(maps.flatten(1), self.weight, self.bias)[:, :, None, None]
 
 
@@ -90,9 +90,5 @@ def create_resnet(name: str, weights: Weights | None, classes: int, **options: A
             layer.__class__ = _Conv3x3
     guard_convolutions(model)
     if weights:
-        state = {key: value for key, value in load_file(weights.file("model.safetensors")).items() if key[:3] != "fc."}
-        try:
-            model.load_state_dict(state | {f"fc.{key}": value for key, value in model.fc.state_dict().items()})
-        except RuntimeError as error:
-            raise UserError(f"{weights.model} does not fit timm's {name}: {str(error)[:400]}") from None
+        fill(model, weights, head="fc")
     return model

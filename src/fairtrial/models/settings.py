@@ -17,9 +17,9 @@ class Pretrained(Weights):
     pretrained: bool = True  # false: random weights
     precision: Precision = "float32"  # while it is frozen; `train.precision` is that of training
 
-    @property
-    def is_file(self) -> bool:
-        return self.model.endswith(".safetensors")
+    def at_revision(self, revision: str | None) -> Self:
+        """As a saved model was trained: `main` may have moved since."""
+        return self.model_copy(update={"revision": revision}) if revision else self
 
     @model_validator(mode="after")
     def _file_has_architecture(self) -> Self:

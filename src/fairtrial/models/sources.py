@@ -9,6 +9,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.models.settings import Pretrained
 from fairtrial.models.weights import Weights
+from fairtrial.storage.digests import digest
 
 OPEN_CLIP = "open_clip:"
 
@@ -31,6 +32,23 @@ def origin(settings: Pretrained) -> Origin:
     return _remembered(settings)
 
 
+def revision(weights: Weights) -> str | None:
+    """What the weights stand for now. Where the params name a commit, no library is asked."""
+    if weights.local:
+        weights.require("config.json")  # its checksum
+        # A config beside a single file is no part of that checksum.
+        beside = weights.file_if_there("open_clip_config.json")
+        return digest(weights.revision, beside.read_text() if beside else None)
+    return weights.revision if weights.pinned else _commit(weights)
+
+
+@cache
+def _commit(weights: Weights) -> str | None:
+    if isinstance(weights, Pretrained):
+        return origin(weights).revision
+    return weights.resolved("config.json" if weights.file_if_there("config.json") else "open_clip_config.json").revision
+
+
 def _origin(settings: Pretrained) -> Origin:
     name = settings.architecture or settings.model
     if name.startswith(OPEN_CLIP):
@@ -42,7 +60,9 @@ def _origin(settings: Pretrained) -> Origin:
         return Origin("timm", name, _weights(settings, repository, "config.json"))
     weights = Weights(model=name, revision=settings.revision).resolved()
     config = json.loads(weights.file("config.json").read_bytes())
-    return Origin("timm" if "architecture" in config else "transformers", "", weights)
+    if "architecture" in config:
+        return Origin("timm", "", weights)
+    return Origin("transformers", config.get("model_type", ""), weights)
 
 
 _remembered = cache(_origin)  # so that all runs of a stage take `main` to mean one commit
@@ -58,8 +78,10 @@ def _timm_repository(name: str, *, needed: bool) -> str:
     import timm
 
     if not timm.is_model(name):
-        hint = suggest(name, timm.list_models(), listing=False)
-        raise UserError(f"timm has no model '{name}' ({hint}). A Hugging Face model is written OWNER/NAME")
+        raise UserError(
+            f"timm has no model '{name}' ({suggest(name, timm.list_models(), listing=False)}). "
+            "A Hugging Face model is written OWNER/NAME"
+        )
     try:
         config = timm.get_pretrained_cfg(name)
     except RuntimeError:

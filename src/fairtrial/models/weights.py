@@ -9,7 +9,7 @@ from typing import Self
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import Settings
-from fairtrial.storage.digests import digest, file_digest
+from fairtrial.storage.digests import digest, remembered_digest
 
 # On a GPU, transformers would fetch kernels from the hub: code at no fixed revision, on nodes that may be offline.
 os.environ.setdefault("USE_HUB_KERNELS", "0")
@@ -22,6 +22,10 @@ class Weights(Settings):
     @property
     def local(self) -> bool:
         return self.model.startswith((".", "/")) or Path(self.model).exists()
+
+    @property
+    def is_file(self) -> bool:
+        return self.model.endswith(".safetensors")
 
     @property
     def pinned(self) -> bool:
@@ -84,7 +88,7 @@ class Weights(Settings):
         if not path.exists():
             raise UserError(f"the weights {path} do not exist")
         files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
-        return "sha-" + digest([file_digest(file) for file in files if file.is_file()])[:12]
+        return "sha-" + digest([remembered_digest(file) for file in files if file.is_file()])[:12]
 
     def _verify(self) -> None:
         if self.revision != (checksum := self.checksum()):

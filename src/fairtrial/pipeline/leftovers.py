@@ -42,7 +42,11 @@ def drop_external_records(current: Collection[str]) -> None:
 def undeclared_outputs(project: Project) -> list[Path]:
     """Retired results, and the outputs of cohorts and trials that the params no longer have. Never raw data."""
     found = [*layout.RETIRED.glob("*")]
-    found += [*_trial_folders(layout.RUNS, project.trials), *_trial_folders(layout.MODELS, project.trials)]
+    found += [
+        one
+        for parent in (layout.RUNS, layout.MODELS, layout.FEATURES)
+        for one in _trial_folders(parent, project.trials)
+    ]
     with_text = {*project.text, *project.cohorts_without_text()}
     for parent, names in (
         (layout.COHORTS, project.cohorts),

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from fairtrial.reporting.notebook import notebook_text
-from fairtrial.storage.digests import PACKAGE
+from fairtrial.storage.code import PACKAGE
 
 OUTLINE = PACKAGE / "pipeline/outline.md"
 OWN_SECTIONS = re.compile(r"<!-- study -->\n(.*)<!-- end -->\n", re.DOTALL)  # those of a study with no report.md

@@ -1,14 +1,18 @@
 """Give each stage its settings as a small file, so that DVC sees exactly what the stage reads."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from fairtrial.config import params
+from fairtrial.config import layout, params
+from fairtrial.config.errors import UserError
 from fairtrial.config.merging import Values
 from fairtrial.pipeline.stages import all_stages
-from fairtrial.pipeline.validation import Project
+from fairtrial.pipeline.template import outdated
+from fairtrial.pipeline.validation import Project, read_project
+from fairtrial.storage.digests import file_digest
 
 
 def resolve(project: Project) -> dict[Path, Values]:
@@ -20,10 +24,33 @@ def resolve(project: Project) -> dict[Path, Values]:
     }
 
 
-def write_resolved(project: Project) -> None:
+def write_resolved() -> Project:
+    params_digest, project = file_digest(layout.PARAMS), read_project(params.load())
+    project.problems += [*project.linked_folders(), *outdated()]
+    project.require_no_problems()
     for path, values in resolve(project).items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(as_yaml(values), encoding="utf-8", newline="\n")
+    layout.WORKSPACE.mkdir(parents=True, exist_ok=True)
+    layout.RESOLVED_FROM.write_text(params_digest)
+    return project
+
+
+def require_current(arguments: Sequence[str]) -> None:
+    """The params or a method may have changed since `resolve` ran, or `--single-item` may have passed it over."""
+    project = read_project(params.load())
+    project.require_no_problems()
+    for stage in all_stages():
+        name = arguments[-1] if stage.section else ""
+        if stage.reads and [*stage.arguments, *filter(None, [name])] == list(arguments):
+            path = params.resolved_file(stage.name, name)
+            known = name in stage.entries(project) and path.is_file()
+            if not known or params.load(path) != stage.reads(project, name):
+                layout.RESOLVED_FROM.unlink(missing_ok=True)  # so `resolve` runs, though DVC saw no change
+                raise UserError(
+                    f"{layout.PARAMS}, a method or a library has changed since this stage's settings were resolved: "
+                    "run `dvc repro` again"
+                )
 
 
 def as_yaml(values: Values) -> str:

@@ -1,114 +1,100 @@
 """Run one stage's script, and fail unless its outputs belong to the inputs that DVC is about to record.
 
-This shapes no output, so it is no dep of any stage. `stages/run.sh` starts it.
+This shapes no output, so it is no dep of any stage. `stages/run.sh` starts it. It imports little, as every stage waits
+for it.
 """
 
+import gc
 import os
 import re
+import runpy
 import signal
-import subprocess
+import socket
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import FrameType
 
-from fairtrial.config import layout, params, stage
-from fairtrial.config.errors import UserError
-from fairtrial.pipeline import workspace
-from fairtrial.pipeline.stages import KEY, RESOLVE, WORKSPACE, all_stages
-from fairtrial.pipeline.validation import Project, open_project, read_project
+from fairtrial.config import layout, params
+from fairtrial.config.console import tolerate_console
+from fairtrial.config.errors import exit_on_user_error
+from fairtrial.config.machine import ONE_THREAD, die_with
+from fairtrial.pipeline import links, workspace
+from fairtrial.storage.digests import file_digest
 from fairtrial.storage.watching import unchanged
+from fairtrial.trials.refill import refill_new
 
-GRACE = 2  # seconds for a script to act on a Ctrl-C that it got too
+INTERRUPTED = 128 + signal.SIGINT
 
 
-def main(*arguments: str) -> None:
+def run_stage(script: str, *arguments: str) -> None:
     if origin := workspace.origin():
-        workspace.link_to(origin, read_project(params.load()))
-    project = open_project()
-    if arguments[0] in (WORKSPACE.name, RESOLVE.name):
-        # These run in every clone, also where `dvc repro --pull` will fetch all that comes after them.
-        for missing in project.missing_folders():
-            project.problems.remove(missing)
-            print(f"warning: {missing}", file=sys.stderr)
-    project.require_no_problems()
-    with unchanged(_deps(project, arguments)):
-        _require_current_settings(project, arguments)
-        _run_script(layout.STAGES / f"{arguments[0]}.py", arguments[1:])
+        workspace.link_to(origin)
+    if script == "workspace":  # it makes the link that the others need
+        return _run_script(script, arguments)
+    links.require_this_package()
+    with unchanged(_deps(script, arguments)):
+        # The settings of `train` also hold digests of users' code and of the libraries.
+        if script != "resolve" and (script == "train" or _params_changed()):
+            from fairtrial.pipeline.resolution import require_current
+
+            require_current([script, *arguments])
+        refill_new()
+        _run_script(script, arguments)
 
 
-def _deps(project: Project, arguments: tuple[str, ...]) -> list[Path]:
-    """Those that dvc.yaml lists for this command."""
-    if arguments[0] == WORKSPACE.name:
-        return [layout.PARAMS]  # it may add to .gitignore, which is another dep
-    key = arguments[-1]
+def _run_script(script: str, arguments: tuple[str, ...]) -> None:
+    runpy.run_path(str(layout.STAGES / f"{script}.py"))["main"](*arguments)
+
+
+def _params_changed() -> bool:
+    return not layout.RESOLVED_FROM.is_file() or layout.RESOLVED_FROM.read_text() != file_digest(layout.PARAMS)
+
+
+def _deps(script: str, arguments: tuple[str, ...]) -> list[Path]:
+    """Those that dvc.yaml lists for this command, but for .gitignore, to which `resolve` adds."""
+    key, command = arguments[-1] if arguments else "", " ".join(["stages/run.sh", script, *arguments])
     for declared in params.load(layout.PIPELINE)["stages"].values():
         body = declared.get("do", declared)
-        if str(body["cmd"]).replace(KEY, key).endswith(" ".join(["stages/run.sh", *arguments])):
-            section = re.sub(r"^\$\{(\w+)\}$", r"\1", str(declared.get("foreach")))
-            item = getattr(project.sections, section, {}).get(key)
-            values = {KEY: key, "${item}": item}
-            if isinstance(item, dict):
-                values |= {f"${{item.{name}}}": value for name, value in item.items()}
-            return [_filled(dep, values) for dep in body.get("deps", [])]
+        if body["cmd"].replace("${key}", key).endswith(command):
+            values = _variables(declared["foreach"].strip("${}"), key) if "foreach" in declared else {}
+            return [_filled(dep, values) for dep in body.get("deps", []) if dep != str(workspace.GITIGNORE)]
     return []
 
 
-def _filled(dep: str, values: dict) -> Path:
-    return Path(re.sub(r"\$\{.*?\}", lambda found: str(values.get(found[0])), dep))
+def _variables(section: str, key: str) -> dict[str, object]:
+    item = (params.load().get(section) or {}).get(key)
+    fields = item if isinstance(item, dict) else {}
+    return {"key": key, "item": item} | {f"item.{name}": value for name, value in fields.items()}
 
 
-def _require_current_settings(project: Project, arguments: tuple[str, ...]) -> None:
-    """The params may have changed since `resolve` ran, or `--single-item` may have passed it over."""
-    for declared in all_stages():
-        name = arguments[-1] if declared.section else ""
-        if declared.reads and [*declared.arguments, *filter(None, [name])] == list(arguments):
-            path = params.resolved_file(declared.name, name)
-            known = name in declared.entries(project) and path.is_file()
-            if not known or params.load(path) != declared.reads(project, name):
-                raise UserError(
-                    f"{layout.PARAMS} or {layout.METHODS}/ has changed since this stage's settings were resolved: "
-                    "run `dvc repro` again"
-                )
+def _filled(dep: str, values: dict[str, object]) -> Path:
+    return Path(re.sub(r"\$\{(.*?)\}", lambda found: str(values.get(found[1])), dep))
 
 
-def _run_script(script: Path, arguments: tuple[str, ...]) -> None:
-    """In a process of its own, where no library can turn an interruption into a success."""
-    environment = os.environ | {"FAIRTRIAL_PARENT": str(os.getpid())}
-    with subprocess.Popen([sys.executable, script, *arguments], env=environment) as process:
-        try:
-            status = process.wait()
-        except KeyboardInterrupt:
-            _stop(process)
-            raise
-    if status in (stage.INTERRUPTED, -signal.SIGINT):
-        raise KeyboardInterrupt
-    if status < 0:
-        raise UserError(f"the stage was killed by {signal.Signals(-status).name}")
-    if status:
-        raise SystemExit(status)
-
-
-def _stop(process: subprocess.Popen) -> None:
-    """Let the script clean up. A second Ctrl-C ends it at once."""
-
-    def kill(number: int, frame: FrameType | None) -> None:
-        process.kill()
-
-    signal.signal(signal.SIGINT, kill)
+@contextmanager
+def only_an_end_succeeds() -> Iterator[None]:
+    """Some libraries ignore Ctrl-C, and some answer it with `sys.exit()`. DVC would then record half an output."""
+    received, sender = socket.socketpair()
+    received.setblocking(False)
+    sender.setblocking(False)
+    before = signal.set_wakeup_fd(sender.fileno())  # Python writes each signal's number there, whoever handles it
     try:
-        process.wait(GRACE)
-    except subprocess.TimeoutExpired:
-        process.send_signal(signal.SIGINT)
-        process.wait()
-
-
-def _main_or_say_interrupted(*arguments: str) -> None:
-    try:
-        main(*arguments)
-    except KeyboardInterrupt:
-        print("interrupted: finished work is in the store, and `dvc repro` goes on from there", file=sys.stderr)
-        raise
+        yield
+    except SystemExit as error:
+        raise SystemExit(error.code or "error: the stage was ended before it had finished") from None
+    finally:
+        signal.set_wakeup_fd(before)
+        with received, sender, suppress(BlockingIOError):
+            if signal.SIGINT in received.recv(4096):
+                print("interrupted: finished work is in the store, and `dvc repro` goes on from there", file=sys.stderr)
+                raise SystemExit(INTERRUPTED) from None
 
 
 if __name__ == "__main__":
-    stage.run(_main_or_say_interrupted)
+    os.environ.update(ONE_THREAD)
+    die_with(os.getppid())
+    tolerate_console()
+    with only_an_end_succeeds(), exit_on_user_error():
+        run_stage(*sys.argv[1:])
+    gc.freeze()  # the end of a process would search all of the libraries' objects for garbage

@@ -1,6 +1,6 @@
 """The pipeline's stages, with those of each study in the registry. `dvc.yaml` is generated from this."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -9,8 +9,9 @@ from typing import Any
 from fairtrial.config import layout
 from fairtrial.config.merging import Values
 from fairtrial.pipeline.validation import Project
+from fairtrial.storage.code import LIBRARIES, minor_versions
 from fairtrial.studies import registry
-from fairtrial.training.user_code import own_digest
+from fairtrial.training.user_files import own_digest
 
 KEY = "${key}"  # in dvc.yaml, the name of an entry of the params; `${item}` is the entry as it is written
 COHORT = "${item.cohort}"
@@ -22,6 +23,7 @@ class Stage:
     name: str
     outs: Paths
     deps: Paths = field(default_factory=list)  # besides its code and its resolved settings
+    code: Sequence[str] = ()  # the folders of the package that it runs
     section: str = ""  # of the params; the stage runs once for each of its entries
     reads: Callable[[Project, str], Values] | None = None  # all that it may read of the params, for one entry
     command: tuple[str, ...] = ()  # a script in stages/ and its first arguments; by default the stage's name
@@ -39,19 +41,23 @@ class Stage:
         return list(getattr(project.sections, self.section)) if self.section else [""]
 
 
-# The last of its outputs is neither in git nor in DVC's cache, so this stage runs first in every copy of a project.
-WORKSPACE = Stage(
-    "workspace",
-    deps=[layout.PARAMS, layout.METHODS, ".gitignore"],
-    outs=[layout.WORKSPACE / "ready", layout.EXTERNAL / "ready"],
-    further={"outs": [{f"{layout.WORKSPACE}/local": {"cache": False}}]},
-)
+BASE = ("config", "storage")
+COHORTS = (*BASE, "tables", "cohorts")
+MODELS = (*COHORTS, "training", "models", "text")
+PAGES = (*COHORTS, "evaluation", "reporting")
+
+LINKS: Paths = [layout.WORKSPACE / name for name in ("fairtrial", *LIBRARIES)]
+# What DVC does not cache is in no clone, so these two stages run first in every copy of a project.
+WORKSPACE = Stage("workspace", outs=[], further={"outs": [{str(link): {"cache": False}} for link in LINKS]})
 # `params.yaml` is a dep as a file: DVC's run cache overlooks keys named `size`, and `params` overlooks their order.
 RESOLVE = Stage(
     "resolve",
-    deps=[layout.PARAMS, layout.METHODS, layout.WORKSPACE / "ready"],
-    outs=[layout.SETTINGS],
-    further={"params": [{str(layout.PARAMS): None}]},
+    deps=[layout.PARAMS, layout.METHODS, layout.SOURCE, layout.PACKAGE, ".gitignore", *LINKS],
+    outs=[layout.SETTINGS, layout.EXTERNAL / "ready"],
+    further={
+        "outs": [{str(layout.RESOLVED_FROM): {"cache": False, "persist": True}}],  # `persist` turns the run cache off
+        "params": [{str(layout.PARAMS): None}],
+    },
 )
 
 
@@ -59,6 +65,7 @@ def all_stages() -> list[Stage]:
     trials = [stage for study in registry.STUDIES for stage in _trial_stages(study)]
     summary = Stage(
         "summary",
+        code=PAGES,
         reads=_summary_settings,
         deps=[layout.RESULTS],
         outs=[layout.SUMMARY / "index.html"],
@@ -72,19 +79,29 @@ def _cohort_stages() -> Iterator[Stage]:
     reports, vectors = layout.REPORTS / KEY, layout.VECTORS / KEY
     yield Stage(
         "download",
+        code=COHORTS,
         section="downloads",
         reads=lambda project, name: {"files": project.sections.downloads[name]},
         outs=[checksums],
     )
     yield Stage(
-        "fetch",
+        "locate",
         section="folders",
-        reads=lambda project, name: {"folder": project.sections.folders[name].as_posix()},
-        deps=["${item}"],
+        reads=_folder,
+        outs=[],
+        further={"outs": [{f"{layout.LOCATED}/{KEY}": {"cache": False}}]},
+    )
+    yield Stage(
+        "fetch",
+        code=COHORTS,
+        section="folders",
+        reads=_folder,
+        deps=[layout.LOCATED / KEY, "${item}"],
         outs=[checksums],
     )
     yield Stage(
         "prepare",
+        code=COHORTS,
         section="cohorts",
         reads=lambda project, name: {"cohort": project.sections.cohorts[name]},
         deps=[layout.CHECKSUMS / "${item.dataset}.json"],
@@ -92,12 +109,14 @@ def _cohort_stages() -> Iterator[Stage]:
     )
     yield Stage(
         "generate",
+        code=COHORTS,
         section="phantoms",
         reads=lambda project, name: {"phantoms": project.sections.phantoms[name]},
         outs=[cohort],
     )
     yield Stage(
         "external",
+        code=COHORTS,
         section="external",
         reads=lambda project, name: {"external": project.sections.external[name] or {}},
         deps=[cohort],
@@ -105,6 +124,7 @@ def _cohort_stages() -> Iterator[Stage]:
     )
     yield Stage(
         "describe",
+        code=MODELS,
         section="text",
         reads=lambda project, name: {"reporters": project.sections.text[name]["reporters"]},
         deps=[cohort],
@@ -112,6 +132,7 @@ def _cohort_stages() -> Iterator[Stage]:
     )
     yield Stage(
         "embed",
+        code=MODELS,
         section="text",
         reads=lambda project, name: {"encoder": project.sections.text[name]["encoder"]},
         deps=[reports],
@@ -126,20 +147,19 @@ def _trial_stages(study: str) -> Iterator[Stage]:
     yield Stage(
         f"train_{study}",
         section=study,
+        command=("train", study),
+        code=(*MODELS, "evaluation/statistics/thresholds.py", "trials", f"studies/{study}"),
         reads=partial(_train_settings, study),
-        deps=[layout.METHODS, cohort, layout.EXTERNAL, *([layout.VECTORS / COHORT] if reads_text else [])],
-        outs=[runs, layout.MODELS / study / KEY],
+        deps=[cohort, layout.EXTERNAL, *([layout.VECTORS / COHORT] if reads_text else [])],
+        outs=[runs, layout.MODELS / study / KEY, layout.FEATURES / study / KEY],
     )
     yield Stage(
         f"judge_{study}",
         section=study,
         command=("judge", study),
+        code=(*BASE, "tables", "evaluation"),
         reads=lambda project, name: {"judge": _trial(project, study, name).get("judge", {})},
-        deps=[
-            *(runs / f"{name}.parquet" for name in ("predictions", "epochs", "splits", "external")),
-            runs / "setups.json",
-            runs / "reservations.json",
-        ],
+        deps=[runs],
         outs=tables,
         further=_metrics(results),
     )
@@ -151,7 +171,8 @@ def _trial_stages(study: str) -> Iterator[Stage]:
         f"report_{study}",
         section=study,
         command=("report", study),
-        reads=partial(report_settings, study),
+        code=(*PAGES, "training"),
+        reads=partial(_report_settings, study),
         deps=[layout.NOTEBOOKS / f"{study}.ipynb", cohort, *reports, runs, *tables, results / "metrics.json"],
         outs=[results / name for name in ("report.ipynb", "report.html", "caveats.json", "remarks.json", "paper")],
         further={"plots": [{f"{results}/{name}.csv": plot} for name, plot in curves.items()]},
@@ -162,19 +183,23 @@ def _metrics(folder: Path) -> dict[str, Any]:
     return {"metrics": [{f"{folder}/metrics.json": {"cache": False}}]}
 
 
+def _folder(project: Project, name: str) -> Values:
+    return {"folder": project.sections.folders[name].as_posix()}
+
+
 def _trial(project: Project, study: str, name: str) -> Values:
     return getattr(project.sections, study)[name]
 
 
 def _train_settings(study: str, project: Project, name: str) -> Values:
     trial = _trial(project, study, name)
-    # A user's method may import parts of the package that are no deps of the stage. Its digest covers those.
-    own = {used.function: used for _, settings in project.arms(study, name) if (used := settings.user_code())}
-    code = {function: own_digest(settings) for function, settings in own.items()}
-    return {"cohort": trial["cohort"], "external": trial.get("external", []), "train": trial["train"], "own_code": code}
+    # Through these, DVC sees an edit to the files that a user's method imports, and an upgrade of a library.
+    own = dict.fromkeys(own_digest(arm.user_code()) for _, arm in project.arms(study, name))
+    code = {"own_code": list(filter(None, own)), "libraries": minor_versions()}
+    return {"cohort": trial["cohort"], "external": trial.get("external", []), "train": trial["train"], **code}
 
 
-def report_settings(study: str, project: Project, name: str) -> Values:
+def _report_settings(study: str, project: Project, name: str) -> Values:
     trial = _trial(project, study, name)
     text = project.sections.text.get(trial["cohort"], {}) if registry.arm_class(study).READS_TEXT else {}
     return {"title": registry.STUDIES[study].title, "trial": trial, "text": text}

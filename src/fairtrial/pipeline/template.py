@@ -2,18 +2,21 @@
 
 import shutil
 import subprocess
+import sys
 from itertools import count
 from pathlib import Path
 
 from fairtrial.config import layout
 from fairtrial.config.errors import UserError
-from fairtrial.storage.digests import PACKAGE, digest, file_digest
+from fairtrial.pipeline import links
+from fairtrial.storage.code import PACKAGE
+from fairtrial.storage.digests import digest, file_digest
 
 LINK = layout.PACKAGE
 STAMP = Path("stages/.version")
 # The first belong to this version of fairtrial and follow it; the others are the user's once they exist.
 OURS = ("dvc.yaml", "stages", "notebooks", "params.schema.json")
-YOURS = ("profiles", "methods", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore")
+YOURS = ("profiles", "methods", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore", ".gitattributes")
 
 
 def template(names: tuple[str, ...]) -> dict[Path, Path]:
@@ -41,10 +44,18 @@ def back_up(file: Path) -> Path:
     return backup
 
 
+def require_posix() -> None:
+    if sys.platform == "win32":
+        raise UserError(
+            "the pipeline's stages need Linux or macOS. On Windows, run them in WSL; `audit` works as it is"
+        )
+
+
 def lay_out(folder: Path) -> dict[Path, Path]:
     """Make or update a project. Returns each file that was replaced, with its backup."""
     import dvc  # noqa: F401 - a light install has neither DVC nor the files of a project
 
+    require_posix()
     link = folder / LINK
     if link.exists() and not link.is_symlink():
         raise UserError(f"{link} is a real folder, so this is a checkout of fairtrial and needs no init")
@@ -61,15 +72,17 @@ def lay_out(folder: Path) -> dict[Path, Path]:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)
     # Patient data must stay out of git, also in a folder that had its own list.
-    for name, extra in ((Path(".gitignore"), [f"/{LINK.as_posix()}"]), (Path(".dvcignore"), [])):
+    for name, extra in (
+        (Path(".gitignore"), [f"/{LINK.as_posix()}"]),
+        (Path(".dvcignore"), []),
+        (Path(".gitattributes"), []),
+    ):
         present = (folder / name).read_text().splitlines()
         lines = [line for line in [*yours[name].read_text().splitlines(), *extra] if line not in present]
         (folder / name).write_text("\n".join([*present, *lines]) + "\n")
     (folder / STAMP).write_text(template_version() + "\n")
-    package = PACKAGE.resolve()
-    link.parent.mkdir(exist_ok=True)
-    link.unlink(missing_ok=True)
-    link.symlink_to(package, target_is_directory=True)  # so that DVC sees an upgrade as a change of code
+    shutil.rmtree(folder / layout.WORKSPACE, ignore_errors=True)  # its links may lead into another environment
+    links.link(link, PACKAGE.resolve())  # so that DVC sees an upgrade as a change of code
     if not (folder / ".git").exists():
         subprocess.run(["git", "init", "--quiet", str(folder)], check=True)
     return backups

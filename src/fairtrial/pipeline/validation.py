@@ -1,4 +1,4 @@
-"""Validate the whole params file. This runs before every stage, so it imports no numerical library."""
+"""Validate the whole params file. Every `dvc repro` begins with this, so it imports no numerical library."""
 
 import os
 from collections.abc import Iterator
@@ -12,14 +12,14 @@ from pydantic import BaseModel
 from fairtrial.cohorts.settings import CohortSettings, Download, Downloads, External, Phantoms, ReaderSettings
 from fairtrial.config import layout, params
 from fairtrial.config.errors import UserError, counted
-from fairtrial.config.settings import parse, suggest
+from fairtrial.config.settings import parse, sections_in, suggest
 from fairtrial.pipeline.expansion import expand
 from fairtrial.pipeline.sections import CommonSections, Sections, TrialSettings
 from fairtrial.pipeline.template import outdated
 from fairtrial.studies import registry
 from fairtrial.tables.names import column_name
 from fairtrial.text.settings import Text
-from fairtrial.training.description import CohortFacts
+from fairtrial.training.checks import CohortFacts, check_groups
 from fairtrial.training.settings import Arm
 from fairtrial.trials.arms import PlannedArm, plan
 
@@ -93,15 +93,6 @@ class Project:
         ]
 
 
-def sections_in(value: Any) -> Iterator[BaseModel]:
-    if isinstance(value, BaseModel):
-        yield value
-        value = dict(value)
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from sections_in(inner)
-
-
 def links_to_folders(folder: Path) -> Iterator[Path]:
     for parent, names, _ in os.walk(folder):
         names[:] = sorted(name for name in names if not name.startswith("."))  # hidden folders are never read
@@ -167,6 +158,8 @@ def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
         return  # its own problem is already listed
     facts = project.facts(trial.cohort)
     project.check_arms(study, name, facts)
+    for attribute in trial.train.stratify:
+        project.problems += [f"{where}.train.stratify: {problem}" for problem in check_groups(attribute, facts)]
     if trial.train.folds and "fold" in facts.attributes:
         raise UserError(f"{where}: with `folds`, the attribute `fold` needs another name")
     for column in sorted(trial.judge.on_cohort(None).columns()):

@@ -1,15 +1,17 @@
-"""Join a project to what git does not carry: the installed package, raw data, local weights and the store."""
+"""Join a project to what git does not carry: raw data, local weights and the store."""
 
 import os
 import re
 import subprocess
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from fairtrial.config import layout
+from fairtrial.config import layout, params
 from fairtrial.config.errors import UserError
-from fairtrial.models.weights import Weights
-from fairtrial.pipeline.validation import Project
 from fairtrial.storage import store
+
+if TYPE_CHECKING:
+    from fairtrial.pipeline.validation import Project
 
 GITIGNORE = Path(".gitignore")
 
@@ -20,12 +22,16 @@ def origin() -> Path | None:
     return root if Path.cwd().is_relative_to(root / ".dvc/tmp") else None
 
 
-def link_to(origin: Path, project: Project) -> None:
+def link_to(origin: Path) -> None:
     """Let this copy see the original's files at the same paths, and use its store."""
+    from fairtrial.models.weights import Weights
+    from fairtrial.pipeline.validation import read_project
+
+    project = read_project(params.load())
     os.environ["FAIRTRIAL_STORE"] = str(origin / store.root())
     (origin / layout.RAW).mkdir(parents=True, exist_ok=True)
     weights = [Path(part.model) for part in project.parts() if isinstance(part, Weights)]
-    for path in (layout.PACKAGE, layout.RAW, *project.sections.folders.values(), *weights):
+    for path in (layout.RAW, *project.sections.folders.values(), *weights):
         if not (origin / path).exists() or path.is_absolute():
             continue
         if ".." in path.parts:
@@ -39,12 +45,12 @@ def _link(source: Path, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)  # a committed link that leads nowhere from here
         path.symlink_to(source.resolve())
-    elif path.is_dir() and path.resolve() != source.resolve() and path != layout.PACKAGE:
+    elif path.is_dir() and path.resolve() != source.resolve():
         for inner in source.iterdir():
             _link(inner, path / inner.name)
 
 
-def exposed_folders(project: Project) -> list[Path]:
+def exposed_folders(project: "Project") -> list[Path]:
     """Data folders in the project that git does not ignore. `dvc exp run` would commit their images."""
     places = (Path(os.path.relpath(folder)) for folder in project.sections.folders.values())
     inside = [place for place in places if place.parts and ".." not in place.parts]

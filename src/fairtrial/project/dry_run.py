@@ -23,7 +23,9 @@ from fairtrial.training.settings import Arm, Criterion
 from fairtrial.training.user_code import citing_the_users_line
 from fairtrial.trials.arms import PlannedArm
 from fairtrial.trials.design import Design, run_seed
-from fairtrial.trials.external import ExternalTest
+from fairtrial.trials.external_cohort import ExternalCohort
+from fairtrial.trials.operating_point import require_validation_cases
+from fairtrial.trials.rows import blind
 
 NOISE_CASES = 4
 
@@ -54,7 +56,7 @@ def try_cases(project: Project, name: str, cohorts: dict[str, Cohort]) -> Iterat
                 if registry.load(study).predict is None:
                     raise UserError(f"the study {study} cannot score an external cohort")
                 own_ids = project.external.get(other, External()).own_ids
-                external.append(ExternalTest.of(other, cohorts[other], cohort, own_ids=own_ids))
+                external.append(ExternalCohort.of(other, cohorts[other], cohort, own_ids=own_ids))
         with project.noting(f"{study}.{trial}.judge: "):
             forecast = power.from_counts(declared, arms, design, external)
             yield from (f"{study}.{trial}: {warning}" for warning in power.undecidable(forecast))
@@ -63,9 +65,10 @@ def try_cases(project: Project, name: str, cohorts: dict[str, Cohort]) -> Iterat
 def _try_runs(study: str, planned: PlannedArm, settings: Arm, design: Design) -> None:
     chosen_by = [one.select for one in settings.validated_schedules() if one.select != "last"]
     for seed, fold in product(design.train.seeds, design.folds):
-        data = design.data(seed, fold, settings.shortcut)
+        data = design.data_of(settings, seed, fold)
         if fold is not None or seed == design.train.seeds[0]:
             _try_groups(settings, data, [*chosen_by, planned.sweep.by] if planned.sweep else chosen_by)
+        require_validation_cases(settings, data)
         registry.load(study).check(Job(settings, run_seed(seed, fold), data, "check"))
 
 
@@ -98,9 +101,7 @@ def try_models(project: Project, cohorts: dict[str, Cohort]) -> Iterator[str]:
 def _try_model(settings: Arm, side: int, cohort: Cohort | None) -> None:
     own = settings.user_code()
     if own and own != settings.own:  # a `Method`: it takes one step, with the cohort's classes and groups
-        data = (
-            step_costs.noise_like(settings, Data.blind(cohort), side) if cohort else step_costs.noise(settings, 8, side)
-        )
+        data = step_costs.noise_like(settings, blind(cohort), side) if cohort else step_costs.noise(settings, 8, side)
         with citing_the_users_line():
             task = step_costs.untrained(settings, data)
             learner = Learner(task, settings.train)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -25,13 +25,15 @@ from fairtrial.storage import store
 from fairtrial.storage.digests import digest
 from fairtrial.studies import registry
 from fairtrial.training import devices
-from fairtrial.training.data import Rows
 from fairtrial.training.job import count_parameters
 from fairtrial.training.settings import Arm
-from fairtrial.training.study import Sizes
-from fairtrial.trials.design import Design
+from fairtrial.training.threads import threads
+from fairtrial.training.workload import CostPart, Sizes
+from fairtrial.trials.external_cohort import ExternalCohort
+from fairtrial.trials.rows import Rows
 from fairtrial.trials.runs import list_runs
-from fairtrial.trials.trial import for_cohort
+from fairtrial.trials.trial import Trial, study_of
+from fairtrial.trials.workers.local import worker_environments
 
 CPU_BATCH = 4  # for large images on a CPU, where a whole batch can take minutes
 
@@ -75,7 +77,9 @@ def _sizes(project: Project) -> dict[str, CohortSize]:
 
 def step_shape(settings: Arm) -> str:
     """Equal for arms whose training step takes about the same time."""
-    return digest(registry.study_of(settings).step_shape(settings), settings.image_size, settings.train.precision)
+    return digest(
+        study_of(type(settings)).step_shape(settings), settings.image_size, settings.train.precision, settings.threads
+    )
 
 
 @dataclass
@@ -95,14 +99,18 @@ class Rates:
         return found.at(images or settings.train.batch_size) if found else float("nan")
 
     def of(self, settings: Arm, side: int) -> tuple[float, float]:
-        if not self.measure or registry.study_of(settings).untrained is None:
+        if not self.measure or study_of(type(settings)).untrained is None:
             return float("nan"), float("nan")
         if (key := f"{step_shape(settings)} {side}") not in self.known:
             slow = devices.device().type == "cpu" and (settings.image_size or side) > 128
             batch = CPU_BATCH if slow or self.tflops else settings.train.batch_size
             arm = step_costs.stand_in(settings, batch)
             self.other_precision |= arm.train.precision != settings.train.precision
-            with store.temporary(), devices.out_of_memory("lower `train.batch_size`, or pass --no-measure"):
+            with (
+                store.temporary(),
+                devices.out_of_memory("lower `train.batch_size`, or pass --no-measure"),
+                threads(arm.threads),
+            ):
                 task = step_costs.untrained(arm, step_costs.noise(arm, max(batch, 8), side))
                 self.footprints[key] = step_costs.footprint(task, arm)
                 if self.tflops:
@@ -113,14 +121,14 @@ class Rates:
         return self.known[key]
 
 
-def _stored(
-    study: str, trial: TrialSettings, cohort: Cohort | None, lacks_text: bool
-) -> set[tuple[str, str, int, int | None]]:
-    if cohort is None or lacks_text:
+def _stored(study: str, trial: TrialSettings, sizes: dict[str, CohortSize]) -> set[tuple[str, str, int, int | None]]:
+    """None is found while the cohort is not prepared with the current settings."""
+    if sizes[trial.cohort].cohort is None:
         return set()
-    loaded, design = for_cohort(registry.load(study), trial.cohort), Design(cohort, trial.train)
-    every = list_runs(loaded, trial.train, design, keep_all=bool(trial.external))
-    return {(run.planned.condition, run.planned.arm, run.seed, run.fold) for run in every if run.is_stored()}
+    read = Trial.read(study, registry.arm_class(study), trial.train, trial.cohort)
+    external = [ExternalCohort(name, read.cohort) for name in trial.external]  # they only decide which weights are kept
+    runs = list_runs(replace(read, external=external))
+    return {(run.planned.condition, run.planned.arm, run.seed, run.fold) for run in runs if run.is_stored()}
 
 
 def _run_sizes(trial: TrialSettings, fold: int | None, sizes: dict[str, CohortSize]) -> Sizes:
@@ -132,40 +140,46 @@ def _run_sizes(trial: TrialSettings, fold: int | None, sizes: dict[str, CohortSi
     return Sizes(trained, size.cases - trained + sum(sizes[other].cases for other in trial.external))
 
 
+@dataclass
+class Cost:
+    seconds: float = 0
+    disk: float = 0  # bytes
+    memory: float = 0
+
+
 def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Iterator[dict[str, Any]]:
-    done_once: set[tuple[str, str]] = set()
+    """A row for each run. Work that runs share is counted for the first of them."""
+    counted: set[tuple[Any, ...]] = set()
     for (study, name), (trial, arms) in tqdm(
         project.trials.items(), "planning", unit="trial", leave=False, disable=None
     ):
         train, side = trial.train, project.cohorts[trial.cohort].image_size
-        reads_text = any(settings.reporter() is not None for _, settings in project.arms(study, name))
-        lacks_text = reads_text and not any((layout.VECTORS / trial.cohort).glob("*"))
-        stored, workload = _stored(study, trial, sizes[trial.cohort].cohort, lacks_text), registry.load(study).workload
+        stored, workload = _stored(study, trial, sizes), registry.load(study).workload
         for seed, fold in product(train.seeds, [*range(train.folds or 0), None]):
-            done: set[str] = set()
-            run_sizes = _run_sizes(trial, fold, sizes)
+            is_stored = {one.id: (*one.id, seed, fold) in stored for one in arms}
             # Stored runs come first, as the work that they share with the others is done too.
-            for planned in sorted(arms, key=lambda one: (one.condition, one.arm, seed, fold) not in stored):
+            for planned in sorted(arms, key=lambda one: not is_stored[one.id]):
                 saved = fold is None and train.saves(planned.arm, seed)
                 if train.folds and fold is None and not saved:
                     continue
-                is_stored, seconds, disk = (planned.condition, planned.arm, seed, fold) in stored, 0.0, 0.0
-                memory = 0.0
+                cost = Cost()
                 copies = 3 if saved else int(bool(trial.external))  # in the store, the outputs and DVC's cache
-                for settings in planned.candidates.values():
-                    for piece in workload(settings, run_sizes):
-                        key = piece.key if piece.once else digest(piece.key, settings.shortcut)
-                        if key not in done and (trial.cohort, key) not in done_once and not is_stored:
-                            rate, weights = rates.of(piece.timed_as or settings, side)
-                            seconds += rate * piece.images
-                            memory = max(rates.memory(piece.timed_as or settings, side, piece.at_once), memory)
-                            disk += 0 if piece.once else weights * (piece.models + copies)
-                        done.add(key)
-                        if piece.once:
-                            done_once.add((trial.cohort, key))
+                for arm in planned.candidates.values():
+                    for part in workload(arm, _run_sizes(trial, fold, sizes)):
+                        shared_by = (trial.cohort,) if part.once else (study, name, seed, fold, repr(arm.shortcut))
+                        if (part.key, *shared_by) not in counted and not is_stored[planned.id]:
+                            _add(cost, part, part.timed_as or arm, side, copies, rates)
+                        counted.add((part.key, *shared_by))
                 names = {"trial": f"{study}.{name}", "condition": planned.condition, "arm": planned.arm}
-                costs = {"hours": seconds / 3600, "GB": disk / 1e9, "memory GB": memory / 1e9}
-                yield names | {"runs": 1, "stored": is_stored} | costs
+                costs = {"hours": cost.seconds / 3600, "GB": cost.disk / 1e9, "memory GB": cost.memory / 1e9}
+                yield names | {"runs": 1, "stored": is_stored[planned.id]} | costs
+
+
+def _add(cost: Cost, part: CostPart, arm: Arm, side: int, copies: int, rates: Rates) -> None:
+    seconds_per_image, weights = rates.of(arm, side)
+    cost.seconds += seconds_per_image * part.images
+    cost.memory = max(rates.memory(arm, side, part.at_once), cost.memory)
+    cost.disk += 0 if part.once else weights * (part.models + copies)
 
 
 def forecast(project: Project, *, measure: bool, each_arm: bool, tflops: float | None = None) -> str:
@@ -194,6 +208,8 @@ def forecast(project: Project, *, measure: bool, each_arm: bool, tflops: float |
         timed = f"on {devices.describe()}, from steps on noise"
         how = f"at an assumed {tflops:g} TFLOP/s, from counted operations" if tflops else timed
         lines.append(f"Training: about {runs['hours'].sum():,.2f} hours {how}.")
+        if not tflops and (workers := _workers(project)) > 1:
+            lines.append(f"That is one run at a time. Here {workers} go side by side, and each takes its own memory.")
     if rates.other_precision and not tflops:
         lines.append("That is with `train.precision: float32`. This CPU only emulates the params' bfloat16.")
     parts = ", ".join(f"{name} {size:,.1f}" for name, size in disk.items())
@@ -213,4 +229,9 @@ def forecast(project: Project, *, measure: bool, each_arm: bool, tflops: float |
 
 def training_seconds(project: Project) -> float:
     sizes = _sizes(project)
-    return 3600 * sum(run["hours"] for run in _runs(project, sizes, Rates(measure=True)))
+    return 3600 * sum(run["hours"] for run in _runs(project, sizes, Rates(measure=True))) / _workers(project)
+
+
+def _workers(project: Project) -> int:
+    most = max(arm.threads for trial in project.trials for _, arm in project.arms(*trial))
+    return max(1, len(worker_environments(most)))

@@ -6,9 +6,10 @@ from dataclasses import replace
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.download.publishers import require_kaggle_token
 from fairtrial.config import layout
+from fairtrial.config.settings import sections_in
 from fairtrial.models.weights import Weights
 from fairtrial.pipeline import workspace
-from fairtrial.pipeline.validation import Project, sections_in
+from fairtrial.pipeline.validation import Project
 from fairtrial.project import dry_run
 from fairtrial.project.previews import present_folders, small_copy
 from fairtrial.reporting import data_card
@@ -16,9 +17,11 @@ from fairtrial.reporting.contact_sheet import write_sheet
 from fairtrial.text.server import try_server
 from fairtrial.text.settings import Local, Served
 from fairtrial.training import devices
+from fairtrial.training.checks import emulated
 from fairtrial.training.settings import Own
-from fairtrial.training.user_code import loaded, own_digest
-from fairtrial.trials.workers import cluster
+from fairtrial.training.user_code import loaded
+from fairtrial.training.user_files import own_digest
+from fairtrial.trials.workers import dispatch
 
 
 def inspect_resources(project: Project, *, sheets: bool = False) -> Iterator[str]:
@@ -52,10 +55,10 @@ def inspect_resources(project: Project, *, sheets: bool = False) -> Iterator[str
     yield from dict.fromkeys(_unpinned(project))
     _check_methods(project)
     with project.noting():
-        cluster.wanted()
+        dispatch.on_cluster()
         devices.device()
         if not devices.has_bfloat16() and any("bfloat16" in dict(part).values() for part in project.parts()):
-            yield devices.emulation_warning()
+            yield emulated(devices.describe())
         yield from dict.fromkeys(dry_run.try_models(project, cohorts))
 
 

@@ -74,6 +74,8 @@ class Starter:
         yield "    train:"
         if self.folds:
             yield f"      folds: {self.folds}  # each seed tests every subject; saved models learn from all"
+        if self.folds and self.found.attributes:
+            yield f"      stratify: {inline(self.found.attributes[:1])}  # its groups are dealt evenly to the folds"
         yield f"      seeds: {[0, 1] if self.folds >= 3 else [0, 1, 2, 3, 4]}"
         yield f"      save_weights: {inline(list(self._arms()))}"
         yield "      settings:"

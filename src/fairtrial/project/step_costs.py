@@ -12,12 +12,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.merging import merge
-from fairtrial.studies import registry
 from fairtrial.training import devices
 from fairtrial.training.data import Data
 from fairtrial.training.job import Job
 from fairtrial.training.loop import Learner, Task
 from fairtrial.training.settings import Arm
+from fairtrial.trials.trial import study_of
 
 
 def stand_in(settings: Arm, batch: int) -> Any:
@@ -25,14 +25,14 @@ def stand_in(settings: Arm, batch: int) -> Any:
     change: dict[str, Any] = {"train": {"batch_size": batch}, "own": None}
     if devices.device().type == "cpu" and not devices.has_bfloat16():  # emulated, one step can take minutes
         change["train"]["precision"] = "float32"
-    change = merge(change, registry.study_of(settings).stand_in(settings, batch))
+    change = merge(change, study_of(type(settings)).stand_in(settings, batch))
     return type(settings).model_validate(merge(settings.model_dump(), change))
 
 
 def noise(settings: Arm, count: int, side: int, groups: int = 2) -> Data:
     """Random training cases with the columns that an arm reads."""
     classes, rows = settings.class_count() or 2, np.arange(count)
-    columns = {"subject": rows, "split": "train", "label": rows // groups % classes, "image_hash": rows}
+    columns = {"subject": rows, "split": "train", "label": rows // groups % classes, "image_hash": rows.astype(str)}
     cases = pd.DataFrame(columns | {"note": [f"note number {row}" for row in rows]})
     if settings.attribute:
         cases[settings.attribute] = (rows % groups).astype(str)
@@ -48,7 +48,7 @@ def noise_like(settings: Arm, data: Data, side: int) -> Data:
 
 
 def untrained(settings: Arm, data: Data) -> Task:
-    job, study = Job(settings, 0, data, "rehearsal"), registry.study_of(settings)
+    job, study = Job(settings, 0, data, "rehearsal"), study_of(type(settings))
     if study.untrained is None:
         raise UserError(f"the study {study.name} cannot build a model without running it")
     job.seed_torch("run")

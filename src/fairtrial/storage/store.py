@@ -15,7 +15,7 @@ from typing import TypeVar
 from filelock import BaseFileLock, FileLock, Timeout
 
 from fairtrial.config.errors import UserError
-from fairtrial.storage.digests import file_digest
+from fairtrial.storage.digests import remembered_digest
 
 T = TypeVar("T")
 MANIFEST = "manifest.json"
@@ -56,8 +56,9 @@ class Store:
         entry = self.folder / key
         if not entry.exists():
             return None
-        with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
-            if json.loads((entry / MANIFEST).read_bytes()) == _manifest(entry):
+        with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError):
+            listed = json.loads((entry / MANIFEST).read_bytes())
+            if listed == _manifest(entry, listed["files"]):  # any other file is the system's, such as .DS_Store
                 with suppress(OSError):  # a teammate's entry
                     os.utime(entry)  # `fairtrial prune` goes by the last use
                 return entry
@@ -96,7 +97,7 @@ class Store:
             draft = Path(scratch) / key
             draft.mkdir()
             write(draft)
-            (draft / MANIFEST).write_text(json.dumps(_manifest(draft)))
+            (draft / MANIFEST).write_text(json.dumps(_manifest(draft, [file.name for file in draft.iterdir()])))
             try:
                 draft.rename(self.folder / key)
             except OSError:
@@ -105,9 +106,8 @@ class Store:
         return self.folder / key
 
 
-def _manifest(entry: Path) -> dict[str, object]:
-    files = {file.name: file_digest(file) for file in sorted(entry.iterdir()) if file.name != MANIFEST}
-    return {"key": entry.name, "files": files}
+def _manifest(entry: Path, names: Iterable[str]) -> dict[str, object]:
+    return {"key": entry.name, "files": {name: remembered_digest(entry / name) for name in sorted(names)}}
 
 
 class Records:

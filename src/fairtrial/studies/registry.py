@@ -31,8 +31,6 @@ def arm_class(name: str) -> type[Arm]:
 
 
 def load(name: str) -> "Study":
-    return import_module(f"fairtrial.studies.{name}.study").STUDY
+    from fairtrial.trials.trial import study_of  # it imports pandas, which a check of the params need not wait for
 
-
-def study_of(arm: Arm) -> "Study":
-    return load(next(name for name in STUDIES if isinstance(arm, arm_class(name))))
+    return study_of(arm_class(name))

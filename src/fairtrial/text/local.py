@@ -7,27 +7,26 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 from fairtrial.config.errors import UserError
+from fairtrial.models.loading import from_transformers
 from fairtrial.text.settings import Local
 from fairtrial.training.devices import device, out_of_memory, warn_if_emulated
-from fairtrial.training.threads import THREADS
+from fairtrial.training.threads import on_all_cores
 
 TO_FIT = "set the reporter's `precision: bfloat16`, or make more GPUs visible, over which its layers are spread"
 
 
 def local_engine(reporter: Local, prompt: str) -> Any:
-    name, revision = reporter.weights.model, reporter.weights.revision
-    dtype = getattr(torch, reporter.precision)
     if reporter.precision == "bfloat16":
         warn_if_emulated(device())
-    with reporter.weights.loading(), out_of_memory(TO_FIT):
-        processor = AutoProcessor.from_pretrained(name, revision=revision, **tiling(reporter))
-        model = AutoModelForImageTextToText.from_pretrained(name, revision=revision, dtype=dtype, **placement())
+    processor = from_transformers("AutoProcessor", reporter.weights, **tiling(reporter))
+    with out_of_memory(TO_FIT):
+        dtype = getattr(torch, reporter.precision)
+        model = from_transformers("AutoModelForImageTextToText", reporter.weights, dtype=dtype, **placement())
         # What does not fit is left on the CPU or the disk, where a report would take minutes.
         if {"cpu", "disk"} & set(getattr(model, "hf_device_map", {}).values()):
-            raise UserError(f"{name} does not fit on the visible GPUs: {TO_FIT}")
+            raise UserError(f"{reporter.weights.model} does not fit on the visible GPUs: {TO_FIT}")
         if not placement():
             model.to(device())
     processor.tokenizer.padding_side = "left"
@@ -44,8 +43,7 @@ def tiling(reporter: Local) -> dict[str, Any]:
     """The processor's options for the reporter's `tile`."""
     if not (side := reporter.tile):
         return {}
-    with reporter.weights.loading():
-        config = AutoConfig.from_pretrained(reporter.weights.model, revision=reporter.weights.revision)
+    config = from_transformers("AutoConfig", reporter.weights)
     if config.model_type not in ("idefics3", "smolvlm"):
         raise UserError(f"tile is for SmolVLM and Idefics3 models, not {config.model_type}")
     token_side = config.vision_config.patch_size * config.scale_factor
@@ -65,18 +63,22 @@ def _write(
 ) -> Iterator[dict[str, tuple[str, str]]]:
     ends = torch.tensor(model.generation_config.eos_token_id).flatten()
     keys = list(images)
-    # Each batch is stored whole, so a resumed job forms the same batches and writes the same text.
-    for start in range(0, len(keys), reporter.batch_size):
-        THREADS.adapt()
-        batch = keys[start : start + reporter.batch_size]
+    # Each batch is stored whole and in order, so a resumed job forms the same batches and writes the same text.
+    batches = [keys[start : start + reporter.batch_size] for start in range(0, len(keys), reporter.batch_size)]
+
+    def inputs_of(batch: list[str]) -> Any:
         pictures = [{"type": "image", "image": Image.fromarray(np.array(images[key]))} for key in batch]
         chats = [[{"role": "user", "content": [picture, {"type": "text", "text": prompt}]}] for picture in pictures]
-        inputs = processor.apply_chat_template(
+        return processor.apply_chat_template(
             chats, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
         ).to(device(), dtype=model.dtype)
+
+    def generate(network: Any, inputs: Any) -> torch.Tensor:
         with torch.inference_mode(), out_of_memory("lower the reporter's `batch_size`"):
-            tokens = model.generate(**inputs, do_sample=False, max_new_tokens=reporter.max_new_tokens)
-        new = tokens[:, inputs["input_ids"].shape[1] :].cpu()
+            tokens = network.generate(**inputs, do_sample=False, max_new_tokens=reporter.max_new_tokens)
+        return tokens[:, inputs["input_ids"].shape[1] :].cpu()
+
+    for batch, new in zip(batches, on_all_cores(model, generate, map(inputs_of, batches)), strict=True):
         texts, ended = processor.batch_decode(new, skip_special_tokens=True), torch.isin(new, ends).any(1)
         yield {
             key: (text.strip(), "stop" if done else "length")

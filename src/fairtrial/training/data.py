@@ -6,16 +6,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fairtrial.cohorts.cohort import SPLITS, Cohort
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.storage.digests import digest
 
 UNKNOWN = -1
-
-
-def grouped_attributes(cohort: Cohort) -> list[str]:
-    return [name for name in cohort.attributes if not pd.api.types.is_numeric_dtype(cohort.cases[name])]
+SAMPLE = 1000
+CASE_COLUMNS = ["subject", "split", "label", "image_hash"]
 
 
 @dataclass(frozen=True)
@@ -25,59 +22,24 @@ class Groups:
 
 
 @dataclass(frozen=True)
-class Rows:
-    """The rows of a cohort that a run trains on, validates on and is tested on. Any others play no part."""
-
-    train: np.ndarray
-    val: np.ndarray
-    test: np.ndarray
-
-    @classmethod
-    def stated(cls, cohort: Cohort) -> "Rows":
-        """The split that the cohort was prepared with."""
-        return cls(*(np.flatnonzero(cohort.cases["split"] == split) for split in SPLITS))
-
-    @classmethod
-    def all_tested(cls, cohort: Cohort) -> "Rows":
-        """What the folds of a cross-validation add up to."""
-        return cls(np.empty(0, int), np.empty(0, int), np.arange(len(cohort.cases)))
-
-    def splits(self, count: int) -> np.ndarray:
-        """The split of each of `count` rows, or "" where it has none."""
-        names = np.full(count, "", object)
-        for split in SPLITS:
-            rows = getattr(self, split)
-            if (names[rows] != "").any():
-                raise ValueError(f"some {split} rows are in another split too")
-            names[rows] = split
-        return names
-
-
-@dataclass(frozen=True)
 class Data:
     images: np.ndarray  # (cases, side, side, 3) uint8
-    cases: pd.DataFrame  # subject, split, label, note, image_hash and the attributes that have groups
+    cases: pd.DataFrame  # CASE_COLUMNS, and whichever of the note and the attributes the arm reads
     classes: list[str]
-
-    @classmethod
-    def blind(cls, cohort: Cohort, rows: Rows | None = None) -> "Data":
-        """`rows` are by default the cohort's own split. From here on, nothing reads that split."""
-        grouped = grouped_attributes(cohort)
-        cases = cohort.cases[["subject", "label", "note", "image_hash", *grouped]].copy()
-        cases.insert(1, "split", (rows or Rows.stated(cohort)).splits(len(cases)).tolist())
-        hidden = ~cases["split"].isin(["train", "val"])
-        cases.loc[hidden, "label"] = UNKNOWN
-        cases.loc[hidden, ["note", *grouped]] = ""
-        return cls(cohort.images, cases, cohort.classes)
 
     @cached_property
     def digest(self) -> str:
-        return digest(self.classes, self.cases.to_dict("list"))
+        further = self.cases.drop(columns=CASE_COLUMNS)
+        return digest(self.cases_digest, further.to_dict("list"))
 
     @cached_property
-    def pixel_digest(self) -> str:
-        """Of the images alone, whatever their labels and splits."""
-        return digest(self.cases["image_hash"].tolist())
+    def cases_digest(self) -> str:
+        """Without the notes and attributes."""
+        return digest(self.classes, self.cases[CASE_COLUMNS].to_dict("list"))
+
+    @cached_property
+    def image_hashes(self) -> list[str]:
+        return self.cases["image_hash"].tolist()
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -96,9 +58,14 @@ class Data:
         """The rows that a run scores: the validation cases, then the test cases."""
         return np.concatenate([self.val, np.flatnonzero(self.cases["split"] == "test")])
 
+    @cached_property
+    def sample(self) -> list[np.ndarray]:
+        """Some of the training rows, and some of the validation rows: the same for every arm and seed."""
+        return [np.random.default_rng(0).permutation(rows)[:SAMPLE] for rows in (self.train, self.val)]
+
     @property
     def attributes(self) -> list[str]:
-        return [name for name in self.cases if name not in ("subject", "split", "label", "note", "image_hash")]
+        return [name for name in self.cases if name not in (*CASE_COLUMNS, "note")]
 
     def groups(self, attribute: str | None) -> Groups:
         if attribute is None:

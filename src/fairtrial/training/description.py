@@ -1,20 +1,14 @@
-"""What an arm is told of its cohort, and what it tells a report of itself. No numerical library is imported here."""
+"""What a run tells a report of itself. This is no part of its key, and imports no numerical library."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from fairtrial.config.errors import counted
 
-@dataclass(frozen=True)
-class CohortFacts:
-    """None stands for what is not known until the data are read."""
-
-    image_size: int
-    attributes: list[str]
-    grouped: list[str]  # the attributes that have groups: a number needs bins
-    reporters: list[str]
-    classes: list[str] | None = None
-    has_notes: bool | None = None
+if TYPE_CHECKING:
+    from fairtrial.training.augment import Augment
+    from fairtrial.training.settings import Arm, Schedule
 
 
 @dataclass
@@ -41,3 +35,80 @@ def threshold_in_words(threshold: Mapping[Any, float] | str | float) -> str:
     if threshold == "tuned":
         return "the threshold of best balanced accuracy on validation cases"
     return f"a fixed threshold of {threshold:g}"
+
+
+def describe_run(kind: type["Arm"], about: Mapping[str, Any], cohort_size: int) -> Description:
+    """From the settings that a run recorded, which in a sweep are those that it chose."""
+    arm = kind.model_validate(about["settings"])
+    size = arm.image_size or cohort_size
+    description = arm.describe(size, {**about, "cohort_size": cohort_size})
+    description.setup.setdefault("image size", f"{size} px")
+    if about.get("threshold") is not None:
+        description.operating_point = threshold_in_words(arm.threshold_rule())
+    if shortcut := arm.shortcut:
+        description.methods.append(
+            f"Training and validation subjects were left out until {shortcut.attribute} '{shortcut.group}' agreed "
+            f"with the class in {shortcut.strength:.0%} of them."
+        )
+    return description
+
+
+def of_training(arm: "Arm") -> Description:
+    if not arm.trains():
+        return Description(["It was not trained."])
+    return Description(training_sentences(arm, "Training", arm.train), setup={"budget": budget(arm.train)})
+
+
+def budget(schedule: "Schedule") -> str:
+    return f"{counted(schedule.epochs, 'epoch')} in batches of {schedule.batch_size}"
+
+
+def training_sentences(arm: "Arm", phase: str, schedule: "Schedule") -> list[str]:
+    """For the phase that `own` may take over."""
+    if arm.own:
+        return [
+            f"{phase} was done by the function {arm.own.function}, which was handed this loop.",
+            *schedule_sentences(schedule, "The loop", arm.attribute),
+        ]
+    return list(schedule_sentences(schedule, phase, arm.attribute))
+
+
+def schedule_sentences(schedule: "Schedule", phase: str, attribute: str | None) -> Iterator[str]:
+    if not schedule.epochs:
+        yield f"{phase} was left out."
+        return
+    yield _optimizer_sentence(schedule, phase)
+    cells = {
+        "class": "each class",
+        "group": f"each group of {attribute}",
+        "group_class": f"each class within each group of {attribute}",
+    }
+    if schedule.balance != "none":
+        yield f"{phase} sampled {cells[schedule.balance]} equally often."
+    if schedule.group_dro:
+        yield f"{phase} gave more weight to the groups of {attribute} with the highest loss (GroupDRO)."
+    if changes := _augmentations(schedule.augment):
+        yield f"{phase} changed its images at random: {', '.join(changes)}."
+
+
+def _optimizer_sentence(schedule: "Schedule", phase: str) -> str:
+    optimizer = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}[schedule.optimizer]
+    kept = "last epoch" if schedule.select == "last" else f"epoch of best validation {schedule.select}"
+    details = [f"learning rate {schedule.lr:g}", f"schedule {schedule.lr_schedule}", f"batch {schedule.batch_size}"]
+    details += [f"weight decay {schedule.weight_decay:g}"] if schedule.weight_decay else []
+    details += [f"warm-up over {schedule.warmup:.0%} of the steps"] if schedule.warmup else []
+    details += [schedule.precision] if schedule.precision != "float32" else []
+    epochs = counted(schedule.epochs, "epoch")
+    return f"{phase} took {epochs} of {optimizer} ({', '.join(details)}), and the {kept} was kept."
+
+
+def _augmentations(augment: "Augment") -> list[str]:
+    used = {
+        "horizontal flips": augment.flip != "none",
+        "vertical flips": augment.flip == "both",
+        f"rotations by up to {augment.rotate:g} degrees": augment.rotate,
+        f"crops to at least {augment.crop:.0%} of the area": augment.crop < 1,
+        f"brightness by up to {augment.brightness:.0%}": augment.brightness,
+        f"contrast by up to {augment.contrast:.0%}": augment.contrast,
+    }
+    return [words for words, applies in used.items() if applies]

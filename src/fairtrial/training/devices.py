@@ -9,8 +9,7 @@ from functools import cache
 import torch
 
 from fairtrial.config.errors import UserError
-from fairtrial.training import gpus
-from fairtrial.training.threads import THREADS
+from fairtrial.training import checks, gpus
 
 KINDS = ("cpu", "cuda")
 # All blocks of a tower share one function. Each tower, batch size, mode and use of gradients compiles it again.
@@ -46,7 +45,7 @@ def _switch(name: str) -> bool:
 def describe() -> str:
     if device().type == "cuda":
         return torch.cuda.get_device_name(device())
-    return f"cpu, {THREADS.most()} threads"
+    return "cpu"
 
 
 def synchronise() -> None:
@@ -62,18 +61,11 @@ def has_bfloat16() -> bool:
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def emulation_warning() -> str:
-    return (
-        f"bfloat16 is only emulated on this machine ({describe()}), which can be many times slower than float32. "
-        "Set `precision: float32` wherever the params say bfloat16."
-    )
-
-
 @cache
 def warn_if_emulated(on: torch.device) -> None:
     """Once. The precision is not changed unasked, as results are stored under the one that the params name."""
     if not has_bfloat16():
-        print(f"warning: {emulation_warning()}", file=sys.stderr)
+        print(f"warning: {checks.emulated(describe())}", file=sys.stderr)
 
 
 def precision(name: str) -> torch.autocast:

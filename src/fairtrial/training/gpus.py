@@ -9,9 +9,9 @@ from pathlib import Path
 import torch
 
 from fairtrial.config.errors import UserError
+from fairtrial.training.checks import OR_THE_CPU
 
 DRIVER = Path("/proc/driver/nvidia/version")
-OR_THE_CPU = "To run on the CPU, set FAIRTRIAL_DEVICE=cpu."
 
 
 def available() -> bool:

@@ -1,10 +1,10 @@
 """What a study gets to carry out one run."""
 
+import random
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib.metadata import version
 from typing import Any, Generic
 
 import numpy as np
@@ -12,16 +12,16 @@ import torch
 from torch import nn
 
 from fairtrial.config.errors import UserError
+from fairtrial.storage.code import library_versions
 from fairtrial.storage.digests import derive_seed, digest
 from fairtrial.training import devices, resume
 from fairtrial.training.data import Data, Groups, shuffled
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task, fit, trained_state
-from fairtrial.training.result import Result, stored
+from fairtrial.training.result import Result, entry_name, stored
 from fairtrial.training.settings import A, Schedule
-from fairtrial.training.user_code import loaded, own_digest
-
-LIBRARIES = ("torch", "torchvision", "timm", "transformers", "open_clip_torch", "POT", "numpy")
+from fairtrial.training.user_code import loaded
+from fairtrial.training.user_files import own_digest
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Job(Generic[A]):
     settings: A
     seed: int
     data: Data
-    code: str  # a digest of the study's code
+    code: str  # a digest of the study's code and the libraries' versions
     keep: bool = False  # whether the result must hold weights
 
     @property
@@ -74,7 +74,7 @@ class Job(Generic[A]):
         before = _sums(task.model)
         # A saved epoch would not hold whatever the user's code remembers.
         with loaded(self.settings.own) as method, resume.within(None):
-            torch.manual_seed(derive_seed(seed, "own"))
+            seed_everything(derive_seed(seed, "own"))
             method(task, loop)
         # A function may train another model, such as a teacher, and then change the given one by its own means.
         elsewhere = trained and all(_model_replaced(given, one) for one in trained)
@@ -90,22 +90,32 @@ class Job(Generic[A]):
     def seed_torch(self, *use: Any) -> None:
         torch.manual_seed(derive_seed(self.seed, *use))
 
-    def key(self, *inputs: Any) -> str:
-        return digest(self.code, self.data.digest, self.seed, self.size, *inputs)
+    def key(self, *inputs: Any, seeded: bool = True, columns: bool = True) -> str:
+        """Of work that reads these `inputs`. More runs share it if it is not random, or reads no further column."""
+        data = self.data.digest if columns else self.data.cases_digest
+        return digest(self.code, data, self.seed if seeded else None, self.size, self.settings.threads, *inputs)
 
     def once(self, key: str, compute: Callable[[], Result], *, weights: bool = False) -> Result:
-        """Work that arms of one seed share. `key` comes from `self.key`, given every setting that `compute` reads."""
-        made_with = {name: version(name) for name in LIBRARIES} | {"device": devices.describe()}
+        """Work that runs share. `key` comes from `self.key`, given every setting that `compute` reads."""
 
         def stamped() -> Result:
             own = self.own
-            result = compute()
+            # The run goes on with the same random numbers whether it did this work or found it done.
+            with resume.within(entry_name(key, weights=weights)), torch.random.fork_rng(devices=[]):
+                result = compute()
             if own_digest(self.settings.user_code()) != own:
-                raise UserError("a file in methods/ changed during the run, so its result is not stored: run again")
+                raise UserError("a file of your method changed during the run, so its result is not stored: run again")
             # A run that only combines stored work keeps the stamp of that work.
-            return replace(result, made_with=result.made_with or made_with)
+            return replace(result, made_with=result.made_with or library_versions() | {"device": devices.describe()})
 
         return stored(key, stamped, weights=weights)
+
+
+def seed_everything(seed: int) -> None:
+    """A user's code may draw from any of the global generators."""
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
 
 
 def _model_replaced(given: Task, task: Task) -> bool:

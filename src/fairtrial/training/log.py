@@ -18,7 +18,7 @@ class Log:
     rows: dict[str, list[tuple[Any, ...]]] = field(default_factory=lambda: {name: [] for name in SCHEMAS})
 
     def history(self, part: str, epoch: int, **values: float) -> None:
-        self.rows["history"] += [(part, epoch, name, float(value)) for name, value in values.items()]
+        self.rows["history"] += [(part, int(epoch), name, float(value)) for name, value in values.items()]
 
     def cost(self, part: str = "", **values: float) -> None:
         self.rows["cost"] += [(part, name, float(value)) for name, value in values.items()]
@@ -32,6 +32,11 @@ class Log:
     def extend(self, other: "Log") -> None:
         for name, rows in other.rows.items():
             self.rows[name] += rows
+
+    def without(self, name: str) -> "Log":
+        """A copy that lacks the mechanism's rows of this name."""
+        rows = {table: list(own) for table, own in self.rows.items()}
+        return Log(rows | {"mechanism": [row for row in rows["mechanism"] if row[0] != name]})
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {

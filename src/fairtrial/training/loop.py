@@ -10,8 +10,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from tqdm import tqdm
 
+from fairtrial.config.console import inner_bar
 from fairtrial.config.errors import UserError
 from fairtrial.storage.digests import derive_seed
 from fairtrial.training import criteria, devices, resume
@@ -19,10 +19,11 @@ from fairtrial.training.convolutions import guard_convolutions
 from fairtrial.training.data import Data, Groups
 from fairtrial.training.determinism import repeatable_gradients
 from fairtrial.training.devices import device
+from fairtrial.training.group_dro import worst_group_loss
 from fairtrial.training.log import Log
+from fairtrial.training.method import equal_shares
 from fairtrial.training.pixels import Pixels, to_device
 from fairtrial.training.settings import Optimiser, Schedule
-from fairtrial.training.threads import THREADS
 
 # (rows, a generator for augmentation) -> logits. The generator is None outside training.
 Forward = Callable[[np.ndarray, np.random.Generator | None], Tensor]
@@ -85,10 +86,9 @@ class Learner:
         apart = {id(parameter) for group in task.parameter_groups for parameter in group["params"]}
         groups = [{"params": [one for one in self.trained if id(one) not in apart]}, *map(dict, task.parameter_groups)]
         self.optimiser, self.scheduler = make_optimiser(groups, schedule, schedule.epochs * self.steps)
-        self.dro = GroupDro(task.groups, schedule.group_dro) if schedule.group_dro else None
+        self.dro = GroupWeights(task, schedule) if schedule.group_dro else None
 
     def terms(self, rows: np.ndarray, rng: np.random.Generator) -> dict[str, Tensor]:
-        THREADS.adapt()
         with devices.precision(self.schedule.precision), repeatable_gradients():
             terms = self.task.terms(rows, rng)
         return {
@@ -114,7 +114,7 @@ def fit(task: Task, schedule: Schedule, seed: int, log: Log, part: str) -> None:
     state = {"optimiser": learner.optimiser, "scheduler": learner.scheduler, "progress": progress}
     state |= {"log": log.rows, "carried": task.carried, "dro": learner.dro or []}
 
-    bar = tqdm(desc=part, total=schedule.epochs * learner.steps, unit="step", leave=False, disable=None)
+    bar = inner_bar(part, schedule.epochs * learner.steps, "step")
     with bar, devices.compiled([task.model] if task.blocks is None else task.blocks):
         for epoch in resume.epochs(part, schedule.epochs, task.model, state):
             started, bar.n = time.perf_counter(), (epoch - 1) * learner.steps
@@ -215,25 +215,23 @@ def sampling_chances(task: Task, schedule: Schedule) -> np.ndarray | None:
     return 1 / (counts[cell.ravel()] * len(counts))
 
 
-class GroupDro(nn.Module):
-    """Sagawa et al. 2020: q_g <- q_g exp(step * loss_g), normalised; the loss is sum_g q_g loss_g."""
+class GroupWeights(nn.Module):
+    """`train.group_dro`: reduces a term that has a value for each case."""
 
-    log_weights: Tensor
+    log_q: Tensor
 
-    def __init__(self, groups: Groups, step: float) -> None:
+    def __init__(self, task: Task, schedule: Schedule) -> None:
         super().__init__()
-        _, self.codes = np.unique(groups.codes, return_inverse=True)
-        # Unknown is no group: its cases count at their share of the batch, and the groups divide the rest.
-        self.known = to_device(np.unique(groups.codes) >= 0)
-        self.register_buffer("log_weights", torch.where(self.known, 0.0, -math.inf))
-        self.step = step
+        self.codes, self.step = task.groups.codes, float(schedule.group_dro or 0)
+        # Each group's part of an epoch's draws.
+        drawn = np.bincount(self.codes[task.rows] + 1, sampling_chances(task, schedule), len(task.groups.names) + 1)[1:]
+        shares = to_device(drawn.astype(np.float32))
+        self.weights = F.pad(equal_shares(shares), (0, 1), value=1)  # the last is that of an unknown group
+        self.register_buffer("log_q", (shares > 0).float().log())
 
     def forward(self, losses: Tensor, rows: np.ndarray) -> Tensor:
-        member = to_device(np.eye(len(self.known), dtype=np.float32)[self.codes[rows]])  # (batch, groups)
-        means = losses @ member / member.sum(0).clamp(min=1)  # 0 for a group that is not in the batch
-        self.log_weights = (self.log_weights + self.step * means.detach()).log_softmax(0)
-        unknown = member.mean(0) * ~self.known
-        return (means * (self.log_weights.exp() * (1 - unknown.sum()) + unknown)).sum()
+        groups = to_device(self.codes[rows])
+        return worst_group_loss(self.log_q, self.step, losses * self.weights[groups], groups)
 
 
 def _gradient_norm(term: Tensor, parameters: list[nn.Parameter]) -> float:

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from fairtrial.training.augment import Augment
 from fairtrial.training.devices import device, precision
-from fairtrial.training.threads import THREADS
 
 Colour = tuple[float, float, float]
 IMAGENET: tuple[Colour, Colour] = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -49,7 +48,6 @@ class Pixels:
         self, rows: np.ndarray, augment: Augment | None = None, rng: np.random.Generator | None = None
     ) -> Tensor:
         """(batch, 3, size, size), channels last in memory."""
-        THREADS.adapt()
         ahead = self._ahead.pop(rows.tobytes(), None)
         stored = ahead.result() if ahead else _pinned(self.images[rows])
         stored = stored.to(device(), non_blocking=True)

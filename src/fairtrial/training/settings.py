@@ -16,11 +16,12 @@ from pydantic import (
     model_validator,
 )
 
-from fairtrial.config.errors import counted
-from fairtrial.config.settings import Name, Precision, Settings, Unit, suggest
+from fairtrial.config.settings import Name, Precision, Settings, Unit
 from fairtrial.tables.names import column_name
+from fairtrial.training import checks, description
 from fairtrial.training.augment import Augment
-from fairtrial.training.description import CohortFacts, Description
+from fairtrial.training.checks import CohortFacts
+from fairtrial.training.description import Description
 
 Decay = Annotated[float, Field(ge=0, lt=1)]
 ColumnName = Annotated[str, AfterValidator(column_name)]  # `Age` is `age`, as in a cohort
@@ -55,48 +56,6 @@ class Schedule(Optimiser):
     def needs_groups(self) -> bool:
         return self.balance.startswith("group") or self.group_dro is not None or self.select in GROUP_CRITERIA
 
-    def sentence(self, phase: str) -> str:
-        optimiser = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}[self.optimizer]
-        kept = "last epoch" if self.select == "last" else f"epoch of best validation {self.select}"
-        details = [f"learning rate {self.lr:g}", f"schedule {self.lr_schedule}", f"batch {self.batch_size}"]
-        details += [f"weight decay {self.weight_decay:g}"] if self.weight_decay else []
-        details += [f"warm-up over {self.warmup:.0%} of the steps"] if self.warmup else []
-        details += [self.precision] if self.precision != "float32" else []
-        epochs = counted(self.epochs, "epoch")
-        return f"{phase} took {epochs} of {optimiser} ({', '.join(details)}), and the {kept} was kept."
-
-    def budget(self) -> str:
-        return f"{counted(self.epochs, 'epoch')} in batches of {self.batch_size}"
-
-    def sentences(self, phase: str, attribute: str | None) -> Iterator[str]:
-        if not self.epochs:
-            yield f"{phase} was left out."
-            return
-        yield self.sentence(phase)
-        cells = {
-            "class": "each class",
-            "group": f"each group of {attribute}",
-            "group_class": f"each class within each group of {attribute}",
-        }
-        if self.balance != "none":
-            yield f"{phase} sampled {cells[self.balance]} equally often."
-        if self.group_dro:
-            yield f"{phase} gave more weight to the groups of {attribute} with the highest loss (GroupDRO)."
-        if changes := _augmentations(self.augment):
-            yield f"{phase} changed its images at random: {', '.join(changes)}."
-
-
-def _augmentations(augment: Augment) -> list[str]:
-    used = {
-        "horizontal flips": augment.flip != "none",
-        "vertical flips": augment.flip == "both",
-        f"rotations by up to {augment.rotate:g} degrees": augment.rotate,
-        f"crops to at least {augment.crop:.0%} of the area": augment.crop < 1,
-        f"brightness by up to {augment.brightness:.0%}": augment.brightness,
-        f"contrast by up to {augment.contrast:.0%}": augment.contrast,
-    }
-    return [words for words, applies in used.items() if applies]
-
 
 class Own(Settings):
     """A user's function in `methods/`, which trains in the study's place. See docs/own-method.md."""
@@ -129,12 +88,16 @@ class Arm(Settings):
     """The settings of one run. Each study adds its own."""
 
     READS_TEXT: ClassVar[bool] = False  # whether the study's runs are given the vectors of the cohort's reports
+    ALSO_KEYED: ClassVar[
+        tuple[str, ...]
+    ] = ()  # numerical files of the package that its runs use, beyond the usual folders
 
     attribute: ColumnName | None = None  # the one that training may use
     image_size: PositiveInt | None = None  # by default the cohort's
     train: Schedule = Schedule()
     own: Own | None = None
     shortcut: Shortcut | None = None  # the same for all arms of a condition
+    threads: PositiveInt = 1  # of each run on a CPU. The last bits of its sums depend on this number
 
     def trains(self) -> bool:
         """Whether the arm has a training phase that `own` could take over."""
@@ -146,6 +109,18 @@ class Arm(Settings):
 
     def needs_groups(self) -> bool:
         return self.train.needs_groups
+
+    def columns(self) -> list[str]:
+        """The attributes that the arm reads, and `note` if it reads that. Its job is given no others."""
+        return [self.attribute] if self.attribute else []
+
+    def threshold_rule(self) -> Any:
+        """The arm's setting `threshold`, if it has one. It is applied to finished scores, so it trains nothing."""
+        return None
+
+    def trained_on(self) -> dict[str, Any]:
+        """The settings in a run's key."""
+        return self.model_dump(mode="json", exclude={"threshold"} if self.threshold_rule() else None)
 
     def reporter(self) -> str | None:
         """Whose reports the arm reads: a name, "" for the cohort's only reporter, or None for nobody's."""
@@ -165,44 +140,15 @@ class Arm(Settings):
 
     def architecture(self) -> Any:
         """The settings that decide whether the model can be built. `check` builds one arm of each such kind."""
-        return self.model_dump(mode="json", exclude={"attribute", "train", "own", "shortcut"})
+        return self.model_dump(mode="json", exclude={"attribute", "train", "own", "shortcut", "threads"})
 
     def check(self, cohort: CohortFacts) -> Iterator[str]:
         """Why the arm could not run on this cohort."""
-        yield from check_groups(self.attribute, cohort)
-        yield from check_groups(self.shortcut.attribute if self.shortcut else None, cohort)
-        reporter = self.reporter()
-        if reporter and reporter not in cohort.reporters:
-            yield f"unknown reporter '{reporter}' ({suggest(reporter, cohort.reporters)})"
+        return checks.problems(self, cohort)
 
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
         """What a run did, given the side of the images that it read and its result's `about`."""
-        if not self.trains():
-            return Description(["It was not trained."])
-        return Description(self.training_sentences("Training", self.train), setup={"budget": self.train.budget()})
-
-    @classmethod
-    def describe_run(cls, about: Mapping[str, Any], cohort_size: int) -> Description:
-        """From the settings that a run recorded, which in a sweep are those that it chose."""
-        settings = cls.model_validate(about["settings"])
-        size = settings.image_size or cohort_size
-        description = settings.describe(size, about)
-        description.setup["image size"] = f"{size} px"
-        if shortcut := settings.shortcut:
-            description.methods.append(
-                f"Training and validation subjects were left out until {shortcut.attribute} '{shortcut.group}' agreed "
-                f"with the class in {shortcut.strength:.0%} of them."
-            )
-        return description
-
-    def training_sentences(self, phase: str, schedule: Schedule) -> list[str]:
-        """For the phase that `own` may take over."""
-        if self.own:
-            return [
-                f"{phase} was done by the function {self.own.function}, which was handed this loop.",
-                *schedule.sentences("The loop", self.attribute),
-            ]
-        return list(schedule.sentences(phase, self.attribute))
+        return description.of_training(self)
 
     @model_validator(mode="after")
     def _has_attribute(self) -> Self:
@@ -214,13 +160,6 @@ class Arm(Settings):
 
 
 A = TypeVar("A", bound=Arm)
-
-
-def check_groups(attribute: str | None, cohort: CohortFacts) -> Iterator[str]:
-    if attribute and attribute not in cohort.attributes:
-        yield f"unknown attribute '{attribute}' ({suggest(attribute, cohort.attributes)})"
-    elif attribute and attribute not in cohort.grouped:
-        yield f"{attribute} is a number, so the cohort needs `bins` for it"
 
 
 class Sweep(Settings):
@@ -242,6 +181,9 @@ class Train(Settings):
     # Cross-validation: each seed deals all subjects into so many folds, whatever the cohort's own split.
     folds: Annotated[int, Field(ge=2, le=20)] | None = None
     val_share: Annotated[float, Field(ge=0.05, le=0.5)] = 0.2  # with folds: of the subjects that are not tested
+    stratify: list[ColumnName] = Field(
+        default=[]
+    )  # with folds: attributes whose groups are dealt evenly, as classes are
 
     @property
     def runs_per_arm(self) -> int:

@@ -1,59 +1,61 @@
-"""Compute on as many threads as there are free cores.
+"""Use the cores without changing a bit: a piece of work has a fixed number of threads, and pieces run side by side."""
 
-The threads of one operation wait for each other. If one has to queue behind another program, all stand still, and
-two threads are several times slower than one.
-"""
+import copy
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
-import math
-import os
-import time
-from dataclasses import dataclass
-
-import psutil
 import torch
 from threadpoolctl import threadpool_limits
 
-WINDOW = 0.5  # seconds over which the load is measured
-TOLERATED = 0.4  # the share of a core that others may use, and it still counts as free
+from fairtrial.config.machine import cores
+from fairtrial.training.devices import device
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
-@dataclass(frozen=True)
-class Usage:
-    clock: float
-    others: float  # CPU seconds that other processes have spent on the cores that this one may use
-    cores: int
-
-    @classmethod
-    def now(cls) -> "Usage":
-        each = dict(enumerate(psutil.cpu_times(percpu=True)))
-        allowed = os.sched_getaffinity(0) & each.keys() if hasattr(os, "sched_getaffinity") else each
-        busy = sum(each[core].user + each[core].system + getattr(each[core], "nice", 0) for core in allowed)
-        return cls(time.monotonic(), busy - time.process_time(), len(allowed))
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """Of torch and of NumPy."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with threadpool_limits(count, "blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
-class Sharing:
-    def __init__(self) -> None:
-        self.last = Usage.now()
-        self.asked_for = self.in_use = 0
+def on_all_cores(network: torch.nn.Module, work: Callable[[Any, T], R], batches: Iterable[T]) -> Iterator[R]:
+    """`work(network, batch)` for each batch, in order and without gradients. On a CPU, each core takes a batch.
 
-    def most(self) -> int:
-        """Torch's default, or what a program has set since."""
-        if torch.get_num_threads() != self.in_use:
-            self.asked_for = self.in_use = torch.get_num_threads()
-        return self.asked_for
+    `batches` is read in the caller's thread, so it may use a tokeniser, which threads cannot share.
+    """
+    count = cores() if device().type == "cpu" else 1
+    own = threading.local()
 
-    def adapt(self) -> None:
-        """Cheap enough for every step. A fixed count is left alone, as the last bits of a sum depend on it."""
-        fixed = os.environ.get("OMP_NUM_THREADS") or torch.are_deterministic_algorithms_enabled()
-        if fixed or time.monotonic() - self.last.clock < WINDOW:
+    @torch.no_grad()
+    def with_own_copy(batch: T) -> R:
+        if not hasattr(own, "network"):
+            torch.set_num_threads(1)
+            # A forward pass may note things on its modules, so only the weights are shared.
+            weights = {id(tensor): tensor for tensor in (*network.parameters(), *network.buffers())}
+            own.network = copy.deepcopy(network, weights) if count > 1 else network
+        return work(own.network, batch)
+
+    with threads(1):
+        if count <= 1:
+            yield from map(with_own_copy, batches)
             return
-        before, self.last = self.last, Usage.now()
-        taken = (self.last.others - before.others) / (self.last.clock - before.clock)
-        count = max(1, min(self.most(), math.floor(self.last.cores - taken + TOLERATED)))
-        if count != self.in_use:
-            threadpool_limits(count, "blas")
-            torch.set_num_threads(count)
-            self.in_use = count
-
-
-THREADS = Sharing()
+        with ThreadPoolExecutor(count) as pool:
+            started: deque[Future[R]] = deque()
+            for batch in batches:
+                started.append(pool.submit(with_own_copy, batch))
+                if len(started) > count:  # so that an interruption waits for little
+                    yield started.popleft().result()
+            for future in started:
+                yield future.result()

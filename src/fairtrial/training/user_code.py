@@ -6,56 +6,40 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module, invalidate_caches
+from importlib.util import cache_from_source
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
 from typing import Any
 
 from fairtrial.config.errors import UserError
-from fairtrial.config.layout import METHODS
+from fairtrial.config.layout import METHODS, SOURCE
 from fairtrial.config.settings import suggest
-from fairtrial.storage.digests import code_digest, digest, file_digest, imported_files
 from fairtrial.training.settings import Own
-
-
-def own_files() -> dict[str, str]:
-    """The digest of every file in the folder: a method may read any of them."""
-    files = [file for file in sorted(METHODS.glob("**/*")) if file.is_file() and "__pycache__" not in file.parts]
-    return {file.as_posix(): file_digest(file) for file in files}
-
-
-def own_digest(own: Own | None) -> str | None:
-    """A hash of the settings, of the folder, and of the parts of the package that it imports."""
-    if own is None:
-        return None
-    files = own_files()
-    used = {module for file in files if file.endswith(".py") for module in _imports(Path(file))}
-    return digest(own, files, sorted(map(code_digest, used)))
-
-
-def _imports(file: Path) -> set[Path]:
-    try:
-        return imported_files(file)
-    except SyntaxError as error:
-        raise UserError(f"{file}, line {error.lineno}: {error.msg}") from None
+from fairtrial.training.user_files import is_ours, own_files
 
 
 @contextmanager
 def imported(reference: str) -> Iterator[Any]:
     """What `methods.MODULE:NAME` names. It is imported anew for each use, so that no state passes from run to run."""
     name, _, attribute = reference.partition(":")
-    package = ModuleType(METHODS.name)
+    before, package = sys.modules.keys() - {METHODS.name}, ModuleType(METHODS.name)
     package.__path__ = [str(METHODS.resolve())]
     sys.modules[METHODS.name] = package
+    sys.path.append(source := str(SOURCE.resolve()))
+    files = [file.resolve() for file in own_files(reference) if file.suffix == ".py" and not is_ours(file)]
     try:
         with citing_the_users_line():
-            module = _import(name)
+            module = _import(name, files)
             if not callable(found := getattr(module, attribute, None)):
                 raise UserError(f"{name} has no function or class '{attribute}' ({suggest(attribute, vars(module))})")
             yield found
     finally:
-        for key in [key for key in sys.modules if key.partition(".")[0] == METHODS.name]:
-            del sys.modules[key]
+        sys.path.remove(source)
+        for key in sys.modules.keys() - before:
+            file = getattr(sys.modules[key], "__dict__", {}).get("__file__")  # a lazy module loads on any other look
+            if key.partition(".")[0] == METHODS.name or (file and Path(file) in files):
+                del sys.modules[key]
 
 
 @contextmanager
@@ -84,11 +68,11 @@ def citing_the_users_line() -> Iterator[None]:
         raise UserError(f"{place}: {type(error).__name__}: {error} (in `{frames[-1].line}`)") from error
 
 
-def _import(name: str) -> ModuleType:
+def _import(name: str, files: list[Path]) -> ModuleType:
     invalidate_caches()
     # Python trusts cached bytecode by the file's size and second, which a quick edit can leave as they were.
-    for cached in METHODS.glob("**/__pycache__/*.pyc"):
-        cached.unlink(missing_ok=True)
+    for file in files:
+        Path(cache_from_source(str(file))).unlink(missing_ok=True)
     try:
         return import_module(name)
     except ModuleNotFoundError as error:

@@ -21,6 +21,10 @@ class PlannedArm(Generic[A]):
     sweep: Sweep | None
 
     @property
+    def id(self) -> tuple[str, str]:
+        return self.condition, self.arm
+
+    @property
     def shortcut(self) -> Shortcut | None:
         return next(iter(self.candidates.values())).shortcut
 

@@ -1,53 +1,54 @@
-"""Carry out a trial in this process, and write its outputs."""
+"""Carry out a trial, and write its outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
 
-from fairtrial.cohorts.cohort import Cohort
 from fairtrial.storage.digests import digest
-from fairtrial.training.data import Rows
-from fairtrial.training.settings import A, Train
-from fairtrial.training.study import Study
-from fairtrial.trials.design import Design
-from fairtrial.trials.external import ExternalTest
+from fairtrial.storage.feature_files import FeatureFile
+from fairtrial.training.description import describe_run
+from fairtrial.trials import keys
+from fairtrial.trials.external import external_result
 from fairtrial.trials.outputs import FinishedRun, predictions_of, write_external, write_model, write_runs
+from fairtrial.trials.rows import Rows
 from fairtrial.trials.runs import list_runs
+from fairtrial.trials.trial import Trial
+from fairtrial.trials.workers import dispatch
 
 
 def execute(
-    study: Study[A],
-    train: Train,
-    cohort: Cohort,
-    runs: Path,
-    models: Path,
-    rows: Rows | None = None,
-    external: Sequence[ExternalTest] = (),
+    trial: Trial, runs: Path, models: Path, features: Path | None = None, reopen: Callable[[], Trial] | None = None
 ) -> None:
-    """Without folds, `rows` are by default the cohort's own split."""
-    every = list_runs(study, train, Design(cohort, train, rows), keep_all=bool(external))
-    missing = [not run.is_stored() for run in every]
-    print(f"runs: {missing.count(False)} stored, {sum(missing)} to train", flush=True)
+    """Workers get the trial by calling `reopen`. Without it, this process trains every run."""
+    every, cohort = list_runs(trial), trial.cohort
+    missing = [place for place, run in enumerate(every) if not run.is_stored()]
+    print(f"runs: {len(every) - len(missing)} stored, {len(missing)} to train", flush=True)
     models.mkdir(parents=True, exist_ok=True)
     done, outside = [], []
-    with tqdm(desc=study.name, total=sum(missing), unit="run", smoothing=0, disable=not any(missing)) as bar:
-        for run, new in zip(every, missing, strict=True):
-            bar.set_postfix_str(run.name, refresh=new)
+    with tqdm(desc=trial.name, total=len(missing), unit="run", smoothing=0, disable=not missing) as bar:
+        if missing and reopen:
+            dispatch.train(reopen, every, missing, bar.update)
+        for run in every:
+            bar.set_postfix_str(run.name, refresh=(new := not run.is_stored()))
             result = run.result()
-            description = study.kind.describe_run(result.about, cohort.images.shape[1])
+            description = describe_run(trial.kind, result.about, cohort.images.shape[1])
             ids = run.planned.condition, run.planned.arm, run.seed
-            finished = FinishedRun(*ids, run.key, result, description, run.fold, run.job.data)
-            if run.fold is None and train.saves(finished.arm, finished.seed):
-                write_model(models, finished, study.name, cohort)
+            finished = FinishedRun(*ids, run.key, result, description, run.fold, run.data)
+            if run.saved:
+                write_model(models, finished, trial.name, cohort, trial.kind.model_validate(result.about["settings"]))
             if not run.final:
-                for test in external:
-                    table = predictions_of(replace(finished, result=test.result(run, result)), test.cohort, test.data)
-                    outside.append(table.assign(external_cohort=test.name))
+                for test in trial.external:
+                    tested = replace(finished, result=external_result(test, run, result))
+                    outside.append(predictions_of(tested, test.cohort, test.data).assign(external_cohort=test.name))
                 done.append(replace(finished, result=replace(result, weights={})))
             bar.update(new)
-    rows = Rows.all_tested(cohort) if train.folds else rows
-    digests = {"code": every[0].job.code, "data": every[0].job.data.digest, "params": digest(train)}
+    rows = Rows.all_tested(cohort) if trial.train.folds else None
+    digests = {"code": keys.code_key(trial.kind), "data": every[0].data.digest, "params": digest(trial.train)}
     write_runs(runs, done, cohort, rows=rows, **digests)
-    write_external(runs, outside, {test.name: test.summary() for test in external})
+    write_external(runs, outside, {test.name: test.summary() for test in trial.external})
+    if features:
+        features.mkdir(parents=True, exist_ok=True)
+        for key in {key for run in done for key in run.result.about.get("encoders", [])}:
+            FeatureFile(key).export(every[0].data.image_hashes, features)

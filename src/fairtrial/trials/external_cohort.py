@@ -12,6 +12,7 @@ from fairtrial.cohorts.overlap import class_order, require_apart
 from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.training.data import Data
+from fairtrial.trials.rows import blind
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class ExternalCohort:
 
     @cached_property
     def data(self) -> Data:
-        return Data.blind(self.cohort)
+        return blind(self.cohort)
 
     def summary(self) -> dict[str, Any]:
         """What a report says of it."""

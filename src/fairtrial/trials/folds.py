@@ -7,7 +7,7 @@ import numpy as np
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.config.errors import UserError
 from fairtrial.storage.digests import derive_seed
-from fairtrial.training.data import Rows, grouped_attributes
+from fairtrial.trials.rows import Rows
 
 
 def deal(subjects: np.ndarray, strata: Sequence[np.ndarray], hands: int, rng: np.random.Generator) -> np.ndarray:
@@ -27,13 +27,15 @@ def _places(subjects: np.ndarray, strata: Sequence[np.ndarray], rng: np.random.G
     return np.lexsort([rng.random(subject.max() + 1), *keys[::-1]]).argsort()[subject]
 
 
-def fold_rows(cohort: Cohort, folds: int, val_share: float, seed: int) -> dict[int | None, Rows]:
+def fold_rows(
+    cohort: Cohort, folds: int, val_share: float, seed: int, stratify: Sequence[str] = ()
+) -> dict[int | None, Rows]:
     """The rows of each fold. Under None are those of a final model, which tests nothing."""
     cases = cohort.cases
     subjects = cases["subject"].factorize(sort=True)[0]
     if subjects.max() + 1 < 2 * folds:
         raise UserError(f"{folds} folds need at least {2 * folds} subjects, and the cohort has {subjects.max() + 1}")
-    strata = [cases[name].factorize(sort=True)[0] for name in ("label", *grouped_attributes(cohort))]
+    strata = [cases[name].factorize(sort=True)[0] for name in ("label", *stratify)]
     rng = np.random.default_rng(derive_seed(seed, "folds"))
     fold_of, found = deal(subjects, strata, folds, rng), {}
     for fold in (*range(folds), None):

@@ -16,10 +16,13 @@ from safetensors.numpy import load_file
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.storage.model_files import read_model_card, save_model
 from fairtrial.storage.run_records import read_record, write_record
-from fairtrial.training.data import Data, Rows
+from fairtrial.training.data import Data
 from fairtrial.training.description import Description
 from fairtrial.training.log import SCHEMAS, Log
 from fairtrial.training.result import Result
+from fairtrial.training.settings import Arm
+from fairtrial.training.user_files import method_files
+from fairtrial.trials.rows import Rows, blind
 from fairtrial.trials.scores import class_names, score_columns, score_matrix, scored_cases
 
 
@@ -69,7 +72,7 @@ def write_external(folder: Path, tables: list[pd.DataFrame], cohorts: dict[str, 
 def write_runs(
     folder: Path, runs: list[FinishedRun], cohort: Cohort, *, rows: Rows | None = None, **digests: str
 ) -> None:
-    data = Data.blind(cohort, rows)
+    data = blind(cohort, rows)
 
     tables: dict[str, list[pd.DataFrame]] = {name: [] for name in ("predictions", "epochs", *SCHEMAS)}
     for run in runs:
@@ -156,9 +159,11 @@ def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
         yield run
 
 
-def write_model(folder: Path, run: FinishedRun, study: str, cohort: Cohort) -> None:
-    about = {name: value for name, value in run.result.about.items() if name != "owners"}  # nothing about single cases
+def write_model(folder: Path, run: FinishedRun, study: str, cohort: Cohort, arm: Arm) -> None:
+    """The card says nothing about single cases."""
+    about = {name: value for name, value in run.result.about.items() if name not in ("owners", "readability")}
     card = {"study": study, **run.ids, "key": run.key, "classes": cohort.classes, "cohort_size": cohort.images.shape[1]}
     card["columns"] = cohort.card.get("settings", {}).get("columns", {})  # the user's own headers, for `predict`
     card["window"] = cohort.card.get("settings", {}).get("window")
+    card["own_files"] = method_files(arm.user_code()) if not arm.own else {}  # an `own` function only trains
     save_model(folder / run.model_file, card | about, run.result.weights)

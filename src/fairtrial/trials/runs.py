@@ -1,115 +1,135 @@
 """A trial as a list of runs, each with its store key; and one run, from the store if it is there."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Generic
+from typing import Any
 
 from fairtrial.config.errors import UserError
-from fairtrial.storage.digests import code_digest, digest
+from fairtrial.storage.code import source_digest
+from fairtrial.storage.digests import digest
 from fairtrial.training import criteria
 from fairtrial.training.data import Data
-from fairtrial.training.determinism import naming_the_switch
-from fairtrial.training.devices import out_of_memory
-from fairtrial.training.job import Job
-from fairtrial.training.result import Result, find
-from fairtrial.training.settings import A, Train
-from fairtrial.training.study import Study
-from fairtrial.training.threads import THREADS
+from fairtrial.training.result import Result, find, load, stored
+from fairtrial.training.settings import Arm
+from fairtrial.training.user_files import own_digest
+from fairtrial.trials import keys, operating_point
 from fairtrial.trials.arms import PlannedArm, plan
-from fairtrial.trials.design import Design, run_seed
+from fairtrial.trials.design import run_seed
+from fairtrial.trials.readability import with_readability
+from fairtrial.trials.trial import Trial
 
 
 @dataclass(frozen=True)
-class Run(Generic[A]):
-    """One condition, arm, seed and fold."""
+class Run:
+    """One condition, arm, seed and fold. With a sweep, each of its candidates is trained."""
 
-    study: Study[A]
-    planned: PlannedArm[A]
-    jobs: dict[str, Job[A]]  # one for each candidate of a sweep
-    in_fold: tuple[int, int] | None = None  # the trial's seed, and the fold; the job then has a seed of its own
-    final: bool = False  # it tests nothing, and is only there to be saved
-
-    @property
-    def seed(self) -> int:
-        return self.in_fold[0] if self.in_fold else self.job.seed
+    trial: Trial
+    planned: PlannedArm
+    seed: int
+    fold: int | None = None
 
     @property
-    def fold(self) -> int | None:
-        return self.in_fold[1] if self.in_fold else None
+    def final(self) -> bool:
+        """Whether it tests nothing, and is only there to be saved after a cross-validation."""
+        return bool(self.trial.train.folds) and self.fold is None
 
     @property
-    def job(self) -> Job[A]:
-        return next(iter(self.jobs.values()))
+    def saved(self) -> bool:
+        return self.fold is None and self.trial.train.saves(self.planned.arm, self.seed)
+
+    @property
+    def keeps_weights(self) -> bool:
+        return self.saved or bool(self.trial.external)
 
     @property
     def name(self) -> str:
-        part = f"fold {self.fold}" if self.in_fold else "final" if self.final else ""
+        part = "final" if self.final else "" if self.fold is None else f"fold {self.fold}"
         return " ".join(filter(None, [self.planned.condition, self.planned.arm, f"seed {self.seed}", part]))
 
     @property
+    def data(self) -> Data:
+        """With every attribute. Training is given only those that it reads."""
+        return self.trial.design.data(self.seed, self.fold, self.planned.shortcut)
+
+    @cached_property
     def key(self) -> str:
-        keys = [self._key(job) for job in self.jobs.values()]
-        return digest(self.planned.sweep, keys) if self.planned.sweep else keys[0]
+        trained = list(self._keys.values())
+        if not self.planned.sweep:
+            return trained[0]
+        # The choice reads the candidates' predictions, and is made again from their stored scores.
+        thresholds = [arm.threshold_rule() for arm in self.planned.candidates.values()]
+        code = [source_digest(file) for file in (Path(__file__), *operating_point.FILES)]
+        return digest(self.planned.sweep, trained, thresholds, code)
 
     def is_stored(self) -> bool:
-        return find(self.key, weights=self.job.keep) is not None
+        """Whether nothing is left to train."""
+        if find(self.key, weights=self.keeps_weights):
+            return True
+        return all(find(key, weights=self.keeps_weights) for key in self._keys.values())
 
     def result(self) -> Result:
         try:
-            with out_of_memory(self.study.to_save_memory), naming_the_switch():
-                if self.planned.sweep:
-                    return self.job.once(self.key, self._choose, weights=self.job.keep)
-                return self._run(self.job)
+            if self.planned.sweep:
+                result = stored(self.key, self._choose, weights=self.keeps_weights)
+            else:
+                result = self._candidate("")
+            return with_readability(result, self.data)
         except UserError as error:
-            raise UserError(f"{self.study.name}, {self.name}: {error}") from None
+            raise UserError(f"{self.trial.name}, {self.name}: {error}") from None
 
-    def _key(self, job: Job[A]) -> str:
-        return job.key("run", job.settings, job.own, self.study.inputs(job.settings))
+    @cached_property
+    def _own(self) -> dict[str, str | None]:
+        return {label: own_digest(arm.user_code()) for label, arm in self.planned.candidates.items()}
 
-    def _run(self, job: Job[A]) -> Result:
-        def compute() -> Result:
-            THREADS.adapt()
-            job.seed_torch("run")  # no run inherits random state from the one before it
-            result = self.study.run(job)
-            return replace(result, about={**result.about, "settings": job.settings.model_dump(mode="json")})
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        found = {}
+        for label, arm in self.planned.candidates.items():
+            size = arm.image_size or self.trial.cohort.images.shape[1]
+            values: list[Any] = [self._data(arm).digest, size, run_seed(self.seed, self.fold), arm.trained_on()]
+            named = keys.inputs(arm, self.trial.vectors)
+            found[label] = digest(keys.code_key(self.trial.kind), self._own[label], values, named)
+        return found
 
-        return job.once(self._key(job), compute, weights=job.keep)
+    def _data(self, arm: Arm) -> Data:
+        return self.trial.design.data_of(arm, self.seed, self.fold)
+
+    def _candidate(self, label: str) -> Result:
+        arm, key = self.planned.candidates[label], self._keys[label]
+        result = load(key, weights=self.keeps_weights) or self._train(label)
+        result = replace(result, about=result.about | {"settings": arm.model_dump(mode="json")})
+        return operating_point.with_threshold(result, arm, self.data)
+
+    def _train(self, label: str) -> Result:
+        from fairtrial.training.job import Job
+
+        arm, seed = self.planned.candidates[label], run_seed(self.seed, self.fold)
+        operating_point.require_validation_cases(arm, self.data)
+        job = Job(arm, seed, self._data(arm), keys.code_key(self.trial.kind), self.keeps_weights)
+        if job.own != self._own[label]:
+            raise UserError("a file of your method changed while the stage ran: run again")
+        return self.trial.study.result(job, self._keys[label])
 
     def _choose(self) -> Result:
         assert self.planned.sweep
-        by, values = self.planned.sweep.by, {}
-        for label, job in self.jobs.items():
-            val = job.data.val
-            tried = self._run(job)
-            scores, predicted = tried.scores[: len(val)], tried.predictions
-            predicted = None if predicted is None else predicted[: len(val)]  # as the arm will be judged
-            values[label] = criteria.criterion(by, job.data.labels[val], scores, job.groups.codes[val], predicted)
+        by, val, values = self.planned.sweep.by, self.data.val, {}
+        for label, arm in self.planned.candidates.items():
+            tried, groups = self._candidate(label), self.data.groups(arm.attribute).codes
+            predicted = None if tried.predictions is None else tried.predictions[: len(val)]  # as it will be judged
+            values[label] = criteria.criterion(
+                by, self.data.labels[val], tried.scores[: len(val)], groups[val], predicted
+            )
         chosen = list(values)[criteria.best(list(values.values()), by)]
-        result = self._run(self.jobs[chosen])
+        result = self._candidate(chosen)
         for label, value in values.items():
             result.log.mechanism(label, sweep_validation=value, sweep_chosen=label == chosen)
         return result
 
 
-def list_runs(study: Study[A], train: Train, data: Data | Design, *, keep_all: bool = False) -> list[Run[A]]:
-    """`keep_all` puts every run's weights in the store, as external cohorts need them."""
-    code = digest(study.code, code_digest(Path(__file__)))
-    arms, runs = plan(study.kind, train, study.name), []
-    if isinstance(data, Data) and (train.folds or any(planned.shortcut for planned in arms)):
-        raise ValueError("folds and shortcuts choose their own rows, so they need a Design")
-
-    def jobs(planned: PlannedArm[A], seed: int, fold: int | None, keep: bool) -> dict[str, Job[A]]:
-        own = data if isinstance(data, Data) else data.data(seed, fold, planned.shortcut)
-        return {
-            label: Job(settings, run_seed(seed, fold), own, code, keep)
-            for label, settings in planned.candidates.items()
-        }
-
-    for seed in train.seeds:
-        for fold in range(train.folds or 0):
-            runs += [Run(study, planned, jobs(planned, seed, fold, keep_all), (seed, fold)) for planned in arms]
-        for planned in arms:
-            saved = train.saves(planned.arm, seed)
-            if saved or not train.folds:
-                runs.append(Run(study, planned, jobs(planned, seed, None, saved or keep_all), final=bool(train.folds)))
-    return runs
+def list_runs(trial: Trial) -> list[Run]:
+    arms, runs = plan(trial.kind, trial.train, trial.name), []
+    for seed in trial.train.seeds:
+        for fold in (*range(trial.train.folds or 0), None):
+            runs += [Run(trial, planned, seed, fold) for planned in arms]
+    return [run for run in runs if run.saved or not run.final]

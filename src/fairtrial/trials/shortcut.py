@@ -9,8 +9,8 @@ from fairtrial.config.settings import suggest
 from fairtrial.storage.digests import digest
 from fairtrial.tables.bins import in_words
 from fairtrial.tables.names import fold
-from fairtrial.training.data import Rows
 from fairtrial.training.settings import Shortcut
+from fairtrial.trials.rows import Rows
 
 
 def with_shortcut(cohort: Cohort, rows: Rows, shortcut: Shortcut) -> Rows:

@@ -1,37 +1,58 @@
-"""Train a trial, from its cohort to its output folders."""
+"""One study on one cohort, with all that its runs read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.config import layout, params
+from fairtrial.config import layout
+from fairtrial.storage.code import require_unchanged
 from fairtrial.storage.text_files import Vectors
-from fairtrial.training.data import Rows
-from fairtrial.training.settings import A, Train
-from fairtrial.training.study import Study
-from fairtrial.trials.executor import execute
-from fairtrial.trials.external import ExternalTest
-from fairtrial.trials.workers import cluster
+from fairtrial.training.settings import Arm, Train
+from fairtrial.trials import keys
+from fairtrial.trials.design import Design
+from fairtrial.trials.external_cohort import ExternalCohort
+
+if TYPE_CHECKING:
+    from fairtrial.training.study import Study
 
 
-def train_stage(study: Study[A], trial: str) -> None:
-    stage = f"train_{study.name}"
-    cohort, train = params.resolved(stage, trial, "cohort", str), params.resolved(stage, trial, "train", Train)
-    train_on(for_cohort(study, cohort), trial, cohort, train, params.resolved(stage, trial, "external", list[str]))
+@dataclass(frozen=True)
+class Trial:
+    name: str  # of the study
+    kind: type[Arm]
+    load: Callable[[], "Study"]  # it imports torch, so it is not called while every run is stored
+    train: Train
+    cohort: Cohort
+    vectors: Mapping[str, Vectors] = field(default_factory=dict)  # of each reporter
+    external: Sequence[ExternalCohort] = ()
+
+    @classmethod
+    def of(cls, study: "Study", train: Train, cohort: Cohort, **further: Any) -> "Trial":
+        return cls(study.name, study.kind, lambda: study, train, cohort, **further)
+
+    @classmethod
+    def read(cls, name: str, kind: type[Arm], train: Train, cohort: str, external: Sequence[str] = ()) -> "Trial":
+        """From the outputs of the stages before it."""
+        own = Cohort.read(layout.COHORTS / cohort)
+        paths = sorted((layout.VECTORS / cohort).glob("[!.]*.safetensors")) if kind.READS_TEXT else []
+        vectors = {path.stem: Vectors.read(path) for path in paths}
+        tests = [ExternalCohort.read(other, own) for other in external]
+        return cls(name, kind, partial(study_of, kind), train, own, vectors, tests)
+
+    @cached_property
+    def study(self) -> "Study":
+        study = self.load()
+        require_unchanged(keys.study_files(self.kind))
+        return study.with_text(self.vectors) if study.with_text and self.vectors else study
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.cohort, self.train)
 
 
-def for_cohort(study: Study[A], cohort: str) -> Study[A]:
-    """The study with the vectors of the cohort's reports, if it reads any."""
-    if study.with_text is None:
-        return study
-    paths = sorted((layout.VECTORS / cohort).glob("*.safetensors"))
-    return study.with_text({path.stem: Vectors.read(path) for path in paths})
-
-
-def train_on(study: Study[A], trial: str, cohort_name: str, train: Train, external: Sequence[str] = ()) -> None:
-    folder = layout.COHORTS / cohort_name
-    cohort = Cohort.read(folder)
-    rows = Rows.stated(cohort)
-    tests = [ExternalTest.read(name, cohort) for name in external]
-    if cluster.wanted():
-        cluster.fill_store(study, train, folder, rows, keep_all=bool(tests))
-    execute(study, train, cohort, layout.RUNS / study.name / trial, layout.MODELS / study.name / trial, rows, tests)
+def study_of(kind: type[Arm]) -> "Study":
+    """It lies beside its settings."""
+    return import_module(kind.__module__.removesuffix("settings") + "study").STUDY

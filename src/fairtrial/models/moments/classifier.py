@@ -12,7 +12,7 @@ from fairtrial.models.moments.settings import MOST_FEATURES, Moments
 from fairtrial.models.moments.sums import Sums, in_chunks, sum_batches
 from fairtrial.training.data import Data, Groups
 
-Features = Callable[[np.ndarray], np.ndarray]  # rows -> (rows, width)
+FeatureSource = Callable[[np.ndarray], np.ndarray]  # rows -> (rows, width)
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class MomentClassifier:
     settings: Moments
     data: Data
     seed: int  # of the random features, which all sites must share
-    image: Features | None
-    side: Features | None = None
+    image: FeatureSource | None
+    side: FeatureSource | None = None
 
     def sums(self, rows: np.ndarray, groups: Groups) -> Sums:
         batches = ((self.features(own), self.data.labels[own], groups.codes[own]) for own in in_chunks(rows))

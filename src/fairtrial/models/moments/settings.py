@@ -23,17 +23,6 @@ class Moments(Settings):
     def needs_groups(self) -> bool:
         return self.balance == "cell" or self.shuffle_groups
 
-    def sentences(self, attribute: str | None) -> list[str]:
-        balance = self.balanced_by(has_attribute=attribute is not None)
-        head = {"discriminant": "a linear discriminant", "ridge": "a ridge regression"}[self.head]
-        groups = f"{'shuffled ' if self.shuffle_groups else ''}groups of {attribute}"
-        weights = {"none": "", "class": ", balanced by class", "cell": f", balanced by class and {groups}"}[balance]
-        features = (
-            f"{self.random_features:,} random projections of the features" if self.random_features else "the features"
-        )
-        chosen = "fixed" if self.shrinkage else "chosen from the same sums by generalised cross-validation"
-        return [f"The head was {head} from the summed moments of {features}{weights}.", f"Its shrinkage was {chosen}."]
-
     @model_validator(mode="after")
     def _ridge_is_plain(self) -> Self:
         if self.head == "ridge" and (self.balance in ("class", "cell") or self.shuffle_groups):

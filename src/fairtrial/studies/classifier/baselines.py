@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fairtrial.training.group_dro import worst_group_loss
 from fairtrial.training.method import Batch, Method, TaskInfo, equal_shares
 
 
@@ -51,7 +52,7 @@ class Dfr(Weighted):
 
 
 class WorstCell(BalanceCells):
-    """GroupDRO (Sagawa et al. 2020) over cells: q <- q exp(step * loss), normalised; the loss is sum q loss."""
+    """GroupDRO over cells."""
 
     log_q: Tensor
 
@@ -61,13 +62,8 @@ class WorstCell(BalanceCells):
         self.register_buffer("log_q", (task.counts[:, :-1] > 0).float().log())
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        # A batch seldom holds a rare cell, so a cell's loss is its sum over the number of cases that is expected.
-        losses = super().losses(batch)["loss"]
-        cells = self.log_q.isfinite().sum()
-        sums = torch.zeros_like(self.weights).index_put((batch.labels, batch.groups), losses, accumulate=True)
-        by_cell, unknown = sums[:, :-1] * cells / len(losses), sums[:, -1].sum() / len(losses)
-        self.log_q = (self.log_q + self.step * by_cell.detach()).flatten().log_softmax(0).view_as(self.log_q)
-        return {"loss": (self.log_q.exp() * by_cell).sum() + unknown}
+        cells = torch.where(batch.groups < 0, -1, batch.labels * self.log_q.shape[1] + batch.groups)
+        return {"loss": worst_group_loss(self.log_q.view(-1), self.step, super().losses(batch)["loss"], cells)}
 
 
 class Adversarial(Weighted):

@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fairtrial.models.heads import Head, Regression, Sample, best_head
-from fairtrial.storage.digests import digest
+from fairtrial.models.heads import Head, Regression, Sample, best_head, standardisation
 from fairtrial.studies.classifier.baselines import BalanceCells, Dfr, Weighted
 from fairtrial.studies.classifier.model import Model, StoredFeatures, cell_counts
 from fairtrial.training.job import Job
@@ -37,7 +35,7 @@ def probe(model: Model, log: Log | None = None) -> Head:
     # Nothing here is random, so all seeds with this split share the fit.
     settings = job.settings
     weighting = weigh.__qualname__, None if weigh is Weighted.cell_weights else job.own
-    key = digest(job.code, job.data.digest, backbone.encoder.key, weighting, settings.attribute, settings.penalty)
+    key = job.key(backbone.encoder.key, weighting, settings.attribute, settings.penalty, seeded=False)
     stored = job.once(key, compute, weights=True)
     if log:
         log.extend(stored.log)
@@ -59,8 +57,7 @@ def last_layer(model: Model) -> Head:
     assert isinstance(method, Dfr)
     rows = np.concatenate([job.data.train, job.data.val])
     features = model.features(rows)
-    mean, sd = features.mean(0), features.std(0)
-    sd = sd.clamp(min=0.05 * float(sd.mean()) + 1e-12)
+    mean, sd = standardisation(features)
 
     def sample(chosen: np.ndarray) -> Sample:
         inside = np.isin(rows, chosen)
@@ -72,7 +69,7 @@ def last_layer(model: Model) -> Head:
     else:
         first = _half(job, val)
         head = _fitted(job, sample(val), (sample(val[first]), sample(val[~first])))
-    return replace(head, weight=head.weight / sd, bias=head.bias - head.weight @ (mean / sd))
+    return head.unstandardised(mean, sd)
 
 
 @torch.no_grad()

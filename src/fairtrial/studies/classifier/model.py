@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from fairtrial.config.errors import UserError
 from fairtrial.models.frozen import FrozenEncoder
+from fairtrial.models.heads import standardisation
 from fairtrial.models.image_encoder import ImageEncoder
 from fairtrial.studies.classifier.baselines import METHODS
 from fairtrial.studies.classifier.settings import Classifier
@@ -33,12 +34,11 @@ class StoredFeatures(nn.Module):
 
     def __init__(self, encoder: FrozenEncoder, training_rows: np.ndarray) -> None:
         super().__init__()
-        self.encoder, self.width = encoder, encoder.features.shape[1]
+        self.encoder, self.width = encoder, encoder.features.width
         known = encoder.features[training_rows] if len(training_rows) else np.zeros((1, self.width), np.float32)
-        sd = known.std(0)
-        self.register_buffer("mean", torch.from_numpy(known.mean(0)))
-        # A feature that hardly varies in training must not become huge on a new image.
-        self.register_buffer("sd", torch.from_numpy(np.maximum(sd, 0.05 * sd.mean() + 1e-12)))
+        mean, sd = standardisation(torch.from_numpy(known))
+        self.register_buffer("mean", mean)
+        self.register_buffer("sd", sd)
         self._expected: tuple[Tensor, int, np.ndarray] | None = None
 
     def expect(self, images: Tensor, rows: np.ndarray) -> None:
@@ -97,7 +97,7 @@ class Model:
         if settings.backbone is None:
             return None
         if settings.frozen:
-            encoder = FrozenEncoder(settings.backbone, job.size, job.data.images, job.data.pixel_digest)
+            encoder = FrozenEncoder(settings.backbone, job.size, job.data.images, job.data.image_hashes)
             return StoredFeatures(encoder, job.data.train)
         job.seed_torch("backbone")
         network = ImageEncoder(settings.backbone, job.size)

@@ -1,28 +1,20 @@
 """The settings of one classifier arm."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from fairtrial.config.errors import counted
 from fairtrial.config.merging import merge
 from fairtrial.config.settings import Share, suggest
 from fairtrial.models.moments.settings import Moments
 from fairtrial.models.settings import Pretrained
-from fairtrial.training.description import CohortFacts, Description, threshold_in_words
+from fairtrial.studies.classifier import description
+from fairtrial.training.description import Description
 from fairtrial.training.settings import Arm, Own, Schedule
 
-BUILT_IN = {
-    "plain": "It minimised cross-entropy.",
-    "balance_classes": "Its cases were weighted so that all classes counted equally.",
-    "balance_cells": "Its cases were weighted so that each class within each group of {attribute} counted equally.",
-    "group_dro": "It minimised the loss of the worst class within a group of {attribute} (GroupDRO).",
-    "dfr": "Its last layer was fitted anew, with each class within each group of {attribute} counting equally (DFR).",
-    "adversarial": "It was trained against an adversary that tried to read {attribute} from it, given the class.",
-    "moments": "",  # its settings say what it does
-}
+BUILT_IN = ("plain", "balance_classes", "balance_cells", "group_dro", "dfr", "adversarial", "moments")
 WITHOUT_GROUPS = ("plain", "balance_classes", "moments")
 CONVEX = ("plain", "balance_classes", "balance_cells", "dfr", "moments")  # as a probe, these need no loop
 ON_FEATURES = {"epochs": 30, "batch_size": 32, "lr_schedule": "cosine", "weight_decay": 0}
@@ -113,46 +105,8 @@ class Classifier(Arm):
     def validated_schedules(self) -> list[Schedule]:
         return [] if self.solved else [self.train]
 
-    def check(self, cohort: CohortFacts) -> Iterator[str]:
-        yield from super().check(cohort)
-        if self.threshold != "tuned" and cohort.classes and len(cohort.classes) > 2:
-            yield "`threshold` is for two classes"
+    def threshold_rule(self) -> Any:
+        return self.threshold
 
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
-        setup = {"model": self._model_name(about), "trained": self._trained_part(about), "budget": self._budget()}
-        sentences = [f"Its model was {setup['model']}, of which {setup['trained']} was trained."]
-        if about.get("revision") and about["backbone_used"]:
-            sentences.append(f"The weights were those of revision {about['revision']}.")
-        options = ", ".join(f"{name}={value}" for name, value in self.options.items())
-        if not self.own:
-            sentences += filter(None, [BUILT_IN.get(self.method, "Its method was {method}.").format(**dict(self))])
-        sentences += [f"The method's options were {options}."] if options else []
-        if self.method == "moments":
-            sentences += self.moments.sentences(self.attribute)
-        elif self.solved:
-            chosen = "an L2 penalty chosen on validation cases" if self.penalty is None else "a fixed L2 penalty"
-            sentences.append(f"The head was a logistic regression, fitted to convergence with {chosen}.")
-        else:
-            sentences += self.training_sentences("Training", self.train)
-            if self.frozen and "penalised" in about:
-                setup["L2 penalty on the head"] = "a probe's" if about["penalised"] else "none"
-                sentences += ["The head had the L2 penalty of a probe."] if about["penalised"] else []
-        if about.get("backbone_lr"):
-            sentences.append(f"The backbone's learning rate was {about['backbone_lr']:g}.")
-        description = Description(sentences, setup=setup)
-        if about.get("threshold") is not None:
-            description.operating_point = threshold_in_words(self.threshold)
-        return description
-
-    def _model_name(self, about: Mapping[str, Any]) -> str:
-        if self.backbone is None or not about["backbone_used"]:
-            return f"the network of {self.method}"
-        return self.backbone.model + ("" if self.backbone.pretrained else " with random weights")
-
-    def _trained_part(self, about: Mapping[str, Any]) -> str:
-        if self.backbone is None or not about["backbone_used"] or self.mode == "full":
-            return "every layer"
-        return "the head" if self.frozen else f"the head with the last {counted(self.blocks, 'block')}"
-
-    def _budget(self) -> str:
-        return "fitted to convergence" if self.solved else self.train.budget()
+        return description.describe(self, image_size, about)

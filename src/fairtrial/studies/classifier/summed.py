@@ -15,7 +15,7 @@ from fairtrial.training.result import Tensors
 
 def _classifier(job: Job[Classifier]) -> MomentClassifier:
     assert job.settings.backbone
-    features = FrozenEncoder(job.settings.backbone, job.size, job.data.images, job.data.pixel_digest).features
+    features = FrozenEncoder(job.settings.backbone, job.size, job.data.images, job.data.image_hashes).features
     return MomentClassifier(job.settings.moments, job.data, job.seed, features.__getitem__)
 
 

@@ -5,20 +5,20 @@ from typing import Any
 from fairtrial.storage.digests import digest
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.training.settings import Schedule
-from fairtrial.training.study import FORWARD, FORWARD_ONLY, Piece, Sizes
+from fairtrial.training.workload import FORWARD, FORWARD_ONLY, CostPart, Sizes
 
 SOLVING = 5  # an exact fit takes about as long as so many epochs of the loop
 
 
-def pieces(arm: Classifier, sizes: Sizes) -> list[Piece]:
-    own = Piece(digest(arm), sizes.training(SOLVING if arm.solved else arm.train.epochs))
+def cost_parts(arm: Classifier, sizes: Sizes) -> list[CostPart]:
+    own = CostPart(digest(arm), sizes.training(SOLVING if arm.solved else arm.train.epochs))
     if not arm.frozen:
         return [own]
     assert arm.backbone
     whole = Classifier(
         backbone=arm.backbone, image_size=arm.image_size, mode="full", train=Schedule(precision=arm.backbone.precision)
     )
-    features = Piece(
+    features = CostPart(
         digest(whole), (sizes.trained + sizes.scored) * FORWARD, timed_as=whole, once=True, at_once=FORWARD_ONLY
     )
     return [features, own]

@@ -1,8 +1,7 @@
 """Load open_clip's CLIP, or a DINOv2 and a BERT model, and cut each tower into the same parts."""
 
 import json
-import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +11,8 @@ from torch import Tensor, nn
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
+from fairtrial.models import loading
+from fairtrial.models.frozen_precision import frozen_precision
 from fairtrial.models.weights import Weights
 from fairtrial.studies.fairmoe.backbone_settings import Backbone
 from fairtrial.studies.fairmoe.trunks import Parts, Trunk, take
@@ -30,6 +31,11 @@ class Loaded:
 
 def load(backbone: Backbone, size: int) -> Loaded:
     return cut_clip(*open_clip_model(backbone, size)) if backbone.clip else _pair(backbone)
+
+
+def frozen_trunk(trunk: Trunk, images: Tensor, backbone: Backbone) -> Tensor:
+    with frozen_precision(trunk, backbone.precision):
+        return trunk.eval()(images).float()
 
 
 def open_clip_entry(backbone: Backbone) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -59,42 +65,17 @@ def quick_gelu(backbone: Backbone) -> bool | None:
     return None
 
 
-def unknown_activation(backbone: Backbone) -> Iterator[str]:
-    if backbone.clip and backbone.checkpoint and quick_gelu(backbone) is None:
-        yield (
-            f"{backbone.checkpoint.model} has no open_clip_config.json to name its activation, so GELU is used. "
-            "Set `backbone.activation`: quick_gelu for OpenAI's weights and those tuned from them, or else gelu."
-        )
-
-
 def open_clip_model(backbone: Backbone, size: int) -> tuple[Any, Any, int]:
     """The whole model, its tokeniser and its feature width."""
     import open_clip
 
-    name, tag, (config, _) = str(backbone.clip), backbone.pretrained, open_clip_entry(backbone)
-    source = str(backbone.checkpoint.file("open_clip_model.safetensors")) if backbone.checkpoint else tag
+    name, (config, _) = str(backbone.clip), open_clip_entry(backbone)
     shape = {part: config[part] | changes for part, changes in backbone.shape.items()}
     if "vision_cfg" in shape:  # it replaces the whole section, the forced size included
         shape["vision_cfg"]["image_size"] = size
     width = backbone.width or config["embed_dim"]
-    logging.disable(logging.WARNING if backbone.random else logging.NOTSET)  # it warns of random weights on each load
-    try:
-        model = open_clip.create_model(
-            name,
-            source,
-            force_quick_gelu=bool(quick_gelu(backbone)),
-            force_image_size=size,
-            pretrained_text=False,
-            embed_dim=width,
-            **shape,
-        )
-    except (RuntimeError, OSError) as error:
-        raise UserError(
-            f"cannot load {name} with the weights {source}: {error}\n"
-            "Check the network, or name a local file under `backbone.checkpoint`."
-        ) from None
-    finally:
-        logging.disable(logging.NOTSET)
+    weights, quick = backbone.checkpoint or backbone.pretrained, bool(quick_gelu(backbone))
+    model = loading.open_clip_network(name, weights, size, quick_gelu=quick, embed_dim=width, **shape)
     if backbone.gradient_checkpointing:
         model.set_grad_checkpointing(True)
     length = shape.get("text_cfg", {}).get("context_length")
@@ -154,12 +135,9 @@ def _projection(owner: nn.Module, name: str) -> nn.Module:
 
 
 def _pair(backbone: Backbone) -> Loaded:
-    from transformers import AutoTokenizer
-
     assert backbone.image and backbone.text
     dino, bert = _pretrained(backbone.image, "dinov2"), _pretrained(backbone.text, "bert")
-    with backbone.text.loading():
-        tokeniser = AutoTokenizer.from_pretrained(backbone.text.model, revision=backbone.text.revision)
+    tokeniser = loading.from_transformers("AutoTokenizer", backbone.text)
 
     width = backbone.width or 128
     for model in (dino, bert) if backbone.gradient_checkpointing else ():
@@ -193,12 +171,7 @@ def _pair(backbone: Backbone) -> Loaded:
 
 
 def _pretrained(weights: Weights, kind: str) -> Any:
-    from transformers import AutoModel
-    from transformers.utils.logging import disable_progress_bar
-
-    disable_progress_bar()
-    with weights.loading():
-        model = AutoModel.from_pretrained(weights.model, revision=weights.revision, dtype=torch.float32)
+    model = loading.transformers_network(weights)
     config = model.config
     if config.model_type != kind or config.hidden_act != "gelu" or getattr(config, "use_swiglu_ffn", False):
         raise UserError(f"{weights.model} is a {config.model_type} model; this tower must be {kind} with GELU MLPs")

@@ -7,19 +7,17 @@ from itertools import chain
 import numpy as np
 import torch
 
-from fairtrial.models.probe import probe
+from fairtrial.models.heads import probe
 from fairtrial.studies.fairmoe.experts import Routing
 from fairtrial.studies.fairmoe.losses import gate_variances, variance_gap
 from fairtrial.studies.fairmoe.model import Clip
-from fairtrial.studies.fairmoe.settings import Variance
+from fairtrial.studies.fairmoe.settings import LEAST_GRADIENT, LEAST_REACH, Variance
 from fairtrial.training import criteria
 from fairtrial.training.data import UNKNOWN, Data, Groups
 from fairtrial.training.log import Log
 from fairtrial.training.loop import batches
 
 PROBE_FOLDS = 2
-LEAST_GRADIENT = 0.001  # a loss term whose share stays below this has not come into play
-LEAST_REACH = 0.1  # nor has an expert layer that fewer of the pooled tokens reach
 
 
 def log_gradient_shares(log: Log) -> list[str]:
@@ -33,8 +31,7 @@ def log_gradient_shares(log: Log) -> list[str]:
     shares = sizes.div(sizes.sum(axis=1), axis=0)
     for term, share in shares.mean().items():
         log.mechanism(str(term), gradient_share=share)
-    idle = [term for term in ("sinkhorn", "variance") if term in shares and shares[term].max() < LEAST_GRADIENT]
-    return [f"the {term} loss stayed under {LEAST_GRADIENT:.1%} of the gradient" for term in idle]
+    return [term for term in ("sinkhorn", "variance") if term in shares and shares[term].max() < LEAST_GRADIENT]
 
 
 @torch.no_grad()
@@ -54,8 +51,7 @@ def log_reach(log: Log, model: Clip, data: Data) -> list[str]:
                 reached[layer] += routing.kept[cases, encoded.pooled].any(1).tolist()
     for layer, each in reached.items():
         log.mechanism(layer, pooled_token_reach=float(np.mean(each)))
-    idle = [layer for layer, each in reached.items() if np.mean(each) < LEAST_REACH]
-    return [f"under {LEAST_REACH:.0%} of the pooled tokens reached an expert of {layer}" for layer in idle]
+    return [layer for layer, each in reached.items() if np.mean(each) < LEAST_REACH]
 
 
 def log_epoch(log: Log, model: Clip, data: Data, groups: Groups, epoch: int, scores: np.ndarray) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,16 +9,20 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairtrial.config.errors import UserError
-from fairtrial.models import frozen_precision
-from fairtrial.models.features import features_key, frozen_features
-from fairtrial.storage.digests import code_digest
+from fairtrial.models.features import batch_size, features_key, frozen_features
+from fairtrial.models.sources import revision
+from fairtrial.storage.digests import digest
+from fairtrial.storage.feature_files import Features
 from fairtrial.studies.fairmoe import backbones
+from fairtrial.studies.fairmoe.backbones import frozen_trunk
 from fairtrial.studies.fairmoe.experts import Routing, embedding_layer, feature_layer
 from fairtrial.studies.fairmoe.settings import LAYERS, FairMoe
 from fairtrial.studies.fairmoe.towers import Tower
 from fairtrial.training.devices import device, precision
 from fairtrial.training.job import Job
 from fairtrial.training.pixels import Pixels, to_device
+
+TEXT_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -63,28 +66,30 @@ class Clip(nn.Module):
         self.paired = np.array([texts[note] for note in notes]) if paired else self.prompts[data.labels]
         self.ids = loaded.tokenise(list(texts)).numpy()
 
-        self.cached: dict[str, np.ndarray] = {}
+        self.cached: dict[str, Features] = {}
         for tower in (self.image, self.text) if backbone.frozen_trunk else ():
             tower.trunk.requires_grad_(False)
 
     def cache_trunks(self, job: Job[FairMoe]) -> None:
         """Run the frozen trunks once over every image and text, for all arms and seeds."""
-        backbone, text = self.settings.backbone, self.text.trunk.eval()
-        trunks = [backbone.trunks(), job.seed if backbone.random else None]
-        trunks.append(backbones.quick_gelu(backbone) if backbone.clip else None)
-        images = features_key(
-            job.data.pixel_digest, ["image", trunks, job.size, code_digest(Path(frozen_precision.__file__))], backbones
-        )
+        backbone, size = self.settings.backbone, job.size
         # The image size decides how many numbers a random image tower draws before the text tower's turn.
-        texts = features_key(self.ids.tolist(), ["text", trunks, job.size if backbone.random else None], backbones)
-        self.cached = {
-            "image": frozen_features(images, len(self.paired), lambda rows: self._frozen_trunk(self.pixels(rows))),
-            "text": frozen_features(texts, len(self.ids), lambda rows: text(to_device(self.ids[rows]))),
-        }
-
-    def _frozen_trunk(self, images: Tensor) -> Tensor:
-        with frozen_precision.frozen_precision(self.image.trunk, self.settings.backbone.precision):
-            return self.image.trunk.eval()(images).float()
+        trunks: list[object] = [backbone.trunks(), [job.seed, size] if backbone.random else None]
+        trunks += [revision(weights) for weights in (backbone.checkpoint, backbone.image, backbone.text) if weights]
+        self.cached["image"] = frozen_features(
+            features_key(["image", trunks, size], backbones.__file__),
+            job.data.image_hashes,
+            self.image.trunk.eval,
+            lambda trunk, rows: frozen_trunk(trunk, self.pixels(rows), backbone),
+            batch_size(size),
+        )
+        self.cached["text"] = frozen_features(
+            features_key(["text", trunks], backbones.__file__),
+            [digest(ids) for ids in self.ids.tolist()],
+            self.text.trunk.eval,
+            lambda trunk, rows: trunk(to_device(self.ids[rows])),
+            TEXT_BATCH,
+        )
 
     def _add_experts(self, job: Job[FairMoe], groups: int) -> None:
         experts = self.settings.experts
@@ -103,7 +108,7 @@ class Clip(nn.Module):
         if self.cached:
             tokens = to_device(self.cached["image"][rows])
         elif self.settings.backbone.frozen_trunk:
-            tokens = self._frozen_trunk(self.pixels(rows, self.settings.train.augment, rng))
+            tokens = frozen_trunk(self.image.trunk, self.pixels(rows), self.settings.backbone)
         else:
             tokens = self.image.trunk(self.pixels(rows, self.settings.train.augment, rng))
         return self._finish("image", tokens, self.image.positions(tokens))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fairtrial.models.heads import Regression, Sample, best_head
+from fairtrial.models.heads import Regression, Sample, best_head, standardisation
 from fairtrial.studies.fairmoe.model import Clip
 from fairtrial.studies.fairmoe.settings import FairMoe
 from fairtrial.training.devices import device, precision
@@ -56,8 +56,9 @@ def converge(task: Task, schedule: Schedule, log: Log) -> None:
     assert isinstance(task.model, Probe)
     features, started = task.model.features(), time.perf_counter()
     norm, linear = (dict(layer.state_dict()) for layer in task.model.eval().head)
-    norm["running_mean"].copy_(features[to_device(task.rows)].mean(0))
-    norm["running_var"].copy_(features[to_device(task.rows)].var(0))
+    mean, sd = standardisation(features[to_device(task.rows)])
+    norm["running_mean"].copy_(mean)
+    norm["running_var"].copy_(sd.square())
     standardised = task.model.head[0](features)
 
     def sample(rows: np.ndarray) -> Sample:

@@ -6,13 +6,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from fairtrial.config.settings import Settings
+from fairtrial.studies.fairmoe import checks, description
 from fairtrial.studies.fairmoe.backbone_settings import Backbone
 from fairtrial.training.augment import Augment
-from fairtrial.training.description import CohortFacts, Description
+from fairtrial.training.checks import CohortFacts
+from fairtrial.training.description import Description
 from fairtrial.training.settings import Arm, Schedule
 
 Layer = Literal["embedding_image", "embedding_text", "feature_image", "feature_text"]
 LAYERS: tuple[Layer, ...] = ("embedding_image", "embedding_text", "feature_image", "feature_text")
+LEAST_GRADIENT = 0.001  # a loss term whose share stays below this has not come into play
+LEAST_REACH = 0.1  # nor has an expert layer that fewer of the pooled tokens reach
 
 
 class Experts(Settings):
@@ -89,59 +93,15 @@ class FairMoe(Arm):
     def architecture(self) -> Any:
         return [self.backbone, self.experts, self.objective]
 
+    def columns(self) -> list[str]:
+        return [*super().columns(), "note"]
+
     def check(self, cohort: CohortFacts) -> Iterator[str]:
         yield from super().check(cohort)
-        if cohort.classes and len(self.prompts) != len(cohort.classes):
-            yield f"give a prompt for each of {', '.join(cohort.classes)}"
-        if cohort.has_notes is False and self.text == "notes" and self.objective == "contrastive":
-            yield "the cohort has no text to pair its images with: supply notes, or set `text: prompts`"
+        yield from checks.problems(self, cohort)
 
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
-        description, backbone = super().describe(image_size, about), self.backbone
-        description.losses.append("contrastive")
-        description.reservations += about.get("idle", [])
-        description.setup["model"] = self._model_name()
-        if self.objective == "contrastive" and self.trains():
-            description.setup["trained"] = "the last layers" if backbone.frozen_trunk else "every layer"
-        if self.converges():
-            description.setup.pop("budget", None)  # it has no epochs, which is part of that method
-            description.methods = ["A logistic regression on the untuned image features was fitted to convergence."]
-            if self.train.balance != "none":
-                description.methods.append(f"Its cases were balanced by {self.train.balance.replace('_', ' and ')}.")
-        description.methods[:0] = self._model_sentences()
-        if backbone.image and backbone.text:
-            towers = f"{backbone.image.model} and {backbone.text.model}"
-            description.stand_ins.append(f"{towers} as the towers, in place of CLIP")
-        elif backbone.random:
-            description.stand_ins.append("a CLIP with random weights, in place of OpenAI's pretrained one")
-        if backbone.frozen_trunk:
-            description.stand_ins.append("only the layers after the last attention are trained")
-        return description
-
-    def _model_name(self) -> str:
-        backbone = self.backbone
-        if backbone.image and backbone.text:
-            return f"a pair of {backbone.image.model} and {backbone.text.model}"
-        weights = backbone.checkpoint.model if backbone.checkpoint else backbone.pretrained or "random"
-        return f"CLIP {backbone.clip}{' in a changed shape' if backbone.shape else ''} (weights: {weights})"
-
-    def _model_sentences(self) -> Iterator[str]:
-        backbone, experts = self.backbone, self.experts
-        yield f"Its model was {self._model_name()}."
-        if self.objective != "linear_probe":
-            yield f"An image was scored against the prompts {', '.join(map(repr, self.prompts))}."
-        if self.objective != "contrastive" or not self.trains():
-            return
-        part = "The layers after the last attention were" if backbone.frozen_trunk else "All layers were"
-        yield f"{part} trained to match each image with its {'note' if self.text == 'notes' else 'class prompt'}."
-        groups = f"the {'shuffled ' if self.shuffle_groups else ''}groups of {self.attribute}"
-        if experts.layers:
-            kind = "dense layers in the experts' place" if experts.dense else "mixtures of experts"
-            yield f"It had {kind} ({', '.join(experts.layers).replace('_', ' ')})."
-        if self.sinkhorn.weight:
-            yield f"A Sinkhorn term of weight {self.sinkhorn.weight:g} drew together the similarities of {groups}."
-        if self.variance_layers():
-            yield f"A term of weight {self.variance.weight:g} drew together the gates' variances in {groups}."
+        return description.describe(self, image_size, about)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

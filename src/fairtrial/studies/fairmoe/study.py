@@ -1,7 +1,6 @@
 """One run of the Fair-MoE study."""
 
 import sys
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,19 +9,19 @@ import torch
 from torch import nn
 
 from fairtrial.config.errors import UserError
-from fairtrial.studies.fairmoe import backbones, mechanism, probes, workload
+from fairtrial.studies.fairmoe import backbones, checks, mechanism, probes, workload
 from fairtrial.studies.fairmoe.losses import Objective
 from fairtrial.studies.fairmoe.model import Clip
 from fairtrial.studies.fairmoe.settings import FairMoe
 from fairtrial.training.job import Job, count_parameters, load_weights, weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task, trained_state
-from fairtrial.training.result import Result
-from fairtrial.training.study import SavedModel, Study
+from fairtrial.training.result import Result, SavedModel
+from fairtrial.training.study import Study
 
 
 def run(job: Job[FairMoe]) -> Result:
-    for warning in backbones.unknown_activation(job.settings.backbone):
+    for warning in checks.unknown_activation(job.settings):
         print(f"warning: {warning}", file=sys.stderr)
     log = Log()
     about: dict[str, Any] = {"groups": len(job.groups.names), "unprojected": True, **_activation(job.settings)}
@@ -35,7 +34,8 @@ def run(job: Job[FairMoe]) -> Result:
     scores = score(task, job)
     if isinstance(task.model, Clip):
         mechanism.log_routing(log, task.model, job.data, job.groups)
-        about["idle"] = mechanism.log_gradient_shares(log) + mechanism.log_reach(log, task.model, job.data)
+        about["idle_terms"] = mechanism.log_gradient_shares(log)
+        about["idle_layers"] = mechanism.log_reach(log, task.model, job.data)
     trained = sum(parameter.numel() for parameter in task.model.parameters() if parameter.requires_grad)
     log.cost(parameters=count_parameters(task.model), trained_parameters=trained)
     return Result(
@@ -133,20 +133,10 @@ def predict(job: Job[FairMoe], model: SavedModel) -> Result:
 
 
 def _activation(settings: FairMoe) -> dict[str, str]:
-    """A config beside a single file is no part of its checksum, so a run's key and card hold what it said."""
+    """A config beside a single file is no part of its checksum, so a model's card holds what it said."""
     if not settings.backbone.checkpoint:
         return {}
     return {"activation": "quick_gelu" if backbones.quick_gelu(settings.backbone) else "gelu"}
-
-
-def advice(settings: FairMoe) -> Iterator[str]:
-    backbone = settings.backbone
-    yield from backbones.unknown_activation(backbone)
-    if backbone.pretrained and (repository := backbones.open_clip_entry(backbone)[1].get("hf_hub")):
-        yield (
-            f"The weights '{backbone.pretrained}' can change under their name, which DVC would not see. "
-            f"In place of `pretrained`, give `checkpoint` with the `model` {repository.rstrip('/')} and a `revision`."
-        )
 
 
 def check(job: Job[FairMoe]) -> None:
@@ -158,15 +148,12 @@ STUDY = Study(
     "fairmoe",
     FairMoe,
     run,
-    to_save_memory=(
-        "turn on `backbone.gradient_checkpointing`, set `train.precision: bfloat16`, or lower `train.batch_size`"
-    ),
+    to_save_memory=checks.TO_SAVE_MEMORY,
     predict=predict,
     check=check,
-    inputs=_activation,
-    advice=advice,
+    advice=checks.advice,
     untrained=lambda job: training_task(job, Log()),
-    workload=workload.pieces,
+    workload=workload.cost_parts,
     step_shape=workload.step_shape,
     stand_in=workload.stand_in,
 )

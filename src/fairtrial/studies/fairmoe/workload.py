@@ -4,14 +4,14 @@ from typing import Any
 
 from fairtrial.storage.digests import digest
 from fairtrial.studies.fairmoe.settings import FairMoe
-from fairtrial.training.study import FORWARD, Piece, Sizes
+from fairtrial.training.workload import FORWARD, CostPart, Sizes
 
 
-def pieces(arm: FairMoe, sizes: Sizes) -> list[Piece]:
+def cost_parts(arm: FairMoe, sizes: Sizes) -> list[CostPart]:
     if arm.objective == "contrastive":
-        return [Piece(digest(arm), sizes.training(arm.train.epochs))]
+        return [CostPart(digest(arm), sizes.training(arm.train.epochs))]
     trained = arm.model_copy(update={"objective": "contrastive"})
-    return [Piece(digest(arm), (sizes.trained + sizes.scored) * FORWARD, timed_as=trained)]
+    return [CostPart(digest(arm), (sizes.trained + sizes.scored) * FORWARD, timed_as=trained)]
 
 
 def step_shape(arm: FairMoe) -> Any:

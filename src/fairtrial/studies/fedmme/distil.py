@@ -13,8 +13,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from tqdm import tqdm
 
+from fairtrial.config.console import inner_bar
 from fairtrial.storage import store
 from fairtrial.storage.arrays import create_array
 from fairtrial.storage.digests import derive_seed
@@ -27,7 +27,6 @@ from fairtrial.training.log import Log
 from fairtrial.training.loop import finite_means, make_optimiser
 from fairtrial.training.pixels import to_device
 from fairtrial.training.settings import Optimiser
-from fairtrial.training.threads import THREADS
 
 
 @dataclass
@@ -44,7 +43,6 @@ class Server:
 
     def run(self, network: nn.Module, inputs: Tensor) -> Tensor:
         """In the teacher's precision. Losses stay in float32."""
-        THREADS.adapt()
         with precision(self.teacher.precision):
             return network(inputs).float()
 
@@ -59,14 +57,17 @@ class Server:
             return values.sum()
 
         remaining = resume.epochs("server", count, self.student, {**self.state, "log": self.log.rows, "time": seconds})
-        for epoch in tqdm(remaining, "distilling", count, unit="epoch", leave=False, disable=None):
+        bar = inner_bar("distilling", count, "epoch")
+        for epoch in remaining:
             started, self.rng = time.perf_counter(), np.random.default_rng(derive_seed(self.seed, "server", epoch))
             torch.manual_seed(derive_seed(self.seed, "noise", epoch))
             yield epoch, total
             for (part, *names), values in steps.items():
                 self.log.history(part, epoch, **finite_means(values, names, f"{part}, epoch {epoch}"))
             steps.clear()
+            bar.update(epoch - bar.n)
             seconds[0] += time.perf_counter() - started
+        bar.close()
         self.log.cost("server", seconds=seconds[0])
 
     def learner(self, settings: Optimiser, steps: int) -> Callable[[Tensor], None]:

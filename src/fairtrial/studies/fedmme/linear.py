@@ -8,13 +8,11 @@ import numpy as np
 import torch
 
 from fairtrial.config.errors import UserError
-from fairtrial.models.features import seconds_per_case
 from fairtrial.models.frozen import FrozenEncoder
-from fairtrial.models.heads import Head, Regression, Sample, best_head
-from fairtrial.models.moments.classifier import Features, MomentClassifier
+from fairtrial.models.heads import Head, Regression, Sample, best_head, standardisation
+from fairtrial.models.moments.classifier import FeatureSource, MomentClassifier
 from fairtrial.models.moments.heads import LinearHead
 from fairtrial.models.moments.sums import Sums, in_large_cells
-from fairtrial.storage.digests import digest
 from fairtrial.studies.fedmme import combine
 from fairtrial.studies.fedmme.clients import Federation, upload_bytes
 from fairtrial.studies.fedmme.settings import FedMme
@@ -27,10 +25,10 @@ from fairtrial.training.result import Result, Tensors
 
 def encoder(job: Job[FedMme]) -> FrozenEncoder:
     assert job.settings.frozen
-    return FrozenEncoder(job.settings.frozen, job.size, job.data.images, job.data.pixel_digest)
+    return FrozenEncoder(job.settings.frozen, job.size, job.data.images, job.data.image_hashes)
 
 
-def moment_classifier(federation: Federation, image: Features | None = None) -> MomentClassifier:
+def moment_classifier(federation: Federation, image: FeatureSource | None = None) -> MomentClassifier:
     """By default on the stored features of the whole cohort."""
     job, side = federation.job, federation.side
     image = image or (encoder(job).features.__getitem__ if job.settings.vision else None)
@@ -65,7 +63,7 @@ def moments(federation: Federation, log: Log) -> Result:
 def _log_cost(job: Job[FedMme], log: Log, part: str, started: float, cases: int, upload: Tensors | None) -> None:
     log.cost(part, seconds=time.perf_counter() - started)
     if job.settings.vision:
-        log.cost(part, feature_seconds=cases * seconds_per_case(encoder(job).features))
+        log.cost(part, feature_seconds=cases * encoder(job).features.seconds_per_case)
     if upload:
         log.cost(part, upload_bytes=upload_bytes(upload))
 
@@ -80,8 +78,7 @@ class LogisticHeads:
     def __init__(self, federation: Federation) -> None:
         self.federation, self.job = federation, federation.job
         self.encoder = encoder(self.job)
-        known = self.encoder.features[self.job.data.train]
-        self.mean, self.sd = known.mean(0), np.maximum(known.std(0), 0.05 * known.std(0).mean() + 1e-12)
+        self.mean, self.sd = standardisation(to_device(self.encoder.features[self.job.data.train]))
 
     def pooled(self) -> Result:
         data = self.job.data
@@ -94,7 +91,9 @@ class LogisticHeads:
             return Result(np.empty(0), log, weights=self._tensors(head), about={"penalty": head.penalty})
 
         # Nothing here is random, so all seeds and partitions of these rows share it.
-        return self.job.once(digest(self.job.code, data.digest, self.encoder.key, "pooled head"), compute, weights=True)
+        return self.job.once(
+            self.job.key("pooled head", self.encoder.key, seeded=False, columns=False), compute, weights=True
+        )
 
     def local(self) -> Result:
         def compute() -> Result:
@@ -109,13 +108,13 @@ class LogisticHeads:
         return self.job.once(key, compute, weights=True)
 
     def _sample(self, rows: np.ndarray) -> Sample:
-        features = to_device((self.encoder.features[rows] - self.mean) / self.sd)
+        features = (to_device(self.encoder.features[rows]) - self.mean) / self.sd
         return Sample(features, to_device(self.job.data.labels[rows]), torch.ones_like(features[:, 0]))
 
     def _tensors(self, head: Head) -> Tensors:
         """For the features as the encoder gives them."""
-        weight = head.weight.cpu().numpy() / self.sd
-        return {"weight": weight, "bias": head.bias.cpu().numpy() - weight @ self.mean}
+        head = head.unstandardised(self.mean, self.sd)
+        return {"weight": head.weight.cpu().numpy(), "bias": head.bias.cpu().numpy()}
 
 
 def logistic(federation: Federation, log: Log) -> Result:

@@ -13,40 +13,22 @@ from pydantic import (
     model_validator,
 )
 
-from fairtrial.config.errors import counted
 from fairtrial.config.settings import Precision, Settings, Share
 from fairtrial.models.moments.settings import Moments
 from fairtrial.models.settings import Pretrained
 from fairtrial.models.weights import Weights
-from fairtrial.training.description import CohortFacts, Description
-from fairtrial.training.settings import Arm, ColumnName, Optimiser, Schedule, check_groups
+from fairtrial.studies.fedmme import checks, description
+from fairtrial.training.checks import CohortFacts
+from fairtrial.training.description import Description
+from fairtrial.training.settings import Arm, ColumnName, Optimiser, Schedule
 
 Batch = Annotated[int, Field(ge=2)]
-DATA_FREE = ("dafl", "dense", "fedisca")
-LEAST_AGREEMENT = 2 / 3  # of a student with its teacher; below it, a fault of ours cannot be told from the method's
-ON_FEATURES = {  # these train no network, and read the frozen `model`
-    "moments": "Each client sent the sums of its features once.",
-    "head_vote": "Each client fitted a logistic regression, and the clients voted.",
-    "head_average": "Each client fitted a logistic regression, and their weights were averaged.",
-    "pooled_head": "One logistic regression was fitted to the pooled cases.",
-}
-ON_NETWORKS = {
-    "vote": "Each client trained its own network, and the clients voted.",
-    "fedavg": "The clients' weights were averaged (FedAvg), in {rounds}.",
-    "pooled": "One network was trained on the pooled cases.",
-    "single": "One client's network was used alone.",
-    "majority": "It always answered the commonest class of the training cases.",
-    "dafl": "The clients' networks were distilled into one, on images made by DAFL.",
-    "dense": "The clients' networks were distilled into one, on images made by DENSE.",
-    "fedisca": "The clients' networks were distilled into one, on images made by FedISCA.",
-}
-SIDE_INPUTS = {
-    "reports": "the vector of each image's report",
-    "constant": "the vector of one and the same report",
-    "shuffled": "the vector of another image's report",
-    "random": "a random vector",
-    "image_encoder": "the features of a frozen image encoder",
-}
+ON_FEATURES = (
+    "moments",
+    "head_vote",
+    "head_average",
+    "pooled_head",
+)  # these train no network, and read the frozen `model`
 
 
 class Partition(Settings):
@@ -56,14 +38,6 @@ class Partition(Settings):
     min_cases: Batch = 10
     attempts: PositiveInt = 1000
     column: ColumnName | None = None  # kind `site`: the attribute whose groups are the clients
-
-    def sentence(self) -> str:
-        how = {
-            "dirichlet": f"{self.clients} clients by a Dirichlet draw with alpha {self.alpha:g}",
-            "iid": f"{self.clients} clients at random",
-            "site": f"clients by {self.column}",
-        }
-        return f"Training subjects were dealt to {how[self.kind]}."
 
     @model_validator(mode="after")
     def _has_column(self) -> Self:
@@ -92,7 +66,7 @@ class Side(Settings):
     width: PositiveInt = 128
     centred: bool = False  # on each client's own mean, and reduced without a bias, so that it cannot be a class prior
     reporter: str | None = None  # needed where the cohort has several
-    encoder: Weights | None = None  # kind `image_encoder`: a DINOv2 or CLIP model in transformers' layout
+    encoder: Weights | None = None  # kind `image_encoder`: a model such as DINOv2 or CLIP, in transformers' layout
     encoder_size: PositiveInt = 224
     precision: Precision = "float32"  # of that encoder
 
@@ -182,6 +156,10 @@ class FedMme(Arm):
         """The encoder, if the arm reads one."""
         return self.model if isinstance(self.model, Pretrained) and self.method in ON_FEATURES and self.vision else None
 
+    @property
+    def distils(self) -> bool:
+        return self.method in ("dafl", "dense", "fedisca")
+
     def needs_groups(self) -> bool:
         return super().needs_groups() or (self.method == "moments" and self.moments.needs_groups)
 
@@ -211,85 +189,21 @@ class FedMme(Arm):
     def architecture(self) -> Any:
         return [self.backbone, self.side.encoder, self.side.encoder_size, self.vision, self.frozen]
 
+    def columns(self) -> list[str]:
+        return [*super().columns(), *filter(None, [self.partition.column])]
+
     def check(self, cohort: CohortFacts) -> Iterator[str]:
         yield from super().check(cohort)
-        yield from check_groups(self.partition.column, cohort)
-        if self.reporter() == "" and len(cohort.reporters) > 1:
-            yield f"set side.reporter to one of {', '.join(cohort.reporters)}"
+        yield from checks.problems(self, cohort)
 
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
-        description, network = super().describe(image_size, about), self.backbone
-        description.phases = ["client" if self.has_clients() else "pooled"]
-        if self.method in ON_FEATURES:
-            description.methods = self._feature_sentences(about)
-        else:
-            description.methods[:0] = self._network_sentences()
-        if self.side.kind != "none" and self.method != "majority":
-            place = "Beside the image" if self.vision else "In place of the image"
-            description.methods.append(f"{place}, it read {SIDE_INPUTS[self.side.kind]}.")
-        if self.method in ("vote", "head_vote") and self.vote == "hard":
-            description.operating_point = "the class with the most votes"
-        if self.has_clients():
-            description.methods.insert(0, self.partition.sentence())
-        if self.method != "majority":  # a gain may be the encoder's, so a difference is shown beside the verdict
-            width = f" at width {network.width:g}" if network.width != 1 else ""
-            trained = f"{network.weights.model if network.weights else network.name}{width}, trained"
-            description.setup["model"] = (
-                f"{self.frozen.model}, frozen" if self.frozen else trained if self.vision else "none"
-            )
-        if self.method not in ON_FEATURES and (network.width != 1 or network.name != "resnet18"):
-            description.stand_ins.append(f"{network.name} at width {network.width:g}, in place of ResNet-18")
-        if self.method in DATA_FREE and about.get("agreement", 0) < LEAST_AGREEMENT:
-            description.reservations.append(
-                "the baseline is unverified, as its student matched its teacher on under two thirds of the val images"
-            )
-        if self.class_weights == "pooled" and self.trains():
-            description.methods.append("The loss weighted each class by its rarity among all clients' cases.")
-        if self.side.centred and self.side.kind != "none" and self.trains():
-            description.methods.append("The side input was centred on the mean of the cases that a model trained on.")
-        if (reporter := about.get("text", {}).get("reporter")) and reporter["engine"] == "planted":
-            description.reservations.append(f"{reporter['signal']:.0%} of the notes were made from the true labels")
-        elif reporter:
-            name = reporter.get("model") or reporter.get("weights", {}).get("model", "the cohort's notes")
-            description.methods.append(f"The reports came from {name}.")
-            if "Llama-3.2-11B" not in name:
-                description.stand_ins.append(f"reports from {name}, in place of Llama-3.2-11B-Vision")
-        return description
-
-    @classmethod
-    def describe_run(cls, about: Mapping[str, Any], cohort_size: int) -> Description:
-        """A side input that saw more pixels than the clients did is named beside the verdict."""
-        description, settings = super().describe_run(about, cohort_size), cls.model_validate(about["settings"])
-        side, seen = settings.side, 0
-        if side.kind == "image_encoder":
-            seen = min(cohort_size, side.encoder_size)
-        elif side.kind == "reports" and "prompt" in (reporter := about.get("text", {}).get("reporter", {})):
-            seen = min(cohort_size, reporter.get("tile") or cohort_size)
-        if seen > (settings.image_size or cohort_size):
-            description.setup["image size"] += f", and {seen} px for the side input"
-        return description
-
-    def _network_sentences(self) -> Iterator[str]:
-        network = self.backbone
-        if self.vision and self.method != "majority":
-            fresh = f"{network.name} at width {network.width:g}, with random initial weights"
-            yield f"Its network was {network.weights.model if network.weights else fresh}."
-        yield ON_NETWORKS[self.method].format(rounds=counted(self.rounds, "round"))
-
-    def _feature_sentences(self, about: Mapping[str, Any]) -> list[str]:
-        sentences = [ON_FEATURES[self.method]]
-        if self.frozen:
-            sentences.insert(0, f"Features came from {self.frozen.model}, frozen, at revision {about.get('revision')}.")
-        if self.method != "moments":
-            return [*sentences, "The L2 penalty was chosen on the validation cases, with the training cases pooled."]
-        left_out = f"A client left out each cell of under {self.min_cell} subjects."
-        return [*sentences, *([left_out] if self.min_cell > 1 else []), *self.moments.sentences(self.attribute)]
+        return description.describe(self, image_size, about)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not self.vision and self.side.kind == "none":
             raise ValueError("without vision, an arm needs a side input")
-        if self.method in DATA_FREE and self.side.kind != "none":
+        if self.distils and self.side.kind != "none":
             raise ValueError(f"{self.method} makes images only, so it takes no side input")
         if self.method in ON_FEATURES and self.vision and self.model is None:
             raise ValueError(f"{self.method} needs a `model`, such as facebook/dinov2-small")

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
-from fairtrial.models import encoders
-from fairtrial.models.features import features_key, frozen_features
+from fairtrial.models.frozen import FrozenEncoder
+from fairtrial.models.settings import Pretrained
+from fairtrial.models.sources import origin
 from fairtrial.storage.text_files import Vectors
 from fairtrial.studies.fedmme.settings import FedMme, Side
 from fairtrial.training.job import Job
@@ -56,11 +56,15 @@ def side_input(job: Job[FedMme], vectors: Mapping[str, Vectors]) -> SideInput | 
     return SideInput(real.table, index)
 
 
+def side_encoder(job: Job[FedMme]) -> FrozenEncoder:
+    side = job.settings.side
+    assert side.encoder
+    settings = Pretrained(**dict(side.encoder), precision=side.precision)
+    return FrozenEncoder(settings, side.encoder_size, job.data.images, job.data.image_hashes)
+
+
 def _encoded_images(job: Job[FedMme]) -> np.ndarray:
-    side, data = job.settings.side, job.data
-    weights, size = side.encoder, side.encoder_size
-    assert weights
-    # The network is not loaded if the features are stored.
-    load = cache(lambda: encoders.image_encoder(weights, size, data.images, side.precision))
-    key = features_key(data.pixel_digest, [weights, size, side.precision], encoders)
-    return frozen_features(key, len(data.cases), lambda rows: load()(rows))
+    """Of DINOv2, the class token alone: the patches' mean follows it."""
+    encoder = side_encoder(job)
+    features = encoder.features[np.arange(len(job.data.cases))]
+    return np.hsplit(features, 2)[0] if origin(encoder.settings).architecture == "dinov2" else features

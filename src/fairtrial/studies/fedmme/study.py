@@ -9,16 +9,16 @@ import numpy as np
 from torch import nn
 
 from fairtrial.config.errors import UserError
+from fairtrial.models.checks import unpinned
+from fairtrial.models.heads import probe
 from fairtrial.models.image_encoder import ImageEncoder
-from fairtrial.models.probe import probe
-from fairtrial.models.revisions import at_revision, unpinned
 from fairtrial.models.sources import origin
 from fairtrial.storage.text_files import Vectors
-from fairtrial.studies.fedmme import combine, distil, linear, workload
-from fairtrial.studies.fedmme.clients import Federation, client_rows, text_digest, upload_bytes
+from fairtrial.studies.fedmme import checks, combine, distil, linear, workload
+from fairtrial.studies.fedmme.clients import Federation, client_rows, upload_bytes
 from fairtrial.studies.fedmme.partition import partition
 from fairtrial.studies.fedmme.settings import ON_FEATURES, FedMme
-from fairtrial.studies.fedmme.side import vectors_of
+from fairtrial.studies.fedmme.side import side_encoder, vectors_of
 from fairtrial.studies.fedmme.synthesis import Teacher
 from fairtrial.training import criteria
 from fairtrial.training.devices import device, out_of_memory
@@ -26,8 +26,8 @@ from fairtrial.training.job import Job, weights_of
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task
 from fairtrial.training.pixels import Pixels
-from fairtrial.training.result import Result
-from fairtrial.training.study import SavedModel, Study
+from fairtrial.training.result import Result, SavedModel
+from fairtrial.training.study import Study
 
 PROBE_CASES = 5000
 TEXT_WIDTH = 768  # of the noise that stands in for reports
@@ -39,14 +39,13 @@ def study(vectors: Mapping[str, Vectors]) -> Study[FedMme]:
         "fedmme",
         FedMme,
         partial(run, vectors=vectors),
-        inputs=lambda settings: [text_digest(settings, vectors), revision(settings)],
-        to_save_memory="lower `train.batch_size`, or set `train.precision: bfloat16`",
+        to_save_memory=checks.TO_SAVE_MEMORY,
         with_text=study,
         predict=partial(predict, vectors=vectors),
         check=check,
         advice=lambda settings: unpinned(settings.frozen),
         untrained=untrained,
-        workload=workload.pieces,
+        workload=workload.cost_parts,
         step_shape=workload.step_shape,
         stand_in=workload.stand_in,
     )
@@ -57,7 +56,9 @@ def run(job: Job[FedMme], vectors: Mapping[str, Vectors]) -> Result:
     federation, log = Federation(job, vectors), Log()
     result = METHODS[job.settings.method](federation, log)
     if job.settings.frozen:
-        result.about["revision"] = revision(job.settings)
+        result.about |= {"revision": origin(job.settings.frozen).revision, "encoders": [linear.encoder(job).key]}
+    if job.settings.side.kind == "image_encoder":
+        result.about["encoders"] = [*result.about.get("encoders", []), side_encoder(job).key]
     if job.settings.has_clients():
         _log_partition(federation, log)
         result.about["owners"] = _owners(federation)
@@ -73,8 +74,8 @@ def predict(job: Job[FedMme], model: SavedModel, vectors: Mapping[str, Vectors])
         return Result(np.tile(model.weights["shares"], (len(job.data.scored), 1)))
     if job.settings.method in ON_FEATURES:
         settings = job.settings
-        if settings.frozen:  # `main` may have moved since
-            settings = settings.model_copy(update={"model": at_revision(settings.frozen, model.card["revision"])})
+        if settings.frozen:
+            settings = settings.model_copy(update={"model": settings.frozen.at_revision(model.card["revision"])})
         federation = Federation(replace(job, settings=settings), vectors)
         return linear.predict(federation, model.weights, has_attribute=bool(model.card["settings"]["attribute"]))
     federation = Federation(job, vectors)
@@ -83,10 +84,6 @@ def predict(job: Job[FedMme], model: SavedModel, vectors: Mapping[str, Vectors])
     voters = (federation.model(own) for own in combine.members(model.weights))
     scores = np.stack([federation.finish(voter, Log()).scores for voter in voters])
     return Result(scores.mean(0), predictions=combine.vote(scores) if job.settings.vote == "hard" else None)
-
-
-def revision(settings: FedMme) -> str | None:
-    return origin(settings.frozen).revision if settings.frozen else None
 
 
 def check_validation(job: Job[FedMme]) -> None:

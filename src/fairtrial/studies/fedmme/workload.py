@@ -3,12 +3,12 @@
 from typing import Any
 
 from fairtrial.storage.digests import digest
-from fairtrial.studies.fedmme.settings import DATA_FREE, ON_FEATURES, FedMme
+from fairtrial.studies.fedmme.settings import ON_FEATURES, FedMme
 from fairtrial.training.settings import Schedule
-from fairtrial.training.study import FORWARD, FORWARD_ONLY, Piece, Sizes
+from fairtrial.training.workload import FORWARD, FORWARD_ONLY, CostPart, Sizes
 
 
-def pieces(arm: FedMme, sizes: Sizes) -> list[Piece]:
+def cost_parts(arm: FedMme, sizes: Sizes) -> list[CostPart]:
     training, clients = sizes.training(arm.train.epochs), arm.partition.clients
     if arm.frozen:  # beside the features, a head costs little
         timed = FedMme(
@@ -18,24 +18,24 @@ def pieces(arm: FedMme, sizes: Sizes) -> list[Piece]:
             train=Schedule(precision=arm.frozen.precision),
         )
         return [
-            Piece(
+            CostPart(
                 digest(timed), (sizes.trained + sizes.scored) * FORWARD, timed_as=timed, once=True, at_once=FORWARD_ONLY
             )
         ]
     if arm.method in ("majority", *ON_FEATURES):
         return []
     if arm.method == "pooled" or arm.rounds > 1:
-        return [Piece(digest(arm), training)]
-    shared = Piece(
+        return [CostPart(digest(arm), training)]
+    shared = CostPart(
         digest(arm.image_size, arm.client_inputs()), training, models=clients if arm.side.kind == "none" else 0
     )
-    if arm.method not in DATA_FREE:
+    if not arm.distils:
         return [shared]
     # A batch passes through every client, and the student or the generator; in DENSE through both.
     networks = clients + (2 if arm.method == "dense" else 1)
     return [
         shared,
-        Piece(digest(arm), _distillation(arm, clients), at_once=networks * getattr(arm, arm.method).batch_size),
+        CostPart(digest(arm), _distillation(arm, clients), at_once=networks * getattr(arm, arm.method).batch_size),
     ]
 
 

@@ -28,7 +28,7 @@ def restore(job: Job[SkewPrune], weights: dict[str, np.ndarray], kept: Kept) -> 
 class Base:
     def __init__(self, job: Job[SkewPrune]) -> None:
         self.job, self.settings = job, job.settings
-        self.key = job.key("base", self.settings.base_inputs())
+        self.key = job.key("base", self.settings.base_inputs(), columns=self.settings.train.needs_groups)
 
     @cached_property
     def result(self) -> Result:
@@ -61,7 +61,7 @@ class Base:
             own,
             self.settings.schedule_inputs(self.settings.finetune),
         )
-        key = self.job.key("tuned", *inputs)
+        key = self.job.key("tuned", *inputs, columns=bool(own) or self.settings.finetune.needs_groups)
         return self.job.once(key, compute, weights=self.job.keep)
 
     def tune(self, network: Network, log: Log, part: str, epochs: int | None = None) -> None:

@@ -22,16 +22,16 @@ def scp(base: Base) -> Result:
     fallen beyond the tolerance or the gap has not shrunk. The model then gets the epochs that are left.
     """
     settings, network, log = base.settings.scp, base.network(), Log()
-    site, epochs = network.of_kind("channels")[-1], base.settings.scp_epochs()
-    floor, units = _validation(base, base.result)[0] - settings.tolerance, site.units
+    layer, epochs = network.of_kind("channels")[-1], base.settings.scp_epochs()
+    floor, units = _validation(base, base.result)[0] - settings.tolerance, layer.units
     best, best_gap, rounds = base.result, np.inf, 0
-    while rounds < len(epochs) and site.units > 1:
-        values = scoring.separation(network, [site], base.grouped_images(network))[site.name]
+    while rounds < len(epochs) and layer.units > 1:
+        values = scoring.separation(network, [layer], base.grouped_images(network))[layer.name]
         present, stay = (
-            network.indices(site.name),
-            scoring.without_lowest(values, min(settings.channels, site.units - 1)),
+            network.indices(layer.name),
+            scoring.without_lowest(values, min(settings.channels, layer.units - 1)),
         )
-        network.prune({site.name: [present[position] for position in stay]})
+        network.prune({layer.name: [present[position] for position in stay]})
         base.tune(network, log, f"tune {rounds + 1}" if rounds else "tune", epochs[rounds])
         result = base.finish(network, log)
         f1, gap = _validation(base, result)
@@ -43,7 +43,7 @@ def scp(base: Base) -> Result:
         network = restore(base.job, best.weights, best.about["kept"])
         base.tune(network, log, "tune last", left)
         best = base.finish(network, log)
-    log.mechanism(site.name, units=units, pruned=units - len(best.about["kept"][site.name]), rounds=rounds)
+    log.mechanism(layer.name, units=units, pruned=units - len(best.about["kept"][layer.name]), rounds=rounds)
     return best
 
 

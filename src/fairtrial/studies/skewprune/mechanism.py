@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairtrial.cohorts.images import tone
-from fairtrial.models.probe import probe
+from fairtrial.models.heads import probe
 from fairtrial.studies.skewprune.base import Base
 from fairtrial.studies.skewprune.networks import Kept, Network, watching
 from fairtrial.training import criteria
@@ -40,7 +40,7 @@ def perturbations(rgb: np.ndarray) -> np.ndarray | None:
 def examine(base: Base, kept: Kept, log: Log) -> None:
     """Compare, in the unpruned model, the units that `kept` drops with those that it keeps."""
     network = base.network().eval()
-    stays = {name: np.isin(np.arange(network.sites[name].units), indices) for name, indices in kept.items()}
+    stays = {name: np.isin(np.arange(network.layers[name].units), indices) for name, indices in kept.items()}
     _log_responses(base, network, stays, log)
     if base.settings.attribute:
         _log_probe(base, network, stays, log)
@@ -56,7 +56,7 @@ def examine(base: Base, kept: Kept, log: Log) -> None:
 def _maps(network: Network, stays: dict[str, np.ndarray], images: Tensor) -> dict[str, Tensor]:
     maps: dict[str, Tensor] = {}
     with watching(
-        {name: network.sites[name].tap for name in stays}, lambda name, seen: maps.update({name: seen.clone()})
+        {name: network.layers[name].tap for name in stays}, lambda name, seen: maps.update({name: seen.clone()})
     ):
         network(images)
     return maps
@@ -105,10 +105,10 @@ def _log_probe(base: Base, network: Network, stays: dict[str, np.ndarray], log: 
     levels: dict[str, list[np.ndarray]] = {name: [] for name in stays}
 
     def see(name: str, maps: Tensor) -> None:
-        level = maps.amax(3).mean(2) if network.sites[name].kind == "heads" else maps.mean((2, 3))
+        level = maps.amax(3).mean(2) if network.layers[name].kind == "heads" else maps.mean((2, 3))
         levels[name].append(level.cpu().numpy())
 
-    with watching({name: network.sites[name].tap for name in stays}, see):
+    with watching({name: network.layers[name].tap for name in stays}, see):
         for rows in batches(np.concatenate([train, val]), base.settings.train.batch_size):
             network(base.pixels(network)(rows))
     for group in ("pruned", "kept"):

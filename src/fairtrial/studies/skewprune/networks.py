@@ -1,4 +1,4 @@
-"""VGG11, timm's ResNets and ViT, each with the sites at which it can be pruned."""
+"""VGG11, timm's ResNets and ViT, each with the layers that can be pruned."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,31 +6,32 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from fairtrial.config.errors import UserError
+from fairtrial.models import loading
 from fairtrial.models.resnet import create_resnet
-from fairtrial.studies.skewprune.prunable import Heads, PaddedProjection, Site, channel_site
+from fairtrial.studies.skewprune.checks import size_problems
+from fairtrial.studies.skewprune.prunable import Heads, PaddedProjection, PrunableLayer, prunable_channels
 from fairtrial.studies.skewprune.settings import Kind, Resnet, Vgg, Vit
 from fairtrial.training.pixels import IMAGENET, SYMMETRIC
 
-Kept = dict[str, list[int]]  # for each pruned site, the original indices of the units that stay
+Kept = dict[str, list[int]]  # for each pruned layer, the original indices of the units that stay
 
 
 class Network(nn.Module):
     def __init__(self, settings: Vgg | Resnet | Vit, classes: int, size: int, *, pretrained: bool = True) -> None:
         """With `pretrained` off, the same architecture is built without reading any weights."""
         super().__init__()
-        for problem in settings.check(size):
+        for problem in size_problems(settings, size):
             raise UserError(problem)
-        builders: dict[str, Callable[..., tuple[nn.Module, list[Site]]]] = {
+        builders: dict[str, Callable[..., tuple[nn.Module, list[PrunableLayer]]]] = {
             "vgg11": _vgg,
             "resnet": _resnet,
             "vit": _vit,
         }
-        self.model, sites = builders[settings.family](settings, classes, size, pretrained)
-        self.sites = {site.name: site for site in sites}
+        self.model, layers = builders[settings.family](settings, classes, size, pretrained)
+        self.layers = {layer.name: layer for layer in layers}
         self.statistics = SYMMETRIC if isinstance(settings, Vit) else IMAGENET
         self.kept: Kept = {}
         self._lay_out()
@@ -38,22 +39,22 @@ class Network(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.model(images)
 
-    def of_kind(self, kind: Kind, layers: str = "all") -> list[Site]:
-        sites = [site for site in self.sites.values() if site.kind == kind]
-        return sites if layers == "all" else sites[-1:]
+    def of_kind(self, kind: Kind, layers: str = "all") -> list[PrunableLayer]:
+        found = [layer for layer in self.layers.values() if layer.kind == kind]
+        return found if layers == "all" else found[-1:]
 
     def indices(self, name: str) -> list[int]:
-        """The original index of each unit that a site still has."""
-        return self.kept.get(name, list(range(self.sites[name].units)))
+        """The original index of each unit that a layer still has."""
+        return self.kept.get(name, list(range(self.layers[name].units)))
 
     def prune(self, kept: Mapping[str, Sequence[int]]) -> "Network":
         for name, indices in kept.items():
-            site, present = self.sites[name], self.indices(name)
+            layer, present = self.layers[name], self.indices(name)
             if not indices:
                 raise ValueError(f"{name} would be left with no unit")
             if len(indices) < len(present):
                 self.kept[name] = sorted(indices)
-                site.shrink(torch.tensor([present.index(i) for i in self.kept[name]], device=site.filters().device))
+                layer.shrink(torch.tensor([present.index(i) for i in self.kept[name]], device=layer.filters().device))
         self._lay_out()
         return self
 
@@ -70,8 +71,8 @@ def watching(modules: Mapping[str, nn.Module], see: Callable[[str, Tensor], None
         yield
 
 
-def _vgg(settings: Vgg, classes: int, size: int, pretrained: bool) -> tuple[nn.Module, list[Site]]:
-    from torchvision.models import get_model_weights, vgg
+def _vgg(settings: Vgg, classes: int, size: int, pretrained: bool) -> tuple[nn.Module, list[PrunableLayer]]:
+    from torchvision.models import vgg
 
     layout = [item if item == "M" else max(2, round(int(item) * settings.width)) for item in vgg.cfgs["A"]]
     features = vgg.make_layers(layout, settings.batch_norm)
@@ -86,36 +87,31 @@ def _vgg(settings: Vgg, classes: int, size: int, pretrained: bool) -> tuple[nn.M
         nn.init.kaiming_normal_(features[index].weight, mode="fan_out", nonlinearity="relu")
         nn.init.zeros_(features[index].bias)
     if settings.pretrained and pretrained:
-        weights = get_model_weights("vgg11_bn" if settings.batch_norm else "vgg11")["IMAGENET1K_V1"]
-        try:
-            state = weights.get_state_dict(check_hash=True)
-        except OSError as error:
-            raise UserError(f"cannot download {weights.url}: {error}. Put it in TORCH_HOME/hub/checkpoints.") from None
-        model.load_state_dict({key: value for key, value in state.items() if "classifier.6" not in key}, strict=False)
+        loading.fill_from_torchvision(model, "vgg11_bn" if settings.batch_norm else "vgg11", head="classifier.6")
 
-    sites = []
+    layers = []
     readers = [*(features[index] for index in convs[1:]), model.classifier[0]]
     for index, reader in zip(convs, readers, strict=True):
         norm, pool = features[index + 1] if settings.batch_norm else None, features[index + 2 + settings.batch_norm]
         if isinstance(pool, nn.MaxPool2d):
-            sites.append(channel_site(f"features.{index}", features[index], norm, pool, reader))
-    return model, sites
+            layers.append(prunable_channels(f"features.{index}", features[index], norm, pool, reader))
+    return model, layers
 
 
-def _resnet(settings: Resnet, classes: int, size: int, pretrained: bool) -> tuple[nn.Module, list[Site]]:
+def _resnet(settings: Resnet, classes: int, size: int, pretrained: bool) -> tuple[nn.Module, list[PrunableLayer]]:
     """Only the channels inside a block are pruned: the residual path keeps its width."""
-    model, sites = create_resnet(settings.name, settings.weights if pretrained else None, classes), []
+    model, layers = create_resnet(settings.name, settings.weights if pretrained else None, classes), []
     for name, block in model.named_modules():
         if re.fullmatch(r"layer\d\.\d+", name):
             if block.conv2.groups > 1 or getattr(block, "se", None):
                 raise UserError(f"{settings.name} has grouped convolutions or attention, which cannot be pruned here")
-            sites.append(channel_site(f"{name}.conv1", block.conv1, block.bn1, block.act1, block.conv2))
+            layers.append(prunable_channels(f"{name}.conv1", block.conv1, block.bn1, block.act1, block.conv2))
             if hasattr(block, "conv3"):
-                sites.append(channel_site(f"{name}.conv2", block.conv2, block.bn2, block.act2, block.conv3))
-    return model, sites
+                layers.append(prunable_channels(f"{name}.conv2", block.conv2, block.bn2, block.act2, block.conv3))
+    return model, layers
 
 
-def _vit(settings: Vit, classes: int, size: int, pretrained: bool) -> tuple[nn.Module, list[Site]]:
+def _vit(settings: Vit, classes: int, size: int, pretrained: bool) -> tuple[nn.Module, list[PrunableLayer]]:
     from timm.models.vision_transformer import VisionTransformer
 
     model: Any = VisionTransformer(
@@ -128,19 +124,13 @@ def _vit(settings: Vit, classes: int, size: int, pretrained: bool) -> tuple[nn.M
         norm_layer=lambda width, **_: nn.LayerNorm(width, eps=1e-12),  # transformers' default, which the weights expect
     )
     if settings.weights and pretrained:
-        try:
-            state = _timm_names(load_file(settings.weights.file("model.safetensors")))
-            model.load_state_dict(state | {f"head.{name}": value for name, value in model.head.state_dict().items()})
-        except (RuntimeError, KeyError) as error:
-            raise UserError(
-                f"{settings.weights.model} does not fit this ViT at {size} px: {str(error)[:400]}"
-            ) from None
+        loading.fill(model, settings.weights, head="head", rename=_timm_names)
     model.patch_embed.proj = PaddedProjection(model.patch_embed.proj)
-    sites = [model.patch_embed.proj.site()]
+    layers = [model.patch_embed.proj.prunable()]
     for index, block in enumerate(model.blocks):
         block.attn = Heads(block.attn.qkv, block.attn.proj, settings.heads)
-        sites.append(block.attn.site(f"block {index}"))
-    return model, sites
+        layers.append(block.attn.prunable(f"block {index}"))
+    return model, layers
 
 
 def _timm_names(state: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -12,7 +12,7 @@ from fairtrial.studies.skewprune.settings import Kind
 
 
 @dataclass
-class Site:
+class PrunableLayer:
     name: str
     kind: Kind
     tap: nn.Module  # its output is the units' maps, (batch, units, height, width)
@@ -53,7 +53,7 @@ def _resize(layer: nn.Module, names: tuple[str, ...], size: int) -> None:
             setattr(layer, name, size)
 
 
-def channel_site(name: str, conv: nn.Conv2d, norm: nn.Module | None, tap: nn.Module, reader: Any) -> Site:
+def prunable_channels(name: str, conv: nn.Conv2d, norm: nn.Module | None, tap: nn.Module, reader: Any) -> PrunableLayer:
     """`reader` is the next convolution, or a linear layer on the flattened maps."""
     length = reader.weight.shape[1] // conv.out_channels
 
@@ -62,7 +62,7 @@ def channel_site(name: str, conv: nn.Conv2d, norm: nn.Module | None, tap: nn.Mod
             keep_outputs(layer, positions)
         keep_inputs(reader, spans(positions, length))
 
-    return Site(name, "channels", tap, conv, lambda: conv.weight.detach().flatten(1), shrink)
+    return PrunableLayer(name, "channels", tap, conv, lambda: conv.weight.detach().flatten(1), shrink)
 
 
 class PaddedProjection(nn.Module):
@@ -81,12 +81,12 @@ class PaddedProjection(nn.Module):
             return maps
         return maps.new_zeros(len(maps), self.width, *maps.shape[2:]).index_copy(1, self.places, maps)
 
-    def site(self) -> Site:
+    def prunable(self) -> PrunableLayer:
         def shrink(positions: Tensor) -> None:
             keep_outputs(self.conv, positions)
             self.places = self.places[positions]
 
-        return Site(
+        return PrunableLayer(
             "patch embedding", "patches", self.conv, self.conv, lambda: self.conv.weight.detach().flatten(1), shrink
         )
 
@@ -109,7 +109,7 @@ class Heads(nn.Module):
             mixed = F.scaled_dot_product_attention(q, k, v)
         return self.proj(mixed.transpose(1, 2).flatten(2))
 
-    def site(self, name: str) -> Site:
+    def prunable(self, name: str) -> PrunableLayer:
         def filters() -> Tensor:
             inputs = self.qkv.weight.detach().unflatten(0, (3, -1, self.size)).transpose(0, 1).flatten(1)
             outputs = self.proj.weight.detach().T.unflatten(0, (-1, self.size)).flatten(1)
@@ -120,4 +120,4 @@ class Heads(nn.Module):
             keep_outputs(self.qkv, torch.cat([columns + third * inner for third in range(3)]))
             keep_inputs(self.proj, columns)
 
-        return Site(name, "heads", self.maps, self.maps, filters, shrink)
+        return PrunableLayer(name, "heads", self.maps, self.maps, filters, shrink)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fairtrial.config.errors import UserError
 from fairtrial.studies.skewprune.networks import Network, watching
-from fairtrial.studies.skewprune.prunable import Site
+from fairtrial.studies.skewprune.prunable import PrunableLayer
 from fairtrial.studies.skewprune.settings import Scoring
 
 CHUNK = 2**18  # values scored at a time on a CPU, so that the float64 copies stay in its cache
@@ -17,7 +17,7 @@ CHUNK = 2**18  # values scored at a time on a CPU, so that the float64 copies st
 
 @dataclass(frozen=True)
 class Scores:
-    """One value per unit of a site."""
+    """One value per unit of a layer."""
 
     skewness: np.ndarray  # the median over images
     dead: np.ndarray  # whether the map is constant on at least half of the images
@@ -35,13 +35,15 @@ def skewness(maps: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def score(network: Network, sites: list[Site], batches: Iterable[Tensor], settings: Scoring) -> dict[str, Scores]:
+def score(
+    network: Network, layers: list[PrunableLayer], batches: Iterable[Tensor], settings: Scoring
+) -> dict[str, Scores]:
     """One pass over the images. Each map is reduced as it is made: only one number per image and unit is kept."""
-    skews = {site.name: bytearray() for site in sites}  # many small arrays would pin the heap between the large ones
+    skews = {layer.name: bytearray() for layer in layers}  # many small arrays would pin the heap between the large ones
     levels: dict[str, Tensor | float] = dict.fromkeys(skews, 0.0)
 
     def see(name: str, maps: Tensor) -> None:
-        heads = network.sites[name].kind == "heads"
+        heads = network.layers[name].kind == "heads"
         if heads and settings.class_token_row:
             maps = maps[:, :, :1]
         step = max(1, CHUNK // maps[0].numel()) if maps.is_cpu else len(maps)
@@ -50,16 +52,16 @@ def score(network: Network, sites: list[Site], batches: Iterable[Tensor], settin
             # A softmax map's mean is the same for every head.
             levels[name] += (part.amax(3).mean(2) if heads else part.abs().mean((2, 3))).double().sum(0)
 
-    with watching({site.name: site.tap for site in sites}, see):
+    with watching({layer.name: layer.tap for layer in layers}, see):
         for images in batches:
             network.eval()(images)
 
     scores = {}
-    for site in sites:
-        values = np.frombuffer(skews[site.name]).reshape(-1, site.units)  # (images, units)
+    for layer in layers:
+        values = np.frombuffer(skews[layer.name]).reshape(-1, layer.units)  # (images, units)
         medians = np.array([_median(unit, settings) for unit in values.T])
-        level = torch.as_tensor(levels[site.name]).cpu().numpy() / len(values)
-        scores[site.name] = Scores(medians, np.isnan(values).mean(0) >= 0.5, level)
+        level = torch.as_tensor(levels[layer.name]).cpu().numpy() / len(values)
+        scores[layer.name] = Scores(medians, np.isnan(values).mean(0) >= 0.5, level)
     return scores
 
 
@@ -69,7 +71,7 @@ def _median(skews: np.ndarray, settings: Scoring) -> float:
 
 
 def removal_count(scores: Scores, settings: Scoring) -> int:
-    """How many units the skewness rule takes from a site. One always stays."""
+    """How many units the skewness rule takes from a layer. One always stays."""
     units = len(scores.skewness)
     count = int((scores.skewness <= 0).sum()) if settings.ratio is None else int(settings.ratio * units + 1e-9)
     return min(count, units - 1)
@@ -93,16 +95,18 @@ def soft_nearest_neighbour(maps: Tensor, groups: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def separation(network: Network, sites: list[Site], batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, np.ndarray]:
+def separation(
+    network: Network, layers: list[PrunableLayer], batches: Iterable[tuple[Tensor, Tensor]]
+) -> dict[str, np.ndarray]:
     """Each channel's mean soft nearest neighbour loss before its ReLU, over (images, groups) batches."""
-    losses: dict[str, list[Tensor]] = {site.name: [] for site in sites}
+    losses: dict[str, list[Tensor]] = {layer.name: [] for layer in layers}
     for images, groups in batches:
         if len(groups.unique()) > 1:
 
             def see(name: str, maps: Tensor, groups: Tensor = groups) -> None:
                 losses[name].append(soft_nearest_neighbour(maps, groups))
 
-            with watching({site.name: site.source for site in sites}, see):
+            with watching({layer.name: layer.source for layer in layers}, see):
                 network.eval()(images)
     if not all(losses.values()):
         raise UserError("SCP-FairPrune needs training batches that hold two groups")

@@ -5,23 +5,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from fairtrial.config.errors import counted
 from fairtrial.config.settings import Settings, Share
 from fairtrial.models.weights import Weights
-from fairtrial.training.description import CohortFacts, Description
+from fairtrial.studies.skewprune import checks, description
+from fairtrial.training.checks import CohortFacts
+from fairtrial.training.description import Description
 from fairtrial.training.settings import Arm, Schedule
 
 Kind = Literal["channels", "patches", "heads"]
 Rule = Literal["skewness", "random", "magnitude", "activation", "highest_skew", "snnl"]
-SMALLEST_SIZE = 64  # below it a convolutional network's last maps are too small to have a skewness
-UNITS = {"channels": "channels", "patches": "channels of the patch embedding", "heads": "attention heads"}
-CONTROLS = {
-    "random": "chosen at random",
-    "magnitude": "those with the smallest weights",
-    "activation": "those with the lowest mean activation",
-    "highest_skew": "those with the highest skewness",
-    "snnl": "those that best separate the groups",
-}
 
 
 class Vgg(Settings):
@@ -29,13 +21,6 @@ class Vgg(Settings):
     width: PositiveFloat = 1
     batch_norm: bool = False
     pretrained: bool = False  # torchvision's IMAGENET1K_V1
-
-    def in_words(self) -> str:
-        return "VGG11" + (f" at width {self.width:g}" if self.width != 1 else "")
-
-    def check(self, size: int) -> Iterator[str]:
-        if size < SMALLEST_SIZE:
-            yield f"VGG11 needs images of at least {SMALLEST_SIZE} pixels, not {size}"
 
     @model_validator(mode="after")
     def _full_width(self) -> Self:
@@ -49,13 +34,6 @@ class Resnet(Settings):
     name: str = "resnet18"  # a timm ResNet
     weights: Weights | None = None
 
-    def in_words(self) -> str:
-        return self.weights.model if self.weights else self.name
-
-    def check(self, size: int) -> Iterator[str]:
-        if size < SMALLEST_SIZE:
-            yield f"a ResNet needs images of at least {SMALLEST_SIZE} pixels here, not {size}"
-
 
 class Vit(Settings):
     """The defaults are ViT-B/16."""
@@ -66,14 +44,6 @@ class Vit(Settings):
     depth: PositiveInt = 12
     heads: PositiveInt = 12
     weights: Weights | None = None  # in transformers' layout, such as google/vit-base-patch16-224
-
-    def in_words(self) -> str:
-        shape = f"a vision transformer of width {self.width} and depth {self.depth}"
-        return self.weights.model if self.weights else shape
-
-    def check(self, size: int) -> Iterator[str]:
-        if size % self.patch_size or size < 2 * self.patch_size:
-            yield f"the image size {size} must be two or more whole patches of {self.patch_size}"
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:
@@ -109,6 +79,8 @@ class FairPrune(Settings):
 
 
 class SkewPrune(Arm):
+    ALSO_KEYED = ("cohorts/images/tone.py",)  # the skin-tone test finds the skin with it
+
     network: NetworkSettings
     method: Literal["structured", "scp", "fairprune"] = "structured"
     prune: list[Kind] = Field(default=[])  # in order; each step scores what the one before it left
@@ -150,47 +122,10 @@ class SkewPrune(Arm):
 
     def check(self, cohort: CohortFacts) -> Iterator[str]:
         yield from super().check(cohort)
-        yield from self.network.check(self.image_size or cohort.image_size)
+        yield from checks.problems(self, cohort)
 
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
-        network = self.network
-        pretrained = network.pretrained if isinstance(network, Vgg) else network.weights is not None
-        model = f"{network.in_words()}, {'pretrained' if pretrained else 'with random initial weights'}"
-        sentences = [
-            f"Its network was {model}.",
-            *self.train.sentences("Training", self.attribute),
-            self._pruning(removed=bool(about.get("kept"))),
-            *(self.training_sentences("Fine-tuning", self.finetune) if self.trains() else ["It was not fine-tuned."]),
-        ]
-        if self.freeze_embedding and self.trains():
-            sentences.append("The patch embedding stayed fixed during fine-tuning.")
-        description = Description(sentences, phases=["train", "tune"], setup={"model": model})
-        for phase, schedule in (("training", self.train), ("fine-tuning", self.finetune)):
-            description.setup[phase] = counted(schedule.epochs, "epoch")
-        if isinstance(network, Resnet) or not pretrained or image_size != 224:
-            start = "pretrained" if pretrained else "from scratch"
-            description.stand_ins.append(
-                f"{network.family} ({start}, {image_size} px), in place of full-size VGG11 or ViT-B/16"
-            )
-        return description
-
-    def _pruning(self, *, removed: bool) -> str:
-        if self.method == "fairprune":
-            return f"FairPrune set {self.fairprune.ratio:.0%} of the weights to zero, by groups of {self.attribute}."
-        if not removed:
-            return "The rule selected no unit, so nothing was pruned." if self.prune else "Nothing was pruned."
-        if self.method == "scp":
-            return f"SCP-FairPrune removed the last layer's channels that best separate the groups of {self.attribute}."
-        units, share = " and ".join(UNITS[kind] for kind in self.prune), self.scoring.ratio
-        units += " of the last layer" if self.scoring.layers == "last" else ""
-        if self.rule != "skewness":
-            count = (
-                f"{share:.0%} of the {units}" if share is not None else f"as many {units} as SkewPrune's rule selects"
-            )
-            return f"It lost {count}, {CONTROLS[self.rule]}."
-        if share is None:
-            return f"It lost the {units} whose maps had a median skewness of at most 0 on validation images."
-        return f"It lost the {share:.0%} of the {units} whose maps had the lowest skewness on validation images."
+        return description.describe(self, image_size, about)
 
     @model_validator(mode="after")
     def _fits_network(self) -> Self:

@@ -5,7 +5,7 @@ import numpy as np
 from fairtrial.studies.skewprune import scoring
 from fairtrial.studies.skewprune.base import Base
 from fairtrial.studies.skewprune.networks import Kept, Network
-from fairtrial.studies.skewprune.prunable import Site
+from fairtrial.studies.skewprune.prunable import PrunableLayer
 from fairtrial.studies.skewprune.scoring import Scores
 from fairtrial.training.log import Log
 
@@ -19,12 +19,12 @@ def choose(base: Base, log: Log) -> Kept:
     method = base.network()
     own = method if settings.rule == "skewness" else base.network()
     for kind in settings.prune:
-        sites = method.of_kind(kind, settings.scoring.layers)
-        scores = _score(base, method, sites)
+        layers = method.of_kind(kind, settings.scoring.layers)
+        scores = _score(base, method, layers)
         counts = {name: scoring.removal_count(each, settings.scoring) for name, each in scores.items()}
         if own is not method:
-            own_sites = own.of_kind(kind, settings.scoring.layers)
-            values = _values(base, own, own_sites, scores if own.kept == method.kept else None)
+            own_layers = own.of_kind(kind, settings.scoring.layers)
+            values = _values(base, own, own_layers, scores if own.kept == method.kept else None)
             own.prune({name: scoring.without_lowest(values[name], count) for name, count in counts.items()})
         method.prune({name: scoring.without_lowest(scores[name].skewness, count) for name, count in counts.items()})
         for name, each in scores.items():
@@ -35,19 +35,21 @@ def choose(base: Base, log: Log) -> Kept:
     return own.kept
 
 
-def _score(base: Base, network: Network, sites: list[Site]) -> dict[str, Scores]:
-    return scoring.score(network, sites, base.images(network, base.job.data.val), base.settings.scoring)
+def _score(base: Base, network: Network, layers: list[PrunableLayer]) -> dict[str, Scores]:
+    return scoring.score(network, layers, base.images(network, base.job.data.val), base.settings.scoring)
 
 
-def _values(base: Base, network: Network, sites: list[Site], scores: dict[str, Scores] | None) -> dict[str, np.ndarray]:
+def _values(
+    base: Base, network: Network, layers: list[PrunableLayer], scores: dict[str, Scores] | None
+) -> dict[str, np.ndarray]:
     """A control's value of each unit. The lowest go."""
     match base.settings.rule:
         case "random":
-            return {site.name: base.job.rng("random units", site.name).random(site.units) for site in sites}
+            return {layer.name: base.job.rng("random units", layer.name).random(layer.units) for layer in layers}
         case "magnitude":
-            return {site.name: site.filters().abs().sum(1).cpu().numpy() for site in sites}
+            return {layer.name: layer.filters().abs().sum(1).cpu().numpy() for layer in layers}
         case "snnl":
-            return scoring.separation(network, sites, base.grouped_images(network))
+            return scoring.separation(network, layers, base.grouped_images(network))
         case rule:
-            scores = scores or _score(base, network, sites)
+            scores = scores or _score(base, network, layers)
             return {name: each.activation if rule == "activation" else -each.skewness for name, each in scores.items()}

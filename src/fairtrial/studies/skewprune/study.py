@@ -1,10 +1,9 @@
 """One run of the SkewPrune study."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from fairtrial.config.errors import UserError
-from fairtrial.studies.skewprune import baselines, cost, mechanism, structured, workload
+from fairtrial.studies.skewprune import baselines, checks, cost, mechanism, structured, workload
 from fairtrial.studies.skewprune.base import Base, restore
 from fairtrial.studies.skewprune.networks import Network
 from fairtrial.studies.skewprune.settings import SkewPrune
@@ -13,8 +12,8 @@ from fairtrial.training.devices import device
 from fairtrial.training.job import Job
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task
-from fairtrial.training.result import Result
-from fairtrial.training.study import SavedModel, Study
+from fairtrial.training.result import Result, SavedModel
+from fairtrial.training.study import Study
 
 LATENCY_BATCH = 8
 
@@ -33,7 +32,7 @@ def run(job: Job[SkewPrune]) -> Result:
 
     pruned, unpruned = base.network(result.about["kept"]), base.network()
     if job.settings.prune or job.settings.method == "scp":
-        log.mechanism(units_removed=sum(unpruned.sites[name].units - len(own) for name, own in pruned.kept.items()))
+        log.mechanism(units_removed=sum(unpruned.layers[name].units - len(own) for name, own in pruned.kept.items()))
     cost.log_cost(log, pruned, unpruned, base.pixels(pruned)(job.data.train[:LATENCY_BATCH]))
     return replace(result, log=log)
 
@@ -48,11 +47,6 @@ def check(job: Job[SkewPrune]) -> None:
         raise UserError(f"it needs training cases from two groups of {job.settings.attribute}")
 
 
-def advice(settings: SkewPrune) -> Iterator[str]:
-    if "epochs" not in settings.finetune.model_fields_set:
-        yield f"`finetune.epochs` is not set, so each arm is fine-tuned for {settings.finetune.epochs} more epochs."
-
-
 def untrained(job: Job[SkewPrune]) -> Task:
     network = Network(job.settings.network, len(job.data.classes), job.size)
     return Base(job).task(network.to(device()), job.settings.train)
@@ -62,11 +56,11 @@ STUDY = Study(
     "skewprune",
     SkewPrune,
     run,
-    to_save_memory="lower `train.batch_size`, `finetune.batch_size` or `scp.batch_size`",
+    to_save_memory=checks.TO_SAVE_MEMORY,
     predict=predict,
     check=check,
-    advice=advice,
+    advice=checks.advice,
     untrained=untrained,
-    workload=workload.pieces,
+    workload=workload.cost_parts,
     stand_in=workload.stand_in,
 )

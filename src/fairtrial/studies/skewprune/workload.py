@@ -4,17 +4,17 @@ from typing import Any
 
 from fairtrial.storage.digests import digest
 from fairtrial.studies.skewprune.settings import SkewPrune, Vgg
-from fairtrial.training.study import FORWARD, Piece, Sizes
+from fairtrial.training.workload import FORWARD, CostPart, Sizes
 
 
-def pieces(arm: SkewPrune, sizes: Sizes) -> list[Piece]:
+def cost_parts(arm: SkewPrune, sizes: Sizes) -> list[CostPart]:
     own: float = arm.finetune.epochs * sizes.trained
     if arm.method == "fairprune":
         own += 2 * arm.fairprune.cases  # a gradient for single images of each side
     if arm.method == "scp":  # each round scores the channels, and one may be undone
         own += (len(arm.scp_epochs()) * FORWARD + min(arm.scp_epochs())) * sizes.trained
-    base = Piece(digest(arm.image_size, arm.base_inputs()), sizes.training(arm.train.epochs), models=1)
-    return [base, Piece(digest(arm), own + sizes.scored * FORWARD)]
+    base = CostPart(digest(arm.image_size, arm.base_inputs()), sizes.training(arm.train.epochs), models=1)
+    return [base, CostPart(digest(arm), own + sizes.scored * FORWARD)]
 
 
 def stand_in(arm: SkewPrune, batch: int) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Fill the store from several processes, GPUs or machines, with Dask. The outputs are then written as ever.
+"""Workers on other machines, with Dask: Slurm jobs, or those of the user's own scheduler.
 
 Workers need the project's folder and the store at the same paths as this process, as on a cluster's shared disk.
 """
@@ -6,56 +6,33 @@ Workers need the project's folder and the store at the same paths as this proces
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
-from fairtrial.cohorts.cohort import Cohort
 from fairtrial.config.errors import UserError, counted
 from fairtrial.storage import store
-from fairtrial.training.data import Rows
-from fairtrial.training.settings import Train
-from fairtrial.training.study import Study
-from fairtrial.trials.design import Design
 from fairtrial.trials.runs import Run, list_runs
-from fairtrial.trials.workers import local, network, slurm
+from fairtrial.trials.trial import Trial
+from fairtrial.trials.workers import network, slurm
 from fairtrial.trials.workers.pool import Pool
+from fairtrial.trials.workers.task import carry_out
 
-VARIABLES = ("FAIRTRIAL_WORKERS", "FAIRTRIAL_SCHEDULER", "FAIRTRIAL_SLURM")
 TICK = 0.5
 FIRST_NOTICE, LONGEST_SILENCE = 30.0, 600.0  # seconds in which no run finishes
 
 
-def wanted() -> bool:
-    chosen = [name for name in VARIABLES if os.environ.get(name)]
-    if len(chosen) > 1:
-        raise UserError(f"set only one of {' and '.join(chosen)}")
-    return bool(chosen)
-
-
-def fill_store(study: Study, train: Train, cohort: Path, rows: Rows | None = None, *, keep_all: bool = False) -> None:
-    every = list_runs(study, train, Design(Cohort.read(cohort), train, rows), keep_all=keep_all)
-    missing = [place for place, run in enumerate(every) if not run.is_stored()]
-    if not missing:
-        return
-    # Arm by arm, so that workers start on different seeds and seldom wait for a parent that another is making.
-    arms = list(dict.fromkeys((run.planned.condition, run.planned.arm) for run in every))
-    missing.sort(key=lambda place: arms.index((every[place].planned.condition, every[place].planned.arm)))
+def train(reopen: Callable[[], Trial], waiting: dict[int, Run], finished: Callable[[], object]) -> None:
     with _workers() as (client, pool):
-        where = Path.cwd(), store.root().resolve(), cohort, rows, keep_all
         futures = {}
-        for rank, place in enumerate(missing):
-            arguments = study, train, *where, place, every[place].key
-            futures[client.submit(_carry_out, *arguments, priority=-rank, pure=False)] = every[place]
-        print(f"runs: {len(every) - len(missing)} stored, {len(missing)} sent to workers", flush=True)
-        with tqdm(desc=study.name, total=len(futures), unit="run", smoothing=0) as bar:
-            for future in _as_finished(client, pool, futures):
-                _require_stored(future, futures[future])
-                bar.update()
+        for rank, (place, run) in enumerate(waiting.items()):
+            arguments = reopen, Path.cwd(), store.root().resolve(), place, run.key
+            futures[client.submit(_carry_out, *arguments, priority=-rank, pure=False)] = run
+        for future in _as_finished(client, pool, futures):
+            _require_stored(future, futures[future])
+            finished()
 
 
 def _as_finished(client: Any, pool: Pool | None, futures: dict[Any, Run]) -> Iterator[Any]:
@@ -100,25 +77,12 @@ def _require_stored(future: Any, run: Run) -> None:
         raise UserError(f"a worker finished {run.name}, but {store.root()} lacks it: share that folder")
 
 
-def _carry_out(
-    study: Study,
-    train: Train,
-    project: Path,
-    runs: Path,
-    cohort: Path,
-    rows: Rows | None,
-    keep_all: bool,
-    place: int,
-    key: str,
-) -> None:
-    if not (project / cohort).is_dir():
-        raise UserError(f"a worker cannot see {project / cohort}: workers need the project on a shared disk")
+def _carry_out(reopen: Callable[[], Trial], project: Path, store_folder: Path, place: int, key: str) -> None:
+    if not project.is_dir():
+        raise UserError(f"a worker cannot see {project}: workers need the project on a shared disk")
     os.chdir(project)
-    os.environ["FAIRTRIAL_STORE"] = str(runs)
-    run = list_runs(study, train, Design(Cohort.read(cohort), train, rows), keep_all=keep_all)[place]
-    if run.key != key:  # a process keeps the code, and the code's digest, that it first loaded
-        raise UserError("a worker has other code or data than this stage: restart it from this project's folder")
-    run.result()
+    os.environ["FAIRTRIAL_STORE"] = str(store_folder)
+    carry_out(list_runs(reopen())[place], key)
 
 
 @contextmanager
@@ -130,14 +94,11 @@ def _workers() -> Iterator[tuple[Any, Pool | None]]:
         with _users_scheduler(address) as client:
             yield client, None
         return
-    host, port, launch = network.LOOPBACK, 0, local.processes
-    if os.environ.get("FAIRTRIAL_SLURM"):
-        host, launch = slurm.scheduler_host(), slurm.jobs  # type: ignore[assignment]
-        port = (slurm.setting("scheduler-options") or {}).get("port", 0)  # a firewall may open only one
+    port = (slurm.setting("scheduler-options") or {}).get("port", 0)  # a firewall may open only one
     with (
         network.new_keys() as keys,
-        network.scheduler(host, keys, port) as client,
-        launch(client.scheduler.address, keys) as launcher,
+        network.scheduler(slurm.scheduler_host(), keys, port) as client,
+        slurm.jobs(client.scheduler.address, keys) as launcher,
     ):
         yield client, Pool(launcher, f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
 

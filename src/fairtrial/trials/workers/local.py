@@ -1,77 +1,103 @@
-"""Workers on this machine."""
+"""Workers on this machine: a process for each core or GPU, as far as the memory goes."""
 
+import gc
+import multiprocessing
 import os
-import subprocess
+import signal
 import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
 
-import torch
+import psutil
 
-from fairtrial.config.errors import UserError
-from fairtrial.training.threads import THREADS
-from fairtrial.trials.workers import process
-from fairtrial.trials.workers.pool import WorkerState
+from fairtrial.config.errors import UserError, counted
+from fairtrial.config.machine import cores, die_with
+from fairtrial.trials.runs import Run, list_runs
+from fairtrial.trials.trial import Trial
+from fairtrial.trials.workers.task import carry_out, worker_count
+
+SMALLEST_WORKER = 1.5e9  # bytes
+RESERVE = 0.05  # the share of the memory that workers leave free
+TICK = 0.2  # seconds between looks at it
+
+Environment = dict[str, str]
+_runs: list[Run] = []  # in a worker
 
 
-def worker_count(name: str, otherwise: str = "") -> int:
-    if not (value := os.environ[name]).isdecimal() or int(value) < 1:
-        raise UserError(f"{name}={value}: give a whole number above 0{otherwise}")
-    return int(value)
+def train(reopen: Callable[[], Trial], waiting: dict[int, Run], finished: Callable[[], object]) -> None:
+    """What a run will need is not known beforehand. So when memory runs short, half as many workers go on."""
+    runs = list(waiting.values())
+    runs[0].trial.study  # noqa: B018 - loaded here, so that forked workers share the libraries
+    threads = max(arm.threads for run in runs for arm in run.planned.candidates.values())
+    environments = worker_environments(threads)[: len(runs)]
+    while len(environments) > 1:
+        try:
+            return _side_by_side(reopen, waiting, finished, environments)
+        except (BrokenProcessPool, MemoryError) as error:
+            environments = environments[: len(environments) // 2]
+            cause = "memory is short" if isinstance(error, MemoryError) else "a worker was killed"
+            print(f"{cause}, so the runs go on with {counted(len(environments), 'worker')}", flush=True)
 
 
-def worker_environments() -> list[dict[str, str]]:
-    """One for each local worker: its own GPU, or else its share of the cores."""
-    if os.environ["FAIRTRIAL_WORKERS"] == "gpus":
+def worker_environments(threads: int = 1) -> list[Environment]:
+    """One for each worker."""
+    import torch
+
+    from fairtrial.training.devices import device
+
+    asked = os.environ.get("FAIRTRIAL_WORKERS")
+    if asked == "gpus":
         if not (count := torch.cuda.device_count()):
             raise UserError("FAIRTRIAL_WORKERS=gpus, but torch sees no CUDA device")
         visible = (os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))).split(",")
-        own = [{"CUDA_VISIBLE_DEVICES": gpu, "FAIRTRIAL_DEVICE": "cuda"} for gpu in visible[:count]]
-    else:
-        own = [{}] * worker_count("FAIRTRIAL_WORKERS", ", or `gpus`")
-    threads = str(max(1, THREADS.most() // len(own)))
-    return [one | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads) for one in own]
+        return [{"CUDA_VISIBLE_DEVICES": gpu, "FAIRTRIAL_DEVICE": "cuda"} for gpu in visible[:count]]
+    if asked:
+        return [{}] * worker_count("FAIRTRIAL_WORKERS", ", or `gpus`")
+    if device().type != "cpu":
+        return [{}]
+    return [{}] * min(cores() // threads, int(psutil.virtual_memory().available / SMALLEST_WORKER))
 
 
-class Processes:
-    def __init__(self, address: str, keys: Path) -> None:
-        self.address, self.free = address, worker_environments()
-        self.limit = len(self.free)
-        self.shared = {process.KEYS: str(keys), process.PARENT: str(os.getpid()), "TQDM_DISABLE": "1"}
-        self.shared["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-        self.started: dict[str, tuple[subprocess.Popen, dict[str, str]]] = {}
+def _side_by_side(
+    reopen: Callable[[], Trial],
+    waiting: dict[int, Run],
+    finished: Callable[[], object],
+    environments: list[Environment],
+) -> None:
+    """Finished runs leave `waiting`."""
+    from fairtrial.training.devices import device
 
-    def start(self, name: str, log: Path) -> None:
-        own, command = self.free.pop(0), [sys.executable, "-P", "-m", process.__name__, self.address, "--name", name]
-        with log.open("wb") as file:
-            self.started[name] = subprocess.Popen(command, env=os.environ | self.shared | own, stderr=file), own
-
-    def stop(self, name: str) -> None:
-        worker, own = self.started.pop(name)
-        worker.kill()  # the store takes no harm
-        worker.wait()
-        self.free.append(own)
-
-    def states(self, names: Collection[str]) -> dict[str, WorkerState]:
-        found = {}
-        for name in names:
-            if (status := self.started[name][0].poll()) is None:
-                found[name] = WorkerState(True, False, "running")
-            else:
-                found[name] = WorkerState(False, True, f"signal {-status}" if status < 0 else f"status {status}")
-                self.stop(name)
-        return found
-
-    def advice(self, state: WorkerState, *, connected: bool) -> str:
-        return "Is there enough memory? Lower FAIRTRIAL_WORKERS, or `train.batch_size`."
+    # Neither CUDA nor macOS's libraries survive a fork.
+    forks = sys.platform == "linux" and not environments[0] and device().type == "cpu"
+    context, others = multiprocessing.get_context("fork" if forks else "spawn"), multiprocessing.active_children()
+    free = context.SimpleQueue()
+    for environment in environments:
+        free.put(environment)
+    gc.freeze()  # or each worker's collector would touch, and so copy, all that the libraries hold
+    with ProcessPoolExecutor(len(environments), context, _start, (reopen, free, os.getpid())) as pool:
+        try:
+            places = {pool.submit(_carry_out, place, run.key): place for place, run in waiting.items()}
+            while places:
+                for future in wait(places, TICK, FIRST_COMPLETED).done:
+                    future.result()
+                    del waiting[places.pop(future)]
+                    finished()
+                if places and psutil.virtual_memory().percent > 100 * (1 - RESERVE):
+                    raise MemoryError
+        except BaseException:
+            for worker in set(multiprocessing.active_children()) - set(others):
+                worker.kill()  # the store takes no harm, and a long run goes on from its last saved epoch
+            raise
 
 
-@contextmanager
-def processes(address: str, keys: Path) -> Iterator[Processes]:
-    launcher = Processes(address, keys)
-    try:
-        yield launcher
-    finally:
-        for name in list(launcher.started):
-            launcher.stop(name)
+def _start(reopen: Callable[[], Trial], free: Any, parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the stage ends its workers
+    die_with(parent)
+    os.environ.update(free.get())
+    _runs[:] = list_runs(reopen())
+
+
+def _carry_out(place: int, key: str) -> None:
+    carry_out(_runs[place], key)

@@ -51,17 +51,14 @@ def new_keys() -> Iterator[Path]:
         yield folder
 
 
-def scheduler_options(host: str, port: int = 0) -> dict[str, Any]:
-    return {"host": host, "port": port, "protocol": "tls", "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
-
-
 @contextmanager
 def scheduler(host: str, keys: Path, port: int = 0) -> Iterator[Any]:
     """A client of a new scheduler, which hands a run out again however often its worker ends."""
     import dask
     from distributed import Client, Scheduler, SpecCluster
 
-    options = scheduler_options(host, port) | {"security": security(keys), "allowed_failures": 10**9}
+    options = {"host": host, "port": port, "protocol": "tls", "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
+    options |= {"security": security(keys), "allowed_failures": 10**9}
     # One run at a time for each worker, so that a job that starts late finds work.
     with (
         dask.config.set({"distributed.scheduler.worker-saturation": 1.0}),

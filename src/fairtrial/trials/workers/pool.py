@@ -35,7 +35,7 @@ class Launcher(Protocol):
 @dataclass
 class _Worker:
     log: Path
-    stored: set[Path]  # when it was started
+    stored: set[tuple[Path, int]]  # when it was started
     state: WorkerState = field(default_factory=lambda: WorkerState(False, False, "starting"))
     running_since: float | None = None
     connected: bool = False
@@ -100,5 +100,7 @@ class Pool:
         return UserError(f"{what}. {advice}\nThe end of {worker.log}:\n  {last}")
 
 
-def _stored() -> set[Path]:
-    return {entry for kind in ("runs", "epochs", "activations") for entry in store.root().glob(f"{kind}/[!.]*")}
+def _stored() -> set[tuple[Path, int]]:
+    """Features grow in place, so their size counts."""
+    entries = {(entry, 0) for kind in ("runs", "epochs") for entry in store.root().glob(f"{kind}/[!.]*")}
+    return entries | {(file, file.stat().st_size) for file in store.root().glob("features/*/*.records")}

@@ -1,16 +1,11 @@
-"""One worker: `python -m fairtrial.trials.workers.process ADDRESS [OPTION...]`, with the options of `dask worker`.
-
-Its cores and GPU are set in its environment by whoever starts it, so they hold before torch is imported.
-"""
+"""A Slurm job's worker: `python -m fairtrial.trials.workers.process ADDRESS`, with the options of `dask worker`."""
 
 import os
 import sys
 
-from fairtrial.config import stage
 from fairtrial.trials.workers.network import LOOPBACK
 
 KEYS = "FAIRTRIAL_KEYS"  # the folder of this run's TLS keys
-PARENT = "FAIRTRIAL_WORKER_OF"
 
 
 def options(address: str, given: list[str]) -> list[str]:
@@ -32,6 +27,4 @@ def options(address: str, given: list[str]) -> list[str]:
 if __name__ == "__main__":
     from distributed.cli import dask_worker
 
-    if parent := os.environ.get(PARENT):
-        stage.die_with(int(parent))
     dask_worker.main(options(sys.argv[1], sys.argv[2:]))

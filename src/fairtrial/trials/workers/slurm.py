@@ -18,10 +18,11 @@ from types import ModuleType
 from typing import IO, Any
 
 from fairtrial.config.errors import UserError
+from fairtrial.config.machine import ONE_THREAD
 from fairtrial.trials.workers import process
-from fairtrial.trials.workers.local import worker_count
 from fairtrial.trials.workers.network import LOOPBACK, one_address
 from fairtrial.trials.workers.pool import WorkerState
+from fairtrial.trials.workers.task import worker_count
 
 POLL = 10.0  # seconds between questions to the controller, which all of a cluster's users share
 ENDED = {
@@ -86,9 +87,8 @@ def job_options(keys: Path) -> dict[str, Any]:
     """What we add to the user's settings. Their own prologue comes last, so it can override ours."""
     if not (setting("cores") and setting("memory")):
         raise UserError(f"FAIRTRIAL_SLURM: set a job's `cores` and `memory` {SETTINGS}")
-    variables = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), setting("cores"))
-    variables |= {process.KEYS: keys, "TQDM_DISABLE": 1, "PYTHONUNBUFFERED": 1}
-    exports = [f"export {name}={shlex.quote(str(value))}" for name, value in variables.items()]
+    variables = ONE_THREAD | {process.KEYS: str(keys), "TQDM_DISABLE": "1", "PYTHONUNBUFFERED": "1"}
+    exports = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
     prologue = [*exports, *(setting("job-script-prologue") or setting("env-extra") or [])]
     return {"processes": 1, "worker_command": process.__name__, "job_script_prologue": prologue}
 

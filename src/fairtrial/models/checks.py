@@ -1,13 +1,9 @@
-"""Keep a model at the weights that it was trained with."""
+"""Advice on pretrained weights. This is no part of a run's key."""
 
 from collections.abc import Iterator
 
 from fairtrial.models.settings import Pretrained
 from fairtrial.models.sources import origin
-
-
-def at_revision(settings: Pretrained, revision: str | None) -> Pretrained:
-    return settings.model_copy(update={"revision": revision}) if revision else settings
 
 
 def unpinned(settings: Pretrained | None) -> Iterator[str]:

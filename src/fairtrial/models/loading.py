@@ -1,0 +1,113 @@
+"""The one loader of pretrained networks. No other module asks timm, transformers or open_clip for weights."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from fairtrial.config.errors import UserError
+from fairtrial.models.weights import Weights
+
+State = dict[str, Tensor]
+
+
+def from_transformers(kind: str, weights: Weights, **options: Any) -> Any:
+    """What one of transformers' classes, such as AutoTokenizer, finds with the weights. None of their code is run."""
+    import transformers
+
+    transformers.utils.logging.disable_progress_bar()
+    with weights.loading(), _quiet():
+        return getattr(transformers, kind).from_pretrained(
+            weights.model, revision=weights.revision, trust_remote_code=False, **options
+        )
+
+
+def transformers_network(weights: Weights, *, pretrained: bool = True) -> Any:
+    """The network without its head, in float32."""
+    from transformers import AutoModel
+
+    if not pretrained:
+        return AutoModel.from_config(from_transformers("AutoConfig", weights))
+    network, report = from_transformers("AutoModel", weights, dtype=torch.float32, output_loading_info=True)
+    if lacking := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        raise UserError(f"{weights.model} has no weights for {lacking[0]}")
+    if report["missing_keys"]:
+        network.pooler = None  # a classifier's checkpoint has none, and a new one would be random
+    return network
+
+
+def timm_network(name: str, weights: Weights | None, size: int, *, pretrained: bool) -> Any:
+    """The network without its head. `name` is its architecture, or "" if the weights' config names that."""
+    import timm
+
+    options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
+    if weights and weights.is_file:
+        options["pretrained_cfg_overlay"] = {"file": str(weights.file(""))}
+    elif weights:
+        name = f"local-dir:{weights.model}" if weights.local else f"hf-hub:{weights.model}@{weights.revision}"
+    with torch.device("meta"):  # only to read its defaults
+        defaults: Any = timm.create_model(name).pretrained_cfg
+    if defaults.get("fixed_input_size"):
+        options["img_size"] = size
+    return timm.create_model(name, **options)
+
+
+def open_clip_network(
+    architecture: str, weights: Weights | str | None, size: int, *, quick_gelu: bool, **options: Any
+) -> Any:
+    """Both towers. `weights` may be one of open_clip's tags, and `options` change the architecture."""
+    import open_clip
+
+    source = str(weights.file("open_clip_model.safetensors")) if isinstance(weights, Weights) else weights
+    try:
+        with _quiet():
+            return open_clip.create_model(
+                architecture,
+                source,
+                force_quick_gelu=quick_gelu,
+                force_image_size=size,
+                pretrained_text=False,
+                **options,
+            )
+    except (RuntimeError, OSError) as error:
+        raise UserError(
+            f"cannot load {architecture} with the weights {source}: {error}\nCheck the network, or name a local file."
+        ) from None
+
+
+def fill(network: nn.Module, weights: Weights, head: str, rename: Callable[[State], State] = dict) -> None:
+    """Load weights into a network that a study has built. Each must fit, and only the layer `head` stays new."""
+    state = load_file(weights.file("model.safetensors"))
+    try:
+        _fill(network, rename(state), head)
+    except (RuntimeError, KeyError) as error:
+        raise UserError(f"{weights.model} does not fit this network: {str(error)[:400]}") from None
+
+
+def fill_from_torchvision(network: nn.Module, name: str, head: str) -> None:
+    from torchvision.models import get_model_weights
+
+    weights = get_model_weights(name)["IMAGENET1K_V1"]
+    try:
+        _fill(network, weights.get_state_dict(check_hash=True), head)
+    except OSError as error:
+        raise UserError(f"cannot download {weights.url}: {error}. Put it in TORCH_HOME/hub/checkpoints.") from None
+
+
+def _fill(network: nn.Module, state: State, head: str) -> None:
+    pretrained = {name: tensor for name, tensor in state.items() if not name.startswith(f"{head}.")}
+    network.load_state_dict(pretrained | network.get_submodule(head).state_dict(prefix=f"{head}."))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The libraries warn of the unused classifier and of random weights, both of which are meant."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,42 @@
+"""Train an arm again, after a change that no key can see: `fairtrial retrain`."""
+
+import subprocess
+
+from fairtrial.config import layout
+from fairtrial.config.errors import UserError
+from fairtrial.config.settings import suggest
+from fairtrial.pipeline.validation import open_project
+from fairtrial.storage.model_files import read_model_card
+from fairtrial.storage.run_records import read_record
+from fairtrial.training.result import forget
+
+
+def train_again(trial: str, arms: list[str]) -> None:
+    project = open_project()
+    project.require_no_problems()
+    known = {"/".join(name): settings.train.arms for name, (settings, _) in project.trials.items()}
+    if trial not in known:
+        raise UserError(f"the params have no trial '{trial}' ({suggest(trial, known)})")
+    if unknown := [arm for arm in arms if arm not in known[trial]]:
+        raise UserError(f"{trial} has no arm '{unknown[0]}' ({suggest(unknown[0], known[trial])})")
+
+    stage, before = "train_" + trial.replace("/", "@"), _keys(trial, arms)
+    _repro("--force", "--single-item", "resolve")
+    _repro(stage)
+    # A run whose key has changed was trained just now. Without earlier outputs, any may have come from the store.
+    for key in before & _keys(trial, arms) if before else _keys(trial, arms):
+        forget(key)
+    _repro("--force", "--downstream", stage)
+
+
+def _keys(trial: str, arms: list[str]) -> set[str]:
+    """As the trial's outputs name them. A model that is saved after a cross-validation is a run of its own."""
+    if not (layout.RUNS / trial / "runs.json").exists():
+        return set()
+    runs = [*read_record(layout.RUNS / trial)["runs"], *map(read_model_card, (layout.MODELS / trial).glob("[!.]*"))]
+    return {run["key"] for run in runs if run["arm"] in arms or not arms}
+
+
+def _repro(*arguments: str) -> None:
+    if status := subprocess.run(["dvc", "repro", *arguments]).returncode:
+        raise SystemExit(status)

@@ -1,0 +1,61 @@
+"""What a classifier's run tells a report. This is no part of its key."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from fairtrial.config.errors import counted
+from fairtrial.models.moments.description import moments_sentences
+from fairtrial.training.description import Description, budget, training_sentences
+
+if TYPE_CHECKING:
+    from fairtrial.studies.classifier.settings import Classifier
+
+METHODS = {
+    "plain": "It minimised cross-entropy.",
+    "balance_classes": "Its cases were weighted so that all classes counted equally.",
+    "balance_cells": "Its cases were weighted so that each class within each group of {attribute} counted equally.",
+    "group_dro": "It minimised the loss of the worst class within a group of {attribute} (GroupDRO).",
+    "dfr": "Its last layer was fitted anew, with each class within each group of {attribute} counting equally (DFR).",
+    "adversarial": "It was trained against an adversary that tried to read {attribute} from it, given the class.",
+    "moments": "",  # its settings say what it does
+}
+
+
+def describe(arm: "Classifier", image_size: int, about: Mapping[str, Any]) -> Description:
+    setup = {"model": _model_name(arm, about), "trained": _trained_part(arm, about), "budget": _budget(arm)}
+    sentences = [f"Its model was {setup['model']}, of which {setup['trained']} was trained."]
+    if about.get("revision") and about["backbone_used"]:
+        sentences.append(f"The weights were those of revision {about['revision']}.")
+    options = ", ".join(f"{name}={value}" for name, value in arm.options.items())
+    if not arm.own:
+        sentences += filter(None, [METHODS.get(arm.method, "Its method was {method}.").format(**dict(arm))])
+    sentences += [f"The method's options were {options}."] if options else []
+    if arm.method == "moments":
+        sentences += moments_sentences(arm.moments, arm.attribute)
+    elif arm.solved:
+        chosen = "an L2 penalty chosen on validation cases" if arm.penalty is None else "a fixed L2 penalty"
+        sentences.append(f"The head was a logistic regression, fitted to convergence with {chosen}.")
+    else:
+        sentences += training_sentences(arm, "Training", arm.train)
+        if arm.frozen and "penalised" in about:
+            setup["L2 penalty on the head"] = "a probe's" if about["penalised"] else "none"
+            sentences += ["The head had the L2 penalty of a probe."] if about["penalised"] else []
+    if about.get("backbone_lr"):
+        sentences.append(f"The backbone's learning rate was {about['backbone_lr']:g}.")
+    return Description(sentences, setup=setup)
+
+
+def _model_name(arm: "Classifier", about: Mapping[str, Any]) -> str:
+    if arm.backbone is None or not about["backbone_used"]:
+        return f"the network of {arm.method}"
+    return arm.backbone.model + ("" if arm.backbone.pretrained else " with random weights")
+
+
+def _trained_part(arm: "Classifier", about: Mapping[str, Any]) -> str:
+    if arm.backbone is None or not about["backbone_used"] or arm.mode == "full":
+        return "every layer"
+    return "the head" if arm.frozen else f"the head with the last {counted(arm.blocks, 'block')}"
+
+
+def _budget(arm: "Classifier") -> str:
+    return "fitted to convergence" if arm.solved else budget(arm.train)

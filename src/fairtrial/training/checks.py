@@ -1,0 +1,49 @@
+"""Why an arm cannot run, and other advice. This is no part of a run's key, and imports no numerical library."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fairtrial.config.settings import suggest
+
+if TYPE_CHECKING:
+    from fairtrial.training.settings import Arm
+
+OR_THE_CPU = "To run on the CPU, set FAIRTRIAL_DEVICE=cpu."
+TO_SAVE_MEMORY = "lower `train.batch_size`"
+
+
+@dataclass(frozen=True)
+class CohortFacts:
+    """None stands for what is not known until the data are read."""
+
+    image_size: int
+    attributes: list[str]
+    grouped: list[str]  # the attributes that have groups: a number needs bins
+    reporters: list[str]
+    classes: list[str] | None = None
+    has_notes: bool | None = None
+
+
+def problems(arm: "Arm", cohort: CohortFacts) -> Iterator[str]:
+    yield from check_groups(arm.attribute, cohort)
+    yield from check_groups(arm.shortcut.attribute if arm.shortcut else None, cohort)
+    reporter = arm.reporter()
+    if reporter and reporter not in cohort.reporters:
+        yield f"unknown reporter '{reporter}' ({suggest(reporter, cohort.reporters)})"
+    if arm.threshold_rule() not in (None, "tuned") and cohort.classes and len(cohort.classes) > 2:
+        yield "`threshold` is for two classes"
+
+
+def check_groups(attribute: str | None, cohort: CohortFacts) -> Iterator[str]:
+    if attribute and attribute not in cohort.attributes:
+        yield f"unknown attribute '{attribute}' ({suggest(attribute, cohort.attributes)})"
+    elif attribute and attribute not in cohort.grouped:
+        yield f"{attribute} is a number, so the cohort needs `bins` for it"
+
+
+def emulated(device: str) -> str:
+    return (
+        f"bfloat16 is only emulated on this machine ({device}), which can be many times slower than float32. "
+        "Set `precision: float32` wherever the params say bfloat16."
+    )

@@ -1,0 +1,57 @@
+"""A cohort's rows as a run is given them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairtrial.cohorts.cohort import SPLITS, Cohort
+from fairtrial.training.data import UNKNOWN, Data
+
+
+def grouped_attributes(cohort: Cohort) -> list[str]:
+    return [name for name in cohort.attributes if not pd.api.types.is_numeric_dtype(cohort.cases[name])]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of a cohort that a run trains on, validates on and is tested on. Any others play no part."""
+
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+    @classmethod
+    def stated(cls, cohort: Cohort) -> "Rows":
+        """The split that the cohort was prepared with."""
+        return cls(*(np.flatnonzero(cohort.cases["split"] == split) for split in SPLITS))
+
+    @classmethod
+    def all_tested(cls, cohort: Cohort) -> "Rows":
+        """What the folds of a cross-validation add up to."""
+        return cls(np.empty(0, int), np.empty(0, int), np.arange(len(cohort.cases)))
+
+    def splits(self, count: int) -> np.ndarray:
+        """The split of each of `count` rows, or "" where it has none."""
+        names = np.full(count, "", object)
+        for split in SPLITS:
+            rows = getattr(self, split)
+            if (names[rows] != "").any():
+                raise ValueError(f"some {split} rows are in another split too")
+            names[rows] = split
+        return names
+
+
+def blind(cohort: Cohort, rows: Rows | None = None, columns: Sequence[str] | None = None) -> Data:
+    """The cohort without the labels, notes and attributes of its test cases.
+
+    `rows` are by default the cohort's own split, and `columns` the note and every attribute that has groups.
+    """
+    further = [name for name in ("note", *grouped_attributes(cohort)) if columns is None or name in columns]
+    cases = cohort.cases[["subject", "label", "image_hash", *further]].copy()
+    cases.insert(1, "split", (rows or Rows.stated(cohort)).splits(len(cases)).tolist())
+    hidden = ~cases["split"].isin(["train", "val"])
+    cases.loc[hidden, "label"] = UNKNOWN
+    cases.loc[hidden, further] = ""
+    return Data(cohort.images, cases, cohort.classes)
