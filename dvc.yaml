@@ -5,23 +5,19 @@
 vars:
   - {downloads: {}, folders: {}, cohorts: {}, phantoms: {}, external: {}, text: {}, classifier: {}, fairmoe: {}, skewprune: {}, fedmme: {}}
 stages:
+  look:
+    cmd: exec sh stages/run.sh look
+    deps: [stages/look.py, src/fairtrial/__init__.py, data/workspace/libraries/torch/METADATA, data/workspace/libraries/torchvision/METADATA,
+          data/workspace/libraries/timm/METADATA, data/workspace/libraries/transformers/METADATA, data/workspace/libraries/open_clip_torch/METADATA,
+          data/workspace/libraries/POT/METADATA, data/workspace/libraries/numpy/METADATA, data/workspace/libraries/scipy/METADATA]
   workspace:
     cmd: exec sh stages/run.sh workspace
     deps: [stages/workspace.py]
     outs:
-      - data/workspace/fairtrial: {cache: false}
-      - data/workspace/torch: {cache: false}
-      - data/workspace/torchvision: {cache: false}
-      - data/workspace/timm: {cache: false}
-      - data/workspace/transformers: {cache: false}
-      - data/workspace/open_clip_torch: {cache: false}
-      - data/workspace/POT: {cache: false}
-      - data/workspace/numpy: {cache: false}
-      - data/workspace/scipy: {cache: false}
+      - data/workspace/ready: {cache: false}
   resolve:
     cmd: exec sh stages/run.sh resolve
-    deps: [stages/resolve.py, params.yaml, methods, src, src/fairtrial, .gitignore, data/workspace/fairtrial, data/workspace/torch, data/workspace/torchvision,
-          data/workspace/timm, data/workspace/transformers, data/workspace/open_clip_torch, data/workspace/POT, data/workspace/numpy, data/workspace/scipy]
+    deps: [stages/resolve.py, params.yaml, methods, src, src/fairtrial, .gitignore, data/workspace/ready]
     outs:
       - data/settings
       - data/external/ready
@@ -38,15 +34,13 @@ stages:
     foreach: ${folders}
     do:
       cmd: exec sh stages/run.sh locate ${key}
-      deps: [stages/locate.py, 'data/settings/locate/${key}.yaml']
-      outs:
-        - data/workspace/folders/${key}: {cache: false}
+      deps: [stages/locate.py, 'data/settings/locate/${key}.yaml', 'data/workspace/folders/${key}/found']
   fetch:
     foreach: ${folders}
     do:
       cmd: exec sh stages/run.sh fetch ${key}
-      deps: [stages/fetch.py, 'data/settings/fetch/${key}.yaml', 'data/workspace/folders/${key}', '${item}', src/fairtrial/config, src/fairtrial/storage,
-            src/fairtrial/tables, src/fairtrial/cohorts]
+      deps: [stages/fetch.py, 'data/settings/fetch/${key}.yaml', '${item}', src/fairtrial/config, src/fairtrial/storage, src/fairtrial/tables,
+            src/fairtrial/cohorts]
       outs: ['data/checksums/${key}.json']
   prepare:
     foreach: ${cohorts}

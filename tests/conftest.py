@@ -1,6 +1,7 @@
 import gc
 
 import pytest
+from running import GIT_AUTHOR
 
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
@@ -22,6 +23,8 @@ def pytest_collection_finish():
 def own_store(tmp_path, monkeypatch):
     monkeypatch.setenv("FAIRTRIAL_STORE", str(tmp_path / "store"))
     monkeypatch.setenv("FAIRTRIAL_DEVICE", "cpu")
+    for name, value in GIT_AUTHOR.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("FAIRTRIAL_WORKERS", "1")  # the other core runs other tests
     monkeypatch.delenv("FAIRTRIAL_ENDPOINT", raising=False)
 

@@ -9,12 +9,13 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import psutil
 from helpers import fairtrial
 from PIL import Image
 
@@ -27,9 +28,8 @@ ENVIRONMENT = {
 ENVIRONMENT |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "FAIRTRIAL_DEVICE": "cpu"}
 ENVIRONMENT["DVC_NO_ANALYTICS"] = "1"
 ENVIRONMENT["SHELL"] = "/bin/sh"  # as in containers and cron. Unlike bash, Debian's stays alive around a lone command
-ENVIRONMENT |= {
-    f"GIT_{who}_{what}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
-}
+GIT_AUTHOR = {f"GIT_{who}_{what}": "test@example.org" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+ENVIRONMENT |= GIT_AUTHOR
 
 
 def call(project, *command, check=True, **environment):
@@ -121,7 +121,7 @@ if "fairtrial.pipeline.runner" in sys.orig_argv:
 
 
 @contextmanager
-def held(project, scratch, *command, event, path, nth=1, first="pass"):
+def held(project, scratch, *command, event, path, nth=1, first="pass", **environment):
     """Start a command, and hold its stage just before the `nth` audit `event` on `path`, after the statement `first`.
 
     The command then goes on to its end, and its process gains `output`.
@@ -132,7 +132,9 @@ def held(project, scratch, *command, event, path, nth=1, first="pass"):
         options = {"stdout": output, "stderr": output, "start_new_session": True}
         # A shell's background job ignores Ctrl-C, and would pass that on.
         options["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-        process = subprocess.Popen(command, cwd=project, env=ENVIRONMENT | {"PYTHONPATH": paths}, **options)
+        process = subprocess.Popen(
+            command, cwd=project, env=ENVIRONMENT | environment | {"PYTHONPATH": paths}, **options
+        )
     try:
         while not (scratch / "held").exists():
             assert process.poll() is None, (scratch / "output").read_text()
@@ -142,3 +144,16 @@ def held(project, scratch, *command, event, path, nth=1, first="pass"):
         (scratch / "held").unlink(missing_ok=True)
         process.wait()
         process.output = (scratch / "output").read_text()
+
+
+def kill_at(project, target, scratch, **point):
+    """Kill DVC alone while its stage is held still. The stage and its workers must then end. Returns their number."""
+    with held(project, scratch, "dvc", "repro", target, **point) as process:
+        stages = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGKILL)
+        process.wait()
+        for stage in stages:
+            with suppress(psutil.NoSuchProcess):
+                while stage.status() != psutil.STATUS_ZOMBIE:
+                    time.sleep(0.02)
+    return len(stages)

@@ -4,8 +4,8 @@ import re
 import shutil
 
 import pytest
-from helpers import ROOT
-from running import call, commit, ran, write_eyes
+from helpers import ROOT, fairtrial
+from running import call, commit, dvc, ran, shell, write_eyes
 
 PARAMS = """\
 folders:
@@ -28,7 +28,7 @@ SEEDS = "skewprune.eyes.train.seeds"
 
 @pytest.fixture
 def project(tmp_path):
-    call(tmp_path, "fairtrial", "init", project := tmp_path / "project")
+    fairtrial("init", project := tmp_path / "project")
     (project / "params.yaml").write_text(PARAMS)
     commit(project)
     write_eyes(project / "my scans [1]", 20)
@@ -51,24 +51,24 @@ def test_a_queued_experiment_finds_the_package_the_data_and_the_store(project):
 @pytest.mark.parametrize("forgotten", [False, True])
 def test_an_experiment_in_the_workspace_commits_no_image(project, forgotten):
     if forgotten:  # the line in .gitignore is lost after the first run
-        call(project, "dvc", "repro", "fetch")
+        dvc(project, "repro", "fetch")
         call(project, "git", "checkout", ".gitignore")
-    assert "now listed in .gitignore" in call(project, "dvc", "exp", "run", "fetch")
+    assert "now listed in .gitignore" in dvc(project, "exp", "run", "fetch")
     commit(project)
     assert "scans" not in everything_in_git(project)
 
 
 def test_the_teams_recipe_gives_a_clone_everything(tmp_path):
-    call(tmp_path, "fairtrial", "init", project := tmp_path / "project")
+    fairtrial("init", project := tmp_path / "project")
     (project / "params.yaml").write_text(PARAMS)
     write_eyes(project / "my scans [1]", 20)
-    call(project, "dvc", "repro")
+    dvc(project, "repro")
     sharing, joining = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/teams.md").read_text(), re.DOTALL)[:2]
-    call(project, "sh", "-ec", sharing.replace("/shared/fairtrial", str(tmp_path / "remote")))
+    shell(project, sharing.replace("/shared/fairtrial", str(tmp_path / "remote")))
     assert "scans" not in everything_in_git(project)
 
     call(tmp_path, "git", "clone", "--quiet", project, clone := tmp_path / "clone")
     shutil.rmtree(project / ".dvc/cache")
-    output = call(clone, "sh", "-ec", joining.split("dvc exp run")[0])
+    output = shell(clone, joining.split("dvc exp run")[0])
     report = "results/skewprune/eyes/report.html"
     assert (clone / report).read_bytes() == (project / report).read_bytes() and not ran(output)

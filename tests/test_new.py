@@ -13,7 +13,7 @@ import timm
 from cohorts.test_images import dicom
 from helpers import fairtrial
 from PIL import Image
-from running import call, commit, ran, replace_in
+from running import call, commit, dvc, ran, replace_in
 
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
@@ -83,7 +83,7 @@ def test_two_commands_lead_to_a_report_and_a_model_and_two_edits_to_external_val
         " min ",
     ):
         assert words in said
-    call(project, "dvc", "repro")
+    dvc(project, "repro")
     page = (project / "results/classifier/main/report.html").read_text()
     assert all(
         words in page for words in (f"\u201c{FINDING}\u201d from \u201cnot ", "test_convnext", "the arms differ")
@@ -104,7 +104,7 @@ def test_two_commands_lead_to_a_report_and_a_model_and_two_edits_to_external_val
     replace_in(project / "params.yaml", "auc, margin", "auc, cohort: abroad, margin")
     with chdir(project):
         assert "No problem found" in fairtrial("check")
-    assert "frozen features" in call(project, "dvc", "repro", "judge_classifier")  # of the new cohort
+    assert "frozen features" in dvc(project, "repro", "judge_classifier")  # of the new cohort
     outside = pd.read_parquet(project / "data/runs/classifier/main/external.parquet")
     outside = outside.query("arm == 'test_resnet' and seed == 0").set_index("case")
     predicted = pd.read_csv(tmp_path / "new.csv").set_index("case").loc[outside.index]
@@ -114,7 +114,7 @@ def test_two_commands_lead_to_a_report_and_a_model_and_two_edits_to_external_val
     earlier = json.loads(results.read_text())
     abroad.write_text(abroad.read_text().replace(";calm;", f";{FINDING};", 20).replace("lost", "gone"))
     pd.read_csv(abroad, sep=";").drop_duplicates("File Name").to_csv(abroad, sep=";", index=False)
-    assert {"external@abroad", "judge_classifier@main"} <= ran(call(project, "dvc", "repro", "judge_classifier"))
+    assert {"external@abroad", "judge_classifier@main"} <= ran(dvc(project, "repro", "judge_classifier"))
     assert json.loads(results.read_text())["claims"] != earlier["claims"]
     assert json.loads(results.read_text())["arms"] == earlier["arms"]
 
@@ -124,7 +124,7 @@ def test_a_project_within_the_images_folder_links_to_them_and_a_small_one_has_fo
     new("trial", table.name, models[:2], "--group", "Sex")
     values = params.load(table.parent / "trial/params.yaml")
     assert list(values["classifier"]["main"]["train"]["arms"]) == ["plain", "balanced"]
-    call(project := table.parent / "trial", "dvc", "repro", "judge_classifier")
+    dvc(project := table.parent / "trial", "repro", "judge_classifier")
     claims = pd.read_csv(project / "results/classifier/main/comparisons.csv").dropna(subset="claim").set_index("claim")
     assert claims.index.tolist() == ["alike_by_sex", "balancing_helps", "positive_control"]
     assert claims.loc["positive_control", ["outcome", "runs", "subjects"]].tolist() == ["holds", 10, 100]

@@ -5,35 +5,21 @@ import os
 import re
 import runpy
 import shutil
-import signal
 import sys
-import time
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager
 from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
-import psutil
 import pytest
-from helpers import ROOT
-from running import ENVIRONMENT, call, commit, held, ran, write_eyes
+from helpers import ROOT, fairtrial
+from running import ENVIRONMENT, call, commit, dvc, kill_at, ran, write_eyes
 
 from fairtrial.config import params
+from fairtrial.pipeline import links, runner
 from fairtrial.storage.digests import file_digest
 
 EYES = 22
-
-
-def kill_at(project, target, scratch, **point):
-    """Kill DVC alone while its stage is held still. The stage must then end."""
-    with held(project, scratch, "dvc", "repro", target, **point) as process:
-        stages = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(signal.SIGKILL)
-        process.wait()
-        for stage in stages:
-            with suppress(psutil.NoSuchProcess):
-                while stage.status() != psutil.STATUS_ZOMBIE:
-                    time.sleep(0.02)
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +28,9 @@ def installed(tmp_path_factory):
     folder, pip = tmp_path_factory.mktemp("installed"), [sys.executable, "-m", "pip", "--disable-pip-version-check"]
     call(ROOT, sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder)
     call(folder, *pip, "install", "--no-deps", "--no-index", "--target", "site", *folder.glob("*.whl"))
-    with patch.dict(
-        ENVIRONMENT, PATH=f"{folder}/site/bin{os.pathsep}{ENVIRONMENT['PATH']}", PYTHONPATH=f"{folder}/site"
-    ):
+    paths = {"PATH": f"{folder}/site/bin{os.pathsep}{ENVIRONMENT['PATH']}", "PYTHONPATH": f"{folder}/site"}
+    # Stages that run in this process have the same code as the wheel.
+    with patch.dict(ENVIRONMENT, paths), patch.object(links, "PACKAGE", folder / "site/fairtrial"):
         yield folder / "site/fairtrial"
 
 
@@ -59,8 +45,9 @@ def finished(tmp_path_factory, installed):
 
     # After the lookup and one batch of 4; then in the middle of the second run, which leaves drafts behind.
     kill_at(project, "describe", tmp_path_factory.mktemp("stall"), event="sqlite3.connect", path="store/reports", nth=3)
-    kill_at(project, "train_skewprune", tmp_path_factory.mktemp("stall"), event="os.rename", path="store/runs", nth=4)
-    output = call(project, "dvc", "repro")
+    second_run = {"event": "os.rename", "path": "store/runs", "nth": 4, "FAIRTRIAL_WORKERS": "1"}
+    kill_at(project, "train_skewprune", tmp_path_factory.mktemp("stall"), **second_run)
+    output = call(project, "dvc", "repro", "report_skewprune", FAIRTRIAL_WORKERS="2") + dvc(project, "repro")
     commit(project)
     return project, output
 
@@ -81,7 +68,7 @@ def edited(project, file, old, new):
     finally:
         path.write_bytes(content)
         call(project, "git", "checkout", "--quiet", ".")
-        call(project, "dvc", "checkout", "--quiet", "--force")
+        dvc(project, "checkout", "--quiet", "--force")
 
 
 def test_every_trial_has_verdicts_and_a_report(project):
@@ -97,40 +84,42 @@ def test_every_trial_has_verdicts_and_a_report(project):
 
 
 def test_a_second_run_does_nothing(project):
-    assert not ran(call(project, "dvc", "repro"))
+    assert not ran(dvc(project, "repro"))
 
 
 def test_a_killed_run_redoes_only_unfinished_work(finished):
     assert f"reports: 4 stored, {EYES - 4} to write" in finished[1]
-    assert "train_skewprune lesions\nruns: 1 stored, 5 to train" in finished[1]
+    assert "train skewprune lesions\nruns: 1 stored, 5 to train" in finished[1]
 
 
-def test_an_uninterrupted_run_gives_the_same_bytes(project, tmp_path):
+def test_an_uninterrupted_run_in_one_process_gives_the_same_bytes(project, tmp_path, monkeypatch, capsys):
     files = [
         project / "data/reports/eyes/describe.parquet",
         project / "data/runs/skewprune/lesions/predictions.parquet",
     ]
     before = [file.read_bytes() for file in files]
-    with edited(project, "params.yaml", "", ""):
-        for stage in (["describe", "eyes"], ["train_skewprune", "lesions"]):
-            assert ": 0 stored" in call(project, "sh", "stages/run.sh", *stage, FAIRTRIAL_STORE=str(tmp_path))
-        assert [file.read_bytes() for file in files] == before
+    monkeypatch.chdir(shutil.copytree(project, tmp_path / "copy", symlinks=True, ignore=shutil.ignore_patterns(".dvc")))
+    for output in ("data/reports/eyes", "data/runs/skewprune"):
+        shutil.rmtree(output)
+    runner.run_stage("describe", "eyes")
+    runner.run_stage("train", "skewprune", "lesions")
+    assert capsys.readouterr().out.count(": 0 stored") == 2
+    assert [file.relative_to(project).read_bytes() for file in files] == before
 
 
 def test_a_changed_parameter_reruns_one_study_and_shows_in_the_metrics(project):
     with edited(project, "params.yaml", "ratio: 0.25", "ratio: 0.5"):
-        output = call(project, "dvc", "repro")
+        output = dvc(project, "repro")
         assert ran(output) == {
-            "workspace",
             "resolve",
             "summary",
             *(f"{verb}_skewprune@lesions" for verb in ("train", "judge", "report")),
         }
         assert "runs: 3 stored, 3 to train" in output
-        changed = json.loads(call(project, "dvc", "metrics", "diff", "--json"))
+        changed = json.loads(dvc(project, "metrics", "diff", "--json"))
         assert set(changed) - {"summary/metrics.json"} == {"results/skewprune/lesions/metrics.json"}
-        assert "scoring.ratio" in call(project, "dvc", "params", "diff", "HEAD")
-        plots = json.loads(call(project, "dvc", "plots", "diff", "HEAD", "--json").splitlines()[-1])["data"]
+        assert "scoring.ratio" in dvc(project, "params", "diff", "HEAD")
+        plots = json.loads(dvc(project, "plots", "diff", "HEAD", "--json").splitlines()[-1])["data"]
         points = plots["results/skewprune/lesions/roc.csv"][0]["content"]["data"]["values"]
         assert len({(point["rev"], point["arm"]) for point in points}) == 4
 
@@ -139,7 +128,7 @@ def test_changed_code_retrains_one_study(project):
     with edited(project, "src/fairtrial/studies/fedmme/study.py", "\n        scores.mean(0),", "\n        scores[0],"):
         output = call(project, "dvc", "repro", "train_fedmme")
         assert ran(output) == {"resolve", "train_fedmme@eyes"} and "runs: 0 stored, 4 to train" in output
-        stale = set(json.loads(call(project, "dvc", "status", "--json")))
+        stale = set(json.loads(dvc(project, "status", "--json")))
         assert stale - {"summary"} == {"judge_fedmme@eyes", "report_fedmme@eyes"}
 
 
@@ -147,10 +136,10 @@ def test_an_edited_row_image_or_method_is_seen(project):
     for file, old, stage in (
         ("data/raw/eyes/manifest.csv", "eye0.png,0", "fetch@eyes"),
         ("data/raw/eyes/eye0.png", "IEND", "fetch@eyes"),
-        ("methods/logit_adjustment.py", "1.0", "train_skewprune@lesions"),
+        ("methods/logit_adjustment.py", "1.0", "resolve"),
     ):
         with edited(project, file, old, old[:-1] + "1"):
-            assert stage in json.loads(call(project, "dvc", "status", "--json"))
+            assert stage in json.loads(dvc(project, "status", "--json"))
 
 
 @pytest.fixture
@@ -173,20 +162,19 @@ def test_a_clone_gets_everything_from_s3_and_trains_only_a_new_seed(project, tmp
     call(tmp_path, "git", "clone", "--quiet", project, clone := tmp_path / "clone")
     call(clone, "fairtrial", "init", ".")
     for folder in (project, clone):
-        call(folder, "dvc", "remote", "add", "--local", "--default", "--force", "team", "s3://team/trials")
-        call(folder, "dvc", "remote", "modify", "--local", "team", "endpointurl", address)
+        dvc(folder, "remote", "add", "--local", "--default", "--force", "team", "s3://team/trials")
+        dvc(folder, "remote", "modify", "--local", "team", "endpointurl", address)
     call(project, "dvc", "push", "--run-cache", **keys)
     pushed = {item["ETag"].strip('"') for item in client.list_objects_v2(Bucket="team")["Contents"]}
     assert file_digest(project / "summary/index.html", "md5") in pushed
     assert not pushed & {file_digest(file, "md5") for file in project.glob("data/raw/eyes/*")}
 
     call(clone, "dvc", "pull", **keys)
-    call(clone, "fairtrial", "refill")
     for file in (*project.glob("results/*/*/*.*"), *project.glob("summary/*"), *project.glob("data/models/*/*/*")):
         assert (clone / file.relative_to(project)).read_bytes() == file.read_bytes()
-    assert not ran(call(clone, "dvc", "repro", "--allow-missing")) and not (clone / "data/raw").exists()
+    assert not ran(dvc(clone, "repro", "--allow-missing")) and not (clone / "data/raw").exists()
 
-    output = call(clone, "dvc", "exp", "run", "--allow-missing", "-S", "fedmme.eyes.train.seeds=[0, 1, 2]")
+    output = dvc(clone, "exp", "run", "--allow-missing", "-S", "fedmme.eyes.train.seeds=[0, 1, 2]")
     assert ran(output) == {
         "workspace",
         "resolve",
@@ -195,8 +183,8 @@ def test_a_clone_gets_everything_from_s3_and_trains_only_a_new_seed(project, tmp
     }
     assert "runs: 4 stored, 2 to train" in output
     call(clone, "git", "commit", "--quiet", "--all", "-m", "a third seed")
-    assert "seeds" in call(clone, "dvc", "params", "diff", "HEAD~", "HEAD")
-    assert "fedmme/eyes/metrics.json" in call(clone, "dvc", "metrics", "diff", "HEAD~", "HEAD")
+    assert "seeds" in dvc(clone, "params", "diff", "HEAD~", "HEAD")
+    assert "fedmme/eyes/metrics.json" in dvc(clone, "metrics", "diff", "HEAD~", "HEAD")
 
 
 def test_a_folder_remote_carries_the_run_cache(project, tmp_path):
@@ -204,11 +192,11 @@ def test_a_folder_remote_carries_the_run_cache(project, tmp_path):
     call(tmp_path, "git", "clone", "--quiet", project, clone := tmp_path / "clone")
     call(clone, "fairtrial", "init", ".")
     for folder in (project, clone):
-        call(folder, "dvc", "remote", "add", "--local", "--default", "--force", "team", tmp_path / "remote")
+        dvc(folder, "remote", "add", "--local", "--default", "--force", "team", tmp_path / "remote")
     call(project, "dvc", "push", "--run-cache")
     (clone / "dvc.lock").unlink()
-    output = call(clone, "dvc", "repro", "--pull", "train_fairmoe")
-    assert "is cached" in output and ran(output) == {"workspace"}
+    output = dvc(clone, "repro", "--pull", "train_fairmoe")
+    assert "is cached" in output and ran(output) == {"workspace", "resolve"}
 
 
 @pytest.fixture
@@ -224,8 +212,9 @@ def tab():
 
 def test_the_pages_answer_at_once_fit_a_phone_print_their_groups_and_fetch_nothing(project, tmp_path, tab):
     table = project / "data/runs/fairmoe/lesions/predictions.parquet"
-    call(tmp_path, "fairtrial", "audit", table, "--compare", "fairmoe:clip", "--resamples", "100", "--out", ".")
-    call(project, "fairtrial", "errors")
+    fairtrial("audit", table, "--compare", "fairmoe:clip", "--resamples", "100", "--out", tmp_path)
+    with chdir(project):
+        fairtrial("errors")
     reports, requests = [tmp_path / "report.html", *project.glob("results/*/*/report.html")], []
     summary, errors = project / "summary/index.html", next(project.glob("data/sheets/errors-*.html"))
     tab.on("request", lambda request: requests.append(request.url))
@@ -263,7 +252,7 @@ def test_dvc_draws_curves_by_arm_and_by_group(project, tmp_path, tab, command):
         name = re.search(r"npm/([\w-]+)@", route.request.url)[1]
         route.fulfill(path=scripts / name / "build" / f"{name}.min.js")
 
-    call(project, "dvc", "plots", *command, "--out", tmp_path)
+    dvc(project, "plots", *command, "--out", tmp_path)
     tab.route(re.compile("^https?:"), serve)
     tab.goto((tmp_path / "index.html").as_uri())
     # Each plot is drawn again as SVG, whose lines can be counted.
@@ -311,7 +300,7 @@ def test_the_exports_hold_the_verdicts(project):
 
 def test_a_mistake_stops_the_first_stage_before_it_trains(project):
     with edited(project, "params.yaml", "{kind: reports}", "{kynd: reports}"):
-        output = call(project, "dvc", "repro", "--force", "--single-item", "train_fairmoe", check=False)
+        output = dvc(project, "repro", "--force", "--single-item", "train_fairmoe", check=False)
         assert "unknown key 'kynd'" in output and "runs:" not in output and "Traceback" not in output
 
 
@@ -326,7 +315,7 @@ def test_each_stage_needs_only_its_declared_deps(project, tmp_path, monkeypatch)
     monkeypatch.setenv("FAIRTRIAL_STORE", str(project / "data/store"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "src"))
     for name, stage in params.load(project / "dvc.lock")["stages"].items():
-        if name == "workspace":  # it makes nothing
+        if name.startswith(("look", "workspace", "resolve", "locate")):  # they look at the project itself
             continue
         (folder := tmp_path / name).mkdir()
         monkeypatch.chdir(folder)

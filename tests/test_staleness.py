@@ -13,10 +13,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pandas as pd
 import pytest
 from helpers import ROOT
-from running import call, commit, held, ran, replace_in, write_eyes
+from running import call, commit, held, kill_at, ran, replace_in, write_eyes
 
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.studies.skewprune.study import STUDY as SKEWPRUNE
+from fairtrial.studies.skewprune.settings import SkewPrune
+from fairtrial.trials.keys import code_key
 
 LINE = '    "centroid": Entry("Nearest colour", "Centroid"),\n'
 PARAMS = """\
@@ -66,7 +67,7 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def clone(finished, tmp_path):
-    return shutil.copytree(finished, tmp_path / "clone")
+    return shutil.copytree(finished, tmp_path / "clone", symlinks=True)
 
 
 def scores(clone):
@@ -86,9 +87,15 @@ def test_one_folder_and_one_line_take_a_study_from_params_to_a_report(finished):
     assert "4 runs, of which 4 are stored" in fairtrial(finished, "plan")
 
 
-def test_the_new_line_changes_no_other_studys_code_digest(finished):
-    script = "from fairtrial.studies.skewprune.study import STUDY; print(STUDY.code)"
-    assert call(finished, sys.executable, "-c", script, PYTHONPATH="src").strip() == SKEWPRUNE.code
+def test_the_new_line_changes_no_other_studys_key(finished):
+    script = "from fairtrial.studies.skewprune.settings import SkewPrune; from fairtrial.trials.keys import code_key"
+    said = call(finished, sys.executable, "-c", f"{script}; print(code_key(SkewPrune))", PYTHONPATH="src")
+    assert said.strip() == code_key(SkewPrune)
+
+
+def test_a_killed_dvc_takes_its_stage_and_the_workers_with_it(clone, tmp_path):
+    replace_in(clone / "params.yaml", "[0, 1]", "[2, 3]")
+    assert kill_at(clone, "train_centroid", tmp_path, event="os.rename", path="store/runs", FAIRTRIAL_WORKERS="2") == 3
 
 
 def test_the_docs_show_this_very_study():
@@ -113,10 +120,10 @@ def test_a_change_gives_a_new_result_and_its_undoing_the_old_one(clone, old, new
     result = clone / "results/centroid/first/estimates.csv"
     before = result.read_text()
     replace_in(clone / "params.yaml", old, new)
-    assert ran(call(clone, "dvc", "repro", "judge_centroid")) == {"workspace", "resolve", *stages}
+    assert ran(call(clone, "dvc", "repro", "judge_centroid")) == {"resolve", *stages}
     assert result.read_text() != before
     replace_in(clone / "params.yaml", new, old)
-    assert ran(call(clone, "dvc", "repro")) == {"workspace"}
+    assert ran(call(clone, "dvc", "repro")) == {"resolve"}
     assert result.read_text() == before
 
 

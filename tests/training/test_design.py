@@ -34,7 +34,7 @@ def large(tmp_path_factory):
 
 
 def test_folds_test_each_subject_once_in_even_strata_and_differ_by_seed(large):
-    cases, folds = large.cases, fold_rows(large, 5, 0.2, seed=0)
+    cases, folds = large.cases, fold_rows(large, 5, 0.2, seed=0, stratify=["tone", "sex"])
     final = folds.pop(None)
     assert sorted(np.concatenate([rows.test for rows in folds.values()])) == list(range(len(cases)))
     assert sorted([*final.train, *final.val]) == list(range(len(cases))) and not len(final.test)
@@ -45,7 +45,7 @@ def test_folds_test_each_subject_once_in_even_strata_and_differ_by_seed(large):
         [cases.iloc[rows.test].groupby(["label", "tone", "sex"]).subject.nunique() for rows in folds.values()]
     )
     assert (cells.max() - cells.min()).max() <= 1
-    assert not np.array_equal(folds[0].test, fold_rows(large, 5, 0.2, seed=1)[0].test)
+    assert not np.array_equal(folds[0].test, fold_rows(large, 5, 0.2, seed=1, stratify=["tone", "sex"])[0].test)
 
 
 @pytest.mark.parametrize("name", ARMS)
@@ -77,7 +77,8 @@ def test_folds_share_features_and_a_final_probe_learns_from_every_case(cohort, t
         return load_file(tmp_path / "models/a.seed0.safetensors")
 
     saved = weights(cohort.cases.label)
-    [features] = (store.root() / "activations").glob("[!.]*/values.npy")
+    [features] = tmp_path.glob("features/*/values.npy")
+    assert len(list(store.root().glob("features/[!.]*"))) == 1
     logits = (np.load(features) - saved["backbone.mean"]) / saved["backbone.sd"] @ saved["head.weight"].T + saved[
         "head.bias"
     ]

@@ -1,5 +1,4 @@
 import errno
-import json
 import os
 import sqlite3
 import subprocess
@@ -14,7 +13,7 @@ from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.storage import digests, store
 from fairtrial.storage.digests import digest
-from fairtrial.storage.model_files import save_model
+from fairtrial.storage.run_records import write_record
 
 
 def entry(key, kind="runs"):
@@ -78,14 +77,19 @@ with errors.exit_on_user_error():
 def test_prune_keeps_current_and_recently_used_entries(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (folder := layout.RUNS / "study/trial").mkdir(parents=True)
-    (folder / "runs.json").write_text(json.dumps({"runs": [{"key": "current"}]}))
-    (models := layout.MODELS / "study/trial").mkdir(parents=True)
-    card = {"key": "final", "study": "", "classes": [], "cohort_size": 1, "settings": {}}
-    save_model(models / "plain.seed0.safetensors", card, {})
+    runs = [{"key": "current", "about": {"encoders": ["encoder"]}}]
+    write_record(folder, {"runs": runs, "finals": [{"key": "final", "about": {}}]})
     final = digest("final", "weights")  # of a model that was saved after cross-validation
-    for path in (entry(final), entry("current"), entry("used"), entry("old"), entry("trunk", "activations")):
+    for path in (
+        entry(final),
+        entry("current"),
+        entry("used"),
+        entry("old"),
+        entry("trunk", "features"),
+        entry("encoder", "features"),
+    ):
         os.utime(path, (0, 0))
     entry("used")
     assert "Would remove 2 entries" in fairtrial("prune", "--dry-run")
     assert "Removed 2 entries" in fairtrial("prune")
-    assert {path.name for path in store.root().glob("*/[!.]*")} == {final, "current", "used"}
+    assert {path.name for path in store.root().glob("*/[!.]*")} == {final, "current", "used", "encoder"}

@@ -1,6 +1,5 @@
 """`fairtrial prune`."""
 
-import json
 import shutil
 import time
 from pathlib import Path
@@ -13,6 +12,7 @@ from fairtrial.pipeline.leftovers import undeclared_outputs
 from fairtrial.pipeline.validation import read_project
 from fairtrial.storage import store
 from fairtrial.storage.digests import digest
+from fairtrial.storage.run_records import every_run
 
 DAY = 86400
 
@@ -25,15 +25,11 @@ def prune(
     ] = False,
 ) -> None:
     """Remove old entries from the store. The current outputs' runs and features stay, as do reports and vectors."""
-    from fairtrial.storage.model_files import read_model_card
-
     if outputs:
         _prune_outputs(dry_run)
-    runs = [run for path in layout.RUNS.glob("*/*/runs.json") for run in json.loads(path.read_bytes())["runs"]]
-    keys = [key for run in runs for key in (run["key"], run.get("about", {}).get("sampled_features"))]
-    keys += [key for run in runs for key in run.get("about", {}).get("encoders", [])]
-    # With folds, a saved model is a run of its own, which runs.json does not list.
-    keys += [read_model_card(path).get("key") for path in layout.MODELS.glob("*/*/[!.]*.safetensors")]
+    runs = [run for path in layout.RUNS.glob("*/*/runs.json") for run in every_run(path.parent)]
+    keys = [key for run in runs for key in (run["key"], run["about"].get("sampled_features"))]
+    keys += [key for run in runs for key in run["about"].get("encoders", [])]
     current = {*keys, *(digest(key, "weights") for key in keys)}
     root, now = store.root(), time.time()
     entries = list(root.glob("[!.]*/[!.]*/"))

@@ -14,6 +14,7 @@ NOTEBOOKS = Path("notebooks")
 
 SETTINGS = Path("data/settings")
 WORKSPACE = Path("data/workspace")
+LIBRARIES = WORKSPACE / "libraries"
 LOCATED = WORKSPACE / "folders"
 RESOLVED_FROM = WORKSPACE / "resolved"  # the digest of the params from which the settings were resolved
 RETIRED = Path("data/retired")

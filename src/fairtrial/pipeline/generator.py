@@ -49,7 +49,7 @@ def _declared(stage: Stage) -> dict[str, Any]:
     for name, entries in stage.further.items():
         lists[name] = lists.get(name, []) + copy.deepcopy(entries)
     body = {"cmd": " ".join(["exec sh stages/run.sh", *stage.arguments, key]).strip()}
-    body |= {name: _inline(entries) for name, entries in lists.items()}
+    body |= {name: _inline(entries) for name, entries in lists.items() if entries}
     return {"foreach": f"${{{stage.section}}}", "do": body} if stage.section else body
 
 

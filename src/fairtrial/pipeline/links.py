@@ -1,4 +1,8 @@
-"""Links through which DVC sees what lies outside a project. A stage runs again when a linked file changes or goes."""
+"""Links through which DVC sees what lies outside a project.
+
+DVC stops with a bare error number where a dep is missing, unless the stage has no output; and at any broken link. So
+`look` and `locate` have no output, and depend on files beyond a linked folder, which are merely missing if it breaks.
+"""
 
 import os
 from importlib.metadata import distribution
@@ -7,8 +11,6 @@ from pathlib import Path
 from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.storage.code import LIBRARIES, PACKAGE
-
-RECORDS = ("METADATA", "PKG-INFO")  # of a wheel, and of an older kind of install
 
 
 def link(path: Path, target: Path) -> None:
@@ -21,23 +23,28 @@ def link_package() -> None:
     """A checkout has the package itself."""
     if layout.PACKAGE.is_symlink() or not layout.PACKAGE.exists():
         link(layout.PACKAGE, PACKAGE.resolve())
-    link(layout.WORKSPACE / "fairtrial", Path("../..", layout.PACKAGE, "__init__.py"))
 
 
 def link_libraries() -> None:
+    """To each one's record of its version, which an upgrade removes."""
     for name in LIBRARIES:
-        # The library's own record of its version. Listing all of its files would take a second.
         record: Path = distribution(name)._path  # type: ignore[attr-defined]
-        link(layout.WORKSPACE / name, next(file for file in map(record.joinpath, RECORDS) if file.exists()))
+        if not (record / "METADATA").is_file():  # an older kind of install, whose upgrades DVC cannot see
+            record = _marker_folder("METADATA")
+        link(layout.LIBRARIES / name, record)
 
 
 def link_folder(dataset: str, folder: Path) -> None:
-    """One of its files stands for it."""
-    files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in sorted(names) if name[0] != ".")
-    if (first := next(filter(Path.is_file, files), None)) is None:
-        state = "is empty" if folder.is_dir() else "does not exist"
-        raise UserError(f"folders.{dataset}: the folder {folder} {state}. Put the data set there, or change its path.")
-    link(layout.LOCATED / dataset, first.absolute())
+    """The link leads through the folder and back here, so that DVC need not list the images a second time."""
+    if not folder.is_dir():
+        raise UserError(f"folders.{dataset}: the folder {folder} does not exist. Put it there, or change its path.")
+    link(layout.LOCATED / dataset, folder.resolve() / os.path.relpath(_marker_folder("found"), folder.resolve()))
+
+
+def _marker_folder(name: str) -> Path:
+    layout.WORKSPACE.mkdir(parents=True, exist_ok=True)
+    (layout.WORKSPACE / name).touch()
+    return layout.WORKSPACE.resolve()
 
 
 def require_this_package() -> None:

@@ -46,13 +46,18 @@ COHORTS = (*BASE, "tables", "cohorts")
 MODELS = (*COHORTS, "training", "models", "text")
 PAGES = (*COHORTS, "evaluation", "reporting")
 
-LINKS: Paths = [layout.WORKSPACE / name for name in ("fairtrial", *LIBRARIES)]
-# What DVC does not cache is in no clone, so these two stages run first in every copy of a project.
-WORKSPACE = Stage("workspace", outs=[], further={"outs": [{str(link): {"cache": False}} for link in LINKS]})
+# See `links` for why it has no output. It stands first, and so runs first, when DVC is given no target.
+LOOK = Stage(
+    "look",
+    deps=[layout.PACKAGE / "__init__.py", *(layout.LIBRARIES / name / "METADATA" for name in LIBRARIES)],
+    outs=[],
+)
+# What DVC does not cache is in no clone, so the next two stages run in every copy of a project.
+WORKSPACE = Stage("workspace", outs=[], further={"outs": [{f"{layout.WORKSPACE}/ready": {"cache": False}}]})
 # `params.yaml` is a dep as a file: DVC's run cache overlooks keys named `size`, and `params` overlooks their order.
 RESOLVE = Stage(
     "resolve",
-    deps=[layout.PARAMS, layout.METHODS, layout.SOURCE, layout.PACKAGE, ".gitignore", *LINKS],
+    deps=[layout.PARAMS, layout.METHODS, layout.SOURCE, layout.PACKAGE, ".gitignore", layout.WORKSPACE / "ready"],
     outs=[layout.SETTINGS, layout.EXTERNAL / "ready"],
     further={
         "outs": [{str(layout.RESOLVED_FROM): {"cache": False, "persist": True}}],  # `persist` turns the run cache off
@@ -71,7 +76,7 @@ def all_stages() -> list[Stage]:
         outs=[layout.SUMMARY / "index.html"],
         further=_metrics(layout.SUMMARY),
     )
-    return [WORKSPACE, RESOLVE, *_cohort_stages(), *trials, summary]
+    return [LOOK, WORKSPACE, RESOLVE, *_cohort_stages(), *trials, summary]
 
 
 def _cohort_stages() -> Iterator[Stage]:
@@ -88,15 +93,15 @@ def _cohort_stages() -> Iterator[Stage]:
         "locate",
         section="folders",
         reads=_folder,
+        deps=[layout.LOCATED / KEY / "found"],
         outs=[],
-        further={"outs": [{f"{layout.LOCATED}/{KEY}": {"cache": False}}]},
     )
     yield Stage(
         "fetch",
         code=COHORTS,
         section="folders",
         reads=_folder,
-        deps=[layout.LOCATED / KEY, "${item}"],
+        deps=["${item}"],
         outs=[checksums],
     )
     yield Stage(

@@ -6,8 +6,7 @@ from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.pipeline.validation import open_project
-from fairtrial.storage.model_files import read_model_card
-from fairtrial.storage.run_records import read_record
+from fairtrial.storage.run_records import every_run
 from fairtrial.training.result import forget
 
 
@@ -30,11 +29,10 @@ def train_again(trial: str, arms: list[str]) -> None:
 
 
 def _keys(trial: str, arms: list[str]) -> set[str]:
-    """As the trial's outputs name them. A model that is saved after a cross-validation is a run of its own."""
+    """As the trial's outputs name them."""
     if not (layout.RUNS / trial / "runs.json").exists():
         return set()
-    runs = [*read_record(layout.RUNS / trial)["runs"], *map(read_model_card, (layout.MODELS / trial).glob("[!.]*"))]
-    return {run["key"] for run in runs if run["arm"] in arms or not arms}
+    return {run["key"] for run in every_run(layout.RUNS / trial) if run["arm"] in arms or not arms}
 
 
 def _repro(*arguments: str) -> None:

@@ -26,7 +26,7 @@ def made_by(text: Record, version: int) -> Record:
 def runs_record(record: Record, version: int) -> Record:
     if version == 1:
         runs = [{"description": {}} | run | {"about": _about_1(run["about"])} for run in record["runs"]]
-        record = record | {"runs": runs}
+        record = record | {"runs": runs, "finals": []}
     return record
 
 

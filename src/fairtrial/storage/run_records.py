@@ -14,3 +14,9 @@ def write_record(folder: Path, record: dict[str, Any]) -> None:
 def read_record(folder: Path) -> dict[str, Any]:
     record = json.loads((folder / "runs.json").read_bytes())
     return migrations.runs_record(record, formats.require("runs", record.get("format"), folder))
+
+
+def every_run(folder: Path) -> list[dict[str, Any]]:
+    """With the models that were saved after a cross-validation, which are runs of their own."""
+    record = read_record(folder)
+    return [*record["runs"], *record["finals"]]

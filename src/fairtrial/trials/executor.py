@@ -26,7 +26,9 @@ def execute(
     missing = [place for place, run in enumerate(every) if not run.is_stored()]
     print(f"runs: {len(every) - len(missing)} stored, {len(missing)} to train", flush=True)
     models.mkdir(parents=True, exist_ok=True)
-    done, outside = [], []
+    done: list[FinishedRun] = []
+    finals: list[FinishedRun] = []
+    outside = []
     with tqdm(desc=trial.name, total=len(missing), unit="run", smoothing=0, disable=not missing) as bar:
         if missing and reopen:
             dispatch.train(reopen, every, missing, bar.update)
@@ -38,15 +40,14 @@ def execute(
             finished = FinishedRun(*ids, run.key, result, description, run.fold, run.data)
             if run.saved:
                 write_model(models, finished, trial.name, cohort, trial.kind.model_validate(result.about["settings"]))
-            if not run.final:
-                for test in trial.external:
-                    tested = replace(finished, result=external_result(test, run, result))
-                    outside.append(predictions_of(tested, test.cohort, test.data).assign(external_cohort=test.name))
-                done.append(replace(finished, result=replace(result, weights={})))
+            for test in () if run.final else trial.external:
+                tested = replace(finished, result=external_result(test, run, result))
+                outside.append(predictions_of(tested, test.cohort, test.data).assign(external_cohort=test.name))
+            (finals if run.final else done).append(replace(finished, result=replace(result, weights={})))
             bar.update(new)
-    rows = Rows.all_tested(cohort) if trial.train.folds else None
+    rows = Rows.all_tested(cohort) if trial.train.folds else Rows.stated(cohort)
     digests = {"code": keys.code_key(trial.kind), "data": every[0].data.digest, "params": digest(trial.train)}
-    write_runs(runs, done, cohort, rows=rows, **digests)
+    write_runs(runs, done, finals, cohort, rows, **digests)
     write_external(runs, outside, {test.name: test.summary() for test in trial.external})
     if features:
         features.mkdir(parents=True, exist_ok=True)

@@ -1,15 +1,16 @@
 """A trial's outputs. Only here, after all training, do scores meet test labels.
 
-The outputs carry each run's store key, so `read_runs` can refill a teammate's store from them.
+The outputs carry each run's store key, so `store_runs` can refill a teammate's store from them.
 """
 
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
 
@@ -19,10 +20,10 @@ from fairtrial.storage.run_records import read_record, write_record
 from fairtrial.training.data import Data
 from fairtrial.training.description import Description
 from fairtrial.training.log import SCHEMAS, Log
-from fairtrial.training.result import Result
+from fairtrial.training.result import Result, stored
 from fairtrial.training.settings import Arm
 from fairtrial.training.user_files import method_files
-from fairtrial.trials.rows import Rows, blind
+from fairtrial.trials.rows import Rows
 from fairtrial.trials.scores import class_names, score_columns, score_matrix, scored_cases
 
 
@@ -33,9 +34,9 @@ class FinishedRun:
     seed: int
     key: str
     result: Result
-    description: Description | None = None
+    description: Description
     fold: int | None = None
-    data: Data | None = None  # where its rows are its own
+    data: Data | None = None  # its rows, unless it was read from the outputs
 
     @property
     def ids(self) -> dict[str, Any]:
@@ -70,14 +71,14 @@ def write_external(folder: Path, tables: list[pd.DataFrame], cohorts: dict[str, 
 
 
 def write_runs(
-    folder: Path, runs: list[FinishedRun], cohort: Cohort, *, rows: Rows | None = None, **digests: str
+    folder: Path, runs: list[FinishedRun], finals: list[FinishedRun], cohort: Cohort, rows: Rows, **digests: str
 ) -> None:
-    data = blind(cohort, rows)
-
+    """`finals` are the models that were saved after a cross-validation. They scored only their validation cases."""
     tables: dict[str, list[pd.DataFrame]] = {name: [] for name in ("predictions", "epochs", *SCHEMAS)}
     for run in runs:
         result = run.result
-        tables["predictions"].append(predictions := predictions_of(run, cohort, run.data or data))
+        assert run.data
+        tables["predictions"].append(predictions := predictions_of(run, cohort, run.data))
         for epoch, values in enumerate([] if result.epoch_scores is None else result.epoch_scores, 1):
             scores = score_columns(values, None, cohort.classes)
             tables["epochs"].append(labelled(predictions[["case"]].assign(epoch=epoch, **scores), run))
@@ -89,33 +90,26 @@ def write_runs(
         table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=list(runs[0].ids))
         table = table.astype({"condition": "str", "arm": "str", "seed": "int64"})
         table.to_parquet(folder / f"{name}.parquet", index=False)
-    cohort.cases[["case", "subject"]].assign(split=data.cases["split"]).to_parquet(
-        folder / "splits.parquet", index=False
-    )
-    listed = [
-        {
-            **run.ids,
-            "key": run.key,
-            "made_with": run.result.made_with,
-            "about": run.result.about,
-            "description": asdict(run.description or Description()),
-        }
-        for run in runs
-    ]
-    write_record(folder, {"classes": cohort.classes, **digests, "runs": listed})
+    splits = cohort.cases[["case", "subject"]].assign(split=rows.splits(len(cohort.cases)).tolist())
+    splits.to_parquet(folder / "splits.parquet", index=False)
     setups: dict[str, dict[str, dict[str, str]]] = {}
     for run in runs:
-        setups.setdefault(run.condition, {}).setdefault(run.arm, run.description.setup if run.description else {})
+        setups.setdefault(run.condition, {}).setdefault(run.arm, run.description.setup)
     (folder / "setups.json").write_text(json.dumps(setups, indent=1) + "\n")
     (folder / "reservations.json").write_text(json.dumps(reservations(runs), indent=1) + "\n")
+    saved = [_entry(run) | {"scores": run.result.scores.tolist()} for run in finals]
+    write_record(folder, {"classes": cohort.classes, **digests, "runs": list(map(_entry, runs)), "finals": saved})
+
+
+def _entry(run: FinishedRun) -> dict[str, Any]:
+    about = {"made_with": run.result.made_with, "about": run.result.about, "description": asdict(run.description)}
+    return {**run.ids, "key": run.key, **about}
 
 
 def reservations(runs: list[FinishedRun]) -> dict[str, dict[str, list[str]]]:
     """By condition and arm, those that at least half of the arm's runs have."""
     totals = Counter((run.condition, run.arm) for run in runs)
-    counts = Counter(
-        (run.condition, run.arm, text) for run in runs for text in (run.description or Description()).reservations
-    )
+    counts = Counter((run.condition, run.arm, text) for run in runs for text in run.description.reservations)
     found: dict[str, dict[str, list[str]]] = {}
     for (condition, arm, text), count in counts.items():
         total = totals[condition, arm]
@@ -137,26 +131,26 @@ def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
         ids = tuple(entry[key] for key in keys)
         own = {name: table.iloc[rows[name].get(ids, [])] for name, table in tables.items()}
         scores = score_matrix(own["predictions"], classes)
-        result = Result(
-            scores,
-            Log.from_tables(own),
-            pd.Index(class_names(classes)).get_indexer(own["predictions"]["prediction"]),
-            score_matrix(own["epochs"], classes).reshape(-1, *scores.shape) if len(own["epochs"]) else None,
-            about=entry["about"],
-            made_with=entry["made_with"],
-        )
-        run = FinishedRun(
-            entry["condition"],
-            entry["arm"],
-            entry["seed"],
-            entry["key"],
-            result,
-            Description(**entry["description"]),
-            entry.get("fold"),
-        )
-        if (path := models / run.model_file).is_file() and read_model_card(path)["key"] == run.key:
-            result.weights = load_file(path)
-        yield run
+        predictions = pd.Index(class_names(classes)).get_indexer(own["predictions"]["prediction"])
+        epochs = score_matrix(own["epochs"], classes).reshape(-1, *scores.shape) if len(own["epochs"]) else None
+        yield _finished(entry, Result(scores, Log.from_tables(own), predictions, epochs), models)
+    for entry in record["finals"]:
+        yield _finished(entry, Result(np.array(entry["scores"])), models)
+
+
+def _finished(entry: dict[str, Any], result: Result, models: Path) -> FinishedRun:
+    result = replace(result, about=entry["about"], made_with=entry["made_with"])
+    ids = entry["condition"], entry["arm"], entry["seed"]
+    run = FinishedRun(*ids, entry["key"], result, Description(**entry["description"]), entry.get("fold"))
+    if (path := models / run.model_file).is_file() and read_model_card(path)["key"] == run.key:
+        result.weights = load_file(path)
+    return run
+
+
+def store_runs(folder: Path, models: Path) -> None:
+    """Put the outputs' runs into the store."""
+    for run in read_runs(folder, models):
+        stored(run.key, lambda run=run: run.result, weights=bool(run.result.weights))  # type: ignore[misc]
 
 
 def write_model(folder: Path, run: FinishedRun, study: str, cohort: Cohort, arm: Arm) -> None:

@@ -1,6 +1,5 @@
 """Put the work that a project's outputs hold into the store, so that a teammate's is not done again."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,6 +9,7 @@ from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.storage import store
 from fairtrial.storage.digests import digest, file_state
+from fairtrial.storage.run_records import every_run
 
 # The libraries are imported late: before most stages, there is nothing new.
 
@@ -65,15 +65,14 @@ def _features(path: Path) -> int:
 
 def _runs(record: Path) -> int:
     from fairtrial.storage.model_files import read_model_card
-    from fairtrial.training.result import find, stored
+    from fairtrial.training.result import find
 
-    keys = [run["key"] for run in json.loads(record.read_bytes())["runs"]]
-    saved = [read_model_card(path)["key"] for path in _models_of(record).glob("[!.]*.safetensors")]
+    keys, models = [run["key"] for run in every_run(record.parent)], _models_of(record)
+    saved = [read_model_card(path)["key"] for path in models.glob("[!.]*.safetensors")]
     if not all(find(key, weights=key in saved) for key in keys):
-        from fairtrial.trials.outputs import read_runs
+        from fairtrial.trials.outputs import store_runs
 
-        for run in read_runs(record.parent, _models_of(record)):
-            stored(run.key, lambda run=run: run.result, weights=bool(run.result.weights))  # type: ignore[misc]
+        store_runs(record.parent, models)
     return len(keys)
 
 
