@@ -132,7 +132,7 @@ def test_a_teammate_computes_no_feature_and_trains_only_a_new_seed(project, tmp_
 
 
 def test_a_stage_whose_runs_are_stored_loads_no_torch(project, tmp_path):
-    (tmp_path / "torch.py").write_text("raise ImportError('torch was imported')")
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['torch'] = None")
     replace_in(project / "params.yaml", "train: {epochs: 2}", "threshold: 0.4\n        train: {epochs: 2}")
     assert "6 stored, 0 to train" in call(project, "dvc", "repro", "train_classifier", PYTHONPATH=str(tmp_path))
 

@@ -17,7 +17,8 @@ from fairtrial.cohorts import decoding
 from fairtrial.cohorts.cohort import image_hash
 from fairtrial.cohorts.decoding import Decode, Decoded
 from fairtrial.cohorts.settings import ReaderSettings
-from fairtrial.storage.digests import code_digest, digest
+from fairtrial.storage.code import code_digest
+from fairtrial.storage.digests import digest
 from fairtrial.storage.store import Records
 
 LIBRARIES = ("imagecodecs", "numpy", "opencv-python", "opencv-python-headless", "pillow", "pydicom", "tifffile")
