@@ -5,23 +5,19 @@
 vars:
   - {downloads: {}, folders: {}, cohorts: {}, phantoms: {}, external: {}, text: {}, classifier: {}, fairmoe: {}, skewprune: {}, fedmme: {}}
 stages:
-  look:
-    cmd: exec sh stages/run.sh look
-    deps: [stages/look.py, src/fairtrial/__init__.py, data/workspace/libraries/torch/METADATA, data/workspace/libraries/torchvision/METADATA,
-          data/workspace/libraries/timm/METADATA, data/workspace/libraries/transformers/METADATA, data/workspace/libraries/open_clip_torch/METADATA,
-          data/workspace/libraries/POT/METADATA, data/workspace/libraries/numpy/METADATA, data/workspace/libraries/scipy/METADATA]
   workspace:
     cmd: exec sh stages/run.sh workspace
     deps: [stages/workspace.py]
     outs:
-      - data/workspace/ready: {cache: false}
+      - data/workspace/versions.json
+      - data/workspace/via-libraries/installed: {cache: false}
   resolve:
     cmd: exec sh stages/run.sh resolve
-    deps: [stages/resolve.py, params.yaml, methods, src, src/fairtrial, .gitignore, data/workspace/ready]
+    deps: [stages/resolve.py, params.yaml, methods, src, src/fairtrial, .gitignore, data/workspace/versions.json]
     outs:
       - data/settings
       - data/external/ready
-      - data/workspace/resolved: {cache: false, persist: true}
+      - data/workspace/via-folders/params: {cache: false}
     params:
       - params.yaml:
   download:
@@ -30,11 +26,6 @@ stages:
       cmd: exec sh stages/run.sh download ${key}
       deps: [stages/download.py, 'data/settings/download/${key}.yaml', src/fairtrial/config, src/fairtrial/storage, src/fairtrial/tables, src/fairtrial/cohorts]
       outs: ['data/checksums/${key}.json']
-  locate:
-    foreach: ${folders}
-    do:
-      cmd: exec sh stages/run.sh locate ${key}
-      deps: [stages/locate.py, 'data/settings/locate/${key}.yaml', 'data/workspace/folders/${key}/found']
   fetch:
     foreach: ${folders}
     do:

@@ -1,10 +1,13 @@
-"""Join this copy of the project to the installed package."""
+"""Join this copy of the project to the installed package, and note the versions of the numerical libraries."""
+
+import json
 
 from fairtrial.config import layout
 from fairtrial.pipeline import links
+from fairtrial.storage.code import minor_versions
 
 
 def main() -> None:
     links.link_package()
-    layout.WORKSPACE.mkdir(parents=True, exist_ok=True)
-    (layout.WORKSPACE / "ready").write_text("The stage `workspace` has run in this copy.\n")
+    links.write_beyond(layout.INSTALLED, [layout.PACKAGE, *links.library_records()], "The libraries are there.\n")
+    layout.VERSIONS.write_text(json.dumps(minor_versions()) + "\n")

@@ -52,12 +52,13 @@ def dvc(project, *arguments, check=True):
             print(f"error: {error}")
             raise StageCmdFailedError(command, 2) from None
 
-    output, logger = io.StringIO(), logging.getLogger("dvc")
+    output = io.StringIO()
+    for name in ("dvc", "dvc_data", "dvc_objects"):
+        logging.getLogger(name).handlers = [logging.StreamHandler(output)]
     with (
         chdir(project),
         patch.dict(os.environ, FAIRTRIAL_STORE="data/store", DVC_NO_ANALYTICS="1"),
         patch("dvc.stage.run._run", stage),
-        patch.object(logger, "handlers", [logging.StreamHandler(output)]),
         redirect_stdout(output),
     ):
         status = main(list(map(str, arguments)))

@@ -315,7 +315,7 @@ def test_each_stage_needs_only_its_declared_deps(project, tmp_path, monkeypatch)
     monkeypatch.setenv("FAIRTRIAL_STORE", str(project / "data/store"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "src"))
     for name, stage in params.load(project / "dvc.lock")["stages"].items():
-        if name.startswith(("look", "workspace", "resolve", "locate")):  # they look at the project itself
+        if name in ("workspace", "resolve"):  # they look at the project itself
             continue
         (folder := tmp_path / name).mkdir()
         monkeypatch.chdir(folder)

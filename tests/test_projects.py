@@ -1,6 +1,5 @@
 """What happens around a project's stages: a teammate's pull, an edit to a helper, an upgrade, a folder that is gone."""
 
-import json
 import shutil
 import sys
 from contextlib import chdir
@@ -138,12 +137,16 @@ def test_a_stage_whose_runs_are_stored_loads_no_torch(project, tmp_path):
 
 
 def test_an_upgraded_library_is_seen_by_dvc_and_trains_again(project, tmp_path, monkeypatch):
-    assert json.loads(dvc(project, "status", "--json")) == {}
-    links.link(project / "data/workspace/libraries/timm", tmp_path / "the record that the upgrade removed")
+    (record := tmp_path / "timm.dist-info").mkdir()
+    with monkeypatch.context() as before:
+        before.setattr(links, "library_records", lambda: [record])
+        dvc(project, "repro", "--force", "--single-item", "workspace")
+    assert not ran(train(project))
+    record.rmdir()
     installed = code.library_versions()
     monkeypatch.setattr(code, "library_versions", lambda: installed | {"timm": "9.9.0"})
     monkeypatch.setattr(keys, "code_key", keys.code_key.__wrapped__)
-    assert "runs: 0 stored, 6 to train" in dvc(project, "repro")
+    assert "runs: 0 stored, 6 to train" in train(project)
 
 
 def test_a_stage_refuses_libraries_other_than_those_of_its_settings_and_the_next_run_mends_that(project, monkeypatch):
@@ -158,12 +161,12 @@ def test_a_link_to_another_environments_package_is_refused_and_a_lost_one_is_mad
     links.link(project / "src/fairtrial", other)
     assert "run `fairtrial init .`" in train(project, "--force", "--single-item", check=False)
     shutil.rmtree(other)
-    assert ran(dvc(project, "repro")) == {"look", "resolve"}
+    assert ran(dvc(project, "repro")) == {"workspace"}
     assert (project / "src/fairtrial").resolve() == code.PACKAGE
 
 
 def test_a_folder_that_is_gone_is_named(project):
-    dvc(project, "repro", "--force", "--single-item", "locate")  # the link of this copy
+    dvc(project, "repro", "--force", "resolve")  # the links of this copy
     (project / "data/raw/eyes").rename(project / "elsewhere")
     assert "folders.eyes: the folder data/raw/eyes does not exist" in dvc(project, "repro", check=False)
 

@@ -46,8 +46,8 @@ def imported_by(source, tmp_path):
     return {file for file in found if file.name != "__init__.py"}
 
 
-# Three stages only make links, and `resolve` depends on the whole package.
-@pytest.mark.parametrize("stage", sorted(STAGES.keys() - {"look", "workspace", "locate", "resolve"}))
+# `workspace` only makes links, and `resolve` depends on the whole package.
+@pytest.mark.parametrize("stage", sorted(STAGES.keys() - {"workspace", "resolve"}))
 def test_deps_cover_imports(stage, tmp_path):
     script, *arguments = STAGES[stage]["cmd"].split()[3:]
     source = (ROOT / f"stages/{script}.py").read_text()

@@ -273,7 +273,7 @@ def test_each_leaf_gives_a_new_key_to_the_stages_that_read_it_and_no_others(sect
     [
         (("profile",), "other", {"summary"}),
         (("external", "other"), {"own_ids": True}, {"external@other"}),
-        (("folders", "a"), "elsewhere", {"locate@a", "fetch@a"}),
+        (("folders", "a"), "elsewhere", {"fetch@a"}),
         (
             ("fairmoe", "a", "train", "arms", "b"),
             {"backbone": {"pretrained": "a"}},

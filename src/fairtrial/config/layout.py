@@ -14,9 +14,9 @@ NOTEBOOKS = Path("notebooks")
 
 SETTINGS = Path("data/settings")
 WORKSPACE = Path("data/workspace")
-LIBRARIES = WORKSPACE / "libraries"
-LOCATED = WORKSPACE / "folders"
-RESOLVED_FROM = WORKSPACE / "resolved"  # the digest of the params from which the settings were resolved
+VERSIONS = WORKSPACE / "versions.json"
+INSTALLED = WORKSPACE / "via-libraries/installed"
+RESOLVED_FROM = WORKSPACE / "via-folders/params"  # the digest of those from which the settings were resolved
 RETIRED = Path("data/retired")
 SHEETS = Path("data/sheets")
 RAW = Path("data/raw")

@@ -1,16 +1,13 @@
-"""Links through which DVC sees what lies outside a project.
-
-DVC stops with a bare error number where a dep is missing, unless the stage has no output; and at any broken link. So
-`look` and `locate` have no output, and depend on files beyond a linked folder, which are merely missing if it breaks.
-"""
+"""Links through which DVC sees what lies outside a project."""
 
 import os
+from collections.abc import Iterable
 from importlib.metadata import distribution
 from pathlib import Path
 
 from fairtrial.config import layout
 from fairtrial.config.errors import UserError
-from fairtrial.storage.code import LIBRARIES, PACKAGE
+from fairtrial.storage.code import PACKAGE, library_versions
 
 
 def link(path: Path, target: Path) -> None:
@@ -25,26 +22,25 @@ def link_package() -> None:
         link(layout.PACKAGE, PACKAGE.resolve())
 
 
-def link_libraries() -> None:
-    """To each one's record of its version, which an upgrade removes."""
-    for name in LIBRARIES:
-        record: Path = distribution(name)._path  # type: ignore[attr-defined]
-        if not (record / "METADATA").is_file():  # an older kind of install, whose upgrades DVC cannot see
-            record = _marker_folder("METADATA")
-        link(layout.LIBRARIES / name, record)
+def write_beyond(output: Path, folders: Iterable[Path], text: str) -> None:
+    """Write a stage's output such that it goes missing, and the stage runs again, when any of these folders does.
+
+    The output's folder is a link whose path leads through each of them, and then back to the project. A dep would not
+    do: where one is missing, DVC stops with a bare error number.
+    """
+    here, steps = output.parent.parent, []
+    here.mkdir(parents=True, exist_ok=True)
+    for folder in (*folders, here):
+        steps.append(os.path.relpath(folder.parent.resolve() / folder.name, here.resolve()))
+        here = folder
+    link(output.parent, Path(*steps))
+    output.write_text(text)
 
 
-def link_folder(dataset: str, folder: Path) -> None:
-    """The link leads through the folder and back here, so that DVC need not list the images a second time."""
-    if not folder.is_dir():
-        raise UserError(f"folders.{dataset}: the folder {folder} does not exist. Put it there, or change its path.")
-    link(layout.LOCATED / dataset, folder.resolve() / os.path.relpath(_marker_folder("found"), folder.resolve()))
-
-
-def _marker_folder(name: str) -> Path:
-    layout.WORKSPACE.mkdir(parents=True, exist_ok=True)
-    (layout.WORKSPACE / name).touch()
-    return layout.WORKSPACE.resolve()
+def library_records() -> list[Path]:
+    """The folders in which the numerical libraries record their versions. An upgrade removes the old one."""
+    records = [distribution(name)._path for name in library_versions()]  # type: ignore[attr-defined]
+    return [record for record in records if record.is_dir()]
 
 
 def require_this_package() -> None:

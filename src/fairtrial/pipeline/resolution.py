@@ -1,6 +1,7 @@
 """Give each stage its settings as a small file, so that DVC sees exactly what the stage reads."""
 
 import io
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from ruamel.yaml import YAML
 from fairtrial.config import layout, params
 from fairtrial.config.errors import UserError
 from fairtrial.config.merging import Values
+from fairtrial.pipeline.links import write_beyond
 from fairtrial.pipeline.stages import all_stages
 from fairtrial.pipeline.template import outdated
 from fairtrial.pipeline.validation import Project, read_project
@@ -31,8 +33,10 @@ def write_resolved() -> Project:
     for path, values in resolve(project).items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(as_yaml(values), encoding="utf-8", newline="\n")
-    layout.WORKSPACE.mkdir(parents=True, exist_ok=True)
-    layout.RESOLVED_FROM.write_text(params_digest)
+    folders = project.sections.folders
+    for name in (name for name, folder in folders.items() if not folder.is_dir()):
+        print(f"warning: {project.missing_folder(name)}", file=sys.stderr)  # a clone may pull all that comes of it
+    write_beyond(layout.RESOLVED_FROM, filter(Path.is_dir, folders.values()), params_digest)
     return project
 
 

@@ -30,7 +30,7 @@ INTERRUPTED = 128 + signal.SIGINT
 def run_stage(script: str, *arguments: str) -> None:
     if origin := workspace.origin():
         workspace.link_to(origin)
-    if script in ("look", "workspace", "locate"):  # they make links, and nothing else
+    if script == "workspace":  # it makes the link that the others need
         return _run_script(script, arguments)
     links.require_this_package()
     with unchanged(_deps(script, arguments)):

@@ -9,9 +9,9 @@ from typing import Any
 from fairtrial.config import layout
 from fairtrial.config.merging import Values
 from fairtrial.pipeline.validation import Project
-from fairtrial.storage.code import LIBRARIES, minor_versions
+from fairtrial.storage.code import minor_versions
 from fairtrial.studies import registry
-from fairtrial.training.user_files import own_digest
+from fairtrial.training.user_files import method_files, own_digest
 
 KEY = "${key}"  # in dvc.yaml, the name of an entry of the params; `${item}` is the entry as it is written
 COHORT = "${item.cohort}"
@@ -46,21 +46,15 @@ COHORTS = (*BASE, "tables", "cohorts")
 MODELS = (*COHORTS, "training", "models", "text")
 PAGES = (*COHORTS, "evaluation", "reporting")
 
-# See `links` for why it has no output. It stands first, and so runs first, when DVC is given no target.
-LOOK = Stage(
-    "look",
-    deps=[layout.PACKAGE / "__init__.py", *(layout.LIBRARIES / name / "METADATA" for name in LIBRARIES)],
-    outs=[],
-)
-# What DVC does not cache is in no clone, so the next two stages run in every copy of a project.
-WORKSPACE = Stage("workspace", outs=[], further={"outs": [{f"{layout.WORKSPACE}/ready": {"cache": False}}]})
+# What DVC does not cache is in no clone and no run cache, so the first two stages run in every copy of a project.
+WORKSPACE = Stage("workspace", outs=[layout.VERSIONS], further={"outs": [{str(layout.INSTALLED): {"cache": False}}]})
 # `params.yaml` is a dep as a file: DVC's run cache overlooks keys named `size`, and `params` overlooks their order.
 RESOLVE = Stage(
     "resolve",
-    deps=[layout.PARAMS, layout.METHODS, layout.SOURCE, layout.PACKAGE, ".gitignore", layout.WORKSPACE / "ready"],
+    deps=[layout.PARAMS, layout.METHODS, layout.SOURCE, layout.PACKAGE, ".gitignore", layout.VERSIONS],
     outs=[layout.SETTINGS, layout.EXTERNAL / "ready"],
     further={
-        "outs": [{str(layout.RESOLVED_FROM): {"cache": False, "persist": True}}],  # `persist` turns the run cache off
+        "outs": [{str(layout.RESOLVED_FROM): {"cache": False}}],
         "params": [{str(layout.PARAMS): None}],
     },
 )
@@ -76,7 +70,7 @@ def all_stages() -> list[Stage]:
         outs=[layout.SUMMARY / "index.html"],
         further=_metrics(layout.SUMMARY),
     )
-    return [LOOK, WORKSPACE, RESOLVE, *_cohort_stages(), *trials, summary]
+    return [WORKSPACE, RESOLVE, *_cohort_stages(), *trials, summary]
 
 
 def _cohort_stages() -> Iterator[Stage]:
@@ -90,17 +84,10 @@ def _cohort_stages() -> Iterator[Stage]:
         outs=[checksums],
     )
     yield Stage(
-        "locate",
-        section="folders",
-        reads=_folder,
-        deps=[layout.LOCATED / KEY / "found"],
-        outs=[],
-    )
-    yield Stage(
         "fetch",
         code=COHORTS,
         section="folders",
-        reads=_folder,
+        reads=lambda project, name: {"folder": project.sections.folders[name].as_posix()},
         deps=["${item}"],
         outs=[checksums],
     )
@@ -188,10 +175,6 @@ def _metrics(folder: Path) -> dict[str, Any]:
     return {"metrics": [{f"{folder}/metrics.json": {"cache": False}}]}
 
 
-def _folder(project: Project, name: str) -> Values:
-    return {"folder": project.sections.folders[name].as_posix()}
-
-
 def _trial(project: Project, study: str, name: str) -> Values:
     return getattr(project.sections, study)[name]
 
@@ -199,8 +182,8 @@ def _trial(project: Project, study: str, name: str) -> Values:
 def _train_settings(study: str, project: Project, name: str) -> Values:
     trial = _trial(project, study, name)
     # Through these, DVC sees an edit to the files that a user's method imports, and an upgrade of a library.
-    own = dict.fromkeys(own_digest(arm.user_code()) for _, arm in project.arms(study, name))
-    code = {"own_code": list(filter(None, own)), "libraries": minor_versions()}
+    own = {repr(one): one for _, arm in project.arms(study, name) if (one := arm.user_code())}.values()
+    code = {"own_code": [[own_digest(one), method_files(one)] for one in own], "libraries": minor_versions()}
     return {"cohort": trial["cohort"], "external": trial.get("external", []), "train": trial["train"], **code}
 
 

@@ -76,12 +76,14 @@ class Project:
 
     def missing_folders(self) -> list[str]:
         """Those that are needed: a clone that has pulled a data set's checksums can do without its files."""
-        return [
-            f"folders.{name}: the folder {path} does not exist. Put the data set there (see docs/data.md), "
-            f"or name its parent with `fairtrial use {self.sections.profile} --data DIR`."
-            for name, path in self.sections.folders.items()
-            if not path.is_dir() and not (layout.CHECKSUMS / f"{name}.json").exists()
-        ]
+        absent = [name for name, path in self.sections.folders.items() if not path.is_dir()]
+        return [self.missing_folder(name) for name in absent if not (layout.CHECKSUMS / f"{name}.json").exists()]
+
+    def missing_folder(self, name: str) -> str:
+        return (
+            f"folders.{name}: the folder {self.sections.folders[name]} does not exist. Put the data set there (see "
+            f"docs/data.md), or name its parent with `fairtrial use {self.sections.profile} --data DIR`."
+        )
 
     def linked_folders(self) -> list[str]:
         """DVC hashes a linked file, but does not look into a linked subfolder: an edit there would rerun nothing."""
