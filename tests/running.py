@@ -43,6 +43,7 @@ def call(project, *command, check=True, **environment):
 def dvc(project, *arguments, check=True):
     """DVC and its stages in this process, with the project's own store."""
     from dvc.cli import main
+    from dvc.logger import ColorFormatter
     from dvc.stage.exceptions import StageCmdFailedError
 
     def stage(_, command, **options):
@@ -52,9 +53,11 @@ def dvc(project, *arguments, check=True):
             print(f"error: {error}")
             raise StageCmdFailedError(command, 2) from None
 
-    output = io.StringIO()
+    handler = logging.StreamHandler(output := io.StringIO())
+    handler.setFormatter(ColorFormatter(log_colors=False))
     for name in ("dvc", "dvc_data", "dvc_objects"):
-        logging.getLogger(name).handlers = [logging.StreamHandler(output)]
+        logging.getLogger(name).handlers = [handler]
+        logging.getLogger(name).setLevel(logging.INFO)
     with (
         chdir(project),
         patch.dict(os.environ, FAIRTRIAL_STORE="data/store", DVC_NO_ANALYTICS="1"),

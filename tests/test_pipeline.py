@@ -176,7 +176,6 @@ def test_a_clone_gets_everything_from_s3_and_trains_only_a_new_seed(project, tmp
 
     output = dvc(clone, "exp", "run", "--allow-missing", "-S", "fedmme.eyes.train.seeds=[0, 1, 2]")
     assert ran(output) == {
-        "workspace",
         "resolve",
         "summary",
         *(f"{verb}_fedmme@eyes" for verb in ("train", "judge", "report")),

@@ -165,10 +165,11 @@ def test_a_link_to_another_environments_package_is_refused_and_a_lost_one_is_mad
     assert (project / "src/fairtrial").resolve() == code.PACKAGE
 
 
-def test_a_folder_that_is_gone_is_named(project):
+def test_a_folder_that_is_gone_is_named(project, capsys):
     dvc(project, "repro", "--force", "resolve")  # the links of this copy
     (project / "data/raw/eyes").rename(project / "elsewhere")
-    assert "folders.eyes: the folder data/raw/eyes does not exist" in dvc(project, "repro", check=False)
+    dvc(project, "repro", check=False)
+    assert "folders.eyes: the folder data/raw/eyes does not exist" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("command", [["init", "new"], ["check"]])

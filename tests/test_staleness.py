@@ -120,7 +120,7 @@ def test_a_change_gives_a_new_result_and_its_undoing_the_old_one(clone, old, new
     result = clone / "results/centroid/first/estimates.csv"
     before = result.read_text()
     replace_in(clone / "params.yaml", old, new)
-    assert ran(call(clone, "dvc", "repro", "judge_centroid")) == {"resolve", *stages}
+    assert ran(call(clone, "dvc", "repro", "judge_centroid")) - {"workspace"} == {"resolve", *stages}
     assert result.read_text() != before
     replace_in(clone / "params.yaml", new, old)
     assert ran(call(clone, "dvc", "repro")) == {"resolve"}

@@ -81,7 +81,7 @@ def lay_out(folder: Path) -> dict[Path, Path]:
         lines = [line for line in [*yours[name].read_text().splitlines(), *extra] if line not in present]
         (folder / name).write_text("\n".join([*present, *lines]) + "\n")
     (folder / STAMP).write_text(template_version() + "\n")
-    shutil.rmtree(folder / layout.WORKSPACE, ignore_errors=True)  # its links may lead into another environment
+    (folder / layout.INSTALLED.parent).unlink(missing_ok=True)  # it may lead through another environment
     links.link(link, PACKAGE.resolve())  # so that DVC sees an upgrade as a change of code
     if not (folder / ".git").exists():
         subprocess.run(["git", "init", "--quiet", str(folder)], check=True)
