@@ -8,19 +8,11 @@ import numpy as np
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.audit import Audit
 from fairtrial.evaluation.metrics import METRICS
-from fairtrial.evaluation.rows import (
-    Row,
-)
+from fairtrial.evaluation.rows import Row
 from fairtrial.reporting import estimates, methods_text, paper, verdicts, words
 from fairtrial.reporting.answer import answer
 from fairtrial.reporting.curves import curves_section
-from fairtrial.reporting.html import (
-    Html,
-    chapter,
-    join,
-    page,
-    tag,
-)
+from fairtrial.reporting.html import Html, chapter, join, page, tag
 from fairtrial.reporting.judged import AT_HALF, Judged
 
 

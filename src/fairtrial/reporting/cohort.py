@@ -13,17 +13,7 @@ from fairtrial.config import layout
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.reporting.data_card import class_names, concerns, counts
 from fairtrial.reporting.frames import number, table, without_blank_columns
-from fairtrial.reporting.html import (
-    Html,
-    bullets,
-    folded,
-    fragment,
-    join,
-    nothing,
-    panels,
-    photograph,
-    tag,
-)
+from fairtrial.reporting.html import Html, bullets, folded, fragment, join, nothing, panels, photograph, tag
 from fairtrial.reporting.trial import FinishedTrial
 from fairtrial.storage.text_files import STATUSES, read_reports
 

@@ -1,9 +1,7 @@
 """Each arm's result beside what it cost."""
 
 from fairtrial.reporting.frames import table, without_blank_columns
-from fairtrial.reporting.html import (
-    Html,
-)
+from fairtrial.reporting.html import Html
 from fairtrial.reporting.trial import FinishedTrial
 
 # The cost table's name -> (its heading, how a run's parts add up, its unit).

@@ -11,16 +11,7 @@ from fairtrial.evaluation.inputs.predictions import Condition, ModelOutput, Spli
 from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
 from fairtrial.evaluation.statistics.resampling import ECE_BINS, calibration_bins, confidence_and_outcome
 from fairtrial.reporting.figures import PALETTE, new_axes, on_page, styled
-from fairtrial.reporting.html import (
-    Html,
-    by_condition,
-    folded,
-    fragment,
-    join,
-    nothing,
-    panels,
-    tag,
-)
+from fairtrial.reporting.html import Html, by_condition, folded, fragment, join, nothing, panels, tag
 from fairtrial.reporting.judged import Judged
 
 _MAX_ATTRIBUTES = 6

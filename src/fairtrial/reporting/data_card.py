@@ -6,8 +6,8 @@ from scipy.special import chdtrc
 
 from fairtrial.cohorts.cohort import SPLITS, Cohort
 from fairtrial.evaluation.statistics.auc import auc
+from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
 
-MIN_SUBJECTS = 10  # in a group's test cases of one class; `judge` gives no verdict on fewer
 MAX_CLASSES = 12  # that get a column
 SHORTCUT_AUC = 0.6
 

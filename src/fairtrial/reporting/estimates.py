@@ -4,25 +4,11 @@ import pandas as pd
 
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
-from fairtrial.evaluation.rows import (
-    Row,
-    grouped,
-    notes_of,
-    warnings_of,
-)
+from fairtrial.evaluation.rows import Row, grouped, notes_of, warnings_of
 from fairtrial.reporting.footnotes import Footnotes, in_every
 from fairtrial.reporting.frames import number, table
 from fairtrial.reporting.groups import GAP_NAMES, within_noise
-from fairtrial.reporting.html import (
-    Html,
-    bullets,
-    by_condition,
-    folded,
-    fragment,
-    grid,
-    join,
-    tag,
-)
+from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, grid, join, tag
 from fairtrial.reporting.judged import Judged
 
 

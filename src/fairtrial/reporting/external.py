@@ -3,20 +3,9 @@
 import pandas as pd
 
 from fairtrial.evaluation.metrics import METRICS
-from fairtrial.evaluation.rows import (
-    Row,
-)
+from fairtrial.evaluation.rows import Row
 from fairtrial.reporting.frames import number
-from fairtrial.reporting.html import (
-    Html,
-    bullets,
-    folded,
-    fragment,
-    grid,
-    join,
-    nothing,
-    tag,
-)
+from fairtrial.reporting.html import Html, bullets, folded, fragment, grid, join, nothing, tag
 from fairtrial.reporting.trial import FinishedTrial
 
 SHOWN = ("auc", "balanced_accuracy", "sensitivity", "specificity", "ece")

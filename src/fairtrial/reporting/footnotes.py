@@ -3,10 +3,7 @@
 from collections.abc import Iterable
 
 from fairtrial.config.remarks import Remark, as_text
-from fairtrial.reporting.html import (
-    Html,
-    tag,
-)
+from fairtrial.reporting.html import Html, tag
 
 
 class Footnotes:

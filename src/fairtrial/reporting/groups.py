@@ -5,20 +5,11 @@ from math import isnan
 
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.metrics import METRICS
-from fairtrial.evaluation.rows import (
-    Row,
-    grouped,
-    notes_of,
-)
+from fairtrial.evaluation.rows import Row, grouped, notes_of
 from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting import words
-from fairtrial.reporting.html import (
-    Html,
-    grid,
-    join,
-    tag,
-)
+from fairtrial.reporting.html import Html, grid, join, tag
 from fairtrial.reporting.judged import Judged
 
 SHOWN = ("sensitivity", "specificity", "ppv", "auc")

@@ -9,10 +9,7 @@ import numpy as np
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.inputs.predictions import Predictions, Split
 from fairtrial.evaluation.results import Evaluation, rows_of
-from fairtrial.evaluation.rows import (
-    judged_claims,
-    warnings_of,
-)
+from fairtrial.evaluation.rows import judged_claims, warnings_of
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.training.description import threshold_in_words
 

@@ -15,17 +15,7 @@ from fairtrial.evaluation.results import rows_of
 from fairtrial.evaluation.rows import Row, grouped
 from fairtrial.reporting.figures import arm_colours, new_axes, on_page, styled, text_width
 from fairtrial.reporting.frames import number, table
-from fairtrial.reporting.html import (
-    Html,
-    by_condition,
-    folded,
-    fragment,
-    grid,
-    join,
-    nothing,
-    panels,
-    tag,
-)
+from fairtrial.reporting.html import Html, by_condition, folded, fragment, grid, join, nothing, panels, tag
 from fairtrial.reporting.trial import FinishedTrial
 
 LINE_ARMS = 8  # more lines than this cannot be told apart

@@ -12,15 +12,7 @@ from fairtrial.cohorts.cohort import Cohort
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
-from fairtrial.reporting.html import (
-    Html,
-    bullets,
-    folded,
-    join,
-    page,
-    photograph,
-    tag,
-)
+from fairtrial.reporting.html import Html, bullets, folded, join, page, photograph, tag
 from fairtrial.trials.scores import class_names, score_matrix
 
 SIDE = 224  # at most

@@ -9,17 +9,12 @@ import pandas as pd
 
 from fairtrial.config.remarks import as_text
 from fairtrial.evaluation.metrics import METRICS
-from fairtrial.evaluation.rows import (
-    notes_of,
-    warnings_of,
-)
+from fairtrial.evaluation.rows import notes_of, warnings_of
 from fairtrial.reporting import groups, words
 from fairtrial.reporting.claims import limits
 from fairtrial.reporting.figures import as_svg, save_pdf, styled
 from fairtrial.reporting.frames import without_blank_columns
-from fairtrial.reporting.html import (
-    Drawing,
-)
+from fairtrial.reporting.html import Drawing
 from fairtrial.reporting.judged import Judged
 from fairtrial.reporting.paper_figures import forest, group_plot
 

@@ -6,22 +6,11 @@ from types import SimpleNamespace
 
 from fairtrial.config import layout
 from fairtrial.evaluation.result_files import read_results
-from fairtrial.evaluation.rows import (
-    JudgedClaim,
-    Row,
-    judged_claims,
-)
+from fairtrial.evaluation.rows import JudgedClaim, Row, judged_claims
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
 from fairtrial.reporting import bars, claims, words
 from fairtrial.reporting.caveats import SYNTHETIC, read_caveats
-from fairtrial.reporting.html import (
-    Html,
-    bullets,
-    chapter,
-    join,
-    page,
-    tag,
-)
+from fairtrial.reporting.html import Html, bullets, chapter, join, page, tag
 
 LIMITED = "Some trials have stand-in models, subsets, leaks or few runs. Each says so below, and in its report."
 READING = (

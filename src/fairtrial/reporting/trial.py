@@ -22,14 +22,7 @@ from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting import methods_text
 from fairtrial.reporting.caveats import MIXED_RUNS, STAND_IN, SYNTHETIC, caveat
 from fairtrial.reporting.frames import table, without_blank_columns
-from fairtrial.reporting.html import (
-    Html,
-    by_condition,
-    folded,
-    fragment,
-    nothing,
-    tag,
-)
+from fairtrial.reporting.html import Html, by_condition, folded, fragment, nothing, tag
 from fairtrial.reporting.judged import AT_HALF, Judged
 from fairtrial.storage.digests import digest
 from fairtrial.storage.run_records import read_record

@@ -5,24 +5,10 @@ import pandas as pd
 from fairtrial.config.errors import counted
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import METRICS
-from fairtrial.evaluation.rows import (
-    Row,
-    grouped,
-    notes_of,
-    warnings_of,
-)
+from fairtrial.evaluation.rows import Row, grouped, notes_of, warnings_of
 from fairtrial.reporting import bars, claims, words
 from fairtrial.reporting.footnotes import Footnotes, in_every
-from fairtrial.reporting.html import (
-    Html,
-    bullets,
-    folded,
-    fragment,
-    grid,
-    join,
-    nothing,
-    tag,
-)
+from fairtrial.reporting.html import Html, bullets, folded, fragment, grid, join, nothing, tag
 from fairtrial.reporting.judged import Judged
 
 _READING = (
