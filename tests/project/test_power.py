@@ -19,6 +19,7 @@ classifier:
     train:
       seeds: [0, 1]
       folds: {folds}
+      stratify: [tone, sex]
       settings: {{backbone: {{model: test_resnet, pretrained: false}}}}
       arms: {{new: {{}}, old: {{method: balance_classes}}}}
     judge:
