@@ -25,6 +25,7 @@ classifier:
     train:
       seeds: [0, 1]
       folds: 5
+      stratify: [tone, sex]
       settings:
         attribute: tone
         backbone: {model: timm/resnet18.a1_in1k, revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf}

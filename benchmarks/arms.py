@@ -27,6 +27,7 @@ from fairtrial.text.embed import embed_reports
 from fairtrial.text.settings import Encoder, Local
 from fairtrial.training.settings import Train
 from fairtrial.trials.executor import execute
+from fairtrial.trials.trial import Trial
 
 PAPER = expansion.expand(params.load(ROOT / "profiles/paper.yaml"))
 RESNET = {"model": "timm/resnet18.a1_in1k", "revision": "491b427b45c94c7fb0e78b5474cc919aff584bbf"}
@@ -36,7 +37,7 @@ REPORTS = {"side": {"kind": "reports"}}
 
 def show(study: Any, cohort: Cohort, settings: dict, arms: dict, metrics: list[str], attributes: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        execute(study, Train(seeds=[0], settings=settings, arms=arms), cohort, Path(scratch), Path(scratch))
+        execute(Trial.of(study, Train(seeds=[0], settings=settings, arms=arms), cohort), Path(scratch), Path(scratch))
         predictions, mechanism = (pd.read_parquet(f"{scratch}/{name}.parquet") for name in ("predictions", "mechanism"))
     rows = judge(predictions, JudgeSettings(attributes=tuple(attributes), resamples=100)).estimates
     rows = rows[rows.metric.isin(metrics) & (rows.group == "")]

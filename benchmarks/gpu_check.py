@@ -42,6 +42,7 @@ from fairtrial.training.settings import Arm, Train
 from fairtrial.training.workload import Sizes
 from fairtrial.trials.rows import blind
 from fairtrial.trials.runs import list_runs
+from fairtrial.trials.trial import Trial
 
 TOYS = runpy.run_path(str(ROOT / "tests/toys.py"))
 ARMS, METHODS, toy_study = TOYS["ARMS"], TOYS["METHODS"], TOYS["toy_study"]
@@ -78,7 +79,7 @@ def agreement(name: str, cohort: Cohort, expected: np.ndarray) -> Finding:
 
 def scores(name: str, cohort: Cohort, change: dict, arms: dict) -> list[np.ndarray]:
     train = Train(seeds=[0], settings=merge(ARMS[name], change, registry.arm_class(name)), arms=arms)
-    return [run.result().scores for run in list_runs(toy_study(name, cohort), train, blind(cohort))]
+    return [run.result().scores for run in list_runs(Trial.of(toy_study(name, cohort), train, cohort))]
 
 
 def every_method(name: str, cohort: Cohort) -> Finding:

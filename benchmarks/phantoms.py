@@ -21,6 +21,7 @@ from fairtrial.text.embed import embed
 from fairtrial.text.settings import Encoder
 from fairtrial.training.settings import Train
 from fairtrial.trials.executor import execute
+from fairtrial.trials.trial import Trial
 
 DEMO = params.load(ROOT / "profiles/demo.yaml")
 COHORTS = 10
@@ -30,7 +31,7 @@ def trial(phantoms: Phantoms, make: Callable[[Cohort], Any], train: Train, **jud
     folder = store.root() / "trial"
     generate(phantoms, folder)
     cohort = Cohort.read(folder)
-    execute(make(cohort), train, cohort, folder, folder)
+    execute(Trial.of(make(cohort), train, cohort), folder, folder)
     return judge(pd.read_parquet(folder / "predictions.parquet"), JudgeSettings(**judging), pipeline=True)
 
 

@@ -12,6 +12,7 @@ from fairtrial.studies.classifier.study import STUDY
 from fairtrial.training.settings import Train
 from fairtrial.trials.executor import execute
 from fairtrial.trials.rows import blind
+from fairtrial.trials.trial import Trial
 
 
 def main() -> None:
@@ -24,11 +25,11 @@ def main() -> None:
     with store.temporary() as scratch:
         encoder = FrozenEncoder(Pretrained(**backbone), options.image_size, cohort.images, blind(cohort).image_hashes)
         started = time.process_time()
-        print(f"features of shape {encoder.features.shape}: {(features := time.process_time() - started):.1f} CPU s")
+        print(f"{encoder.features.width} features: {(features := time.process_time() - started):.1f} CPU s")
         for method in ("plain", "balance_classes"):
             settings = {"backbone": backbone, "image_size": options.image_size, "method": method}
             train, started = Train(seeds=[0, 1, 2, 3, 4], settings=settings, arms={method: {}}), time.process_time()
-            execute(STUDY, train, cohort, scratch / "runs", scratch / "models")
+            execute(Trial.of(STUDY, train, cohort), scratch / "runs", scratch / "models")
             seconds = time.process_time() - started
             print(
                 f"{method}, 5 seeds with their outputs: {seconds:.1f} CPU s, {seconds / features:.1%} of the features"

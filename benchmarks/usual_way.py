@@ -52,9 +52,9 @@ def run(
     from fairtrial.models import resnet
     from fairtrial.storage.text_files import Vectors
     from fairtrial.training.settings import Train
-    from fairtrial.trials.design import Design
     from fairtrial.trials.executor import execute
     from fairtrial.trials.runs import list_runs
+    from fairtrial.trials.trial import Trial
 
     own, module = expansion.read(f"{name}.{trial}", dict), import_module(f"fairtrial.studies.{name}.study")
     whole = Cohort.read(layout.COHORTS / own["cohort"])
@@ -81,9 +81,9 @@ def run(
     )
     with store.temporary() as scratch:
         if only is None:
-            execute(study, Train(**train), cohort, scratch, scratch)
+            execute(Trial.of(study, Train(**train), cohort), scratch, scratch)
         else:
-            list_runs(study, Train(**train), Design(cohort, Train(**train)))[only].result()
+            list_runs(Trial.of(study, Train(**train), cohort))[only].result()
 
 
 def seconds(*arguments: object) -> float:

@@ -22,6 +22,7 @@ skewprune:
     train:
       seeds: [0]
       folds: 5
+      stratify: [skin, skin_type]
       val_share: 0.15
       settings:
         attribute: skin
@@ -76,6 +77,7 @@ classifier:
     train:
       seeds: [0]
       folds: 5
+      stratify: [skin, skin_type]
       settings:
         attribute: skin
         backbone: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}

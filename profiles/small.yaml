@@ -141,6 +141,7 @@ fairmoe:
     train:
       seeds: [0]
       folds: 5
+      stratify: [sex, age]
       save_weights: [fairmoe]
       settings:
         attribute: age
@@ -190,6 +191,7 @@ fairmoe:
     extends: odir
     cohort: rsna_views
     train:
+      stratify: [sex, view]
       save_weights: []
       settings:
         attribute: view
@@ -226,6 +228,7 @@ skewprune:  # narrow networks from scratch; the profile `skin` has a pretrained 
     train:
       seeds: [0]
       folds: 5
+      stratify: [sex, age, source, tone, tone_bevan]
       settings:
         attribute: tone
         network: {family: vgg11, width: 0.125, batch_norm: true}
@@ -262,6 +265,7 @@ skewprune:  # narrow networks from scratch; the profile `skin` has a pretrained 
     train:
       seeds: [0]
       folds: 5
+      stratify: [sex, age, source, tone, tone_bevan]
       settings:
         attribute: tone
         network: {family: vit, patch_size: 16, width: 96, depth: 3, heads: 4}
@@ -345,6 +349,7 @@ fedmme:
     extends: blood
     cohort: derma
     train:
+      stratify: [sex, age]
       save_weights: []
       settings:
         class_weights: pooled
@@ -376,6 +381,7 @@ fedmme:
     extends: derma
     cohort: rsna
     train:
+      stratify: [sex, age, view]
       settings:
         image_size: 32
         partition: {min_cases: 6}
@@ -392,6 +398,7 @@ fedmme:
     extends: derma
     cohort: eyepacs
     train:
+      stratify: []
       settings:
         image_size: 32
         partition: {min_cases: 6}
@@ -479,6 +486,7 @@ classifier:
     train:
       seeds: [0, 1, 2]
       folds: 5
+      stratify: [sex, view]
       settings:
         attribute: view
         backbone: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
