@@ -35,7 +35,7 @@ def main(folder: str) -> None:
             model.set_params(C=(2 if classes == 2 else 1) / (penalty * len(labels))).fit(sample.features, labels)
         theirs = time.process_time() - started
     difference = heads[-1].probabilities(sample.features) - model.predict_proba(sample.features)
-    print(f"{len(labels):,} cases: {ours:.2f} s against {theirs:.2f} s, {theirs / ours:.1f}x faster")
+    print(f"{len(labels):,} cases: {ours:.2f} s against {theirs:.2f} s, {theirs / ours:.1f}x the speed")
     print(f"largest difference in a probability: {np.abs(difference).max():.4f}")
 
 

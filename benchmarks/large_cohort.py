@@ -30,19 +30,15 @@ def train(folder: Path) -> None:
     from fairtrial.studies.fedmme.study import study
     from fairtrial.training.settings import Train
     from fairtrial.trials.executor import execute
+    from fairtrial.trials.trial import Trial
 
     settings = {
         "image_size": 8,
         "backbone": {"name": "resnet10t", "width": 0.0625},
         "train": {"epochs": 1, "batch_size": 256},
     }
-    execute(
-        study({}),
-        Train(seeds=[0], settings=settings, arms={"pooled": {"method": "pooled"}}),
-        Cohort.read(folder),
-        folder,
-        folder,
-    )
+    train = Train(seeds=[0], settings=settings, arms={"pooled": {"method": "pooled"}})
+    execute(Trial.of(study({}), train, Cohort.read(folder)), folder, folder)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def call(checkout: Path, folder: Path, *command: object, **variables: str) -> float:
-    """Run a command with the package of `checkout`, and return its seconds. Its output goes to a log beside `folder`."""
+    """Run a command with the package of `checkout`, and return its seconds. Its log lies beside `folder`."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("FAIRTRIAL", "OMP_"))}
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment |= {"PYTHONPATH": str(checkout / "src"), "DVC_NO_ANALYTICS": "1", **variables}

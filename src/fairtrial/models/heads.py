@@ -55,10 +55,7 @@ class Regression:
 
     def __init__(self, sample: Sample, classes: int) -> None:
         self.sample = sample
-        covariance = sample.features.T @ sample.features / len(sample.features)
-        variances, axes = torch.linalg.eigh(covariance.double())
-        kept = slice(-len(sample.features), None)  # no case reaches beyond these, so their weights would stay 0
-        self.variances, self.axes = variances[kept].clamp(min=0).float(), axes[:, kept].float()
+        self.variances, self.axes = _principal_axes(sample.features)
         self.rotated = sample.features @ self.axes
         self.weight = self.rotated.new_zeros(classes, self.rotated.shape[1])
         self.bias = self.rotated.new_zeros(classes)
@@ -86,6 +83,16 @@ class Regression:
             raise UserError(f"the probe does not converge with a penalty of {penalty:g}: set a larger `penalty`")
         self.weight, self.bias = (scaled * scale).detach(), bias.detach()
         return Head(self.weight @ self.axes.T, self.bias, penalty)
+
+
+def _principal_axes(features: Tensor) -> tuple[Tensor, Tensor]:
+    """The variance along each, and the axes as (width, axes). Few cases span few axes, which are quicker to find."""
+    cases, width = features.shape
+    if cases < width:
+        _, lengths, axes = torch.linalg.svd(features, full_matrices=False)
+        return lengths.square() / cases, axes.T
+    variances, axes = torch.linalg.eigh((features.T @ features / cases).double())
+    return variances.clamp(min=0).float(), axes.float()
 
 
 def best_head(train: Sample, held_out: Sample, classes: int) -> Head:
