@@ -60,7 +60,7 @@ def dvc(project, *arguments, check=True):
         logging.getLogger(name).setLevel(logging.INFO)
     with (
         chdir(project),
-        patch.dict(os.environ, FAIRTRIAL_STORE="data/store", DVC_NO_ANALYTICS="1"),
+        patch.dict(os.environ, FAIRTRIAL_STORE="data/store", DVC_NO_ANALYTICS="1", DVC_TEST="1"),
         patch("dvc.stage.run._run", stage),
         redirect_stdout(output),
     ):

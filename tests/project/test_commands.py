@@ -184,7 +184,7 @@ JUDGE = "mechanism_cases: 4}\n    judge:\n"
         ([(JUDGE, JUDGE + "      posthoc: [unpruned]\n"), ("signal: 5", "classes: 4")], "need two classes"),
         ([("image_size: 64", "image_size: 32")], "VGG11 needs images of at least 64 pixels, not 32"),
         ([(VGG, "{family: resnet, name: densenet121}")], "timm has no ResNet 'densenet121'"),
-        ([(VGG, f"{{family: vit, weights: {DINO}}}"), ("[channels]", "[heads]")], "does not fit this ViT"),
+        ([(VGG, f"{{family: vit, weights: {DINO}}}"), ("[channels]", "[heads]")], "does not fit this network"),
         ([("min_cases: 4", "min_cases: 40")], "did not give each of 2 clients 40"),
         ([("layers: [embedding_image,", "copy_block: 3, layers: [embedding_image,")], "copy_block is 3"),
         ([("tile: 64", "tile: 100")], "tile must be a multiple of 64"),

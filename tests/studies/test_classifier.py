@@ -78,19 +78,21 @@ def test_features_are_shared_by_arms_seeds_and_splits_but_not_by_sizes(cohort, t
     stated = Rows.stated(cohort)
     swapped = blind(cohort, Rows(stated.train, stated.test, stated.val))
     STUDY.run(Job(parse(Classifier, TINY, "test"), 0, swapped, "other code"))
-    assert len(list((store.root() / "activations").glob("[!.]*/values.npy"))) == 1
+    assert len(list(store.root().glob("features/*/*.records"))) == 1
     run(cohort, image_size=48)
-    assert len(list((store.root() / "activations").glob("[!.]*/values.npy"))) == 2
+    assert len(list(store.root().glob("features/*/*.records"))) == 2
 
 
-def test_the_threshold_is_fitted_on_validation_cases(cohort):
-    result, val = run(cohort), Rows.stated(cohort).val
-    threshold = tuned_threshold(result.scores[: len(val), 1], cohort.cases.label.to_numpy()[val])
-    assert result.about["threshold"] == threshold != 0.5
-    assert np.array_equal(result.predictions, result.scores[:, 1] >= threshold)
-    sensitive = run(cohort, threshold={"sensitivity": 1}).predictions[: len(val)]
-    assert sensitive[cohort.cases.label.to_numpy()[val] == 1].all() and not sensitive.all()
-    assert run(cohort, threshold=0.3).about["threshold"] == 0.3
+def test_the_threshold_is_fitted_on_validation_cases(cohort, tmp_path):
+    arms = {"tuned": {}, "sensitive": {"threshold": {"sensitivity": 1}}, "fixed": {"threshold": 0.3}}
+    tables = run_trial(STUDY, cohort, tmp_path, TINY, arms)
+    thresholds = {arm: logged(tables, "mechanism", arm, "threshold").value.item() for arm in arms}
+    for arm, rows in tables["predictions"].groupby("arm"):
+        assert np.array_equal(rows.prediction == "1", rows.score >= thresholds[arm])
+    val = tables["predictions"].query("arm == 'sensitive' and split == 'val'")
+    assert thresholds["tuned"] == tuned_threshold(val.score.to_numpy(), val.label.astype(int).to_numpy()) != 0.5
+    assert set(val[val.label == "1"].prediction) == {"1"} != set(val.prediction)
+    assert thresholds["fixed"] == 0.3
 
 
 def test_blocks_trains_the_last_blocks_alone_and_full_trains_all(cohort):

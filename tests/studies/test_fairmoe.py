@@ -19,6 +19,7 @@ from fairtrial.studies.fairmoe.model import Clip, shorten
 from fairtrial.studies.fairmoe.settings import LAYERS, Backbone, Experts, FairMoe, Variance
 from fairtrial.studies.fairmoe.towers import Tower
 from fairtrial.training.data import Data, shuffled
+from fairtrial.training.description import describe_run
 from fairtrial.training.job import count_parameters, weights_of
 from fairtrial.training.result import SavedModel
 from fairtrial.trials.rows import blind
@@ -259,7 +260,7 @@ def test_a_checkpoint_gets_the_activation_that_it_was_trained_with(cohort, tmp_p
     backbone = {"clip": "ViT-B-16", "checkpoint": checkpoint, "shape": SHAPE, "activation": stated}
     job = make_job(FairMoe, cohort, TINY | {"backbone": backbone, "objective": "zero_shot"}, keep=True)
     assert ("QuickGELU" in repr(backbones.open_clip_model(job.settings.backbone, 64)[0])) == quick
-    assert any("quick_gelu" in line for line in study.advice(job.settings)) == (config is stated is None)
+    assert any("quick_gelu" in line for line in study.STUDY.advice(job.settings)) == (config is stated is None)
     result = study.run(job)
     # A released card does not name the activation, and its model was trained with GELU.
     for card, same in ((result.about, True), (FIRST_CARD, not quick)):
@@ -366,8 +367,10 @@ def test_experts_that_no_pooled_token_reaches_are_recorded(cohort, monkeypatch):
         return dataclasses.replace(routing, kept=routing.kept & (torch.arange(routing.kept.shape[1]) > 0)[:, None])
 
     monkeypatch.setattr(experts, "route", without_the_first_token)
-    result = study.run(make_job(FairMoe, cohort, TINY, **moe(["feature"], experts={"capacity_factor": None})))
-    assert result.about["idle"] == ["under 10% of the pooled tokens reached an expert of embedding_image"]
+    job = make_job(FairMoe, cohort, TINY, **moe(["feature"], experts={"capacity_factor": None}))
+    result = study.run(job)
+    reservations = describe_run(FairMoe, result.about | {"settings": job.settings.model_dump()}, 64).reservations
+    assert reservations == ["under 10% of the pooled tokens reached an expert of embedding_image"]
 
 
 def test_the_probe_is_the_converged_regression_on_unprojected_features(cohort, monkeypatch):

@@ -18,6 +18,7 @@ from fairtrial.studies.fedmme.settings import Dafl, Dense, Fedisca, FedMme, Part
 from fairtrial.studies.fedmme.side import side_input
 from fairtrial.studies.fedmme.study import study
 from fairtrial.training.data import Data
+from fairtrial.training.description import describe_run
 from fairtrial.training.result import SavedModel
 from fairtrial.trials.rows import blind
 
@@ -316,4 +317,4 @@ def test_dafl_draws_images_in_the_clients_own_range(cohort, monkeypatch, standar
 def test_a_reporter_that_sees_more_than_the_clients_is_named(kind, size, expected):
     about = {"settings": {"image_size": size, "side": {"kind": kind}}}
     about["text"] = {"reporter": {"engine": "transformers", "prompt": "Describe.", "tile": 192}}
-    assert FedMme.describe_run(about, 224).setup["image size"] == expected
+    assert describe_run(FedMme, about, 224).setup["image size"] == expected

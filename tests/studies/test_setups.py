@@ -7,6 +7,7 @@ from toys import ARMS, VIT
 from fairtrial.config.merging import merge
 from fairtrial.config.settings import parse
 from fairtrial.studies.registry import arm_class
+from fairtrial.training.description import describe_run
 
 LONGER = {"train": {"epochs": 30}}
 
@@ -31,7 +32,7 @@ def test_another_model_or_budget_is_named_and_another_method_is_not(study, chang
     kind, setups = arm_class(study), {}
     for arm, settings in {"new": merge(ARMS[study], change, kind), "old": ARMS[study]}.items():
         about = {"settings": parse(kind, settings, arm).model_dump(mode="json"), "backbone_used": True}
-        setups[arm] = kind.describe_run(about, 64).setup
+        setups[arm] = describe_run(kind, about, 64).setup
     claims = {"claims": {"c": claim({"metric": "auc"})}, "resamples": 100}
     found = judged(trial({"new": 2, "old": 1}, cases=100), claims, setups={"": setups})
     warnings = row(found.comparisons, claim="c").warnings

@@ -149,9 +149,13 @@ def test_cut_empty_and_refused_reports_are_marked(cohort, host):
 
 def test_more_images_cost_only_the_new_ones(cohort, host, monkeypatch):
     encoded = []
-    monkeypatch.setattr(
-        embed, "_load", lambda _: lambda text: encoded.append(text) or np.float32([len(text)]).tobytes()
-    )
+
+    def encode(encoder, batches):
+        for texts in batches:
+            encoded.extend(texts)
+            yield [np.float32([len(text)]).tobytes() for text in texts]
+
+    monkeypatch.setattr(embed, "_encoded", encode)
     encoder = Encoder(weights={"model": "any", "revision": "0" * 40})
     for count, made in ((20, 20), (22, 2), (22, 0)):
         host.requests.clear(), encoded.clear()
@@ -274,7 +278,7 @@ def test_a_key_holds_the_commit_that_main_stood_for(cohort, monkeypatch):
         return {*reports.key, *vectors.keys}
 
     monkeypatch.setattr(local, "local_engine", lambda *_: lambda images: [dict.fromkeys(images, ("text", "stop"))])
-    monkeypatch.setattr(embed, "_load", lambda _: lambda text: bytes(4))
+    monkeypatch.setattr(embed, "_encoded", lambda _, batches: [[bytes(4)] * len(texts) for texts in batches])
     assert keys("main", "a" * 40) == keys("a" * 40, "b" * 40)
     assert not keys("main", "a" * 40) & keys("main", "b" * 40)
 
@@ -290,13 +294,10 @@ def test_a_local_reporter_is_spread_over_the_gpus_and_never_left_on_the_cpu(monk
     model = mock.Mock(hf_device_map={"a": 0, "b": "cpu"} if spread else {})
     monkeypatch.setattr(local, "device", lambda: torch.device(name))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
-    monkeypatch.setattr(local, "AutoProcessor", mock.Mock())
-    monkeypatch.setattr(
-        local, "AutoModelForImageTextToText", loader := mock.Mock(**{"from_pretrained.return_value": model})
-    )
+    monkeypatch.setattr(local, "from_transformers", loader := mock.Mock(return_value=model))
     with pytest.raises(UserError, match="does not fit on the visible GPUs") if spread else nullcontext():
         local.local_engine(Local(engine="transformers", weights={"model": "owner/model"}, prompt="a"), "a")
-    assert (loader.from_pretrained.call_args.kwargs.get("device_map") == "auto") == spread != model.to.called
+    assert (loader.call_args.kwargs.get("device_map") == "auto") == spread != model.to.called
 
 
 @pytest.mark.parametrize(("signal", "right"), [(0, 0.25), (0.5, 0.625), (1, 1)])

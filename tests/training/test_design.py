@@ -58,7 +58,9 @@ def test_every_study_is_cross_validated_and_saves_a_final_model(cohort, tmp_path
     assert [file.name for file in (tmp_path / "models").iterdir()] == ["a.seed0.safetensors"]
     found = judge(with_test_selected(predictions, tables["epochs"])[0], JudgeSettings(resamples=100, posthoc=["a"]))
     assert found.estimates.cases[0] == len(cohort.cases) and "shared subjects" not in " ".join(found.estimates.warnings)
-    for run in read_runs(tmp_path / "runs", tmp_path / "models"):
+    *tested, final = read_runs(tmp_path / "runs", tmp_path / "models")
+    assert [run.fold for run in tested] == [0, 1] and final.fold is None and final.result.weights
+    for run in tested:
         assert run.result.scores[:, 1].tolist() == predictions[predictions.fold == run.fold].score.tolist()
 
 

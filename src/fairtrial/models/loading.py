@@ -85,7 +85,7 @@ def fill(network: nn.Module, weights: Weights, head: str, rename: Callable[[Stat
     try:
         _fill(network, rename(state), head)
     except (RuntimeError, KeyError) as error:
-        raise UserError(f"{weights.model} does not fit this network: {str(error)[:400]}") from None
+        raise UserError(f"{weights.model} does not fit this network: {' '.join(str(error).split())[:400]}") from None
 
 
 def fill_from_torchvision(network: nn.Module, name: str, head: str) -> None:
