@@ -7,8 +7,21 @@ from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
 
-# These run real DVC. They start first, so that no worker is left with one of them at the end.
-LONGEST = ("test_pipeline", "test_staleness", "test_tutorial", "test_new", "test_experiments")
+# These start first, so that no worker is left with one of them at the end.
+LONGEST = (
+    "test_pipeline",
+    "test_staleness",
+    "test_tutorial",
+    "test_pretend_gpu",
+    "test_classifier",
+    "test_new_study",
+    "test_commands",
+    "test_new",
+    "test_experiments",
+    "test_projects",
+    "test_calibration",
+    "test_workers",
+)
 
 
 def pytest_collection_modifyitems(items):

@@ -10,12 +10,17 @@ import subprocess
 import sys
 import time
 from contextlib import chdir, contextmanager, redirect_stdout, suppress
-from functools import partial
+from copy import deepcopy
+from functools import cache, partial
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import psutil
+from dvc.cli import main
+from dvc.logger import ColorFormatter
+from dvc.stage.exceptions import StageCmdFailedError
+from dvc.utils.serialize import parse_yaml
 from helpers import fairtrial
 from PIL import Image
 
@@ -40,15 +45,18 @@ def call(project, *command, check=True, **environment):
     return done.stdout
 
 
-def dvc(project, *arguments, check=True):
-    """DVC and its stages in this process, with the project's own store."""
-    from dvc.cli import main
-    from dvc.logger import ColorFormatter
-    from dvc.stage.exceptions import StageCmdFailedError
+@cache
+def _parsed(text, typ):
+    return parse_yaml(text, "a file of DVC's", typ)
 
-    def stage(_, command, **options):
+
+def dvc(project, *arguments, check=True, **environment):
+    """DVC and its stages in this process, with the project's own store."""
+
+    def stage(_, command, cwd, env, **options):
         try:
-            runner.run_stage(*command.split()[3:])
+            with chdir(cwd), patch.dict(os.environ, env):
+                runner.run_stage(*command.split()[3:])
         except UserError as error:
             print(f"error: {error}")
             raise StageCmdFailedError(command, 2) from None
@@ -60,8 +68,11 @@ def dvc(project, *arguments, check=True):
         logging.getLogger(name).setLevel(logging.INFO)
     with (
         chdir(project),
-        patch.dict(os.environ, FAIRTRIAL_STORE="data/store", DVC_NO_ANALYTICS="1", DVC_TEST="1"),
+        # Without DVC_TEST, its JSON would bypass the redirection.
+        patch.dict(os.environ, environment, FAIRTRIAL_STORE="data/store", DVC_NO_ANALYTICS="1", DVC_TEST="1"),
         patch("dvc.stage.run._run", stage),
+        # DVC spends a third of its time on reading the same lock file again.
+        patch("dvc.utils.serialize.parse_yaml", lambda text, path, typ="safe": deepcopy(_parsed(text, typ))),
         redirect_stdout(output),
     ):
         status = main(list(map(str, arguments)))

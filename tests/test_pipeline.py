@@ -42,6 +42,7 @@ def finished(tmp_path_factory, installed):
     assert (project / "src/fairtrial").resolve() == installed
     shutil.copy(ROOT / "tests/tiny.yaml", project / "params.yaml")
     write_eyes(project / "data/raw/eyes", EYES)
+    dvc(project, "repro", "prepare", "generate")
 
     # After the lookup and one batch of 4; then in the middle of the second run, which leaves drafts behind.
     kill_at(project, "describe", tmp_path_factory.mktemp("stall"), event="sqlite3.connect", path="store/reports", nth=3)
@@ -164,12 +165,12 @@ def test_a_clone_gets_everything_from_s3_and_trains_only_a_new_seed(project, tmp
     for folder in (project, clone):
         dvc(folder, "remote", "add", "--local", "--default", "--force", "team", "s3://team/trials")
         dvc(folder, "remote", "modify", "--local", "team", "endpointurl", address)
-    call(project, "dvc", "push", "--run-cache", **keys)
+    dvc(project, "push", "--run-cache", **keys)
     pushed = {item["ETag"].strip('"') for item in client.list_objects_v2(Bucket="team")["Contents"]}
     assert file_digest(project / "summary/index.html", "md5") in pushed
     assert not pushed & {file_digest(file, "md5") for file in project.glob("data/raw/eyes/*")}
 
-    call(clone, "dvc", "pull", **keys)
+    dvc(clone, "pull", **keys)
     for file in (*project.glob("results/*/*/*.*"), *project.glob("summary/*"), *project.glob("data/models/*/*/*")):
         assert (clone / file.relative_to(project)).read_bytes() == file.read_bytes()
     assert not ran(dvc(clone, "repro", "--allow-missing")) and not (clone / "data/raw").exists()
@@ -192,7 +193,7 @@ def test_a_folder_remote_carries_the_run_cache(project, tmp_path):
     call(clone, "fairtrial", "init", ".")
     for folder in (project, clone):
         dvc(folder, "remote", "add", "--local", "--default", "--force", "team", tmp_path / "remote")
-    call(project, "dvc", "push", "--run-cache")
+    dvc(project, "push", "--run-cache")
     (clone / "dvc.lock").unlink()
     output = dvc(clone, "repro", "--pull", "train_fairmoe")
     assert "is cached" in output and ran(output) == {"workspace", "resolve"}

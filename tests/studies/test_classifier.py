@@ -193,14 +193,15 @@ def worst_recall(cohort, result, by=("label", "tone")):
 
 
 @pytest.mark.parametrize("mode", ["probe", "full"])
-@pytest.mark.parametrize("method", ["balance_cells", "group_dro", "dfr", "adversarial"])
-def test_a_mitigation_undoes_a_shortcut_and_with_a_shuffled_attribute_does_not(shortcut, method, mode):
+def test_each_mitigation_undoes_a_shortcut_and_with_a_shuffled_attribute_does_not(shortcut, mode):
     shared = {"mode": mode, "image_size": 16, "train": {"epochs": 30 if mode == "probe" else 4}}
-    plain, real, control = (
-        worst_recall(shortcut, run(shortcut, **shared, **changes))
-        for changes in ({}, {"method": method}, {"method": method, "attribute": "shuffled"})
-    )
-    assert real > max(plain, control) + 0.1 and control < plain + 0.1
+    plain = worst_recall(shortcut, run(shortcut, **shared))
+    for method in ("balance_cells", "group_dro", "dfr", "adversarial"):
+        real, control = (
+            worst_recall(shortcut, run(shortcut, **shared, method=method, attribute=attribute))
+            for attribute in ("tone", "shuffled")
+        )
+        assert real > max(plain, control) + 0.1 and control < plain + 0.1, method
 
 
 def test_balancing_classes_lifts_the_rare_class(shortcut):

@@ -45,6 +45,12 @@ WITH_FILES["fairmoe"]["towers"] |= {
 EVERY = [(study, name, change) for own in (METHODS, WITH_FILES) for study in own for name, change in own[study].items()]
 
 
+@pytest.fixture(autouse=True)
+def two_penalties(monkeypatch):
+    """Each further one would only repeat the same operations."""
+    monkeypatch.setattr("fairtrial.models.heads.PENALTIES", [1.0, 0.1])
+
+
 def ones(*shape, **options):
     return torch.ones(*shape, device="cuda", **options)
 

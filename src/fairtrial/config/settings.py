@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, overload
 
 from pydantic import (
@@ -80,7 +81,7 @@ def parse(kind: object, values: Any, where: str) -> Any: ...
 def parse(kind: Any, values: Any, where: str) -> Any:
     """Validate `values`, which stand at the dotted key `where`, listing every problem with its own key."""
     try:
-        return TypeAdapter(kind).validate_python(values)
+        return _adapter(kind).validate_python(values)
     except ValidationError as error:
         lines = []
         for problem in error.errors():
@@ -88,6 +89,11 @@ def parse(kind: Any, values: Any, where: str) -> Any:
             given = "" if isinstance(problem["input"], dict) else f" (got {problem['input']!r})"
             lines.append(f"{key}: {problem['msg'].removeprefix('Value error, ')}{given}")
         raise UserError("\n".join(lines)) from None
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
 
 
 def sections_in(value: Any) -> Iterator[BaseModel]:

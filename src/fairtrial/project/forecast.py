@@ -35,7 +35,8 @@ from fairtrial.trials.runs import list_runs
 from fairtrial.trials.trial import Trial, study_of
 from fairtrial.trials.workers.local import worker_environments
 
-CPU_BATCH = 4  # for large images on a CPU, where a whole batch can take minutes
+SMALLEST_BATCH = 4
+CPU_PIXELS = 2**16  # in a timed batch. A CPU gains little from more, and a whole batch can take minutes
 
 
 @dataclass(frozen=True)
@@ -102,8 +103,7 @@ class Rates:
         if not self.measure or study_of(type(settings)).untrained is None:
             return float("nan"), float("nan")
         if (key := f"{step_shape(settings)} {side}") not in self.known:
-            slow = devices.device().type == "cpu" and (settings.image_size or side) > 128
-            batch = CPU_BATCH if slow or self.tflops else settings.train.batch_size
+            batch = SMALLEST_BATCH if self.tflops else _timed_batch(settings, side)
             arm = step_costs.stand_in(settings, batch)
             self.other_precision |= arm.train.precision != settings.train.precision
             with (
@@ -119,6 +119,12 @@ class Rates:
                     seconds = step_costs.step_seconds(task, arm)
                 self.known[key] = seconds / batch, 4 * count_parameters(task.model)
         return self.known[key]
+
+
+def _timed_batch(settings: Arm, side: int) -> int:
+    if devices.device().type != "cpu":
+        return settings.train.batch_size
+    return min(settings.train.batch_size, max(SMALLEST_BATCH, CPU_PIXELS // (settings.image_size or side) ** 2))
 
 
 def _stored(study: str, trial: TrialSettings, sizes: dict[str, CohortSize]) -> set[tuple[str, str, int, int | None]]:

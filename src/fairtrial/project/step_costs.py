@@ -1,6 +1,7 @@
 """Build any arm's model on noise, and time its training step."""
 
 import time
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,7 +53,8 @@ def untrained(settings: Arm, data: Data) -> Task:
     if study.untrained is None:
         raise UserError(f"the study {study.name} cannot build a model without running it")
     job.seed_torch("run")
-    return study.untrained(job)
+    with redirect_stdout(None):  # what is stored of the noise is no news
+        return study.untrained(job)
 
 
 def step_seconds(task: Task, settings: Arm, *, at_least: float = 1.0) -> float:

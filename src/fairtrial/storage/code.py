@@ -21,6 +21,7 @@ LIBRARIES = ("torch", "torchvision", "timm", "transformers", "open_clip_torch", 
 _STATES_AT_START = {file: file_state(file) for file in PACKAGE.rglob("*.py")}
 
 
+@cache
 def is_keyed(file: Path) -> bool:
     if not file.is_relative_to(PACKAGE):
         return True
@@ -89,6 +90,7 @@ def _message(node: ast.AST) -> ast.Call | None:
     return node if isinstance(node, ast.Call) and getattr(node.func, "id", "") in MESSAGE_CALLS else None
 
 
+@cache
 def package_files(name: str) -> list[Path]:
     """The files of this package that run when `name` is imported."""
     first, *parts = name.split(".")

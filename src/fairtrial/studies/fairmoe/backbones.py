@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -67,7 +68,6 @@ def quick_gelu(backbone: Backbone) -> bool | None:
 
 def open_clip_model(backbone: Backbone, size: int) -> tuple[Any, Any, int]:
     """The whole model, its tokeniser and its feature width."""
-    import open_clip
 
     name, (config, _) = str(backbone.clip), open_clip_entry(backbone)
     shape = {part: config[part] | changes for part, changes in backbone.shape.items()}
@@ -79,7 +79,15 @@ def open_clip_model(backbone: Backbone, size: int) -> tuple[Any, Any, int]:
     if backbone.gradient_checkpointing:
         model.set_grad_checkpointing(True)
     length = shape.get("text_cfg", {}).get("context_length")
-    return model, open_clip.get_tokenizer(name, context_length=length), width
+    return model, _tokeniser(name, length), width
+
+
+@cache
+def _tokeniser(name: str, length: int | None) -> Any:
+    """Reading its vocabulary takes longer than building a small model."""
+    import open_clip
+
+    return open_clip.get_tokenizer(name, context_length=length)
 
 
 def cut_clip(model: Any, tokeniser: Any, width: int) -> Loaded:
