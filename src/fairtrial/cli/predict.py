@@ -31,6 +31,7 @@ def predict(
         raise UserError(f"{out} exists: choose another --out{'' if force else ', or pass --force'}")
     import numpy as np
 
+    from fairtrial.cohorts.images.preparation import of_model
     from fairtrial.cohorts.new_images import TABLES, as_cohort, read_images
     from fairtrial.project.prediction import score
     from fairtrial.storage import store
@@ -45,10 +46,8 @@ def predict(
         columns = {role: column for role, column in headers.items() if role in ("image", "text")}
         source = read_images(images, skip=skip, encoding=encoding, columns=columns)
         given = read_table(images, [headers["image"]], encoding, []) if is_table else None
-    if window := card.get("window"):
-        source.use_window(window["center"], window["width"])
     with store.temporary() as scratch:
-        cohort = as_cohort(source, classes, card["cohort_size"], "test", scratch / "cohort", skip=skip)
+        cohort = as_cohort(source, classes, of_model(card), "test", scratch / "cohort", skip=skip)
         result = score(card, weights, cohort)
 
     table = cohort.cases[["case"]]

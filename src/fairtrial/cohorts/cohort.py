@@ -1,4 +1,4 @@
-"""The cohort format: `images.npy`, `cases.parquet` and `card.json`."""
+"""The cohort format: `images.npy`, `thumbnails.npy`, `cases.parquet` and `card.json`."""
 
 import hashlib
 import json
@@ -9,12 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairtrial.config.remarks import Remark, as_pairs, from_pairs
+from fairtrial.config.remarks import LOCAL, Remark, as_pairs, distinct, from_pairs
 from fairtrial.storage import formats, migrations
 from fairtrial.storage.arrays import create_array
 from fairtrial.storage.digests import digest
+from fairtrial.tables.ids import Unit
 
 SPLITS = ("train", "val", "test")
+IMAGES, THUMBNAILS = "images.npy", "thumbnails.npy"
+# Columns of the cases that the first cohorts and phantoms lack. The name of an attribute has no space.
+WIDTH, HEIGHT = "file width", "file height"
+COPY_OF = "copy of"  # the first of the cases that have this image, or a copy of it
 # The kinds of remark that limit what a trial can show.
 SUBSET, LEAKAGE, LEAKY_RECIPE = "subset", "leakage", "leaky recipe"
 DOUBTFUL = "doubtful images"
@@ -26,6 +31,7 @@ class Cohort:
     images: np.ndarray  # (cases, side, side, 3) uint8, memory-mapped
     cases: pd.DataFrame  # case, subject, split, label (class index), note, image_hash, then the attributes
     card: dict[str, Any]
+    thumbnails: np.ndarray | None = None  # of the whole images, by which copies are found; phantoms have none
 
     @property
     def classes(self) -> list[str]:
@@ -40,6 +46,11 @@ class Cohort:
         return from_pairs(self.card["typed_remarks"])
 
     @property
+    def unit(self) -> Unit:
+        """What a subject is. The first cards do not say."""
+        return self.card.get("unit") or ("image" if self.cases["subject"].is_unique else "patient")
+
+    @property
     def digest(self) -> str:
         return digest(self.card, self.cases.astype(str).to_dict("list"))
 
@@ -47,7 +58,9 @@ class Cohort:
     def read(cls, folder: Path) -> "Cohort":
         card = json.loads((folder / "card.json").read_bytes())
         card = migrations.cohort_card(card, formats.require("cohort", card.get("format"), folder))
-        return cls(np.load(folder / "images.npy", mmap_mode="r"), pd.read_parquet(folder / "cases.parquet"), card)
+        images, cases = np.load(folder / IMAGES, mmap_mode="r"), pd.read_parquet(folder / "cases.parquet")
+        has_thumbnails = (folder / THUMBNAILS).exists()
+        return cls(images, cases, card, np.load(folder / THUMBNAILS, mmap_mode="r") if has_thumbnails else None)
 
 
 def image_hash(pixels: np.ndarray) -> str:
@@ -56,11 +69,13 @@ def image_hash(pixels: np.ndarray) -> str:
 
 def create_images(folder: Path, count: int, size: int) -> np.memmap:
     folder.mkdir(parents=True, exist_ok=True)
-    return create_array(folder / "images.npy", np.uint8, (count, size, size, 3))
+    return create_array(folder / IMAGES, np.uint8, (count, size, size, 3))
 
 
 def write_cases(folder: Path, cases: pd.DataFrame, **card: Any) -> None:
     cases.to_parquet(folder / "cases.parquet", index=False)
-    card = {"format": formats.VERSIONS["cohort"], **card, "typed_remarks": as_pairs(card.get("remarks", []))}
-    card["remarks"] = [str(remark) for remark in card.get("remarks", [])]
+    remarks = distinct(card.get("remarks", []))
+    shown = [remark for remark in remarks if remark.kind != LOCAL]
+    card = {"format": formats.VERSIONS["cohort"], **card, "remarks": list(map(str, shown))}
+    card |= {"typed_remarks": as_pairs(shown), "local_remarks": [one.text for one in remarks if one.kind == LOCAL]}
     (folder / "card.json").write_text(json.dumps(card, indent=2) + "\n")

@@ -5,21 +5,32 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from fairtrial.cohorts.cohort import DOUBTFUL, create_images, image_hash
-from fairtrial.cohorts.images import pictures
+from fairtrial.cohorts.array_files import appending
+from fairtrial.cohorts.cohort import DOUBTFUL, HEIGHT, IMAGES, THUMBNAILS, WIDTH, image_hash
+from fairtrial.cohorts.images import copies, pictures
+from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.cohorts.source import Source
+from fairtrial.config.errors import UserError
 from fairtrial.config.remarks import Remark, Remarks
 
 T = TypeVar("T")
-Decoded = tuple[np.ndarray | None, dict[str, Any]]  # the pixels, if the file is readable, and what was found
-Decode = Callable[[str], Decoded]
+PLAINNESS = "image plainness"  # a column of the cases; the name of an attribute has no space
 CHUNK = 256  # results that may wait in memory
+
+
+class Decoded(NamedTuple):
+    found: dict[str, Any]
+    pixels: np.ndarray | None = None  # if the file is readable
+    thumbnail: np.ndarray | None = None
+
+
+Decode = Callable[[str], Decoded]
 
 
 def each(title: str, work: Callable[[str], T], files: Sequence[str]) -> Iterator[T]:
@@ -42,47 +53,60 @@ def read_tags(files: pd.Series, keywords: list[str]) -> pd.DataFrame:
     return pd.DataFrame(values, present.index, keywords, str).reindex(files.index, fill_value="")
 
 
-def decoder(source: Source, size: int, estimators: Sequence[str] = ()) -> Decode:
+def decoder(source: Source, preparation: Preparation, estimators: Sequence[str] = ()) -> Decode:
+    least_side = preparation.image_size
     if estimators:
         from fairtrial.cohorts.images import tone  # the light install has no OpenCV
 
+        least_side = max(least_side, tone.SIZE)
+    if source.decode_array and preparation.window:
+        raise UserError("`window` is for image files, and this data set holds arrays")
+    skin = preparation.model_copy(update={"fit": "crop"})  # black bars are no skin
+
     def decode(file: str) -> Decoded:
         try:
-            image = source.picture(file, max(size, tone.SIZE if estimators else 0))
+            image = source.picture(file, preparation, least_side)
         except Exception as error:  # each decoder has failures of its own
-            return None, {"unreadable": f"{file} is not a readable image: {error}"}
-        pixels = pictures.square(image, size)
+            return Decoded({"unreadable": f"{file} is not a readable image: {error}"})
+        pixels = pictures.square(image, preparation, preparation.image_size)
         found = {"unreadable": "", "image_hash": image_hash(pixels), "plainness": pictures.plainness(image)}
-        square = pictures.square(image, tone.SIZE) if estimators else pixels
-        return pixels, found | {f"ita_{name}": tone.ESTIMATORS[name](square) for name in estimators}
+        found |= {WIDTH: image.info.get("size", image.size)[0], HEIGHT: image.info.get("size", image.size)[1]}
+        found |= {"transparent": image.info.get("transparent", "")}
+        if estimators:
+            square = pictures.square(image, skin, tone.SIZE)
+            found |= {f"ita_{name}": tone.ESTIMATORS[name](square) for name in estimators}
+        return Decoded(found, pixels, copies.thumbnail(image))
 
     return decode
 
 
 def decode_all(cases: pd.DataFrame, decode: Decode, size: int, out: Path, remarks: Remarks) -> pd.DataFrame:
-    """Write the readable images in order. For each case: `image_hash` and tone angles, or else `unreadable`."""
-    rows, written = [], 0
-    start = create_images(out, len(cases), size).offset
-    # Written as a file, not through the mapping, whose pages would count as this process's memory.
-    with (out / "images.npy").open("r+b") as file:
-        file.seek(start)
-        for pixels, row in each("decoding", decode, cases["file"].tolist()):
+    """Write the readable images in order. For each case: `image_hash`, its size and tone angles, or `unreadable`."""
+    rows = []
+    out.mkdir(parents=True, exist_ok=True)
+    with (
+        appending(out / IMAGES, np.uint8, (len(cases), size, size, 3)) as add_image,
+        appending(out / THUMBNAILS, np.float16, (len(cases), copies.SIDE, copies.SIDE)) as add_thumbnail,
+    ):
+        for row, pixels, thumbnail in each("decoding", decode, cases["file"].tolist()):
             rows.append(row)
-            if pixels is not None:
-                file.write(pixels.tobytes())
-                written += 1
-        file.truncate()
-        file.seek(0)
-        # NumPy pads the header so that the first dimension can be rewritten in place.
-        header = {"descr": "|u1", "fortran_order": False, "shape": (written, size, size, 3)}
-        np.lib.format.write_array_header_1_0(file, header)
-        assert file.tell() == start
-    columns = dict.fromkeys(["unreadable", "image_hash", "plainness", *chain.from_iterable(rows)])
+            if pixels is not None and thumbnail is not None:
+                add_image(pixels)
+                add_thumbnail(thumbnail)
+    columns = dict.fromkeys(["unreadable", "image_hash", "plainness", "transparent", *chain.from_iterable(rows)])
     decoded = pd.DataFrame(rows, cases.index, list(columns))
-    for kind, words in (("flat", "nearly flat"), ("two-level", "with two grey levels, as masks do")):
-        if len(found := cases.loc[decoded["plainness"] == kind, "case"]):
-            text = f"Doubtful images: {len(found):,} of {len(cases):,} came out {words}, such as {found.iloc[0]}."
-            remarks.append(Remark(DOUBTFUL, f"{text} `fairtrial check --sheets` shows them."))
+    remarks += _doubts(decoded, cases["case"])
     if "row" in cases:
         decoded["unreadable"] = (cases["row"] + ": " + decoded["unreadable"]).where(decoded["unreadable"] != "", "")
-    return decoded
+    return decoded.drop(columns="transparent").rename(columns={"plainness": PLAINNESS})
+
+
+def _doubts(decoded: pd.DataFrame, names: pd.Series) -> Iterator[Remark]:
+    for kind, words in (("flat", "nearly flat"), ("two-level", "with two grey levels, as masks do")):
+        if len(found := names[decoded["plainness"] == kind]):
+            text = f"Doubtful images: {len(found):,} of {len(names):,} came out {words}."
+            yield Remark(DOUBTFUL, f"{text} `fairtrial check --sheets` shows them.")
+            yield Remark.local(f"One image that came out {words.partition(',')[0]} is {found.iloc[0]}.")
+    for colour in ("black", "white"):
+        if count := (decoded["transparent"] == colour).sum():
+            yield Remark.note(f"{count:,} of {len(names):,} images have transparent parts, which are now {colour}.")

@@ -12,6 +12,7 @@ from fairtrial.cohorts.cohort import FOR_TRIALS, Cohort, write_cases
 from fairtrial.cohorts.columns import with_bins
 from fairtrial.cohorts.decoding import decode_all, decoder
 from fairtrial.cohorts.folder import Folder
+from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.cohorts.options import with_flags
 from fairtrial.cohorts.readers.class_folders import image_files, passed_over
 from fairtrial.cohorts.readers.manifest import ManifestTable
@@ -79,7 +80,7 @@ def _beside(manifest: Path, cell: str) -> str:
 def as_cohort(
     source: Source,
     classes: list[str],
-    size: int,
+    preparation: Preparation,
     split: str,
     out: Path,
     *,
@@ -92,7 +93,7 @@ def as_cohort(
         labels = cases["label"].map(fold).map({fold(name): index for index, name in enumerate(classes)})
         if strange := sorted(set(cases.loc[labels.isna(), "label"])):
             source.problems.append(f"the label '{strange[0]}' is none of the classes {', '.join(classes)}")
-    decoded = decode_all(cases, decoder(source, size), size, out, source.remarks)
+    decoded = decode_all(cases, decoder(source, preparation), preparation.image_size, out, source.remarks)
     unreadable = decoded.loc[decoded["unreadable"] != "", "unreadable"].tolist()
     if problems := source.problems + ([] if skip else unreadable):
         raise UserError(listed(problems))

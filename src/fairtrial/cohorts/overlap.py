@@ -4,12 +4,10 @@ import numpy as np
 from PIL import Image
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.images import copies
 from fairtrial.config.errors import UserError
+from fairtrial.tables.ids import id_key
 from fairtrial.tables.names import fold
-
-THUMBNAIL, DETAIL = 8, 24  # sides in pixels
-SAME_DETAIL = 0.95  # the correlation of two images' edges, above which one is a copy of the other
-BLOCK = 512
 
 
 def class_order(internal: Cohort, external: Cohort) -> np.ndarray:
@@ -25,14 +23,14 @@ def class_order(internal: Cohort, external: Cohort) -> np.ndarray:
 
 def require_apart(internal: Cohort, external: Cohort, *, own_ids: bool) -> None:
     ours, theirs = internal.cases, external.cases
-    if copies := _copies(internal, external):
-        first, second = theirs["case"].iloc[copies[0][0]], ours["case"].iloc[copies[0][1]]
+    if both := _copies(internal, external):
+        first, second = theirs["case"].iloc[both[0][0]], ours["case"].iloc[both[0][1]]
         raise UserError(
-            f"{len(copies):,} of its images are in the trial's own cohort too, such as {first}, which is {second} "
+            f"{len(both):,} of its images are in the trial's own cohort too, such as {first}, which is {second} "
             "there. Remove them from one of the two"
         )
     # Without subject ids, a subject is a file's name, and two folders may well hold the same names.
-    named = [cases.loc[cases["subject"] != cases["case"], "subject"].map(fold) for cases in (ours, theirs)]
+    named = [cases.loc[~cases["subject"].isin(cases["case"]), "subject"].map(id_key) for cases in (ours, theirs)]
     if not own_ids and (shared := sorted(set(named[0]) & set(named[1]))):
         raise UserError(
             f"{len(shared):,} of its subjects are in the trial's own cohort too, such as {shared[0]}. Remove them from "
@@ -41,30 +39,14 @@ def require_apart(internal: Cohort, external: Cohort, *, own_ids: bool) -> None:
 
 
 def _copies(internal: Cohort, external: Cohort) -> list[tuple[int, int]]:
-    """(external row, internal row) of equal images, though one may have been resized or saved anew."""
+    """(external row, internal row) of images that are the same, or copies."""
     known = {name: row for row, name in enumerate(internal.cases["image_hash"])}
-    ours, theirs = _thumbnails(internal), _thumbnails(external)
-    lengths, found = np.square(ours).sum(1), []
-    for start in range(0, len(theirs), BLOCK):
-        nearest = (lengths - 2 * theirs[start : start + BLOCK] @ ours.T).argmin(1)
-        for row, other in enumerate(nearest.tolist(), start):
-            if (name := external.cases["image_hash"].iloc[row]) in known:
-                found.append((row, known[name]))
-            elif _edges(external.images[row]) @ _edges(internal.images[other]) > SAME_DETAIL:
-                found.append((row, other))
-    return found
+    found = dict(copies.pairs(_thumbnails(external), _thumbnails(internal)).tolist())
+    found |= {row: known[name] for row, name in enumerate(external.cases["image_hash"]) if name in known}
+    return sorted(found.items())
 
 
 def _thumbnails(cohort: Cohort) -> np.ndarray:
-    small = [Image.fromarray(image).resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BOX) for image in cohort.images]
-    return np.array(small, np.float32).reshape(len(small), -1) - 128
-
-
-def _edges(image: np.ndarray) -> np.ndarray:
-    """The steps between neighbouring pixels, as a vector of length 1.
-
-    A step counts up to a few grey levels only: the bright rim that all fundus images share must not outweigh the rest.
-    """
-    grey = np.asarray(Image.fromarray(image).convert("F").resize((DETAIL, DETAIL), Image.Resampling.BOX))
-    steps = np.concatenate([np.diff(grey, axis=axis).ravel() for axis in (0, 1)]).clip(-2, 2)
-    return steps / max(float(np.linalg.norm(steps)), 1e-6)
+    if cohort.thumbnails is not None:
+        return cohort.thumbnails
+    return np.stack([copies.thumbnail(Image.fromarray(image)) for image in cohort.images])

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from fairtrial.cohorts import archives, columns, splits
-from fairtrial.cohorts.cohort import SPLITS, SUBSET, write_cases
+from fairtrial.cohorts import archives, columns, splits, subjects
+from fairtrial.cohorts.array_files import keep_rows
+from fairtrial.cohorts.cohort import COPY_OF, HEIGHT, IMAGES, SPLITS, SUBSET, THUMBNAILS, WIDTH, write_cases
 from fairtrial.cohorts.decoding import decode_all, decoder, each
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.options import option
@@ -32,7 +34,6 @@ from fairtrial.config.remarks import Remark, Remarks
 from fairtrial.config.settings import suggest
 from fairtrial.tables.names import fold
 
-CHECKSUM = "file checksum"  # a column of the cases; the name of an attribute has no space
 READERS: dict[str, Callable[[Folder, Any], Source]] = {
     "aptos": retinopathy.read_aptos,
     "eyepacs": retinopathy.read_eyepacs,
@@ -50,18 +51,17 @@ READERS: dict[str, Callable[[Folder, Any], Source]] = {
 def prepare(settings: CohortSettings, raw: Folder, out: Path, others: OtherCohorts | None = None) -> None:
     with archives.opened(raw) as folder:
         source = READERS[settings.reader](folder, settings)
-        if settings.window:
-            source.use_window(settings.window.center, settings.window.width)
         with source.noting():
             cases, classes = _make(settings, source, folder, out, others)
     if source.problems:
         raise UserError(listed(source.problems))
-    angles = [name for name in cases if name.startswith("ita_")]
+    measured = [*(name for name in cases if name.startswith("ita_")), WIDTH, HEIGHT, COPY_OF]
     write_cases(
         out,
-        cases[["case", "subject", "split", "label", "note", "image_hash", *settings.attribute_names(), *angles]],
+        cases[["case", "subject", "split", "label", "note", "image_hash", *settings.attribute_names(), *measured]],
         source=settings.reader,
         synthetic=False,
+        unit=source.unit,
         classes=classes,
         attributes=settings.attribute_names(),
         remarks=source.remarks,
@@ -76,18 +76,13 @@ def _make(
     cases, classes = _relabel(source.cases, source.classes, {new.name: new.of for new in settings.classes})
     cases = _present(cases, settings, folder.path, remarks)
     remarks += _official_remarks(cases, settings, folder)
-
-    def checksum(file: str) -> str:
-        return folder.checksums.get(file) or hashlib.sha256(source.content(file)).hexdigest()
-
-    cases[CHECKSUM] = list(each("hashing", checksum, cases["file"].tolist()))
-    cases["subject"] = splits.link_identical(cases["subject"], cases[CHECKSUM])
-    cases = _split(cases, settings, source, folder)
-    capped = splits.cap(cases, {str(name): limit for name, limit in settings.max_subjects.items()}, settings.seed)
-    if len(capped) < len(cases):
-        text = f"Subset: a seeded cap on subjects keeps {len(capped):,} of {len(cases):,} cases."
+    uncapped = _split(cases, settings, source, folder)
+    cases = splits.cap(uncapped, {str(name): limit for name, limit in settings.max_subjects.items()}, settings.seed)
+    if capped := len(cases) < len(uncapped):
+        text = f"Subset: a seeded cap on subjects keeps {len(cases):,} of {len(uncapped):,} cases."
         remarks.append(Remark(SUBSET, text))
-    cases = _decoded(capped.sort_values("case"), settings, source, out, others).reset_index(drop=True)
+    cases = _decoded(cases.sort_values("case"), settings, source, folder, out, others).reset_index(drop=True)
+    cases = _without_leaks(cases, settings, source, out, capped=capped)
 
     if empty := [split for split in SPLITS if not (cases["split"] == split).any()]:
         raise UserError(f"{folder.path}: none of the {len(cases)} cases falls in the split {empty[0]}")
@@ -130,11 +125,19 @@ def _present(cases: pd.DataFrame, settings: ReaderSettings, raw: Path, remarks: 
 
 
 def _decoded(
-    cases: pd.DataFrame, settings: ReaderSettings, source: Source, out: Path, others: OtherCohorts | None
+    cases: pd.DataFrame,
+    settings: ReaderSettings,
+    source: Source,
+    folder: Folder,
+    out: Path,
+    others: OtherCohorts | None,
 ) -> pd.DataFrame:
-    decode = decoder(source, settings.image_size, settings.tone_estimators())
+    def checksum(file: str) -> str:
+        return folder.checksums.get(file) or hashlib.sha256(source.content(file)).hexdigest()
+
+    decode, files = decoder(source, settings, settings.tone_estimators()), cases["file"].tolist()
     if others and not source.decode_array:
-        decode = others.sparing(decode, dict(zip(cases["file"], cases[CHECKSUM], strict=True)), settings)
+        decode = others.sparing(decode, dict(zip(files, each("hashing", checksum, files), strict=True)), settings)
     cases = cases.join(decode_all(cases, decode, settings.image_size, out, source.remarks))
     unreadable = cases["unreadable"] != ""
     if unreadable.any() and settings.unreadable_images == "error":
@@ -157,8 +160,25 @@ def _without(
     return cases[~skipped]
 
 
+def _without_leaks(
+    cases: pd.DataFrame, settings: CohortSettings, source: Source, out: Path, *, capped: bool
+) -> pd.DataFrame:
+    """Copies show only once the images are decoded. That comes after the split, so that a cap spares the decoding."""
+    thumbnails = np.load(out / THUMBNAILS, mmap_mode="r") if settings.copies == "alike" else None
+    linked = subjects.with_copies_linked(cases, thumbnails, source.remarks)
+    if settings.split_files or settings.official_split or source.keep_split:
+        if settings.parted_subjects == "keep" or not (leaking := subjects.parted(linked, source.remarks)).any():
+            return linked
+        for name in (IMAGES, THUMBNAILS):
+            keep_rows(out / name, ~leaking)
+        return linked[~leaking].reset_index(drop=True)
+    if capped or linked["subject"].equals(cases["subject"]):
+        return linked.assign(split=linked["subject"].map(cases.groupby("subject")["split"].first()))
+    return linked.assign(split=splits.hold_out(linked, settings.split.shares(), settings.seed))
+
+
 def _split(cases: pd.DataFrame, settings: CohortSettings, source: Source, folder: Folder) -> pd.DataFrame:
-    shares = {"test": settings.split.test, "val": settings.split.val}
+    shares = settings.split.shares()
     if settings.split_files:
         return columns.with_listed_split(cases, settings.split_files, folder, source.remarks)
     if not (settings.official_split or source.keep_split):

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.cohorts import decoding
-from fairtrial.cohorts.cohort import image_hash
+from fairtrial.cohorts.cohort import IMAGES, THUMBNAILS, image_hash
 from fairtrial.cohorts.decoding import Decode, Decoded
 from fairtrial.cohorts.settings import ReaderSettings
 from fairtrial.storage.code import code_digest
@@ -33,23 +33,23 @@ class OtherCohorts:
         """`decode` for the files that no other cohort has. `checksums` holds each file's."""
         versions = [found.version for name in LIBRARIES for found in distributions(name=name)]
         code = code_digest(Path(decoding.__file__))
-        recipe = digest(settings.image_size, settings.window, settings.tone_estimators(), code, versions)
+        recipe = digest(settings.preparation(), settings.tone_estimators(), code, versions)
         keys = {file: digest(recipe, checksum) for file, checksum in checksums.items()}
         known = self.records.find(keys.values())
         places = self._places() if known else {}
-        shape = (settings.image_size, settings.image_size, 3)
 
         def reused(file: str) -> Decoded:
             found = json.loads(known.get(keys[file], b"{}"))
-            with suppress(KeyError, OSError, ValueError):  # no cohort has it, or that one has changed since
-                path, offset = places[found["image_hash"]]
-                pixels = np.fromfile(path, np.uint8, np.prod(shape), offset=offset).reshape(shape)
-                if image_hash(pixels) == found["image_hash"]:
-                    return pixels, found
-            decoded, found = decode(file)
-            if decoded is not None:
-                self.new[keys[file]] = json.dumps(found).encode()
-            return decoded, found
+            with suppress(LookupError, OSError, ValueError, EOFError):  # no cohort has it, or that one has changed
+                folder, row = places[found["image_hash"]]
+                pixels, thumbnail = (_row(folder / name, row) for name in (IMAGES, THUMBNAILS))
+                if (image_hash(pixels), image_hash(thumbnail)) == (found["image_hash"], found.pop("thumbnail_hash")):
+                    return Decoded(found, pixels, thumbnail)
+            decoded = decode(file)
+            if decoded.thumbnail is not None:
+                hashed = decoded.found | {"thumbnail_hash": image_hash(decoded.thumbnail)}
+                self.new[keys[file]] = json.dumps(hashed).encode()
+            return decoded
 
         return reused
 
@@ -58,11 +58,15 @@ class OtherCohorts:
         self.records.add(self.new)
 
     def _places(self) -> dict[str, tuple[Path, int]]:
-        """Each image's file and first byte, by its hash."""
+        """Each image's cohort and row, by its hash."""
         places = {}
         for folder in self.folders:
-            with suppress(OSError, ValueError, EOFError):  # a cohort that is half written
-                images = np.load(path := folder / "images.npy", mmap_mode="r")
+            with suppress(OSError, ValueError):  # a cohort that is half written
                 for row, name in enumerate(pd.read_parquet(folder / "cases.parquet")["image_hash"]):
-                    places[name] = path, images.offset + row * images.strides[0]
+                    places[name] = folder, row
         return places
+
+
+def _row(path: Path, row: int) -> np.ndarray:
+    """A copy, so that the mapping is closed again."""
+    return np.array(np.load(path, mmap_mode="r")[row])

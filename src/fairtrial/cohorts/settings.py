@@ -5,11 +5,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
+from fairtrial.cohorts.images.preparation import Fit, Preparation
 from fairtrial.config.settings import Name, Settings, Share, Unit
 from fairtrial.tables.names import BlankRule, UncertainRule, column_name
 
 Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 Estimator = Literal["lightness", "masked", "bevan", "supplied"]
+Copies = Literal["alike", "identical"]
+Parted = Literal["drop", "keep"]
 Role = Literal["image", "label", "subject", "split", "site", "text"]
 RESERVED = "case subject split label note file row image_hash arm seed condition score prediction epoch external_cohort"
 
@@ -37,6 +40,9 @@ class Shares(Settings):
 
     val: Share = 0.2
     test: Share = 0.2
+
+    def shares(self) -> dict[str, float]:
+        return {"test": self.test, "val": self.val}
 
     @model_validator(mode="after")
     def _leave_training_cases(self) -> Self:
@@ -93,13 +99,6 @@ class Tone(Settings):
         return {"tone": self.estimators[0]} | {f"tone_{name}": name for name in self.estimators[1:]}
 
 
-class GreyWindow(Settings):
-    """In the modality's units, such as Hounsfield units."""
-
-    center: float
-    width: Annotated[float, Field(ge=1)]
-
-
 class Join(Settings):
     """A further table in the data set's folder, whose columns are added to the manifest's rows."""
 
@@ -107,11 +106,13 @@ class Join(Settings):
     key: Annotated[list[str], Field(min_length=1)]  # columns that both tables have
 
 
-class ReaderSettings(Settings):
+class ReaderSettings(Preparation):
     """What the cohorts of all readers have in common."""
 
     dataset: Name
-    image_size: PositiveInt = 224
+    fit: Fit = "crop"  # as the papers do
+    copies: Copies = "identical"  # which images are one subject: the same pixels, or also those that were edited
+    parted_subjects: Parted = "keep"  # where a given split parts a subject: drop leaves it in its last split alone
     seed: int = 0
     split: Shares = Shares()
     official_split: bool = False  # keep the publisher's splits; `split` then only supplies a missing one
@@ -124,7 +125,6 @@ class ReaderSettings(Settings):
     bins: dict[AttributeName, Annotated[list[float], Field(min_length=1)]] = Field(default={})
     tone: Tone | None = None
     notes: Column | None = None
-    window: GreyWindow | None = None  # for all grey DICOM files, and other grey images of over 8 bits
 
     def recorded(self) -> list[str]:
         """The attributes that the reader supplies."""
@@ -204,6 +204,7 @@ class Rsna(ReaderSettings):
 
 class Fitzpatrick(ReaderSettings):
     reader: Literal["fitzpatrick17k"]
+    copies: Copies = "alike"
 
     def recorded(self) -> list[str]:
         return ["skin", "skin_type"]
@@ -218,6 +219,9 @@ class OwnImages(ReaderSettings):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
+    fit: Fit = "pad"
+    copies: Copies = "alike"
+    parted_subjects: Parted = "drop"
     positive: str | None = None  # of two classes, unless they read like no and yes; of more, that one against the rest
     dicom_tags: dict[AttributeName, str] = Field(default={})  # attribute -> keyword, such as view: ViewPosition
     # Where no column names the subject: a DICOM keyword such as PatientID, or the part of a path that this matches.

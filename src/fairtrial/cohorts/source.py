@@ -9,9 +9,10 @@ import pandas as pd
 from PIL import Image
 
 from fairtrial.cohorts.images import pictures
-from fairtrial.cohorts.images.grey import Window
+from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.config.errors import UserError
 from fairtrial.config.remarks import Remarks
+from fairtrial.tables.ids import Unit
 
 
 @dataclass
@@ -29,16 +30,11 @@ class Source:
     remarks: Remarks = field(default_factory=list)  # shown on the data card
     keep_split: bool = False  # the reader's own split is the point, leaks included
     problems: list[str] = field(default_factory=list)  # of rows that were left out, so that all can be listed at once
-    window: Window | None = None
+    unit: Unit = "patient"  # what a subject is
 
-    def use_window(self, center: float, width: float) -> None:
-        if self.decode_array:
-            raise UserError("`window` is for image files, and this data set holds arrays")
-        self.window = center, width
-
-    def picture(self, file: str, size: int) -> Image.Image:
+    def picture(self, file: str, preparation: Preparation, least_side: int) -> Image.Image:
         content = self.content(file)
-        return self.decode_array(content) if self.decode_array else pictures.decode(content, size, self.window)
+        return self.decode_array(content) if self.decode_array else pictures.decode(content, preparation, least_side)
 
     @contextmanager
     def noting(self) -> Iterator[None]:

@@ -10,24 +10,6 @@ from fairtrial.config.remarks import Remark
 from fairtrial.storage.digests import digest
 
 
-def link_identical(subjects: pd.Series, checksums: pd.Series) -> pd.Series:
-    """Merge subjects that share an identical file."""
-    if checksums.is_unique:
-        return subjects
-    _, first_rows, files = np.unique(checksums, return_index=True, return_inverse=True)
-    return linked(subjects, np.column_stack([np.arange(len(files)), first_rows[files]]))
-
-
-def linked(subjects: pd.Series, pairs: np.ndarray) -> pd.Series:
-    """Merge the subjects of each pair of rows, and so of each chain of pairs, under the first of their ids."""
-    from scipy.sparse import coo_array  # slow to import
-    from scipy.sparse.csgraph import connected_components
-
-    codes, names = pd.factorize(subjects)
-    links = coo_array((np.ones(len(pairs)), tuple(codes[pairs].T)), shape=(len(names), len(names)))
-    return subjects.groupby(connected_components(links, directed=False)[1][codes]).transform("min")
-
-
 def shuffled(subjects: pd.Series | pd.Index, *seed: object) -> list[str]:
     """Distinct subjects in a seeded order, which neither row order nor added subjects disturb."""
     return sorted(set(subjects), key=lambda subject: digest(*seed, subject))
@@ -63,6 +45,6 @@ def leakage(cases: pd.DataFrame) -> list[Remark]:
         later = cases.loc[cases["split"] == second, "subject"]
         shared = int(later.isin(cases.loc[cases["split"] == first, "subject"]).sum())
         if shared:
-            text = f"Leakage: {shared:,} of {len(later):,} {second} cases share a subject or file with {first}."
+            text = f"Leakage: {shared:,} of {len(later):,} {second} cases share a subject or an image with {first}."
             found.append(Remark(LEAKAGE, text))
     return found

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 NOTE = "note"  # the kind of a remark that no code treats apart
+LOCAL = "local"  # of one that names a patient's file, id or text. Commands print it, and no page shows it
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Remark:
     @classmethod
     def note(cls, text: str) -> Self:
         return cls(NOTE, text)
+
+    @classmethod
+    def local(cls, text: str) -> Self:
+        return cls(LOCAL, text)
 
     @classmethod
     def headed(cls, kind: str, detail: str) -> Self:

@@ -2,20 +2,19 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, model_validator
 
-from fairtrial.config.settings import Settings
+from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.studies.fedmme.settings import FedMme
 from fairtrial.tables.bins import bin_names, in_words
 from fairtrial.tables.names import fold
 from fairtrial.text.settings import Encoder, Planted, Reporter
 
 
-class Recipe(Settings):
+class Recipe(Preparation):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     classes: Annotated[list[str], Field(min_length=2)]  # of two, the last is positive
-    image_size: PositiveInt = 224
     seed: NonNegativeInt = 0
     settings: FedMme = FedMme()
     reporter: Reporter | None = None

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from fairtrial.cohorts.images.preparation import for_card, of_model
 from fairtrial.cohorts.new_images import as_cohort, read_images
 from fairtrial.config import params
 from fairtrial.config.errors import UserError, counted
@@ -30,12 +31,10 @@ def train_site(images: Path, recipe: Path, out: Path, *, skip: bool, name: str |
     grouped = {attribute: agreed.bins} if attribute else {}
     source = read_images(images, labelled=True, skip=skip, grouped=grouped)
     card: dict[str, Any] = {"study": "fedmme", "classes": agreed.classes, "cohort_size": agreed.image_size}
-    card |= {"seed": agreed.seed, "settings": settings.model_dump(mode="json")}
+    card |= {"seed": agreed.seed, "settings": settings.model_dump(mode="json")} | for_card(agreed.preparation())
     # The system's scratch folder is often small.
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=out.parent) as scratch, threads(settings.threads):
-        cohort = as_cohort(
-            source, agreed.classes, agreed.image_size, "train", Path(scratch), skip=skip, attributes=[*grouped]
-        )
+        cohort = as_cohort(source, agreed.classes, agreed, "train", Path(scratch), skip=skip, attributes=[*grouped])
         if len(cohort.cases) < 2:
             raise UserError(f"{images}: a site needs at least two images")
         vectors = {}
@@ -95,7 +94,7 @@ def _terms(card: dict[str, Any], path: Path) -> dict[str, Any]:
     settings = parse(FedMme, card["settings"], f"{path}: settings")
     terms = {"method": settings.method, "classes": card["classes"], "image size": card["cohort_size"]}
     terms |= {"input size": settings.image_size or card["cohort_size"], "reports": _made_by(card.get("text"))}
-    terms |= {"side": settings.side, "vision": settings.vision}
+    terms |= {"side": settings.side, "vision": settings.vision} | for_card(of_model(card).preparation())
     if settings.method == "vote":
         return terms | {"backbone": settings.backbone, "vote": settings.vote}
     encoder = settings.frozen.model_dump(exclude={"revision"}) if settings.frozen else None

@@ -1,5 +1,6 @@
 """Validate the whole params file. Every `dvc repro` begins with this, so it imports no numerical library."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.cohorts.settings import CohortSettings, Download, Downloads, External, Phantoms, ReaderSettings
 from fairtrial.config import layout, params
 from fairtrial.config.errors import UserError, counted
@@ -193,6 +195,14 @@ def _check_external(project: Project, trial: TrialSettings, where: str) -> None:
         facts, size = project.facts(name), project.cohorts[trial.cohort].image_size
         if facts.image_size != size:
             raise UserError(f"{where}.external: give {name} the `image_size` of {trial.cohort}, which is {size}")
+        ours, theirs = project.cohorts[trial.cohort], project.cohorts[name]
+        if isinstance(ours, Preparation) and isinstance(theirs, Preparation):  # phantoms are not prepared
+            for key, value in ours.preparation().items():
+                if theirs.preparation()[key] != value:
+                    raise UserError(
+                        f"{where}.external: give {name} the `{key}` of {trial.cohort}, which is {json.dumps(value)}, "
+                        "so that its images are prepared as the models' own were"
+                    )
         for column in sorted(trial.judge.on_cohort(name, facts.attributes).columns()):
             _known(column_name(column), facts.attributes, f"{where}.judge (cohort {name})", "attribute")
 

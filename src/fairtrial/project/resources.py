@@ -66,7 +66,7 @@ def _data_card(project: Project, name: str, cohort: Cohort) -> str:
     trials = [trial for trial, _ in project.trials.values()]
     if not any(trial.cohort == name and not trial.train.folds for trial in trials):  # then its own split is unused
         cohort = replace(cohort, cases=cohort.cases.assign(split="test"))
-    remarks = [f"- {line}\n" for line in [*cohort.remarks, *data_card.concerns(cohort)]]
+    remarks = [f"- {line}\n" for line in [*cohort.remarks, *cohort.card["local_remarks"], *data_card.concerns(cohort)]]
     return f"\nCohort {name}\n{data_card.counts(cohort).to_string(index=False)}\n{''.join(remarks)}"
 
 

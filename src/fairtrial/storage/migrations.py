@@ -6,6 +6,8 @@ from typing import Any
 from fairtrial.config import renamed
 
 Record = dict[str, Any]
+# How images were prepared before a card said so.
+FIRST_PREPARATION = {"fit": "crop", "pixel_spacing": False, "clip_outliers": False, "transparent": "black"}
 
 
 def cohort_card(card: Record, version: int) -> Record:
@@ -13,7 +15,9 @@ def cohort_card(card: Record, version: int) -> Record:
         # The first cards have a remark's words alone. Those before its colon were its kind.
         remarks = [[text.partition(":")[0].lower(), text] for text in card["remarks"]]
         card = {"typed_remarks": remarks} | card | {"settings": _renamed(card["settings"], renamed.COHORT)}
-    return card
+    if "settings" in card and not card["synthetic"]:
+        card = card | {"settings": FIRST_PREPARATION | card["settings"]}
+    return {"local_remarks": []} | card
 
 
 def made_by(text: Record, version: int) -> Record:
@@ -35,7 +39,7 @@ def model_card(card: Record, version: int) -> Record:
         card = _about_1(card)
         if "prompts" in card["settings"]:  # the first CLIP models do not say what they all did
             card = {"activation": "gelu", "unprojected": False} | card
-    return card
+    return FIRST_PREPARATION | card
 
 
 def _about_1(about: Record) -> Record:

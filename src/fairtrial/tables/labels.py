@@ -1,7 +1,7 @@
 """What a table's labels mean: lists of findings, blank and uncertain labels, and which class is positive."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,18 +9,23 @@ import pandas as pd
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
-from fairtrial.tables.names import BlankRule, UncertainRule, fold
+from fairtrial.tables.names import MISSING, BlankRule, UncertainRule, fold
 
 MAX_CLASSES = 100
 NEGATIVE = {"0", "-1", "no", "n", "false", "negative", "neg"}
 POSITIVE = {"1", "yes", "y", "true", "positive", "pos"}
 _WITH_UNCERTAIN = {"-1", "0", "1"}
-_LIST_MARKS = r"\s*[|;]\s*"
+UNKNOWN_LABELS = {"", "unknown", "unk", "missing", "not available", "not reported", "unlabeled", "unlabelled", *MISSING}
+_LIST_MARKS = r"\s*[|;,/]\s*|\s+[+&]\s+|(?<=['\"])\s+(?=['\"])"
 
 
 def findings(label: str) -> list[str]:
-    """Of a cell such as `Edema|Mass`."""
-    return re.split(_LIST_MARKS, label)
+    """Of a cell such as `Edema|Mass`, `Edema, Mass`, `['Edema', 'Mass']` or `2 5`."""
+    if fold(label) in UNKNOWN_LABELS or fold(label).isdigit():
+        return [label]
+    inside = found[1] if (found := re.fullmatch(r"[\[({](.*)[\])}]", label)) else label
+    parts = inside.split() if re.fullmatch(r"[\d ]+", inside) else re.split(_LIST_MARKS, inside)
+    return [name for part in parts if (name := part.strip("'\" "))]
 
 
 def is_multi_label(labels: Iterable[str]) -> bool:
@@ -30,25 +35,62 @@ def is_multi_label(labels: Iterable[str]) -> bool:
     return any(len(one) > 1 for one in lists) and len(set(names)) < len(names)
 
 
-def one_finding(labels: pd.Series, finding: str) -> pd.Series | None:
-    """Each list as `FINDING` or `not FINDING`. None if these are no lists, or none names the finding."""
-    distinct = labels.unique()
-    spellings = [name for label in distinct for name in findings(label) if fold(name) == fold(finding)]
-    if not spellings or not is_multi_label(distinct):
-        return None
-    name = spellings[0]
-    has = {label: fold(name) in map(fold, findings(label)) for label in distinct}
-    return labels.map({label: label and (name if has[label] else f"not {name}") for label in distinct})
+def against_the_rest(labels: Collection[str], positives: Sequence[str], where: str | Path) -> dict[str, str]:
+    """Each label's class, `A or B` or `not A or B`. A list is positive if it holds one of `positives`.
+
+    An unknown label becomes "". It is no negative.
+    """
+    known = [label for label in labels if fold(label) not in UNKNOWN_LABELS]
+    held = {label: {fold(name): name for name in findings(label)} for label in known}
+    spelling = {key: name for names in held.values() for key, name in names.items()}
+    spelling |= {fold(label): label for label in known}
+    wanted: dict[str, set[str]] = {}
+    for positive in positives:
+        parts = set(map(fold, findings(positive)))
+        if parts and fold(positive) in spelling:
+            wanted[spelling[fold(positive)]] = parts
+        elif parts and parts <= spelling.keys() and not is_multi_label(known):  # `2,3,4` can only mean three classes
+            wanted |= {spelling[fold(name)]: {fold(name)} for name in findings(positive)}
+        else:
+            raise UserError(
+                f"{where}: no class '{positive}' ({suggest(positive, list(spelling.values())[:MAX_CLASSES])})"
+            )
+    name = " or ".join(wanted)
+    is_positive = {label: any(parts <= held[label].keys() for parts in wanted.values()) for label in known}
+    _refuse_decimals([label for label in known if is_positive[label] and label not in wanted], known, where)
+    return dict.fromkeys(labels, "") | {label: name if is_positive[label] else f"not {name}" for label in known}
+
+
+def _refuse_decimals(picked: list[str], labels: list[str], where: str | Path) -> None:
+    lists = [label for label in labels if len(findings(label)) > 1]
+    if (doubtful := sorted(set(picked) & set(lists))) and all(re.fullmatch(r"\d+,5", label) for label in lists):
+        raise UserError(f"{where}: the label {doubtful[0]} could be a grade or a list: write it with a . or with a |")
 
 
 def settled_labels(labels: pd.Series, blank: BlankRule, uncertain: UncertainRule) -> tuple[pd.Series, list[str]]:
-    """A column of 1, 0, -1 and blanks under the stated rules, with NaN for a row to leave out; and what was done."""
+    """A column of labels under the stated rules, with NaN for a row to leave out; and what was done.
+
+    A word such as `unknown` or `NA` is a blank.
+    """
     folded, remarks = labels.map({label: fold(label) for label in labels.unique()}), []
-    for rule, word, kind in ((blank, "", "blank"), (uncertain, "-1", "uncertain")):
-        if rule not in ("error", "class") and (rows := folded == word).any():
-            labels = labels.mask(rows, {"negative": "0", "positive": "1", "skip": np.nan}[rule])
+    for rule, words, kind in ((blank, UNKNOWN_LABELS, "blank"), (uncertain, {"-1"}, "uncertain")):
+        if rule not in ("error", "class") and (rows := folded.isin(words)).any():
+            labels = labels.mask(rows, np.nan if rule == "skip" else _spelling(rule, folded, labels))
             remarks.append(f"{rows.sum():,} {kind} labels {'were left out' if rule == 'skip' else f'count as {rule}'}.")
     return labels, remarks
+
+
+def _spelling(side: str, folded: pd.Series, labels: pd.Series) -> str:
+    """How this column writes a negative or a positive label."""
+    words, usual = (POSITIVE, "1") if side == "positive" else (NEGATIVE - {"-1"}, "0")
+    return str(next(iter(labels[folded.isin(words)].dropna()), usual))
+
+
+def one_finding(labels: pd.Series, finding: str) -> pd.Series | None:
+    distinct = labels.unique()
+    if not is_multi_label(distinct) or not any(fold(finding) in map(fold, findings(one)) for one in distinct):
+        return None
+    return labels.map(against_the_rest(distinct, [finding], ""))
 
 
 def has_uncertain(classes: Iterable[str]) -> bool:

@@ -1,7 +1,7 @@
 """A cohort on which a trial's models are only tested."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,7 +30,7 @@ class ExternalCohort:
         except UserError as error:
             raise UserError(f"the external cohort {name}: {error}") from None
         cases = cohort.cases.assign(label=order[cohort.cases["label"]], split="test")
-        return cls(name, Cohort(cohort.images, cases, cohort.card | {"classes": internal.classes}))
+        return cls(name, replace(cohort, cases=cases, card=cohort.card | {"classes": internal.classes}))
 
     @classmethod
     def read(cls, name: str, internal: Cohort) -> Self:

@@ -15,6 +15,7 @@ import pandas as pd
 from safetensors.numpy import load_file
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.images.preparation import Preparation, for_card
 from fairtrial.storage.model_files import read_model_card, save_model
 from fairtrial.storage.run_records import read_record, write_record
 from fairtrial.training.data import Data
@@ -158,6 +159,6 @@ def write_model(folder: Path, run: FinishedRun, study: str, cohort: Cohort, arm:
     about = {name: value for name, value in run.result.about.items() if name not in ("owners", "readability")}
     card = {"study": study, **run.ids, "key": run.key, "classes": cohort.classes, "cohort_size": cohort.images.shape[1]}
     card["columns"] = cohort.card.get("settings", {}).get("columns", {})  # the user's own headers, for `predict`
-    card["window"] = cohort.card.get("settings", {}).get("window")
+    card |= for_card(Preparation().preparation() | cohort.card.get("settings", {}))
     card["own_files"] = method_files(arm.user_code()) if not arm.own else {}  # an `own` function only trains
     save_model(folder / run.model_file, card | about, run.result.weights)

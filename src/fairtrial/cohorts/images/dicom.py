@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut
 
 from fairtrial.cohorts.images import dicom_codecs
-from fairtrial.cohorts.images.grey import Window, scaled, windowed
+from fairtrial.cohorts.images.grey import own_range, scaled, windowed
+from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 
@@ -37,8 +39,8 @@ def frames(dicom: Any) -> int:
     return int(_number(dicom, "NumberOfFrames") or 1)
 
 
-def picture(dicom: Any, window: Window | None = None) -> Image.Image:
-    """`window` takes the place of the file's own."""
+def picture(dicom: Any, preparation: Preparation) -> Image.Image:
+    """A `window` of the preparation takes the place of the file's own."""
     pixels = dicom.pixel_array
     if dicom.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(pixels, dicom)[..., :3]
@@ -46,7 +48,8 @@ def picture(dicom: Any, window: Window | None = None) -> Image.Image:
     if pixels.ndim == 3:
         return scaled(pixels, 0, 2**dicom.BitsStored - 1)
     values, shown = _modality(pixels, dicom), _holder(dicom, "FrameVOILUTSequence")
-    image = windowed(values, window) if window else _values_of_interest(values, shown, dicom)
+    window = preparation.window
+    image = windowed(values, (window.center, window.width)) if window else _values_of_interest(values, shown, dicom)
     padding = None
     if image is None and values is pixels and pixels.dtype == np.uint8:
         image = (
@@ -57,13 +60,23 @@ def picture(dicom: Any, window: Window | None = None) -> Image.Image:
     elif image is None:
         padding = _padding(pixels, dicom)
         inside = values if padding is None else values[~padding]
-        image = scaled(values, inside.min(), inside.max())
+        image = scaled(values, *own_range(inside, clip_outliers=preparation.clip_outliers))
     # MONOCHROME1 goes with INVERSE, and the two together invert once.
     if dicom.PhotometricInterpretation == "MONOCHROME1" or dicom.get("PresentationLUTShape") == "INVERSE":
         image = ImageOps.invert(image)
     if padding is not None:
         image.paste("black", mask=Image.fromarray(padding))
     return image
+
+
+def pixel_aspect(dicom: Any) -> float:
+    """A pixel's height over its width. Each of these tags gives the vertical measure first."""
+    for keyword in ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio"):
+        with suppress(TypeError, ValueError):
+            height, width = map(float, _holder(dicom, "PixelMeasuresSequence").get(keyword) or dicom.get(keyword))
+            if 0 < height < np.inf and 0 < width < np.inf:
+                return height / width
+    return 1.0
 
 
 def _holder(dicom: Any, sequence: str) -> Any:

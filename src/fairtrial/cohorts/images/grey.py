@@ -4,13 +4,25 @@ import numpy as np
 from PIL import Image
 
 Window = tuple[float, float]  # its centre and its width
+OUTLIERS = 0.001  # the share of the pixels at each end that may be faults of the detector
+FENCE = 0.25  # how far beyond the others they may lie, as a share of the others' range
 
 
-def scaled(pixels: np.ndarray, low: float | None = None, high: float | None = None) -> Image.Image:
-    """Map `low` to 0 and `high` to 255. By default they are the image's own extremes."""
+def own_range(values: np.ndarray, *, clip_outliers: bool) -> tuple[float, float]:
+    """The values that become black and white. One hot pixel would otherwise leave the rest a few grey levels."""
+    low, high = float(values.min()), float(values.max())
+    if not clip_outliers:
+        return low, high
+    bottom = float(np.quantile(values, OUTLIERS, method="higher"))
+    top = float(np.quantile(values, 1 - OUTLIERS, method="lower"))
+    room = FENCE * (top - bottom)
+    return (max(low, bottom - room), min(high, top + room)) if room > 0 else (low, high)
+
+
+def scaled(pixels: np.ndarray, low: float, high: float) -> Image.Image:
+    """Map `low` to 0 and `high` to 255."""
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise ValueError("it holds values that are not numbers")
-    low, high = float(pixels.min() if low is None else low), float(pixels.max() if high is None else high)
     levels = (pixels.astype(np.float32) - low) * (255 / (high - low or 1))
     return Image.fromarray(np.rint(levels.clip(0, 255)).astype(np.uint8)).convert("RGB")
 

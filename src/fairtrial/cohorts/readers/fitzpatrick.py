@@ -1,14 +1,8 @@
 """Fitzpatrick17k: clinical photographs, with skin types that its authors had rated."""
 
-from contextlib import suppress
-
-import numpy as np
 import pandas as pd
 
-from fairtrial.cohorts import splits
-from fairtrial.cohorts.decoding import each
 from fairtrial.cohorts.folder import Folder
-from fairtrial.cohorts.images import near_duplicates
 from fairtrial.cohorts.settings import Fitzpatrick
 from fairtrial.cohorts.source import Source
 from fairtrial.tables.errors import refuse
@@ -38,22 +32,5 @@ def read(folder: Folder, settings: Fitzpatrick) -> Source:
             "file": folder.locate(table["md5hash"], ".jpg", ".jpeg", ".png"),
         }
     )
-    source = Source(cases, list(CLASSES))
-    if (present := cases["file"] != "").any():
-        cases.loc[present, "subject"] = subjects = _subjects(cases[present], source)
-        sizes = subjects.value_counts()
-        source.remarks.append(
-            f"There are no patient ids. {sizes[sizes > 1].sum():,} photographs have a near-duplicate, and each such "
-            f"set is one subject; the largest has {sizes.max():,}. Other views of a patient may be in different splits."
-        )
-    return source
-
-
-def _subjects(cases: pd.DataFrame, source: Source) -> pd.Series:
-    def thumbnail(file: str) -> np.ndarray:
-        with suppress(Exception):  # an unreadable file is reported when the cohort is decoded
-            return near_duplicates.thumbnail(source.picture(file, 4 * near_duplicates.SIDE))
-        return np.zeros((near_duplicates.SIDE,) * 2, np.float32)
-
-    thumbnails = np.stack(list(each("comparing", thumbnail, cases["file"].tolist())))
-    return splits.linked(cases["case"], near_duplicates.alike_pairs(thumbnails))
+    remark = "There are no patient ids, so other views of a patient may be in different splits."
+    return Source(cases, list(CLASSES), remarks=[remark], unit="image")

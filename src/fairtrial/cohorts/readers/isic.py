@@ -19,7 +19,7 @@ def read(folder: Folder, settings: Isic) -> Source:
     remarks: Remarks = []
     parts = {"train": "Training", "test": "Test"} if settings.official_split else {"train": "Training"}
     cases = pd.concat([_part(folder, name, remarks).assign(split=split) for split, name in parts.items()])
-    return Source(cases.reset_index(drop=True), CLASSES, remarks=remarks)
+    return Source(cases.reset_index(drop=True), CLASSES, remarks=remarks, unit="lesion")
 
 
 def _part(folder: Folder, part: str, remarks: Remarks) -> pd.DataFrame:

@@ -62,6 +62,7 @@ def read(folder: Folder, settings: Medmnist) -> Source:
         content,
         lambda content: Image.fromarray(np.load(io.BytesIO(content))).convert("RGB"),
         [f"{path.name} {'matches' if official else 'differs from'} the official file (MD5)."],
+        unit="lesion" if settings.lesion_index else "image",
     )
 
 

@@ -55,7 +55,12 @@ def read_eyepacs(folder: Folder, settings: Retinopathy) -> Source:
 def read_aptos(folder: Folder, settings: Retinopathy) -> Source:
     cases = _grades(folder.require("train.csv"), "id_code", "diagnosis")
     cases = cases.assign(subject=cases["case"], file=folder.locate(cases["case"], ".png"))
-    return Source(cases, list(GRADES.values()), remarks=["APTOS has no patient ids: each distinct file is a subject."])
+    return Source(
+        cases,
+        list(GRADES.values()),
+        remarks=["APTOS has no patient ids: each distinct image is a subject."],
+        unit="image",
+    )
 
 
 def _grades(path: Path, key: str, grade: str) -> pd.DataFrame:

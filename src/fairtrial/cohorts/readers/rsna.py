@@ -43,7 +43,7 @@ def read(folder: Folder, settings: Rsna) -> Source:
     years = tags["PatientAge"].str.extract(r"^(\d+)Y?$")[0].astype(float)
     cases["sex"], cases["view"] = tags["PatientSex"].map(lambda tag: SEXES.get(tag.lower(), "")), tags["ViewPosition"]
     cases["age"] = years.where(years <= OLDEST)  # a few are over 140
-    return Source(cases, [names[0], names[2]], remarks=remarks, keep_split=settings.leaky_recipe)
+    return Source(cases, [names[0], names[2]], remarks=remarks, keep_split=settings.leaky_recipe, unit="image")
 
 
 def leaky_split(rows: pd.DataFrame) -> pd.DataFrame:
