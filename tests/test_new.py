@@ -1,6 +1,8 @@
 """`fairtrial new`, and the project that it makes."""
 
 import json
+import os
+import re
 import shutil
 from contextlib import chdir
 from pathlib import Path
@@ -119,7 +121,7 @@ def test_two_commands_lead_to_a_report_and_a_model_and_two_edits_to_external_val
     assert json.loads(results.read_text())["arms"] == earlier["arms"]
 
 
-def test_a_project_within_the_images_folder_links_to_them_and_a_small_one_has_folds(table, models, monkeypatch):
+def test_a_project_may_lie_within_the_images_folder_and_a_small_one_has_folds(table, models, monkeypatch):
     monkeypatch.chdir(table.parent)
     new("trial", table.name, models[:2], "--group", "Sex")
     values = params.load(table.parent / "trial/params.yaml")
@@ -129,6 +131,96 @@ def test_a_project_within_the_images_folder_links_to_them_and_a_small_one_has_fo
     assert claims.index.tolist() == ["alike_by_sex", "balancing_helps", "positive_control"]
     assert claims.loc["positive_control", ["outcome", "runs", "subjects"]].tolist() == ["holds", 10, 100]
     assert (project / "data/models/classifier/main/plain.seed0.safetensors").exists()
+
+
+def prepared(project):
+    dvc(project, "repro", "prepare")
+    return Cohort.read(project / "data/cohorts/main").cases.set_index("case")
+
+
+def swap_unseen(file):
+    """The same size and time, but other bytes."""
+    status, content = file.stat(), file.read_bytes()
+    file.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.fixture
+def unhurried(monkeypatch):
+    """For tests of the data alone."""
+    monkeypatch.setattr("fairtrial.project.dry_run.try_models", lambda *_: [])
+    monkeypatch.setattr("fairtrial.project.creation.training_seconds", lambda project: 0)
+
+
+@pytest.mark.parametrize("layout", ["beside", "images elsewhere", "linked subfolder", "project inside"])
+def test_dvc_sees_every_edit_wherever_the_images_lie(table, models, tmp_path, unhurried, layout):
+    scans, project = table.parent / "scans", (table.parent if layout == "project inside" else tmp_path) / "trial"
+    if layout in ("images elsewhere", "linked subfolder"):
+        scans = scans.rename(tmp_path / "pacs")
+    if layout == "linked subfolder":
+        (table.parent / "scans").symlink_to(scans)
+    new(project, table, models[:2], "--fit", "crop", *(["--images", scans] if layout == "images elsewhere" else []))
+    assert params.load(project / "params.yaml")["cohorts"]["main"]["fit"] == "crop"
+    assert "lost" not in prepared(project).index and not ran(dvc(project, "repro", "prepare"))
+
+    (scans / "case000005.png").rename(scans / "lost.png")
+    assert {"lost", "case000005"} & set(prepared(project).index) == {"lost"}
+    replace_in(table, "case000007;", "case999999;")
+    assert "case000007" not in prepared(project).index
+
+    swap_unseen(scans / "case000009.png")
+    with chdir(project), pytest.raises(UserError, match=r"case000009\.png, changed but kept.*run `dvc repro`"):
+        fairtrial("check")
+    assert "prepare@main" in ran(dvc(project, "repro", "prepare"))
+    with chdir(project):
+        assert "No problem found" in fairtrial("check")
+
+
+def test_images_in_several_linked_folders_are_refused(table, models, tmp_path):
+    for part, pattern in (("part1", "*[0-4].png"), ("part2", "*.png")):
+        (tmp_path / part).mkdir()
+        for file in list((table.parent / "scans").glob(pattern)):
+            file.rename(tmp_path / part / file.name)
+        (table.parent / part).symlink_to(tmp_path / part)
+    with pytest.raises(UserError, match=r"part1 links to a folder, in which DVC would miss"):
+        new(tmp_path / "trial", table, models[:2])
+
+
+def test_a_project_with_a_link_to_each_image_is_told_how_to_see_new_ones(table, models, unhurried):
+    new(project := table.parent / "trial", table, models[:2])
+    replace_in(project / "params.yaml", f"    images: {table.parent}\n", "")
+    (project / "data/raw/main/case000005.png").symlink_to(table.parent / "scans/case000005.png")
+    said = dvc(project, "repro", "prepare", check=False)
+    assert f"`images: {table.parent}`" in said
+    call(project, "sh", "-c", re.search(r"`(find .*)`", said)[1])
+    assert list((project / "data/raw/main").iterdir()) == [project / "data/raw/main" / table.name]
+
+
+def test_a_rare_class_gets_its_count_and_remedies(table, models, tmp_path, unhurried):
+    replace_in(table, ";scar;", ";wart;")
+    with pytest.raises(UserError, match=r"wart, which has 1 subject\. Merge it .* drop its rows .* --folds 0"):
+        fairtrial("new", tmp_path / "trial", "--table", table, *COLUMNS[:4], "--image-size", 32, *models[:2])
+
+
+def test_the_last_words_warn_of_missing_ids_and_the_params_name_no_patient(table, models, tmp_path, unhurried):
+    rows = pd.read_csv(table, sep=";").drop_duplicates("File Name").drop(columns="Patient ID")
+    rows.assign(Ward=np.where(rows.index == 3, "with Mr Smith", "east")).to_csv(table, index=False)
+    said = new(
+        tmp_path / "trial",
+        table,
+        models[:2],
+        "--positive",
+        "scar",
+        "--positive",
+        FINDING,
+        "--group",
+        "Sex",
+        "--group",
+        "Ward",
+    )
+    assert "one patient may recur" in said.splitlines()[-4] and "No problem" not in said
+    text = (tmp_path / "trial/params.yaml").read_text()
+    assert "Smith" not in text and "case0" not in text and "positive: [scar, " in text
 
 
 @pytest.mark.parametrize(
@@ -166,7 +258,7 @@ def test_faulty_data_are_named_and_left_as_they_are(table, models, tmp_path, fau
 def test_a_number_is_binned_however_it_is_spelled_and_na_is_unknown(table, spelling):
     rows = pd.read_csv(table, sep=";").drop_duplicates("File Name")
     rows.assign(Age=rows.Age.map(spelling.format).mask(rows.Age < 10, "NA")).to_csv(table, index=False)
-    found = survey(table, Headers("File Name", "Diagnosis", None, ["Age"]), FINDING)
+    found = survey(table, Headers("File Name", "Diagnosis", None, ["Age"]), [FINDING])
     assert found.settings["bins"] == {"age": [54.5]} and found.cases.age.isna().sum() == 20
 
 
@@ -210,6 +302,6 @@ def test_groups_come_from_dicom_tags_and_uncertain_labels_need_a_rule(tmp_path):
         )
     pd.DataFrame({"id": range(12), "edema": [1, 0, -1] * 4}).to_csv(table := tmp_path / "labels.csv", index=False)
     with pytest.raises(UserError, match="--uncertain"):
-        survey(table, Headers("id", "edema", None, []), None)
-    found = survey(table, Headers("id", "edema", None, ["View", "age"], {"uncertain_labels": "negative"}), None)
+        survey(table, Headers("id", "edema", None, []), [])
+    found = survey(table, Headers("id", "edema", None, ["View", "age"], {"uncertain_labels": "negative"}), [])
     assert (found.groups("view"), found.settings["bins"], found.classes) == (["AP", "PA"], {"age": [45.5]}, ["0", "1"])

@@ -277,7 +277,7 @@ def test_zips_within_zips_are_read_and_the_folder_stays_as_it_was(tmp_path):
 @pytest.mark.parametrize("name", ["../out", "a/../../out", "{}/out", "..\\out", "C:/out"])
 def test_an_archive_cannot_write_outside_its_folder(tmp_path, name):
     (tmp_path / "bad.zip").write_bytes(zipped(**{"first": b"", name.format(tmp_path): b"x"}))
-    written = archives.unpack(tmp_path / "bad.zip", tmp_path / "inside", set())
+    written = archives.unpack(tmp_path / "bad.zip", tmp_path / "inside")
     assert written and all(file.resolve().is_relative_to(tmp_path / "inside") for file in written)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bad.zip", "inside"]
 

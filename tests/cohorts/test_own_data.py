@@ -7,7 +7,7 @@ import pytest
 from cohorts.test_images import dicom
 from PIL import Image
 
-from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.cohort import COPY_OF, Cohort
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.prepare import prepare
 from fairtrial.cohorts.settings import CohortSettings
@@ -17,6 +17,7 @@ from fairtrial.reporting import data_card
 from fairtrial.reporting.contact_sheet import write_sheet
 
 COUNT = 20
+NAMES = ["case", COPY_OF]  # as the table spells them
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ def test_a_manifest_is_read(read, table):
 )
 def test_spellings_give_the_same_cohort(read, table, raw, change):
     clean, messy = read(table), read(change(table, raw), {"sep": ";", "encoding": "cp1252"})
-    pd.testing.assert_frame_equal(messy.cases.drop(columns="case"), clean.cases.drop(columns="case"))
+    pd.testing.assert_frame_equal(messy.cases.drop(columns=NAMES), clean.cases.drop(columns=NAMES))
 
 
 def test_a_zipped_copy_gives_the_same_cohort(read, table, raw):
@@ -90,13 +91,13 @@ def test_every_problem_is_listed_at_once_with_its_row(read, table, raw):
     table.loc[4, "label"], table.loc[5, "age"] = "", "old"
     next(raw.glob("*/*19.png")).write_bytes(b"broken")
     with pytest.raises(UserError) as error:
-        read(table.rename(columns={"subject": "Patient ID"}))
+        read(table.assign(data_split="train"))
     for part in (
         "names no file in the data set's folder (`missing_images: skip` leaves such rows out): rows 2 ('../outside",
         "lists an image more than once (`repeated_images: merge` makes one case of rows that agree): rows 4",
         "column 'label' has no class (`blank_labels` can be negative or skip): row 6",
         "not a number: row 7 ('old')",
-        "set `columns: {subject: patient_id}`",
+        "set `columns: {split: data_split}`",
         "manifest.csv, row 21: ",
         "unreadable_images: skip",
     ):
@@ -124,12 +125,13 @@ def test_a_table_of_test_rows_alone_says_how_to_read_it(read, table):
 
 
 def test_a_given_split_is_kept_and_its_leaks_are_shown(read, table, raw):
+    Image.radial_gradient("L").save(next(raw.glob("*/*00.png")))  # a flat image is no copy
     shutil.copy(next(raw.glob("*/*00.png")), next(raw.glob("*/*19.png")))
-    cohort = read(table.assign(split=["Training"] * 13 + ["Valid"] * 3 + ["test"] * 4))
+    cohort = read(table.assign(split=["Training"] * 13 + ["Valid"] * 3 + ["test"] * 4), parted_subjects="keep")
     assert cohort.cases.split.tolist() == ["train"] * 13 + ["val"] * 3 + ["test"] * 4
     said = " ".join([*cohort.card["remarks"], *data_card.concerns(cohort)])
     assert "1 of 3 val cases share a subject" in said and "2 of 4 test cases share a subject" in said
-    assert "1 of them in more than one split" in said and "judge by sex: female with no (0)" in said
+    assert "1 of them are in more than one split" in said and "judge by sex: female with no (0)" in said
 
 
 @pytest.mark.parametrize("splits", [[""], ["train", "train", "Validation", "test"]])
@@ -144,7 +146,7 @@ def test_a_folder_per_class(read, raw, splits):
 
 
 def said(cohort):
-    return " ".join(cohort.card["remarks"])
+    return " ".join(cohort.card["remarks"] + cohort.card["local_remarks"])
 
 
 @pytest.mark.parametrize(
@@ -157,9 +159,7 @@ def said(cohort):
     ],
 )
 def test_paths_and_ages_as_data_sets_ship_them(read, table, change):
-    pd.testing.assert_frame_equal(
-        read(change(table)).cases.drop(columns="case"), read(table).cases.drop(columns="case")
-    )
+    pd.testing.assert_frame_equal(read(change(table)).cases.drop(columns=NAMES), read(table).cases.drop(columns=NAMES))
 
 
 @pytest.mark.parametrize("spelling", ["{}", "{}.0"])
@@ -244,7 +244,7 @@ def test_masks_strays_and_other_files_in_class_folders_are_pointed_out(read, raw
     shutil.rmtree(raw / "my scans")
     rng = np.random.default_rng(0)
     for n in range(COUNT):
-        (folder := raw / "set" / ["train", "train", "val", "test"][n % 4] / "01"[n // 4 % 2]).mkdir(0o777, True, True)
+        (folder := raw / "set" / ["train", "train", "val", "test"][n // 2 % 4] / "01"[n % 2]).mkdir(0o777, True, True)
         pixels = rng.integers(256, size=(8, 8), dtype=np.uint8)
         Image.fromarray(pixels).save(folder / f"person{n // 2}_{n}.{['jfif', 'webp'][n % 2]}", ["JPEG", "WEBP"][n % 2])
         Image.fromarray(pixels > 128).save(folder / f"person{n // 2}_{n}_mask.png")
@@ -254,7 +254,7 @@ def test_masks_strays_and_other_files_in_class_folders_are_pointed_out(read, raw
         "20 are named like masks",
         "20 of 40 came out with two grey levels",
         "1 with .nii",
-        "subject_pattern",
+        "from a part of each path",
     ):
         assert words in text
     write_sheet(cohort, tmp_path / "sheet.png")

@@ -6,7 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-FLAGS = {"positive": "--positive", "blank_labels": "--blank", "unreadable_images: skip": "--skip"}
+FLAGS = {
+    "positive": "--positive",
+    "images": "--images",
+    "blank_labels": "--blank",
+    "uncertain_labels": "--uncertain",
+    "unreadable_images: skip": "--skip",
+    "folds: 0": "--folds 0",
+    "repeated_images: findings": "--positive, and one row with a list such as A|B",
+}
 
 
 def _option(metavar: str, text: str, **limits: Any) -> Any:
@@ -15,13 +23,18 @@ def _option(metavar: str, text: str, **limits: Any) -> Any:
 
 def new(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder for the project.")],
-    table: Annotated[Path, _option("FILE", "A row per image: CSV, TSV, xlsx or Parquet. Images are in its folder.")],
+    table: Annotated[Path, _option("FILE", "A row per image: CSV, TSV, xlsx or Parquet.")],
     image: Annotated[str, _option("COL", "The column of file names or paths.")],
     label: Annotated[str, _option("COL", "The column of classes.")],
     positive: Annotated[
-        str | None, _option("CLASS", "The finding. With more than two classes: it against the rest.")
+        list[str] | None, _option("CLASS", "The finding, against the rest. If repeated, those classes together.")
     ] = None,
-    subject: Annotated[str | None, _option("COL", "The column of patient ids.")] = None,
+    images: Annotated[
+        Path | None, _option("DIR", "Where the images are, if not beside the table. DIR/* is every folder within it.")
+    ] = None,
+    subject: Annotated[
+        str | None, _option("COL", "The column or DICOM tag of patient ids, or none. Default: the best id at hand.")
+    ] = None,
     group: Annotated[
         list[str] | None, _option("COL", "A column such as sex or age, whose groups are compared.")
     ] = None,
@@ -34,11 +47,14 @@ def new(
     image_size: Annotated[
         int, _option("PX", "The side of the images that the models read. Default: 224.", min=16, max=2048)
     ] = 224,
+    fit: Annotated[
+        str | None, _option("RULE", "How an image becomes square: pad, crop or stretch. Default: pad.")
+    ] = None,
     folds: Annotated[
         int | None,
         _option("K", "Cross-validate; 0 for one fixed split. Default: 5 under 5,000 subjects.", min=0, max=20),
     ] = None,
-    blank: Annotated[str | None, _option("RULE", "What a blank label is: negative, or skip.")] = None,
+    blank: Annotated[str | None, _option("RULE", "What a blank or unknown label is: negative, skip or class.")] = None,
     uncertain: Annotated[
         str | None, _option("RULE", "What the label -1 is: positive, negative, skip or class.")
     ] = None,
@@ -51,10 +67,10 @@ def new(
     from fairtrial.project.survey import Headers
     from fairtrial.tables.reading import reading_once
 
-    given = {"blank_labels": blank, "uncertain_labels": uncertain, "encoding": encoding}
+    given = {"blank_labels": blank, "uncertain_labels": uncertain, "encoding": encoding, "fit": fit}
     given["unreadable_images"] = "skip" if skip else None
-    headers = Headers(image, label, subject, group or [], {key: value for key, value in given.items() if value})
+    headers = Headers(image, label, subject, group or [], {key: value for key, value in given.items() if value}, images)
     with with_flags(FLAGS), reading_once():
-        for text in create(folder, table, headers, positive, model or [], image_size, folds):
+        for text in create(folder, table, headers, positive or [], model or [], image_size, folds):
             print(text, flush=True)
     print(f"Review the claims in {folder / 'params.yaml'}. Then run:\n\n  cd {shlex.quote(str(folder))} && dvc repro")

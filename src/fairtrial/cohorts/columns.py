@@ -1,18 +1,19 @@
 """Columns that the params add to a cohort: groups from numbers, and what users supply in tables of their own."""
 
-import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fairtrial.cohorts.cohort import SPLITS
-from fairtrial.cohorts.folder import IMAGE_SUFFIXES, Folder
+from fairtrial.cohorts.folder import Folder, without_suffix
+from fairtrial.cohorts.readers.paths import normal
 from fairtrial.cohorts.settings import Column, ReaderSettings, SplitFiles
 from fairtrial.config.errors import UserError
 from fairtrial.config.remarks import Remarks
 from fairtrial.tables.bins import bin_codes, bin_names, in_words
 from fairtrial.tables.errors import refuse
-from fairtrial.tables.ids import unique
+from fairtrial.tables.ids import ROUNDED, id_key, is_rounded, unique
 from fairtrial.tables.names import column_name
 from fairtrial.tables.numbers import numbers
 from fairtrial.tables.reading import read_table
@@ -57,13 +58,15 @@ def with_groups(cases: pd.DataFrame, settings: ReaderSettings, folder: Folder, r
 
 def with_listed_split(cases: pd.DataFrame, files: SplitFiles, folder: Folder, remarks: Remarks) -> pd.DataFrame:
     listed: dict[str, str] = {}
+    own = cases["case"].map(_case_id)
     for split in SPLITS:
         path, key = folder.require(getattr(files, split)), column_name(files.key)
-        ids = _case_ids(read_table(path, [key])[key])
+        ids = _as_spelt_in(own, read_table(path, [key])[key], path)
+        ids = ids[ids != ""]
         refuse(ids.isin(listed), ids, path, "lists cases of an earlier split")
         listed |= dict.fromkeys(ids, split)
-    cases = cases.assign(split=_case_ids(cases["case"]).map(listed))
-    unlisted, unknown = cases["split"].isna(), len(listed.keys() - set(_case_ids(cases["case"])))
+    cases = cases.assign(split=own.map(listed))
+    unlisted, unknown = cases["split"].isna(), len(listed.keys() - set(own))
     remarks.append(
         f"The split is supplied: {unlisted.sum():,} cases are in no split file and were left out, "
         f"and {unknown:,} listed ids match no case."
@@ -73,13 +76,22 @@ def with_listed_split(cases: pd.DataFrame, files: SplitFiles, folder: Folder, re
 
 def _supplied(cases: pd.DataFrame, column: Column, folder: Folder, *, numeric: bool) -> pd.Series:
     path, key, name = folder.require(column.file), column_name(column.key), column_name(column.column)
-    table = read_table(path, [key, name])
-    table = unique(table[[key, name]].assign(**{key: _case_ids(table[key])}), key, path)
-    if not _case_ids(cases["case"]).isin(table[key]).any():
+    table, own = read_table(path, [key, name]), cases["case"].map(_case_id)
+    table = unique(table[[key, name]].assign(**{key: _as_spelt_in(own, table[key], path)}), key, path)
+    if not own.isin(table[key]).any():
         raise UserError(f"{path}: column {key} names no case; case ids look like {cases['case'].iloc[0]}")
     values = numbers(table, name, path) if numeric else table[name]
-    return _case_ids(cases["case"]).map(values.set_axis(table[key]))
+    return own.map(values.set_axis(table[key]))
 
 
-def _case_ids(names: pd.Series) -> pd.Series:
-    return names.str.replace(f"(?i)({'|'.join(map(re.escape, (*IMAGE_SUFFIXES, '.npz')))})$", "", regex=True)
+def _as_spelt_in(own: pd.Series, cells: pd.Series, path: Path) -> pd.Series:
+    """Another table's case ids in the cohort's `own` spelling. `7` is `007`, unless the cohort has both."""
+    ids, known = cells.map(_case_id), own.drop_duplicates()
+    refuse(cells.map(is_rounded).astype(bool) & ~ids.isin(known), cells, path, ROUNDED)
+    keys = known.map(id_key)
+    spelling = known.set_axis(keys)[~keys.duplicated(keep=False).to_numpy()].to_dict()
+    return ids.map(lambda name: spelling.get(id_key(name), name))
+
+
+def _case_id(name: str) -> str:
+    return without_suffix(normal(name)).removesuffix(".npz")

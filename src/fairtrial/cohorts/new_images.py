@@ -3,7 +3,7 @@
 import sys
 import unicodedata
 from collections.abc import Sequence
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -11,20 +11,26 @@ import pandas as pd
 from fairtrial.cohorts.cohort import FOR_TRIALS, Cohort, write_cases
 from fairtrial.cohorts.columns import with_bins
 from fairtrial.cohorts.decoding import decode_all, decoder
-from fairtrial.cohorts.folder import Folder
+from fairtrial.cohorts.folder import Folder, is_array
 from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.cohorts.options import with_flags
 from fairtrial.cohorts.readers.class_folders import image_files, passed_over
+from fairtrial.cohorts.readers.image_search import Search
 from fairtrial.cohorts.readers.manifest import ManifestTable
-from fairtrial.cohorts.readers.paths import Paths
-from fairtrial.cohorts.settings import Manifest
+from fairtrial.cohorts.readers.subject_ids import SUBJECTS, SubjectFinder
+from fairtrial.cohorts.settings import Manifest, OwnImages
 from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError, listed
+from fairtrial.config.remarks import Remarks
 from fairtrial.config.settings import parse
 from fairtrial.tables.names import fold
 
 TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz")
-FLAGS = {"missing_images: skip": "--skip", "blank_labels": ""}
+FLAGS = {"missing_images: skip": "--skip", "blank_labels": "", "images": "", "repeated_images: findings": ""}
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLES and not is_array(path)
 
 
 def read_images(
@@ -40,22 +46,22 @@ def read_images(
 
     `grouped` names further columns to read as groups, each with its cut points if it holds numbers.
     """
-    if path.suffix.lower() in TABLES:
+    if is_table(path):
         # Nothing is split, so a column that only looks like a role does no harm.
         roles = {"split": None} | (columns or {})
         values = {
             "columns": roles,
             "missing_images": "skip" if skip else "error",
             "repeated_images": "merge",
+            "blank_labels": "class",  # a label that is none of the agreed classes is refused later
             "encoding": encoding,
             "attributes": list(grouped or {}),
             "bins": {name: cuts for name, cuts in (grouped or {}).items() if cuts},
         }
         settings = parse(Manifest, {"reader": "manifest", "dataset": "own", **values}, str(path))
-        paths = cache(lambda: Paths(Folder(path.parent)))  # a folder is searched only if a plain path fails
         table = ManifestTable(path, settings, labelled=labelled)
         with with_flags(FLAGS):
-            source = table.as_source(lambda cell: _beside(path, cell) or paths().find(Path(), cell))
+            source = table.as_source(partial(_locate, path))
         source.cases = with_bins(source.cases, settings)
         if numeric := [name for name in grouped or () if pd.api.types.is_numeric_dtype(source.cases[name])]:
             raise UserError(f"{path}: {numeric[0]} holds numbers, so it needs `bins`")
@@ -65,11 +71,22 @@ def read_images(
     if grouped:
         raise UserError(f"{path} is no table, so it has no column {', '.join(grouped)}: give a manifest")
     folder = Folder(path) if path.is_dir() else None
-    files = image_files(folder) if folder else [path]
+    files = image_files(folder, folder.files) if folder else [path]
     ids = [file.relative_to(path).as_posix() if folder else file.name for file in files]
-    cases = pd.DataFrame({"case": ids, "subject": ids, "file": list(map(str, files))})
+    cases = pd.DataFrame({"case": ids, "path": ids, "file": list(map(str, files))})
     cases = cases.assign(label=[name.split("/")[0] for name in ids]) if labelled else cases
-    return Source(cases, [], remarks=passed_over(folder, files) if folder else [])
+    source = Source(cases, [], remarks=passed_over(folder.files, files) if folder else [])
+    cases["subject"] = SubjectFinder(source, OwnImages(dataset="own"), path).subjects(strict=labelled)
+    return source
+
+
+def _locate(manifest: Path, table: pd.DataFrame, image: str, label: str | None, remarks: Remarks) -> pd.DataFrame:
+    """The table's folder is searched only if a plain path fails."""
+    plain = pd.DataFrame({"file": table[image].map(partial(_beside, manifest)), "path": table[image]})
+    if (plain["file"] != "").all():
+        return plain
+    searched = Search(Folder(manifest.parent), ".").images(table, image, label, remarks)
+    return plain.where(plain["file"] != "", searched)
 
 
 def _beside(manifest: Path, cell: str) -> str:
@@ -101,12 +118,12 @@ def as_cohort(
     if skipped := len(source.cases) - len(cases):
         print(listed([*unreadable, f"Skipped {skipped:,} missing or unreadable images."]), file=sys.stderr)
     for remark in source.remarks:
-        if getattr(remark, "kind", "") != FOR_TRIALS:
+        if getattr(remark, "kind", "") not in ((FOR_TRIALS,) if split == "train" else (FOR_TRIALS, SUBJECTS)):
             print(f"note: {remark}", file=sys.stderr)
     if cases.empty:
         raise UserError("there is no image to read")
     cases = cases.assign(origin=cases.index, split=split, note=cases.get("note", ""))
     cases = cases.assign(label=labels.astype(int) if split == "train" else -1)
     kept = cases[["case", "subject", "split", "label", "note", "image_hash", "origin", *attributes]]
-    write_cases(out, kept.reset_index(drop=True), classes=classes, attributes=list(attributes))
+    write_cases(out, kept.reset_index(drop=True), unit=source.unit, classes=classes, attributes=list(attributes))
     return Cohort.read(out)

@@ -1,6 +1,8 @@
 """Settings of cohorts: the `cohorts` and `phantoms` sections of the params."""
 
+import os
 import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
@@ -157,7 +159,23 @@ class ReaderSettings(Preparation):
         return self
 
 
-class Medmnist(ReaderSettings):
+class WithPositive(ReaderSettings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    # The finding, or several classes that together are. Of more than two classes, it stands against the rest.
+    positive: str | Annotated[list[str], Field(min_length=1)] | None = None
+
+    def positives(self) -> list[str]:
+        return [self.positive] if isinstance(self.positive, str) else self.positive or []
+
+    @model_validator(mode="after")
+    def _one_way_to_merge(self) -> Self:
+        if self.positive is not None and self.classes:
+            raise ValueError("give `positive` or `classes`, not both; of two `classes`, the last is positive")
+        return self
+
+
+class Medmnist(WithPositive):
     reader: Literal["medmnist"]
     name: str  # such as bloodmnist
     resolution: Literal[28, 64, 128, 224] = 28
@@ -214,19 +232,19 @@ class Retinopathy(ReaderSettings):
     reader: Literal["eyepacs", "aptos"]
 
 
-class OwnImages(ReaderSettings):
+class OwnImages(WithPositive):
     """A user's own images."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     fit: Fit = "pad"
     copies: Copies = "alike"
     parted_subjects: Parted = "drop"
-    positive: str | None = None  # of two classes, unless they read like no and yes; of more, that one against the rest
+    blank_labels: BlankRule = "error"  # what a blank label is, or a word such as unknown or NA
+    uncertain_labels: UncertainRule = "class"  # what the label -1 is
     dicom_tags: dict[AttributeName, str] = Field(default={})  # attribute -> keyword, such as view: ViewPosition
     # Where no column names the subject: a DICOM keyword such as PatientID, or the part of a path that this matches.
     subject_tag: str | None = None
     subject_pattern: Annotated[str, AfterValidator(_pattern)] | None = None
+    other_ids: Literal["use", "ignore"] = "use"  # columns, tags and paths that look like ids, and that no key names
 
     def recorded(self) -> list[str]:
         return list(self.dicom_tags)
@@ -244,16 +262,32 @@ class Manifest(OwnImages):
     reader: Literal["manifest"]
     file: str = "manifest.csv"
     columns: dict[Role, str | None] = Field(default={})  # where the header differs; null: there is none
-    repeated_images: Literal["error", "merge"] = "error"  # merge: the rows of one image are one case, if they agree
+    # The images' folder or zip, from the data set's folder or absolute. Ending in /*, every folder within it.
+    images: str | None = None
+    # merge: the rows of one image are one case, if they agree. findings: each of them may name another finding.
+    repeated_images: Literal["error", "merge", "findings"] = "error"
     attributes: list[AttributeName] = Field(default=[])  # further columns to keep; those under `bins` need no listing
     join: list[Join] = Field(default=[])
     encoding: str | None = None  # of the tables, if it is not UTF-8
-    # For one finding's column of a multi-label table, with 1, 0, -1 for uncertain, and blanks.
-    blank_labels: BlankRule = "error"
-    uncertain_labels: UncertainRule = "class"
 
     def recorded(self) -> list[str]:
         return list(dict.fromkeys([*self.attributes, *self.bins, *self.dicom_tags]))
+
+    def in_any_subfolder(self) -> bool:
+        return Path(self.images or "").name == "*"
+
+    def images_folder(self, dataset: Path) -> Path | None:
+        """The folder that `images` names, given the data set's own."""
+        if self.images is None:
+            return None
+        place = dataset.resolve() / self.images
+        place = Path(os.path.normpath(place.parent if self.in_any_subfolder() else place))
+        return place.resolve() if place.resolve().is_relative_to(dataset.resolve()) else place
+
+    def images_elsewhere(self, dataset: Path) -> Path | None:
+        """That folder, if it lies outside the data set's."""
+        place = self.images_folder(dataset)
+        return place if place and not place.is_relative_to(dataset.resolve()) else None
 
 
 CohortSettings = Annotated[

@@ -9,6 +9,9 @@ from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.storage.code import PACKAGE, library_versions
 
+# A link for each cohort whose images lie outside its data set's folder, and an empty folder for each other one.
+IMAGE_LINKS = layout.WORKSPACE / "images"
+
 
 def link(path: Path, target: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -20,6 +23,19 @@ def link_package() -> None:
     """A checkout has the package itself."""
     if layout.PACKAGE.is_symlink() or not layout.PACKAGE.exists():
         link(layout.PACKAGE, PACKAGE.resolve())
+
+
+def link_images(cohort: str, folder: Path | None) -> None:
+    """DVC cannot vary a stage's deps by cohort, but it follows a dep that is a link. It passes over projects there."""
+    path = IMAGE_LINKS / cohort
+    if path.is_symlink():
+        path.unlink()
+    elif path.is_dir():
+        path.rmdir()
+    if folder is None:
+        path.mkdir(parents=True)
+    elif folder.is_dir():
+        link(path, folder)
 
 
 def write_beyond(output: Path, folders: Iterable[Path], text: str) -> None:

@@ -10,7 +10,8 @@ from ruamel.yaml import YAML
 from fairtrial.config import layout, params
 from fairtrial.config.errors import UserError
 from fairtrial.config.merging import Values
-from fairtrial.pipeline.links import write_beyond
+from fairtrial.pipeline.image_folders import images_elsewhere, unwatched_images
+from fairtrial.pipeline.links import link_images, write_beyond
 from fairtrial.pipeline.stages import all_stages
 from fairtrial.pipeline.template import outdated
 from fairtrial.pipeline.validation import Project, read_project
@@ -28,7 +29,7 @@ def resolve(project: Project) -> dict[Path, Values]:
 
 def write_resolved() -> Project:
     params_digest, project = file_digest(layout.PARAMS), read_project(params.load())
-    project.problems += [*project.linked_folders(), *outdated()]
+    project.problems += [*project.linked_folders(), *unwatched_images(project), *outdated()]
     project.require_no_problems()
     for path, values in resolve(project).items():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -36,7 +37,12 @@ def write_resolved() -> Project:
     folders = project.sections.folders
     for name in (name for name, folder in folders.items() if not folder.is_dir()):
         print(f"warning: {project.missing_folder(name)}", file=sys.stderr)  # a clone may pull all that comes of it
-    write_beyond(layout.RESOLVED_FROM, filter(Path.is_dir, folders.values()), params_digest)
+    elsewhere = images_elsewhere(project)
+    for name in project.sections.cohorts:
+        link_images(name, elsewhere.get(name))
+        if name in elsewhere and not elsewhere[name].is_dir():
+            print(f"warning: cohorts.{name}.images: the folder {elsewhere[name]} does not exist", file=sys.stderr)
+    write_beyond(layout.RESOLVED_FROM, filter(Path.is_dir, [*folders.values(), *elsewhere.values()]), params_digest)
     return project
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from fairtrial.config import layout
 from fairtrial.config.merging import Values
+from fairtrial.pipeline.links import IMAGE_LINKS
 from fairtrial.pipeline.validation import Project
 from fairtrial.storage.code import minor_versions
 from fairtrial.studies import registry
@@ -96,7 +97,7 @@ def _cohort_stages() -> Iterator[Stage]:
         code=COHORTS,
         section="cohorts",
         reads=lambda project, name: {"cohort": project.sections.cohorts[name]},
-        deps=[layout.CHECKSUMS / "${item.dataset}.json"],
+        deps=[layout.CHECKSUMS / "${item.dataset}.json", IMAGE_LINKS / KEY],
         outs=[cohort],
     )
     yield Stage(

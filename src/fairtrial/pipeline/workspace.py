@@ -52,7 +52,10 @@ def _link(source: Path, path: Path) -> None:
 
 def exposed_folders(project: "Project") -> list[Path]:
     """Data folders in the project that git does not ignore. `dvc exp run` would commit their images."""
-    places = (Path(os.path.relpath(folder)) for folder in project.sections.folders.values())
+    from fairtrial.pipeline.image_folders import images_elsewhere
+
+    folders = [*project.sections.folders.values(), *images_elsewhere(project).values()]
+    places = (Path(os.path.relpath(folder)) for folder in folders)
     inside = [place for place in places if place.parts and ".." not in place.parts]
     # Git cannot be asked about a path beyond a link, but DVC would add files through it.
     tops = (next((part for part in reversed(place.parents) if part.is_symlink()), place) for place in inside)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
+from fairtrial.cohorts.settings import Manifest
 from fairtrial.config import layout
 from fairtrial.config.errors import UserError
+from fairtrial.pipeline.links import link
 from fairtrial.pipeline.template import lay_out
 from fairtrial.pipeline.validation import links_to_folders, open_project
 from fairtrial.project import starter
@@ -23,7 +25,7 @@ def create(
     folder: Path,
     table: Path,
     headers: Headers,
-    positive: str | None,
+    positive: list[str],
     models: list[str],
     image_size: int,
     folds: int | None,
@@ -34,40 +36,54 @@ def create(
     if folds == 1:
         raise UserError("--folds takes 2 or more, or 0 for one fixed split")
     table = Path(os.path.abspath(table))  # noqa: PTH100 - a table that is a link lies where the link is
-    found, backbones = survey(table, headers, positive), starter.backbones(models)
+    found, backbones = survey(table, headers, positive, with_folds=bool(folds)), starter.backbones(models)
     yield from found.choices
     if not models:
         yield f"No --model is given, so the model is {starter.DEFAULT_MODEL}."
     precision = "bfloat16" if devices.has_bfloat16() else "float32"
     yield f"Features are computed in {precision}, which is the faster precision on this machine."
     with _removed_on_failure(folder):
-        images = table.parent.resolve()
-        # DVC cannot depend on a folder that holds its own outputs, and does not look into linked subfolders.
-        if folder.resolve().is_relative_to(images) or any(links_to_folders(images)):
-            images = _linked(folder, table, found)
-            yield f"The project links to the table and to each image from {images}. Link later images there too."
+        dataset = table.parent.resolve()
+        if images := _images_apart(folder, table, found):
+            dataset, found.settings["images"] = layout.RAW / starter.NAME, images
+            link(folder / dataset / table.name, table)
+            yield f"The project reads the images in {images}, and the table through a link in {dataset}."
         lay_out(folder)
-        text = starter.Starter(found, images, backbones, image_size, folds, precision).text()
+        text = starter.Starter(found, dataset, backbones, image_size, folds, precision).text()
         (folder / layout.PARAMS).write_text(text, encoding="utf-8", newline="\n")
         with chdir(folder):
             project = open_project()
             yield from inspect_resources(project)
             project.require_no_problems()
             minutes = round((training_seconds(project) + OTHER_STAGES) / 60)
-    yield f"No problem found. The trial will take about {minutes:,} min on this machine."
+    verdict = "No problem found."
+    if found.unit != "patient":
+        verdict = (
+            f"The project is ready, but it goes by {found.unit}, for want of patient ids: one patient may recur in "
+            "training and test, which would make the results look too good. If you have ids, name them with --subject."
+        )
+    yield f"{verdict} The trial will take about {minutes:,} min on this machine."
     if minutes > 15 and image_size > 112:
         yield "Half the `image_size` would take about a quarter of that."
 
 
-def _linked(folder: Path, table: Path, found: Survey) -> Path:
-    place = layout.RAW / starter.NAME
-    for file in {table, *map(Path, found.cases["file"])}:
-        if not file.is_relative_to(table.parent):
-            raise UserError(f"the images are in a zip, so the project must lie outside {table.parent}")
-        link = folder / place / file.relative_to(table.parent)
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(file)
-    return place
+def _images_apart(folder: Path, table: Path, found: Survey) -> str | None:
+    """The cohort's `images` as an absolute path, if the table's whole folder cannot be the data set.
+
+    DVC cannot depend on a folder that holds its own outputs, and does not look into linked subfolders.
+    """
+    settings, beside = Manifest(dataset=starter.NAME, **found.settings), table.parent.resolve()
+    if settings.images_elsewhere(beside):
+        return settings.images
+    linked = list(links_to_folders(beside))
+    if not linked and not folder.resolve().is_relative_to(beside):
+        return None
+    if not all(Path(file).is_relative_to(table.parent) for file in found.cases["file"]):
+        raise UserError(f"the images are in a zip: unpack it, or keep projects and links to folders out of {beside}")
+    if settings.images:
+        return (beside / settings.images).as_posix()
+    holding = (one for one in linked if found.cases["path"].str.startswith(f"{one.relative_to(beside)}/").all())
+    return next(holding, beside).as_posix()
 
 
 @contextmanager

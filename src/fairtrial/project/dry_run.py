@@ -7,8 +7,9 @@ from itertools import product
 import numpy as np
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.options import option
 from fairtrial.cohorts.settings import External
-from fairtrial.config.errors import UserError
+from fairtrial.config.errors import UserError, counted
 from fairtrial.pipeline.validation import Project
 from fairtrial.project import power, step_costs
 from fairtrial.storage import store
@@ -69,7 +70,22 @@ def _try_runs(study: str, planned: PlannedArm, settings: Arm, design: Design) ->
         if fold is not None or seed == design.train.seeds[0]:
             _try_groups(settings, data, [*chosen_by, planned.sweep.by] if planned.sweep else chosen_by)
         require_validation_cases(settings, data)
-        registry.load(study).check(Job(settings, run_seed(seed, fold), data, "check"))
+        try:
+            registry.load(study).check(Job(settings, run_seed(seed, fold), data, "check"))
+        except UserError:
+            _refuse_rare_classes(design, data)  # the likely cause, with its remedies
+            raise
+
+
+def _refuse_rare_classes(design: Design, data: Data) -> None:
+    cohort = design.cohort
+    for label in sorted(set(range(len(cohort.classes))) - set(data.labels[data.train].tolist())):
+        subjects = counted(cohort.cases.loc[cohort.cases["label"] == label, "subject"].nunique(), "subject")
+        fixed_split = f", or use one fixed split with {option('folds: 0')}" if design.train.folds else ""
+        raise UserError(
+            f"no training case is of the class {cohort.classes[label]}, which has {subjects}. Merge it with another "
+            f"class by {option('positive')} or `classes` in the params, drop its rows from the table{fixed_split}"
+        )
 
 
 def _try_groups(settings: Arm, data: Data, chosen_by: list[Criterion]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from fairtrial.cohorts.readers.classes import COMMON
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import parse
 from fairtrial.models.settings import Pretrained
@@ -104,6 +105,13 @@ class Starter:
             yield f"          statement: {inline(statement)}"
             yield f"          comparisons: [{inline(comparison)}]"
 
+    def _can_name(self, attribute: str) -> bool:
+        """Git takes the params, and a rare group may be a note on one patient."""
+        cases = self.found.cases
+        if attribute in self.found.settings.get("bins", {}):
+            return True
+        return bool(cases[cases[attribute] != ""].groupby(attribute)["subject"].nunique().min() >= COMMON)
+
     def _claimed(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
         model = self.backbones[self.first]["model"]
         for arm, backbone in list(self.backbones.items())[1:]:
@@ -114,7 +122,7 @@ class Starter:
         for place, attribute in enumerate(self.found.attributes, 1):
             groups = self.found.groups(attribute)
             comparison = {"arm": self.first, "metric": "tpr_gap", "attribute": attribute}
-            if len(groups) == 2 and not any(" - " in group for group in groups):
+            if len(groups) == 2 and not any(" - " in group for group in groups) and self._can_name(attribute):
                 comparison |= {"metric": "sensitivity", "group": " - ".join(groups)}
             name = slug(attribute) if attribute.isascii() and attribute.isidentifier() else f"group{place}"
             statement = f"The {finding} differs by under {GROUP_MARGIN} between the groups of {attribute}"

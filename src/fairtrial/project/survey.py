@@ -1,7 +1,7 @@
 """From a user's table and the names of its columns to a cohort's settings, for `fairtrial new`."""
 
-import re
-from dataclasses import dataclass, field, replace
+import os
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +10,22 @@ import pandas as pd
 from fairtrial.cohorts import archives
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.readers import manifest
-from fairtrial.cohorts.readers.manifest_columns import AbsentTag, pattern_in_paths
+from fairtrial.cohorts.readers.image_search import split_columns
+from fairtrial.cohorts.readers.manifest_columns import AbsentTag
 from fairtrial.cohorts.settings import Manifest
+from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError, listed
 from fairtrial.config.settings import parse, suggest
 from fairtrial.tables.bins import bin_names, in_words, middle_cut
-from fairtrial.tables.labels import has_uncertain
-from fairtrial.tables.names import SPLIT_WORDS, column_name, fold
+from fairtrial.tables.ids import Unit, id_columns, unit_of
+from fairtrial.tables.labels import NEGATIVE, UNKNOWN_LABELS, has_uncertain
+from fairtrial.tables.names import column_name, fold
 from fairtrial.tables.numbers import is_measurement
 from fairtrial.tables.reading import read_table
 
 TAGS = {"sex": "PatientSex", "age": "PatientAge", "view": "ViewPosition", "manufacturer": "Manufacturer"}
-MIN_IDS = 20  # a column `lesion` with fewer values holds kinds of lesion, and not their ids
+NO_FINDING = {"no finding", "no findings", "normal", "healthy", "none", *NEGATIVE}
+FEW_SLIPS = 2  # so many images may have rows with different labels by mistake
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Headers:
     subject: str | None
     groups: list[str]
     rules: dict[str, str] = field(default_factory=dict)  # further keys of the manifest, such as `encoding`
+    images: Path | None = None  # their folder
 
 
 @dataclass
@@ -38,6 +43,7 @@ class Survey:
     settings: dict[str, Any]  # the cohort's entry in the params, but for its data set and image size
     cases: pd.DataFrame  # those that have an image; a binned attribute is still a number
     classes: list[str]
+    unit: Unit
     choices: list[str] = field(default_factory=list)  # what was decided for the user, in sentences
 
     @property
@@ -50,9 +56,9 @@ class Survey:
         return sorted(set(self.cases[attribute]) - {""})
 
 
-def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
-    named, choices = [headers.image, headers.label, *filter(None, [headers.subject])], []
-    table = read_table(path, named, headers.rules.get("encoding"), [])
+def survey(path: Path, headers: Headers, positive: list[str], *, with_folds: bool = False) -> Survey:
+    """`with_folds` says that the user has asked for them."""
+    table, choices = read_table(path, [headers.image, headers.label], headers.rules.get("encoding"), []), []
     groups = list(dict.fromkeys(map(column_name, headers.groups)))
     tags = {name: TAGS[name] for name in groups if name not in table and name in TAGS}
     if absent := [name for name in groups if name not in table and name not in tags]:
@@ -60,21 +66,20 @@ def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
     choices += [
         f"The table has no column {name}, so it is read from the DICOM tag {tag}." for name, tag in tags.items()
     ]
-    named += [name for name in groups if name not in tags]
-    if column_name(headers.label) in groups:
-        raise UserError(f"{headers.label} is the label, so it cannot be a --group too")
     columns = {"image": column_name(headers.image), "label": column_name(headers.label)}
-    spare = table.drop(columns=list({*map(column_name, named)}))
-    columns |= {"subject": column_name(headers.subject)} if headers.subject else _subject(spare, choices)
-    if not columns["subject"] and (pattern := pattern_in_paths(table[columns["image"]])):
-        choices.append(f"The subject is the part of each path that matches {pattern}.")
-        headers = replace(headers, rules=headers.rules | {"subject_pattern": pattern})
+    for role, column in (columns | {"subject": column_name(headers.subject or "")}).items():
+        if column in groups:
+            raise UserError(f"{column} is the {role}, so it cannot be a --group too")
+    spare = table.drop(columns=list({*columns.values(), *groups} - set(tags)))
+    subject, subject_keys = _subject(path, table, spare, headers.subject, choices)
     measured = [name for name in groups if (name == "age" if name in tags else is_measurement(table[name]))]
     settings: dict[str, Any] = {
         "reader": "manifest",
         "file": path.name,
-        "columns": columns | _split(spare, choices),
-        **({} if positive is None else {"positive": positive}),
+        **({"images": _images(headers.images, path.parent)} if headers.images else {}),
+        "columns": columns | subject | {"split": _split(spare, choices, with_folds=with_folds)},
+        **subject_keys,
+        **({"positive": positive if len(positive) > 1 else positive[0]} if positive else {}),
         **({"attributes": kinds} if (kinds := [name for name in groups if name not in measured]) else {}),
         **({"bins": {name: [0] for name in measured}} if measured else {}),
         **({"dicom_tags": tags} if tags else {}),
@@ -82,22 +87,25 @@ def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
         "missing_images": "skip",
         "repeated_images": "merge",
     }
-    with archives.opened(Folder(path.parent)) as folder:
-        try:
-            source = manifest.read(folder, parse(Manifest, settings | {"dataset": "own"}, "the table's settings"))
-        except AbsentTag as error:  # a mistyped column is as likely
-            raise UserError(f"{error} ({suggest(next(iter(tags)), table.columns[:30])})") from None
-    if source.problems:
-        raise UserError(listed(source.problems))
-    if "uncertain_labels" not in headers.rules and has_uncertain(set(table[columns["label"]]) - {""}):
+    if positive and _has_a_row_per_finding(table, columns):
+        settings["repeated_images"] = "findings"
+        choices.append("An image has a row for each of its findings, so it is positive if any of its rows is.")
+    if "uncertain_labels" not in headers.rules and has_uncertain(
+        set(table[columns["label"]].map(fold)) - UNKNOWN_LABELS
+    ):
         raise UserError(
             f"{headers.label} holds -1: say with --uncertain whether it is positive, negative, skip or a class"
         )
+    try:
+        source = _read(path, parse(Manifest, settings | {"dataset": "own"}, "the table's settings"))
+    except AbsentTag as error:  # a mistyped column is as likely
+        raise UserError(f"{error} ({suggest(next(iter(tags)), table.columns[:30])})") from None
     cases = source.cases[source.cases["file"] != ""]
     if cases.empty:
         raise UserError(
             f"no cell of the column {headers.image}, such as '{source.cases['case'].iloc[0]}', names an image in "
-            f"{path.parent}. Put the table in the images' folder, or in one above it"
+            f"{headers.images or path.parent}. Name the images' folder with --images. Zips are opened only within the "
+            "table's folder"
         )
     for name in kinds:
         if cases.loc[cases[name] != "", name].nunique() < 2:
@@ -108,23 +116,69 @@ def survey(path: Path, headers: Headers, positive: str | None) -> Survey:
         settings["bins"][name] = cuts = [middle_cut(cases[name].dropna().to_numpy())]
         bins = " and ".join(f"'{in_words(group)}'" for group in bin_names(cuts))
         choices.append(f"{name} is a number, so it is cut near its median, at {cuts[0]:g}, into {bins}.")
-    return Survey(settings, cases, source.classes, choices)
+    return Survey(settings, cases, source.classes, source.unit, choices)
 
 
-def _subject(spare: pd.DataFrame, choices: list[str]) -> dict[str, Any]:
-    """Keeping rows together can do no harm, where splitting a patient would leak."""
-    similar = [name for name in spare if re.match(manifest.LOOKALIKES["subject"], name)]
-    if ids := [name for name in similar if spare[name].nunique() >= (MIN_IDS if name == "lesion" else 2)]:
-        choices.append(f"The column {ids[0]} is taken for the subject. If another one is, name it with --subject.")
-        return {"subject": ids[0]}
-    return {"subject": None}
+def _read(path: Path, settings: Manifest) -> Source:
+    # Far from its images, a table may lie among any number of other files.
+    beside = Folder(path.parent, [path] if settings.images_elsewhere(path.parent) else None)
+    with archives.opened(beside) as folder:
+        source = manifest.read(folder, settings)
+    if source.problems:
+        raise UserError(listed(source.problems))
+    return source
 
 
-def _split(spare: pd.DataFrame, choices: list[str]) -> dict[str, Any]:
-    for name in (name for name in spare if re.match(manifest.LOOKALIKES["split"], name)):
-        splits = spare[name].map(fold).map(SPLIT_WORDS)
-        if splits.notna().all() and {"train", "test"} <= set(splits):
+def _images(images: Path, beside: Path) -> str:
+    """As the params name that folder: from the table's, if it lies there."""
+    place = Path(os.path.abspath(images))  # noqa: PTH100 - the table's paths may start with a link's name
+    if not (place.parent if place.name == "*" else place).exists():
+        raise UserError(f"--images: {images} does not exist")
+    inside = place.resolve().is_relative_to(beside.resolve())
+    return (place.resolve().relative_to(beside.resolve()) if inside else place).as_posix()
+
+
+def _subject(
+    path: Path, table: pd.DataFrame, spare: pd.DataFrame, given: str | None, choices: list[str]
+) -> tuple[dict[str, str | None], dict[str, str]]:
+    """Its entry in `columns`, and the cohort's further keys. Without either, the reader takes the best id at hand."""
+    if given is None:
+        # With its header in the params, `predict` can name it. The reader takes a column `subject` by itself.
+        if patients := [name for name, unit in id_columns(spare) if unit == "patient"]:
+            choices.append(f"The column {patients[0]} is taken for the subject. If another is, name it with --subject.")
+        return {"subject": patients[0]} if patients else {}, {}
+    outranks_others = {} if unit_of(given) == "patient" else {"other_ids": "ignore"}
+    if column_name(given) in table:
+        return {"subject": column_name(given)}, outranks_others
+    if given.lower() == "none":
+        return {"subject": None}, {"other_ids": "ignore"}
+    from pydicom.datadict import keyword_dict  # slow to import
+
+    if tag := next((keyword for keyword in keyword_dict if keyword.lower() == given.lower()), None):
+        return {"subject": None}, {"subject_tag": tag, **outranks_others}
+    raise UserError(f"{path}: no column or DICOM tag '{given}' ({suggest(column_name(given), table.columns[:30])})")
+
+
+def _split(spare: pd.DataFrame, choices: list[str], *, with_folds: bool) -> str | None:
+    for name, splits in split_columns(spare).items():
+        if with_folds:
+            choices.append(f"The folds are drawn from all rows, whatever the column {name} says.")
+        elif splits.notna().all() and {"train", "test"} <= set(splits):
             choices.append(f"The column {name} says which images are trained on and which are tested.")
-            return {"split": name}
-        choices.append(f"The column {name} does not put each row in train, val or test, so the split is drawn anew.")
-    return {"split": None}
+            return name
+        else:
+            choices.append(
+                f"The column {name} does not put each row in train, val or test, so the split is drawn anew."
+            )
+    return None
+
+
+def _has_a_row_per_finding(table: pd.DataFrame, columns: dict[str, str]) -> bool:
+    """Rows of one image that name different findings. Two classes, grades, or a finding and none would be conflicts."""
+    labels = table[columns["label"]].map(fold)
+    labels = labels[~labels.isin(UNKNOWN_LABELS)]
+    images = table.groupby([columns["image"], *split_columns(table)]).ngroup()[labels.index]
+    several = labels.groupby(images).transform("nunique") > 1
+    if images[several].nunique() <= FEW_SLIPS or labels.nunique() < 3:
+        return False
+    return not labels[several].isin(NO_FINDING).any() and not labels.str.fullmatch(r"[\d.,-]+").all()

@@ -16,7 +16,7 @@ NEGATIVE = {"0", "-1", "no", "n", "false", "negative", "neg"}
 POSITIVE = {"1", "yes", "y", "true", "positive", "pos"}
 _WITH_UNCERTAIN = {"-1", "0", "1"}
 UNKNOWN_LABELS = {"", "unknown", "unk", "missing", "not available", "not reported", "unlabeled", "unlabelled", *MISSING}
-_LIST_MARKS = r"\s*[|;,/]\s*|\s+[+&]\s+|(?<=['\"])\s+(?=['\"])"
+_LIST_MARKS = r"\s*[|;,/]\s*|\s+(?:[+&]|and)\s+|(?<=\w)\+(?=\w)|\s*\n\s*|(?<=['\"])\s+(?=['\"])"
 
 
 def findings(label: str) -> list[str]:
@@ -70,10 +70,13 @@ def _refuse_decimals(picked: list[str], labels: list[str], where: str | Path) ->
 def settled_labels(labels: pd.Series, blank: BlankRule, uncertain: UncertainRule) -> tuple[pd.Series, list[str]]:
     """A column of labels under the stated rules, with NaN for a row to leave out; and what was done.
 
-    A word such as `unknown` or `NA` is a blank.
+    A word such as `unknown` or `NA` is a blank. But beside real blanks it says something else, and is never negative.
     """
     folded, remarks = labels.map({label: fold(label) for label in labels.unique()}), []
-    for rule, words, kind in ((blank, UNKNOWN_LABELS, "blank"), (uncertain, {"-1"}, "uncertain")):
+    rules: list[tuple[str, set[str], str]] = [(blank, UNKNOWN_LABELS, "blank"), (uncertain, {"-1"}, "uncertain")]
+    if blank == "negative" and (folded == "").any():
+        rules[:1] = [(blank, {""}, "blank"), ("skip", UNKNOWN_LABELS - {""}, "unknown")]
+    for rule, words, kind in rules:
         if rule not in ("error", "class") and (rows := folded.isin(words)).any():
             labels = labels.mask(rows, np.nan if rule == "skip" else _spelling(rule, folded, labels))
             remarks.append(f"{rows.sum():,} {kind} labels {'were left out' if rule == 'skip' else f'count as {rule}'}.")

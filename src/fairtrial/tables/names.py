@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Literal
 
-BlankRule = Literal["error", "negative", "skip"]
+BlankRule = Literal["error", "negative", "skip", "class"]
 UncertainRule = Literal["class", "positive", "negative", "skip"]
 
 MISSING = {"na", "n/a", "#n/a", "nan", "null", "?", "-"}

@@ -41,27 +41,33 @@ def raw_folder(path: Path) -> Path:
 @contextmanager
 def as_recorded(path: Path) -> Iterator[Folder]:
     """The folder, which must match its record from start to end: to DVC, the record stands for the files."""
-    place, about = raw_folder(path), json.loads(path.read_bytes())
-    with unchanged([place]):
-        if _parts(folder := Folder(place)) == about["parts"]:
-            yield folder
-        elif about["downloads"]:
-            raise UserError(
-                f"{place} differs from its checksums in {path}. To accept it as it is now, run "
-                f"`dvc repro --force --single-item download@{path.stem}`."
-            )
-        else:
-            raise UserError(
-                f"{place} has changed since its checksums were taken. Run `dvc repro` again or, if DVC ignores the "
-                f"changed files, `dvc repro --force --single-item fetch@{path.stem}`."
-            )
+    with unchanged([place := raw_folder(path)]):
+        require_as_recorded(folder := Folder(place), path)
+        yield folder
+
+
+def require_as_recorded(folder: Folder, path: Path) -> None:
+    about = json.loads(path.read_bytes())
+    if _parts(folder) == about["parts"]:
+        return
+    if about["downloads"]:
+        raise UserError(
+            f"{folder.path} differs from its checksums in {path}. To accept it as it is now, run "
+            f"`dvc repro --force --single-item download@{path.stem}`."
+        )
+    raise UserError(
+        f"{folder.path} has changed since its checksums were taken. Run `dvc repro` again or, if DVC ignores the "
+        f"changed files, `dvc repro --force --single-item fetch@{path.stem}`."
+    )
 
 
 def _parts(folder: Folder) -> dict[str, Any]:
     parts: dict[str, dict[str, str]] = {}
     for file in folder.files:
         path = file.relative_to(folder.path)
-        loose_image = len(path.parts) == 1 and path.suffix.lower() in (*IMAGE_SUFFIXES, ".npz", "")
+        loose_image = len(path.parts) == 1 and (
+            not path.suffix or path.name.lower().endswith((*IMAGE_SUFFIXES, ".npz"))
+        )
         parts.setdefault("." if loose_image else path.parts[0], {})[path.as_posix()] = folder.checksum(file)
     if not parts:
         raise UserError(f"the folder {folder.path} is empty: docs/data.md says what to put there")

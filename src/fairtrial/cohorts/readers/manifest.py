@@ -2,40 +2,60 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import pandas as pd
 
 from fairtrial.cohorts.cohort import FOR_TRIALS
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.options import option
-from fairtrial.cohorts.readers import manifest_columns
+from fairtrial.cohorts.readers import classes, manifest_columns
+from fairtrial.cohorts.readers.image_search import SPLIT_COLUMN, Search
 from fairtrial.cohorts.readers.joins import joined
-from fairtrial.cohorts.readers.paths import Paths, normal
+from fairtrial.cohorts.readers.paths import normal
+from fairtrial.cohorts.readers.subject_ids import SubjectFinder
 from fairtrial.cohorts.settings import Manifest, Role
 from fairtrial.cohorts.source import Source
+from fairtrial.cohorts.subjects import linked
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark
+from fairtrial.config.remarks import Remark, Remarks
 from fairtrial.tables.errors import refuse
-from fairtrial.tables.labels import settled_labels
-from fairtrial.tables.names import MISSING, SPLIT_WORDS, column_name, fold
+from fairtrial.tables.ids import id_columns
+from fairtrial.tables.names import SPLIT_WORDS, column_name, fold
 
-# A role's column under another name would silently leak patients, or deal a fixed split anew.
-LOOKALIKES = {
-    "subject": r"(patient|subject|lesion|person|participant)s?_?(id|no|nr|number)?$",
-    "split": r".*split|set$",
-}
+Locate = Callable[[pd.DataFrame, str, str | None, Remarks], pd.DataFrame]  # as `Search.images`
 
 
 def read(folder: Folder, settings: Manifest) -> Source:
-    path = folder.require(settings.file)
-    locate = partial(Paths(folder).find, folder.relative(path).parent)
-    source = ManifestTable(path, settings, folder).as_source(locate)
+    path, elsewhere = folder.require(settings.file), settings.images_elsewhere(folder.path)
+    if elsewhere:
+        search = Search(Folder(elsewhere), ".", any_subfolder=settings.in_any_subfolder())
+    elif place := settings.images_folder(folder.path):
+        within = place.relative_to(folder.path.resolve()).as_posix()
+        search = Search(folder, within, any_subfolder=settings.in_any_subfolder())
+    else:
+        search = Search(folder, beside=folder.relative(path).parent.as_posix())
+    source = ManifestTable(path, settings, folder).as_source(search.images)
     if source.cases.empty:
         raise UserError("\n".join(source.problems) or f"{path} has no rows")
-    return manifest_columns.with_classes(source, settings, path)
+    if elsewhere:
+        _require_watched(elsewhere, source.cases["path"])
+    manifest_columns.refuse_personal_groups(source, settings, path)
+    return classes.with_classes(source, settings, path)
+
+
+def _require_watched(images: Path, paths: pd.Series) -> None:
+    """DVC looks neither into a linked subfolder nor into another DVC repository."""
+    folders = {folder for parent in {Path(path).parent for path in paths} for folder in (parent, *parent.parents)}
+    for folder in sorted(images / folder for folder in folders - {Path()}):
+        if folder.is_symlink() or (folder / ".dvc").exists():
+            raise UserError(
+                f"{folder} {'links to a folder' if folder.is_symlink() else 'is a DVC repository'}, in which DVC would "
+                f"miss new and edited images. Name a folder that really holds the images with {option('images')}, or "
+                "move them into one"
+            )
 
 
 class ManifestTable:
@@ -56,25 +76,30 @@ class ManifestTable:
         if "image" not in self.roles or (labelled and "label" not in self.roles):
             raise UserError(f"{path}: `columns` cannot do without image and label")
         if labelled:
-            labels, remarks = settled_labels(self._cells("label"), settings.blank_labels, settings.uncertain_labels)
-            self.table = self.table.assign(**{self.roles["label"]: labels})[labels.notna()]
-            self.source.remarks += remarks
+            labels = classes.settled(self._cells("label"), settings, self.source.remarks)
+            self.table = self.table.loc[labels.index].assign(**{self.roles["label"]: labels})
         self.left_out = pd.Series(False, self.table.index)
 
-    def as_source(self, locate: Callable[[str], str]) -> Source:
-        """`locate` gives the file that a cell names, or "" for none."""
-        images = self._cells("image")
-        cases = pd.DataFrame({"case": images.map(normal), "file": images.map(locate)})
+    def as_source(self, locate: Locate) -> Source:
+        if self.table.empty:
+            return Source(pd.DataFrame(columns=["case", "subject", "label", "file", *self.attributes]), [])
+        # Under the name `split`, that column can settle a repeated file name whatever its own header is.
+        table = self.table.assign(split=self._cells("split")) if "split" in self.roles else self.table
+        cases = self.source.cases = locate(table, self.roles["image"], self.roles.get("label"), self.source.remarks)
+        names = self._cells("image").map(normal)
+        repeated = cases["file"].groupby(names).transform("nunique") > 1
+        cases["case"] = names.mask(repeated & (cases["file"] != ""), cases["path"])
         cases["row"] = [f"{self.path}, row {row}" for row in cases.index]
         image_ids = cases["file"].where(cases["file"] != "", cases["case"])
         self._check_images(cases, image_ids)
+        self._add_subjects(cases)
         self._add_columns(cases)
-        if self.settings.repeated_images == "merge":
+        if self.settings.repeated_images != "error":
             self._merge_repeats(cases, image_ids)
         self._point_out_unused()
         self.source.cases = cases[~self.left_out]
         if len(self.source.cases):
-            manifest_columns.add_from_files(self.source, self.settings, self.path, has_subjects="subject" in self.roles)
+            manifest_columns.add_tags(self.source, self.settings, self.path)
         return self.source
 
     def _cells(self, name: str) -> pd.Series:
@@ -95,16 +120,19 @@ class ManifestTable:
             problem = f"names no file in the data set's folder ({option('missing_images: skip')} leaves such rows out)"
             self._refuse((cases["file"] == "") & ~blank, "image", problem)
 
+    def _add_subjects(self, cases: pd.DataFrame) -> None:
+        column = self.roles.get("subject")
+        taken = {*self.roles.values(), *self.attributes.values()} - {column}
+        finder = SubjectFinder(self.source, self.settings, self.path, self.table.drop(columns=list(taken)))
+        declined = self.settings.columns.get("subject", "subject") is None
+        cases["subject"] = finder.subjects(column, declined=declined, strict=self.labelled)
+
     def _add_columns(self, cases: pd.DataFrame) -> None:
-        cases["subject"] = cases["case"]
-        if "subject" in self.roles:
-            cases["subject"] = manifest_columns.subjects(self._cells("subject"), cases["case"], self.source, self.path)
         if "label" in self.roles:
-            cases["label"] = manifest_columns.unified(self._cells("label"))
+            cases["label"] = classes.unified(self._cells("label"))
         if self.labelled:
-            hint = f" ({rule} can be negative or skip)" if (rule := option("blank_labels")) else ""
-            self._refuse(cases["label"] == "", "label", f"has no class{hint}")
-            self._refuse(cases["label"].map(fold).isin(MISSING), "label", "has no class")
+            wrong, problem = classes.unknown(cases["label"], self.settings)
+            self._refuse(wrong, "label", problem)
         if "split" in self.roles:
             cases["split"], self.source.keep_split = self._cells("split").map(fold).map(SPLIT_WORDS), True
             self._refuse(cases["split"].isna(), "split", "must be train, val or test")
@@ -114,27 +142,37 @@ class ManifestTable:
             cases[name] = manifest_columns.attribute(name, self.table[column], self.settings, self.source, self.path)
 
     def _merge_repeats(self, cases: pd.DataFrame, image_ids: pd.Series) -> None:
+        if image_ids.is_unique:
+            return
+        if self.settings.repeated_images == "findings":
+            known = cases.loc[~self.left_out, "label"]
+            cases.loc[known.index, "label"] = known.groupby(image_ids).transform(lambda own: "|".join(sorted(set(own))))
+        # An image may show several lesions.
+        _, first_rows, image_of = np.unique(image_ids, return_index=True, return_inverse=True)
+        pairs = np.column_stack([np.arange(len(cases)), first_rows[image_of]])
+        subjects = cases["subject"].to_numpy()
+        if "subject" not in self.roles:
+            cases["subject"] = linked(cases["subject"], pairs[subjects[pairs[:, 0]] != subjects[pairs[:, 1]]])
         for name in [name for name in self.roles | self.attributes if name != "image"]:
             values = cases["note" if name == "text" and name in self.roles else name]
             differs = values.groupby(image_ids).transform("nunique", dropna=False) > 1
-            self._refuse(differs & (cases["file"] != ""), name, "differs between the rows of one image")
+            hint = option("repeated_images: findings") if name == "label" else ""
+            problem = "differs between the rows of one image" + (f" (if each is a finding, use {hint})" if hint else "")
+            self._refuse(differs & (cases["file"] != ""), name, problem)
         if (later := image_ids.duplicated() & ~self.left_out).any():
             self.source.remarks.append(f"{later.sum():,} rows repeat an earlier row's image, and were merged with it.")
         self.left_out |= later
 
     def _point_out_unused(self) -> None:
-        used = {*self.roles.values(), *self.attributes.values()}
+        used = {*self.roles.values(), *self.attributes.values(), *(name for name, _ in id_columns(self.table))}
         unused = [column for column in self.table if column not in used]
-        settled = {*self.roles, *self.settings.columns}
-        if self.settings.subject_tag or self.settings.subject_pattern:
-            settled.add("subject")
-        for role, pattern in LOOKALIKES.items():
-            similar = [column for column in unused if re.match(pattern, column)]
-            if similar and self.labelled and role not in settled:
-                self.source.problems.append(
-                    f"{self.path}: if '{similar[0]}' is the {role}, set `columns: {{{role}: {similar[0]}}}`; "
-                    f"if there is none, `columns: {{{role}: null}}`"
-                )
+        # A split under another name would silently be dealt anew.
+        similar = [column for column in unused if re.match(SPLIT_COLUMN, column)]
+        if similar and self.labelled and "split" not in {*self.roles, *self.settings.columns}:
+            self.source.problems.append(
+                f"{self.path}: if '{similar[0]}' is the split, set `columns: {{split: {similar[0]}}}`; "
+                "if there is none, `columns: {split: null}`"
+            )
         if unused:
             text = f"Columns that `attributes` does not list are unused: {', '.join(unused)}."
             self.source.remarks.append(Remark(FOR_TRIALS, text))

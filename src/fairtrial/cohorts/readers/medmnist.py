@@ -13,6 +13,7 @@ from PIL import Image
 
 from fairtrial.cohorts.cohort import SPLITS
 from fairtrial.cohorts.folder import Folder
+from fairtrial.cohorts.readers.classes import with_positive
 from fairtrial.cohorts.settings import Medmnist
 from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError
@@ -21,8 +22,12 @@ from fairtrial.storage.digests import file_digest
 from fairtrial.tables.errors import refuse
 from fairtrial.tables.groups import SEXES, coded
 from fairtrial.tables.ids import unique
+from fairtrial.tables.labels import class_named
 from fairtrial.tables.numbers import numbers
 from fairtrial.tables.reading import read_table
+
+# Of each set with two classes. BreastMNIST gives its cancers the label 0.
+FINDINGS = {"breastmnist": "malignant", "pneumoniamnist": "pneumonia"}
 
 
 def read(folder: Folder, settings: Medmnist) -> Source:
@@ -56,7 +61,7 @@ def read(folder: Folder, settings: Medmnist) -> Source:
         return buffer.getvalue()
 
     official = file_digest(path, "md5") == info[f"MD5{suffix}"]
-    return Source(
+    source = Source(
         cases,
         list(info["label"].values()),
         content,
@@ -64,6 +69,10 @@ def read(folder: Folder, settings: Medmnist) -> Source:
         [f"{path.name} {'matches' if official else 'differs from'} the official file (MD5)."],
         unit="lesion" if settings.lesion_index else "image",
     )
+    positives = [class_named(name, source.classes, path) for name in settings.positives()]
+    if not positives and settings.name in FINDINGS:
+        positives = [FINDINGS[settings.name]]
+    return with_positive(source, positives, path) if positives else source
 
 
 def _catalogue() -> dict[str, Any]:

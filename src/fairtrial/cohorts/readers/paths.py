@@ -2,58 +2,89 @@
 
 import os
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
-from fairtrial.cohorts.folder import IMAGE_SUFFIXES, Folder
-from fairtrial.config.errors import UserError
+from fairtrial.cohorts.folder import Folder, without_suffix
 from fairtrial.tables.ids import id_key
 
 
+class Match(NamedTuple):
+    """A file that a cell could name."""
+
+    file: Path
+    above: str = ""  # the folders and zips above what the cell says
+    dropped: str = ""  # the folders at the cell's start that do not exist here
+
+
 class Paths:
-    """Nothing outside the folder is found: DVC would miss an edit."""
+    """The files of one subfolder or zip. Nothing outside it is found: DVC would miss an edit."""
 
-    def __init__(self, folder: Folder) -> None:
-        self.root = normal(folder.path.resolve().as_posix()) + "/"
-        self.exact = {normal(folder.relative(file).as_posix()): str(file) for file in folder.files}
-        self.loose: dict[str, list[str]] = {}  # ignoring case and ending
-        self._by_depth: dict[int, dict[str, list[str]]] = {}
-        for name, file in self.exact.items():
-            stem, suffix = os.path.splitext(name.casefold())  # noqa: PTH122
-            for key in (stem + suffix, *([stem] if suffix in IMAGE_SUFFIXES else [])):
-                self.loose.setdefault(key, []).append(file)
+    def __init__(self, folder: Folder, within: str = ".") -> None:
+        self.folder, self.prefix = folder, "" if within == "." else normal(within) + "/"
+        self.roots = [normal(f"{place}/{within}") + "/" for place in (folder.path.absolute(), folder.path.resolve())]
+        self.exact: dict[str, list[Match]] = {}
+        self.loose: dict[str, list[Match]] = {}  # ignoring case and ending
+        self._by_depth: dict[int, dict[str, list[Match]]] = {}
+        for file in folder.files:
+            for name, archive in self._spellings(file):
+                self.exact.setdefault(name, []).append(match := Match(file, archive))
+                for key in {name.casefold(), without_suffix(name.casefold())}:
+                    self.loose.setdefault(key, []).append(match)
 
-    def _ending_in(self, written: str) -> list[str]:
+    def _spellings(self, file: Path) -> Iterator[tuple[str, str]]:
+        """The paths that lead to a file, each with the zip that it leaves unsaid."""
+        spellings = {self.folder.address(file): ""}
+        if member := self.folder.members.get(file):
+            spellings[f"{member.archive.with_suffix('')}/{member.name}"] = ""
+            spellings[self.folder.relative(file).as_posix()] = str(member.archive)
+        for path, archive in spellings.items():
+            if (name := normal(path)).startswith(self.prefix):
+                yield name.removeprefix(self.prefix), archive
+
+    def matches(self, cell: str, beside: str = ".") -> list[Match]:
+        """The files that fit best. `beside` is the table's folder."""
+        if not (written := normal(cell)):
+            return []
+        for name, dropped in self._readings(written, beside):
+            if found := self.exact.get(name) or self.loose.get(name.casefold()):
+                found = [match for match in found if not match.above] or found  # a zip counts less than a loose file
+                return [match._replace(dropped=dropped) for match in found]
+        found = self._ending_in(written)
+        # 7 and 007 may both be there.
+        found = [match for match in found if without_suffix(match.file.name) == written] or found
+        return list({match.file: match for match in found}.values())
+
+    def _readings(self, written: str, beside: str) -> Iterator[tuple[str, str]]:
+        """The whole paths that a cell could mean, each with the folders that were dropped from its start."""
+        yield normal(f"{beside}/{written}"), ""
+        for root in self.roots:
+            yield written.removeprefix(root), ""
+        # Paths may start with this folder's name, or with those of another machine. But a/1.png is not b/1.png.
+        parts, own_name = written.split("/"), PurePosixPath(self.roots[0]).name
+        for start in range(1, len(parts)):
+            if parts[start - 1] == own_name:
+                yield "/".join(parts[start:]), "/".join(parts[: start - 1])
+            elif start < len(parts) - 1:
+                yield normal("/".join([beside, *parts[start:]])), "/".join(parts[:start])
+
+    def _ending_in(self, written: str) -> list[Match]:
         """The files whose paths end so. In a bare number, leading zeros may differ."""
         depth = written.count("/") + 1
         if depth not in self._by_depth:
             index = self._by_depth[depth] = {}
-            for key, files in self.loose.items():
-                index.setdefault(_number_or_text("/".join(key.split("/")[-depth:])), []).extend(files)
+            for key, matches in self.loose.items():
+                found = index.setdefault(_number_or_text("/".join(key.split("/")[-depth:])), [])
+                found += [Match(one.file, self._above(one.file, depth)) for one in matches]
         return self._by_depth[depth].get(_number_or_text(written.casefold()), [])
 
-    def find(self, beside: Path, cell: str) -> str:
-        """`beside` is the table's folder. Gives "" for no file."""
-        written = normal(cell)
-        # Paths may start with the data set's own folder. One folder must remain, as a/1.png is not b/1.png.
-        shorter = [tail for tail in _tails(written)[1:] if "/" in tail]
-        names = [normal(f"{beside.as_posix()}/{written}"), written.removeprefix(self.root)]
-        for name in [*names, *(normal(f"{beside.as_posix()}/{tail}") for tail in shorter)]:
-            if name in self.exact or len(self.loose.get(name.casefold(), [])) == 1:
-                return self.exact.get(name) or self.loose[name.casefold()][0]
-        found = self._ending_in(written)
-        found = [file for file in found if Path(file).stem == written] or found  # 7 and 007 may both be there
-        if len(found) > 1:
-            raise UserError(f"'{cell}' could be {found[0]} or {found[1]}: write its folder and ending in the table")
-        return found[0] if found else ""
+    def _above(self, file: Path, depth: int) -> str:
+        return "/".join(normal(self.folder.address(file)).removeprefix(self.prefix).split("/")[:-depth])
 
 
 def _number_or_text(name: str) -> str:
     return id_key(name) if name.replace(".", "", 1).isdigit() else name
-
-
-def _tails(path: str) -> list[str]:
-    parts = path.split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def normal(path: str) -> str:
