@@ -197,7 +197,8 @@ def test_a_project_with_a_link_to_each_image_is_told_how_to_see_new_ones(table, 
 
 
 def test_a_rare_class_gets_its_count_and_remedies(table, models, tmp_path, unhurried):
-    replace_in(table, ";scar;", ";wart;")
+    rows = pd.read_csv(table, sep=";")
+    rows.assign(Diagnosis=rows.Diagnosis.mask(rows.index == 5, "wart")).to_csv(table, index=False)
     with pytest.raises(UserError, match=r"wart, which has 1 subject\. Merge it .* drop its rows .* --folds 0"):
         fairtrial("new", tmp_path / "trial", "--table", table, *COLUMNS[:4], "--image-size", 32, *models[:2])
 

@@ -89,13 +89,6 @@ def _spelling(side: str, folded: pd.Series, labels: pd.Series) -> str:
     return str(next(iter(labels[folded.isin(words)].dropna()), usual))
 
 
-def one_finding(labels: pd.Series, finding: str) -> pd.Series | None:
-    distinct = labels.unique()
-    if not is_multi_label(distinct) or not any(fold(finding) in map(fold, findings(one)) for one in distinct):
-        return None
-    return labels.map(against_the_rest(distinct, [finding], ""))
-
-
 def has_uncertain(classes: Iterable[str]) -> bool:
     return set(map(fold, classes)) == _WITH_UNCERTAIN
 
