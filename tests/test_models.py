@@ -1,15 +1,22 @@
 """Saved models outside the pipeline: `predict`, `site` and `combine`."""
 
 import json
+import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fairtrial, run_trial
+from helpers import ROOT, fairtrial, run_trial
 from PIL import Image
+from running import write_eyes
 from safetensors.numpy import load_file
 from toys import ARMS, toy_study
 
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.folder import Folder
+from fairtrial.cohorts.prepare import prepare
+from fairtrial.cohorts.settings import Manifest
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation.audit import audit
 from fairtrial.storage.model_files import read_model_card
@@ -64,9 +71,9 @@ def test_a_kept_model_predicts_what_its_run_did(cohort, tmp_path, manifest, name
     assert accuracy == pytest.approx((run.prediction == run.label).mean()) and "tone" in set(estimates.attribute)
 
 
-def site(tmp_path, manifest, name, rows, **changes):
+def site(tmp_path, manifest, name, rows, *flags, **changes):
     (tmp_path / "recipe.yaml").write_text(json.dumps(RECIPE | changes))
-    fairtrial("site", manifest(f"{name}.csv", rows), "--recipe", "recipe.yaml", "--out", name)
+    fairtrial("site", manifest(f"{name}.csv", rows), "--recipe", "recipe.yaml", "--out", name, *flags)
     return name
 
 
@@ -103,7 +110,7 @@ def test_sites_that_disagree_are_refused(tmp_path, manifest, change, message):
 
 def test_predict_loses_nothing_and_names_what_it_cannot_read(tmp_path, manifest):
     model = site(tmp_path, manifest, "model", range(4))
-    assert read_model_card(tmp_path / model)["format"] == 2
+    assert read_model_card(tmp_path / model)["format"] == 3
     (tmp_path / "case000001.png").write_bytes(b"broken")
     (tmp_path / "case000002.png").rename("=cmd.png")
     for arguments, message in (
@@ -115,3 +122,75 @@ def test_predict_loses_nothing_and_names_what_it_cannot_read(tmp_path, manifest)
             fairtrial("predict", *arguments)
     fairtrial("predict", model, ".", "--skip")
     assert pd.read_csv("predictions.csv").case.tolist() == ["'=cmd.png", "case000000.png", "case000003.png"]
+
+
+def test_a_site_that_is_run_again_does_not_vote_twice(tmp_path, manifest):
+    quick = {"settings": RECIPE["settings"] | {"train": {"epochs": 1}}}
+    first = site(tmp_path, manifest, "first", range(30), "--name", "North", **quick)
+    fairtrial("combine", first, site(tmp_path, manifest, "other", range(30, 60), **quick), "--out", "both")
+    for name, rows, flags in (
+        ("named", range(60, 90), ["--name", "north"]),
+        ("seeded", range(30), []),
+        ("grown", range(31), []),
+    ):
+        site(tmp_path, manifest, name, rows, *flags, seed=1, **quick)
+        with pytest.raises(UserError, match=f"{name} repeats a site of both, which would vote twice"):
+            fairtrial("combine", "both", name, "--out", "twice")
+
+
+def own_model(labels, **settings):
+    """A classifier from a user's table of these labels, in turn. Returns its cohort."""
+    write_eyes(Path("eyes"), 48)
+    table = pd.read_csv("eyes/manifest.csv").drop(columns="label")
+    table = table.assign(finding=np.resize(labels, 48), MRN=table.index // 2, age=table.index + 30, name="=Smith")
+    table.to_csv("eyes/manifest.csv", index=False)
+    values = {"columns": {"label": "finding", "subject": "MRN"}, "bins": {"age": [50]}, "image_size": 16} | settings
+    prepare(Manifest(reader="manifest", dataset="eyes", **values), Folder(Path("eyes")), Path("cohort"))
+    probe = {"backbone": {"model": str(ROOT / "tests/released/0415a13/weights/dino"), "revision": "sha-03c4a5d3c2a3"}}
+    cohort = Cohort.read(Path("cohort"))
+    run_trial(toy_study("classifier", cohort), cohort, Path(), probe, {"arm": {}}, save_weights=["arm"])
+    return cohort
+
+
+def audited_as_printed(*flags):
+    printed = fairtrial("predict", "models/arm.seed0.safetensors", "eyes/manifest.csv", *flags)
+    fairtrial(*shlex.split(printed.partition("labels: fairtrial")[2]), "--resamples", 100)
+    return pd.read_csv("audit/estimates.csv", keep_default_na=False).query("metric == 'accuracy'").set_index("group")
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings"),
+    [
+        (["well", "sick"], {"positive": "sick"}),
+        (["-ve", "+ve"], {"positive": "+ve"}),
+        (["0", "1"], {}),
+        (["a", "b", "c"], {}),
+        (["a", "b", "c"], {"positive": "b"}),
+        (["Edema|Mass", "Mass", "No Finding", "Edema"], {"positive": "Edema"}),
+        (["0", "1", "2", "3"], {"positive": ["2", "3"]}),
+        (["Edema|Mass", "Mass", "No Finding", "Nodule"], {"positive": ["Edema", "Nodule"]}),
+        (["a", "b", "c"], {"classes": [{"name": "mild", "of": ["a", "c"]}, {"name": "grave", "of": ["b"]}]}),
+        (["0", "1", "", "-1"], {"blank_labels": "negative", "uncertain_labels": "positive"}),
+        (["0", "1", "0", "1", "", "-1"], {"blank_labels": "skip", "uncertain_labels": "skip"}),
+    ],
+)
+def test_the_audit_command_that_predict_prints_reads_the_table_as_the_cohort_did(manifest, labels, settings):
+    cohort = own_model(labels, **settings)
+    found = audited_as_printed()
+    called = pd.read_csv("predictions.csv", dtype=str).set_index("case").prediction.str.lstrip("'")
+    right = called[cohort.cases.case].to_numpy() == np.array(cohort.classes)[cohort.cases.label]
+    assert float(found.value[""]) == pytest.approx(right.mean())
+    assert (found.cases[""], found.subjects[""]) == (len(cohort.cases), cohort.cases.subject.nunique())
+    assert found.cases["<50"] == (cohort.cases.age == "under 50").sum()
+
+
+def test_predict_writes_further_columns_only_on_request_and_audit_counts_only_labelled_test_rows(manifest):
+    own_model(["0", "1"])
+    table = pd.read_csv("eyes/manifest.csv", dtype=str).assign(split=["train"] * 8 + ["test"] * 40)
+    table.assign(finding=table.finding[:-4]).to_csv("eyes/manifest.csv", index=False)
+    assert audited_as_printed().cases[""] == 36
+    assert list(pd.read_csv("predictions.csv"))[:-3] == ["case", "finding", "age", "split", "mrn"]
+    assert "=Smith" not in audited_as_printed("--keep", "Name", "--force").index
+    assert set(pd.read_csv("predictions.csv").name) == {"'=Smith"}
+    with pytest.raises(UserError, match="did you mean 'name'"):
+        audited_as_printed("--keep", "nane", "--force")

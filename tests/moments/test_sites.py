@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fairtrial
+from helpers import ROOT, fairtrial
 from PIL import Image
 from safetensors.numpy import load_file
 from toys import FROZEN
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.merging import merge
-from fairtrial.storage.model_files import read_model, save_model, save_site_file
+from fairtrial.federation import exposure, repeats
+from fairtrial.storage.model_files import read_model, save_model
 
 RECIPE = {
     "classes": ["benign", "malignant"],
@@ -35,7 +36,8 @@ def table(cohort, tmp_path, monkeypatch):
     return table[:90]
 
 
-def site(name, rows, *flags, **change):
+def site(name, rows, *flags, trusted=True, **change):
+    flags += ("--trusted",) * trusted
     rows.to_csv(f"{name}.csv", index=False)
     Path(f"{name}.yaml").write_text(json.dumps(merge(RECIPE, change)))
     return fairtrial("site", f"{name}.csv", "--recipe", f"{name}.yaml", "--out", name, *flags)
@@ -52,7 +54,8 @@ def test_the_shortest_recipe_serves_sites_of_one_class(table):
     )
     for label, rows in table.groupby("label"):
         rows.to_csv(f"{label}.csv", index=False)
-        assert "Sums are not private" in fairtrial("site", f"{label}.csv", "--recipe", "recipe.yaml", "--out", label)
+        said = fairtrial("site", f"{label}.csv", "--recipe", "recipe.yaml", "--out", label, "--trusted")
+        assert "Sums are not private" in said
     with pytest.raises(UserError, match="fewer than two classes"):
         predicted("benign")
     assert "the sums of 2 sites" in fairtrial("combine", "benign", "malignant", "--out", "both")
@@ -117,7 +120,7 @@ def test_other_spellings_revisions_and_methods_are_refused(table):
     site("spelt", table[40:].replace({"darker": "D", "lighter": "L"}), **BY_TONE)
     site("b", table[40:], **BY_TONE)
     card, sums = read_model(Path("b"))
-    save_site_file(Path("later"), card | {"revision": "0" * 40}, sums)
+    save_model(Path("later"), card | {"revision": "0" * 40}, sums)
     site("voter", table[:8], settings={"method": "vote", "backbone": {"width": 0.125}, "train": {"epochs": 1}})
     for other, what in (("spelt", "groups"), ("later", "revision"), ("voter", "method")):
         with pytest.raises(UserError, match=f"disagree on {what}"):
@@ -128,9 +131,12 @@ def test_a_site_cannot_count_twice(table):
     site("a", table[:40], "--name", "North")
     site("again", table[:40][::-1])
     site("grown", table[:42], "--name", "north")
+    site("unnamed", table[:42])
+    site("partly", table[30:50])
+    site("renewed", table[42:50], "--name", "NORTH")
     site("b", table[50:])
     fairtrial("combine", "a", "b", "--out", "both")
-    for repeat in ("a", "again", "grown"):
+    for repeat in ("a", "again", "grown", "unnamed", "partly", "renewed"):
         with pytest.raises(UserError, match=f"{repeat} repeats a site of both"):
             fairtrial("combine", "both", repeat, "--out", "twice")
 
@@ -141,8 +147,8 @@ def test_a_damaged_file_is_refused_by_name(table):
     whole, (card, sums) = Path("b").read_bytes(), read_model(Path("b"))
     Path("flipped").write_bytes(whole[:-16] + bytes([whole[-16] ^ 1]) + whole[-15:])
     Path("cut").write_bytes(whole[:-100])
-    save_model(Path("relabelled"), card | {"classes": card["classes"][::-1]}, sums)
-    save_site_file(Path("nan"), card, sums | {"gram": sums["gram"] * np.nan})
+    Path("relabelled").write_bytes(whole.replace(b"benign", b"benigm"))
+    save_model(Path("nan"), card, sums | {"gram": sums["gram"] * np.nan})
     for name, cause in {
         "flipped": " is damaged",
         "relabelled": " is damaged",
@@ -163,3 +169,69 @@ def test_numbers_need_bins_and_groups_must_be_listed_ones(table):
     assert dict(zip(card["groups"], sums["counts"].sum(0), strict=False)) == {"under 60": 60, "60 and over": 30}
     with pytest.raises(UserError, match="'lighter' is none of the recipe's groups"):
         site("b", table, groups=["darker", "fair"], **BY_TONE)
+
+
+NARROW = {"settings": {"moments": {"random_features": 3}}}
+
+
+def test_sums_that_give_images_away_need_trust_which_no_recipe_can_grant(table):
+    own = table.drop(columns="subject")
+    for rows, change, message in (
+        (own, {}, r"features need [\d,]+ subjects, and there are 90.*--trusted"),
+        (own[:29], NARROW, "3 features need 30 subjects, and there are 29"),
+        (own.assign(patient_id=np.arange(90) // 5), NARROW, "need 30 subjects, and there are 18"),
+        (own.assign(tone=["rare", *["usual"] * 89]), NARROW | BY_TONE, "3 subjects in each cell, and .*rare has 1"),
+    ):
+        with pytest.raises(UserError, match=message):
+            site("a", rows, trusted=False, **change)
+        assert not Path("a").exists() and not list(Path().glob(".draft-*"))
+    Path("a.yaml").write_text(json.dumps(RECIPE | {"trusted": True}))
+    with pytest.raises(UserError, match="each site passes --trusted"):
+        fairtrial("site", "a.csv", "--recipe", "a.yaml", "--out", "a")
+    site("a", own, trusted=False, **NARROW)
+    site("b", own, **NARROW)
+    np.testing.assert_array_equal(load_file("a")["gram"], load_file("b")["gram"])
+
+
+def test_copies_of_an_image_are_one_subject_of_a_site(table):
+    own = table[:20].drop(columns="subject")
+    for name in own.image:
+        Image.open(name).save(f"{name}.bmp")
+    with pytest.raises(UserError, match="need 30 subjects, and there are 20"):
+        site("a", pd.concat([own, own.assign(image=own.image + ".bmp")]), trusted=False, **NARROW)
+
+
+def test_an_image_with_a_feature_of_its_own_is_recognised_in_any_crowd():
+    features, hashes = np.random.default_rng(0).normal(size=(1000, 4)) * [1, 1, 1, 0], pd.Series(range(1000))
+    exposure.require_none_alone(features.T @ features, [features], hashes)
+    features[:2], hashes[1] = 1, hashes[0]  # with a copy
+    with pytest.raises(UserError, match="the features of 1 are unlike"):
+        exposure.require_none_alone(features.T @ features, [features], hashes)
+
+
+def test_a_sketch_tells_an_overlap_and_hides_single_images():
+    def card(start, count, trusted=False):
+        return {"sites": [repeats.site_entry(None, map(str, range(start, start + count)), trusted=trusted)]}
+
+    apart = [card(start, 2000) for start in range(0, 20_000, 2000)] + [card(-20, 10), card(-10, 10, trusted=True)]
+    repeats.require_each_once([Path("site")] * len(apart), apart, "count")
+    with pytest.raises(UserError, match=r"about [45]\d% of their images"):
+        repeats.require_each_once([Path("a"), Path("b")], [apart[0], card(1000, 2000, trusted=True)], "count")
+    sketch = np.array(apart[0]["sites"][0]["sketch"])
+    inside, outside = np.reshape([repeats.sketch([str(n)], len(sketch)) @ sketch for n in range(4000)], (2, -1))
+    assert (inside[:, None] > outside).mean() < 0.62
+
+
+@pytest.mark.parametrize("old", ["site", "site_sums"])
+def test_a_file_of_an_earlier_release_joins_once_the_recipe_has_what_the_error_says(table, old):
+    release = ROOT / "tests/released/0415a13"
+    Path("weights").symlink_to(release / "weights")
+    table.assign(age=np.arange(90)).to_csv("site.csv", index=False)
+    Path("recipe.yaml").write_text(recipe := (release / f"{old.replace('site', 'recipe')}.yaml").read_text())
+    fairtrial("site", "site.csv", "--recipe", "recipe.yaml", "--out", "new", "--trusted")
+    with pytest.raises(UserError, match=r"disagree on fit.*Make new again.*\nfit: .crop.") as error:
+        fairtrial("combine", "new", release / f"{old}.safetensors", "--out", "both")
+    Path("recipe.yaml").write_text(recipe + str(error.value).partition("\n")[2])
+    fairtrial("site", "site.csv", "--recipe", "recipe.yaml", "--out", "again", "--trusted")
+    fairtrial("combine", "again", release / f"{old}.safetensors", "--out", "both")
+    assert read_model(Path("both"))[0]["fit"] == "crop" and len(predicted("both")) == 30

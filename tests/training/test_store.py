@@ -77,19 +77,20 @@ with errors.exit_on_user_error():
 def test_prune_keeps_current_and_recently_used_entries(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (folder := layout.RUNS / "study/trial").mkdir(parents=True)
-    runs = [{"key": "current", "about": {"encoders": ["encoder"]}}]
+    current, used, old, trunk, encoder = map(digest, range(5))
+    runs = [{"key": current, "about": {"encoders": [encoder]}}]
     write_record(folder, {"runs": runs, "finals": [{"key": "final", "about": {}}]})
     final = digest("final", "weights")  # of a model that was saved after cross-validation
     for path in (
         entry(final),
-        entry("current"),
-        entry("used"),
-        entry("old"),
-        entry("trunk", "features"),
-        entry("encoder", "features"),
+        entry(current),
+        entry(used),
+        entry(old),
+        entry(trunk, "features"),
+        entry(encoder, "features"),
     ):
         os.utime(path, (0, 0))
-    entry("used")
+    entry(used)
     assert "Would remove 2 entries" in fairtrial("prune", "--dry-run")
     assert "Removed 2 entries" in fairtrial("prune")
-    assert {path.name for path in store.root().glob("*/[!.]*")} == {final, "current", "used", "encoder"}
+    assert {path.name for path in store.root().glob("*/[!.]*")} == {final, current, used, encoder}

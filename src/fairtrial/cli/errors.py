@@ -8,6 +8,7 @@ from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.pipeline.validation import open_project
+from fairtrial.studies import registry
 
 
 def errors(
@@ -22,7 +23,7 @@ def errors(
     import pandas as pd
 
     from fairtrial.cohorts.cohort import Cohort
-    from fairtrial.reporting.mistakes import chosen_rows, write_errors
+    from fairtrial.reporting.mistakes import chosen_rows, commonest_reports, unit_maps, write_errors
 
     project = open_project()
     known = {f"{study}/{name}": getattr(project.sections, study)[name]["cohort"] for study, name in project.trials}
@@ -35,5 +36,8 @@ def errors(
     rows = chosen_rows(pd.read_parquet(predictions), arm, condition)
     names = [name for name in (*trial.split("/"), rows["condition"].iloc[0], rows["arm"].iloc[0]) if name]
     path = layout.SHEETS / f"errors-{'-'.join(names)}.html"
-    write_errors(Cohort.read(cohort), rows, count, ", ".join(names), path)
+    further = [*unit_maps(pd.read_parquet(predictions.with_name("mechanism.parquet")), rows.iloc[0])]
+    if registry.arm_class(trial.partition("/")[0]).READS_TEXT:
+        further += commonest_reports(layout.REPORTS / known[trial])
+    write_errors(Cohort.read(cohort), rows, count, ", ".join(names), path, further)
     print(f"Wrote {path}. It holds patients' images, and neither git nor DVC takes it.")

@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.config.errors import UserError
-
 Out = Annotated[Path, typer.Option(help="The .safetensors file to write.")]
 
 
@@ -15,15 +13,16 @@ def site(
     recipe: Annotated[Path, typer.Option(help="The YAML file that all sites share: see docs/federation.md.")],
     out: Out,
     skip: Annotated[bool, typer.Option("--skip", help="Leave out missing and unreadable images.")] = False,
-    name: Annotated[
-        str | None, typer.Option(help="This site's name, by which `combine` knows a repeat of its sums.")
-    ] = None,
+    name: Annotated[str | None, typer.Option(help="This site's name, by which `combine` knows a repeat of it.")] = None,
+    trusted: Annotated[
+        bool,
+        typer.Option("--trusted", help="The receiver may hold patient data, so the sums may give single images away."),
+    ] = False,
 ) -> None:
     """Train on one site's images, or sum their features, and export one file that holds no image, report or id."""
     from fairtrial.federation import sites
 
-    _require_new(out)
-    count = sites.train_site(images, recipe, out, skip=skip, name=name)
+    count = sites.train_site(images, recipe, out, skip=skip, name=name, trusted=trusted)
     print(f"Trained on {count:,} images. {sites.contents(out)}")
 
 
@@ -31,12 +30,5 @@ def combine(models: Annotated[list[Path], typer.Argument(help="Files from `site`
     """Join sites' files into one model: their sums are added, or else each has an equal vote."""
     from fairtrial.federation import sites
 
-    _require_new(out)
     sites.combine_sites(models, out)
     print(sites.contents(out))
-
-
-def _require_new(out: Path) -> None:
-    if out.exists():
-        raise UserError(f"{out} exists: choose another --out")
-    out.parent.mkdir(parents=True, exist_ok=True)

@@ -21,6 +21,7 @@ def power(
     project = read_project(params.load())
     project.require_no_problems()
     from fairtrial.project.power import power_of_trials, title
+    from fairtrial.reporting import units
 
     for trial, forecast in power_of_trials(project, auc, use_results=not counts):
         print(f"\n{trial}")
@@ -28,7 +29,10 @@ def power(
             print(f"  {forecast}")
             continue
         for row in forecast.itertuples():
-            print(f"  {row.claim}: {title(row)}", *_lines(row), sep="\n    ")
+            lines = [units.worded(line, row.unit) for line in _lines(row)]
+            print(f"  {row.claim}: {title(row)}", *lines, sep="\n    ")
+        for caveat in units.recurrence(forecast.unit.iloc[0]):
+            print(f"  {caveat}")
     print("\nA detectable difference, as the margin, decides the claim four times in five, before Holm's correction.")
 
 

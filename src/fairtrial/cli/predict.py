@@ -25,71 +25,47 @@ def predict(
     encoding: Annotated[
         str | None, typer.Option(metavar="NAME", help="The table's encoding, if it is not UTF-8.")
     ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="A further column of the table to write. Repeat it.")
+    ] = None,
 ) -> None:
-    """Score images with a saved model. A manifest's other columns are kept, so that `audit` can read the result."""
+    """Score images with a saved model. The labels, subjects and attributes are kept, for `audit` to read."""
     if out.exists() and (not force or out.samefile(model) or (images.exists() and out.samefile(images))):
         raise UserError(f"{out} exists: choose another --out{'' if force else ', or pass --force'}")
-    import numpy as np
-
     from fairtrial.cohorts.images.preparation import of_model
-    from fairtrial.cohorts.new_images import TABLES, as_cohort, read_images
+    from fairtrial.cohorts.new_images import as_cohort, is_table, read_images
     from fairtrial.project.prediction import score
+    from fairtrial.project.prediction_table import GivenTable, positive_flags, scored_columns
+    from fairtrial.reporting.frames import without_formulas
     from fairtrial.storage import store
+    from fairtrial.storage.files import keep_out_of_git, whole_file
     from fairtrial.storage.model_files import read_model
-    from fairtrial.tables.names import FORMULA
-    from fairtrial.tables.reading import read_table, reading_once
+    from fairtrial.tables.reading import reading_once
 
     card, weights = read_model(model)
-    classes, is_table = card["classes"], images.suffix.lower() in TABLES
+    classes, named = card["classes"], {role: name for role, name in (("image", image), ("text", text)) if name}
+    if keep and not is_table(images):
+        raise UserError(f"--keep: {images} is no table, so it has no column '{keep[0]}'")
     with reading_once():
-        headers = _headers(images, card.get("columns", {}), image, text, encoding) if is_table else {}
-        columns = {role: column for role, column in headers.items() if role in ("image", "text")}
+        given = GivenTable.read(images, card, named, keep or [], encoding) if is_table(images) else None
+        columns = {role: given.roles[role] for role in ("image", "text", "subject") if given and role in given.roles}
         source = read_images(images, skip=skip, encoding=encoding, columns=columns)
-        given = read_table(images, [headers["image"]], encoding, []) if is_table else None
+    keep_out_of_git(out)
     with store.temporary() as scratch:
         cohort = as_cohort(source, classes, of_model(card), "test", scratch / "cohort", skip=skip)
         result = score(card, weights, cohort)
 
-    table = cohort.cases[["case"]]
-    if given is not None:
-        used = ("image", headers.get("text", "text"), "case", "prediction")
-        kept = [name for name in given if name not in used and not name.startswith("score")]
-        table = table.join(given.loc[cohort.cases["origin"], kept].reset_index(drop=True))
-    top = result.scores[:, 1] >= 0.5 if len(classes) == 2 else result.scores.argmax(1)
-    table = table.assign(
-        prediction=np.array(classes)[top.astype(int) if result.predictions is None else result.predictions]
-    )
-    table = table.apply(lambda cells: cells.str.replace(rf"^(?![-+][\d.,]*$){FORMULA}", r"'\1", regex=True))
-    table = table.assign(**{f"score_{name}": result.scores[:, index] for index, name in enumerate(classes)})
+    table, flags = cohort.cases[["case"]], given.audit_flags(card) if given else []
+    if given:
+        table = table.join(given.kept(card).loc[cohort.cases["origin"]].reset_index(drop=True))
+    if source.unit != "image" or not cohort.cases["subject"].is_unique:
+        subject = columns.get("subject", f"{source.unit}_id")
+        table, flags = table.assign(**{subject: cohort.cases["subject"]}), [*flags, "--subject", subject]
+    table = table.join(scored_columns(result, classes))
     out.parent.mkdir(parents=True, exist_ok=True)
-    table.to_csv(out, index=False, lineterminator="\n")
+    with whole_file(out) as draft:
+        without_formulas(table).to_csv(draft, index=False, lineterminator="\n")
     if card.get("threshold") is not None:
         print(f"A case is called {classes[1]} from a score of {card['threshold']:.4g}, the model's own threshold.")
-    flags = [
-        word
-        for role in ("label", "subject")
-        if headers.get(role, role) != role
-        for word in (f"--{role}", headers[role])
-    ]
-    flags += ["--positive", classes[1]] if len(classes) == 2 else []
-    command = shlex.join(["fairtrial", "audit", str(out), *flags, "--out", "audit"])
+    command = shlex.join(["fairtrial", "audit", str(out), *flags, *positive_flags(card), "--out", "audit"])
     print(f"Wrote {len(table):,} rows. With a column of labels: {command}")
-
-
-def _headers(
-    table: Path, trained_with: dict[str, str | None], image: str | None, text: str | None, encoding: str | None
-) -> dict[str, str]:
-    """The column of each role: as it is given, or else as in the model's own table if this one has it too."""
-    from fairtrial.tables.names import column_name
-    from fairtrial.tables.reading import read_table
-
-    given = {role: column_name(name) for role, name in (("image", image), ("text", text)) if name}
-    known = {role: column_name(name) for role, name in trained_with.items() if name}
-    for name in [given["image"]] if image else dict.fromkeys([known.get("image", "image"), "image"]):
-        try:
-            present = read_table(table, [name], encoding, []).columns
-        except UserError as error:
-            problem = error
-            continue
-        return {role: column for role, column in known.items() if column in present} | given | {"image": name}
-    raise UserError(f"{problem}" + ("" if image else ". Name the column of files with --image"))

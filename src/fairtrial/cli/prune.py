@@ -1,5 +1,6 @@
 """`fairtrial prune`."""
 
+import re
 import shutil
 import time
 from pathlib import Path
@@ -15,6 +16,7 @@ from fairtrial.storage.digests import digest
 from fairtrial.storage.run_records import every_run
 
 DAY = 86400
+ENTRY = re.compile(r"[0-9a-f]{32}(-.+)?")  # FAIRTRIAL_STORE may name a folder that holds other things too
 
 
 def prune(
@@ -32,12 +34,12 @@ def prune(
     keys += [key for run in runs for key in run["about"].get("encoders", [])]
     current = {*keys, *(digest(key, "weights") for key in keys)}
     root, now = store.root(), time.time()
-    entries = list(root.glob("[!.]*/[!.]*/"))
+    entries = [path for path in root.glob("[!.]*/*/") if ENTRY.fullmatch(path.name)]
     old = [path for path in entries if path.name not in current and now - path.stat().st_mtime >= days * DAY]
     # A killed process leaves its draft behind, but a recent one may belong to a running process.
     drafts = [*root.glob(".draft-*"), *root.glob("*/.draft-*")]
     old += [path for path in drafts if now - path.stat().st_mtime >= max(days, 7) * DAY]
-    old += [path for path in root.glob("logs/*.log") if now - path.stat().st_mtime >= max(days, 7) * DAY]
+    old += [path for path in root.glob("logs/[0-9]*-*-*-*.log") if now - path.stat().st_mtime >= max(days, 7) * DAY]
     freed = sum(map(_size, old))
     for path in [] if dry_run else old:
         if path.is_dir():

@@ -12,6 +12,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.pipeline import leftovers
 from fairtrial.pipeline.template import back_up
+from fairtrial.storage.files import whole_file
 
 
 def use(
@@ -33,7 +34,10 @@ def use(
         # Two profiles may have trials of one name.
         if old != text and (folder := leftovers.retire_results(current=[])):
             print(f"The results of the old params have moved to {folder}.")
-    layout.PARAMS.write_text(text, encoding="utf-8")
+    if layout.PARAMS.is_symlink():  # what it leads to, such as a profile, is not ours to replace
+        layout.PARAMS.unlink()
+    with whole_file(layout.PARAMS) as draft:
+        draft.write_text(text, encoding="utf-8")
     print(f"params.yaml now holds the profile {name}.")
 
 

@@ -35,6 +35,13 @@ class Recipe(Preparation):
             raise ValueError("`attribute` and `settings.attribute` differ")
         return values | {"settings": settings | {"attribute": values["attribute"]}}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _trust_is_the_sites(cls, values: Any) -> Any:
+        if isinstance(values, dict) and "trusted" in values:
+            raise ValueError("a recipe comes from the receiver, so it cannot say `trusted`: each site passes --trusted")
+        return values
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         settings = self.settings

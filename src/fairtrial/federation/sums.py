@@ -11,10 +11,11 @@ import pandas as pd
 from tqdm import tqdm
 
 from fairtrial.config.errors import UserError, counted
+from fairtrial.federation import exposure, repeats
 from fairtrial.federation.recipe import Recipe
-from fairtrial.models.moments.sums import Sums
+from fairtrial.models.moments.sums import Sums, in_chunks, sum_batches
 from fairtrial.models.sources import origin
-from fairtrial.storage.digests import digest
+from fairtrial.storage.arrays import create_array
 from fairtrial.studies.fedmme import linear
 from fairtrial.studies.fedmme.clients import Federation, upload_bytes
 from fairtrial.tables.names import fold
@@ -24,8 +25,10 @@ from fairtrial.training.result import Tensors
 MOST_GROUPS = 50
 
 
-def site_sums(federation: Federation, recipe: Recipe, name: str | None) -> tuple[dict[str, Any], Tensors]:
-    """What its card adds to the recipe, and the sums. Each image passes the encoder once, and no feature is kept."""
+def site_sums(
+    federation: Federation, recipe: Recipe, name: str | None, scratch: Path, *, trusted: bool
+) -> tuple[dict[str, Any], Tensors]:
+    """What its card adds to the recipe, and the sums. The features pass through `scratch`, and none is stored."""
     job, settings = federation.job, federation.settings
     groups = _groups(job.groups, recipe)
     rows = linear.shared_rows(job, job.data.train, groups)
@@ -35,21 +38,28 @@ def site_sums(federation: Federation, recipe: Recipe, name: str | None) -> tuple
     if not recipe.groups and not recipe.bins:  # not even the name of a group that is left out is shared
         kept = [groups.names[code] for code in np.unique(groups.codes[rows]) if code != UNKNOWN]
         groups = Groups(pd.Index(kept).get_indexer(np.array([*groups.names, ""])[groups.codes]), kept)
-    revision, encoder = None, None
-    if settings.frozen:
-        revision, encoder = origin(settings.frozen).revision, linear.encoder(job)
+    cases, labels, codes = job.data.cases.iloc[rows], job.data.labels[rows], groups.codes[rows]
+    classifier = linear.moment_classifier(
+        federation, linear.encoder(job).unstored_features if settings.frozen else None
+    )
+    width = classifier.features(rows[:1]).shape[1]
+    if not trusted:
+        cells = [_cell_name(label, code, groups, recipe) for label, code in zip(labels, codes, strict=True)]
+        exposure.require_crowd(cases["subject"], pd.Series(cells, cases.index), width)
+
+    features = create_array(scratch / "features.npy", np.float64, (len(rows), width))
+    chunks = in_chunks(np.arange(len(rows)))
     with tqdm(desc="summing", total=len(rows), unit="image", delay=2) as bar:
-
-        def encode(chunk: np.ndarray) -> np.ndarray:
-            assert encoder
-            features = encoder.unstored_features(chunk)
+        for chunk in chunks:
+            features[chunk] = classifier.features(rows[chunk])
             bar.update(len(chunk))
-            return features
-
-        sums = linear.moment_classifier(federation, encode if encoder else None).sums(rows, groups)
-    site = {"name": name, "images": digest(sorted(job.data.cases["image_hash"])), "cases": len(rows)}
+    batches = ((features[chunk], labels[chunk], codes[chunk]) for chunk in chunks)
+    sums = sum_batches(batches, len(recipe.classes), len(groups.names))
+    if not trusted:
+        exposure.require_none_alone(sums.gram, (features[chunk] for chunk in chunks), cases["image_hash"])
+    site = repeats.site_entry(name, job.data.cases["image_hash"], trusted=trusted) | {"cases": len(rows)}
     card = {
-        "revision": revision,
+        "revision": origin(settings.frozen).revision if settings.frozen else None,
         "groups": groups.names,
         "fixed_groups": bool(recipe.groups or recipe.bins),
         "sites": [site],
@@ -70,13 +80,17 @@ def _groups(found: Groups, recipe: Recipe) -> Groups:
     return Groups(np.array([*(names.index(fold(name)) for name in found.names), UNKNOWN])[found.codes], names)
 
 
+def _cell_name(label: int, code: int, groups: Groups, recipe: Recipe) -> str:
+    attribute = recipe.settings.attribute
+    return recipe.classes[label] + (f", {attribute} {[*groups.names, 'unknown'][code]}" if attribute else "")
+
+
 def _note_left_out(labels: np.ndarray, groups: Groups, rows: np.ndarray, recipe: Recipe) -> None:
     for (label, code), count in (
         pd.DataFrame({"label": labels[rows], "code": groups.codes[rows]}).value_counts().items()
     ):
-        group = f", {recipe.settings.attribute} {[*groups.names, 'unknown'][code]}" if recipe.settings.attribute else ""
         print(
-            f"note: {recipe.classes[label]}{group} has under {recipe.settings.min_cell} subjects, "
+            f"note: {_cell_name(label, code, groups, recipe)} has under {recipe.settings.min_cell} subjects, "
             f"so its {counted(count, 'image')} will be left out of every sum."
         )
 
@@ -89,22 +103,17 @@ def summary(card: Mapping[str, Any], tensors: Tensors) -> str:
     return (
         f"{counts.to_string()}\n"
         f"The file holds these counts, the sum of the {width:,} features in each of these cells, and the sums of their "
-        f"products: {upload_bytes(tensors) / 1e6:,.1f} MB. It also has the recipe, and each site's name and a hash.\n"
-        "Sums are not private: they can reveal features of single images, most of all where a site has fewer images "
-        "than features."
+        f"products: {upload_bytes(tensors) / 1e6:,.1f} MB. "
+        "It also has the recipe, and each site's name and a fingerprint of its set of images.\n"
+        "Sums are not private: whoever has many images like a site's may tell whether a given one is among its own."
     )
 
 
 def combined(paths: list[Path], cards: list[dict[str, Any]], files: list[Tensors]) -> tuple[dict[str, Any], Tensors]:
-    seen: dict[str, Path] = {}
     for path, card in zip(paths, cards, strict=True):
         if "sites" not in card:
             raise UserError(f"{path} is a trial's model, and holds no sums")
-        for site in card["sites"]:
-            for mark in [site["images"], *([fold(site["name"])] if site["name"] else [])]:
-                if mark in seen:
-                    raise UserError(f"{path} repeats a site of {seen[mark]}, which would count twice")
-                seen[mark] = path
+    repeats.require_each_once(paths, cards, "count")
     # A site may lack a group. Otherwise the names must be the same, or `F` and `female` would be balanced as two.
     widest, names = max(zip(paths, (card["groups"] for card in cards), strict=True), key=lambda one: len(one[1]))
     for path, card in zip(paths, cards, strict=True):

@@ -12,6 +12,15 @@ from fairtrial.pipeline.validation import Project
 from fairtrial.studies import registry
 
 Trials = Collection[tuple[str, str]]  # (study, trial)
+# What stages write in each place. A folder that holds anything else is the user's, as `data/reports/2024` may be.
+OUR_FILES = {
+    layout.RUNS: ("*.parquet", "*.json"),
+    layout.MODELS: ("*.seed*.safetensors",),
+    layout.FEATURES: ("values.npy", "images.json"),
+    layout.COHORTS: ("images.npy", "thumbnails.npy", "cases.parquet", "card.json"),
+    layout.REPORTS: ("*.parquet",),
+    layout.VECTORS: ("*.safetensors",),
+}
 
 
 def retire_results(current: Trials) -> Path | None:
@@ -35,14 +44,13 @@ def retire_results(current: Trials) -> Path | None:
 def drop_external_records(current: Collection[str]) -> None:
     """Trials depend on the whole folder, so it must hold what a fresh clone's would."""
     for record in layout.EXTERNAL.glob("*.json"):
-        if record.stem not in current:
+        if record.stem not in current and record.read_bytes().startswith(b'{"digest": '):
             record.unlink()
 
 
 def undeclared_outputs(project: Project) -> list[Path]:
     """Retired results, and the outputs of cohorts and trials that the params no longer have. Never raw data."""
-    found = [*layout.RETIRED.glob("*")]
-    found += [
+    found = [
         one
         for parent in (layout.RUNS, layout.MODELS, layout.FEATURES)
         for one in _trial_folders(parent, project.trials)
@@ -54,7 +62,13 @@ def undeclared_outputs(project: Project) -> list[Path]:
         (layout.VECTORS, with_text),
     ):
         found += [folder for folder in parent.glob("*/") if folder.name not in names]
-    return sorted(found)
+    retired = [folder for folder in layout.RETIRED.glob("*/") if (folder / layout.RESULTS).is_dir()]
+    return sorted([*retired, *filter(_holds_only_ours, found)])
+
+
+def _holds_only_ours(folder: Path) -> bool:
+    patterns = next(own for parent, own in OUR_FILES.items() if folder.is_relative_to(parent))
+    return all(any(map(file.match, patterns)) for file in folder.rglob("[!.]*") if file.is_file())
 
 
 def _trial_folders(parent: Path, current: Trials) -> list[Path]:

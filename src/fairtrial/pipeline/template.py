@@ -11,6 +11,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.pipeline import links
 from fairtrial.storage.code import PACKAGE
 from fairtrial.storage.digests import digest, file_digest
+from fairtrial.storage.files import whole_file
 
 LINK = layout.PACKAGE
 STAMP = Path("stages/.version")
@@ -40,8 +41,21 @@ def outdated() -> list[str]:
 
 def back_up(file: Path) -> Path:
     backup = next(path for n in count(1) if not (path := file.with_name(f"{file.name}.{n}.bak")).exists())
-    backup.write_bytes(file.read_bytes())
+    _write(backup, file.read_bytes())
     return backup
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with whole_file(path) as draft:
+        draft.write_bytes(content)
+
+
+def _add_lines(path: Path, lines: list[bytes]) -> None:
+    """Those that the file lacks. What it has stays, byte for byte."""
+    content = path.read_bytes()
+    if missing := [line for line in lines if line not in content.splitlines()]:
+        _write(path, b"\n".join([content.removesuffix(b"\n"), *missing, b""]))
 
 
 def require_posix() -> None:
@@ -59,28 +73,25 @@ def lay_out(folder: Path) -> dict[Path, Path]:
     link = folder / LINK
     if link.exists() and not link.is_symlink():
         raise UserError(f"{link} is a real folder, so this is a checkout of fairtrial and needs no init")
-    if (folder / "dvc.yaml").exists() and not (folder / STAMP).exists():
-        raise UserError(f"{folder} already holds another DVC pipeline: choose a new folder")
     if not shutil.which("git"):
         raise UserError("DVC needs git, which is not on PATH")
-    ours, yours, backups = template(OURS), template(YOURS), {}
+    ours, yours = template(OURS), template(YOURS)
+    present = [name for name in ours if (folder / name).exists()]
+    changed = [name for name in present if (folder / name).read_bytes() != ours[name].read_bytes()]
+    if changed and not (folder / STAMP).exists():
+        raise UserError(f"{folder} holds a {changed[0]} of its own, which a project would replace: choose a new folder")
+    backups = {name: back_up(folder / name) for name in changed}
     for name, source in (ours | yours | {layout.PARAMS: yours[layout.PROFILES / "demo.yaml"]}).items():
-        target = folder / name
-        if target.exists() and name in ours and target.read_bytes() != source.read_bytes():
-            backups[name] = back_up(target)
-        if name in ours or not target.exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, target)
+        if name in changed or not (folder / name).exists():
+            _write(folder / name, source.read_bytes())
     # Patient data must stay out of git, also in a folder that had its own list.
     for name, extra in (
-        (Path(".gitignore"), [f"/{LINK.as_posix()}"]),
+        (Path(".gitignore"), [f"/{LINK.as_posix()}".encode()]),
         (Path(".dvcignore"), []),
         (Path(".gitattributes"), []),
     ):
-        present = (folder / name).read_text().splitlines()
-        lines = [line for line in [*yours[name].read_text().splitlines(), *extra] if line not in present]
-        (folder / name).write_text("\n".join([*present, *lines]) + "\n")
-    (folder / STAMP).write_text(template_version() + "\n")
+        _add_lines(folder / name, [*yours[name].read_bytes().splitlines(), *extra])
+    _write(folder / STAMP, f"{template_version()}\n".encode())
     (folder / layout.INSTALLED.parent).unlink(missing_ok=True)  # it may lead through another environment
     links.link(link, PACKAGE.resolve())  # so that DVC sees an upgrade as a change of code
     if not (folder / ".git").exists():

@@ -18,6 +18,7 @@ from fairtrial.pipeline.sections import TrialSettings
 from fairtrial.pipeline.validation import Project
 from fairtrial.project.previews import prepared, present_folders, small_copy
 from fairtrial.project.simulated_predictions import AUC, SimulatedModels
+from fairtrial.reporting.units import worded
 from fairtrial.trials.arms import PlannedArm
 from fairtrial.trials.design import Design
 from fairtrial.trials.external_cohort import ExternalCohort
@@ -60,7 +61,8 @@ def from_counts(
         found.append(_claimed(judge(table, settings, pipeline=True, external=tests, metrics=metrics)))
     numbers = ["half_width", "over_subjects", "over_runs"]
     means = pd.concat(found).groupby(KEY, sort=False)[numbers].mean()
-    return found[0].drop(columns=numbers).join(means, on=KEY)
+    unit = "phantom" if design.cohort.card["synthetic"] else design.cohort.unit
+    return found[0].drop(columns=numbers).join(means, on=KEY).assign(unit=unit)
 
 
 def from_results(evaluation: Evaluation, planned: pd.DataFrame) -> pd.DataFrame:
@@ -122,7 +124,7 @@ def undecidable(forecast: pd.DataFrame) -> Iterator[str]:
         return
     for claim, rows in needs(forecast).groupby("claim", sort=False):
         if len(unjudged := rows[rows.half_width.isna()]):
-            yield f"the claim '{claim}' cannot be decided: {unjudged.reason.iloc[0]}."
+            yield f"the claim '{claim}' cannot be decided: {worded(unjudged.reason.iloc[0], unjudged.unit.iloc[0])}."
         elif len(wide := rows[rows.half_width * 1.645 / 1.96 > rows.margin]):
             row = next(wide.itertuples())
             yield (

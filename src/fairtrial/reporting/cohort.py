@@ -1,36 +1,32 @@
 """What a trial's data are: the data card, the skin-tone groups and the reports."""
 
 import re
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
-from fairtrial.cohorts.cohort import Cohort
 from fairtrial.config import layout
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.reporting.data_card import class_names, concerns, counts
 from fairtrial.reporting.frames import number, table, without_blank_columns
-from fairtrial.reporting.html import Html, bullets, folded, fragment, join, nothing, panels, photograph, tag
+from fairtrial.reporting.html import Html, bullets, folded, fragment, join, nothing, tag
 from fairtrial.reporting.trial import FinishedTrial
+from fairtrial.reporting.units import worded
 from fairtrial.storage.text_files import STATUSES, read_reports
-
-SHEET = (3, 6)  # rows and columns of a contact sheet
-THUMBNAIL = 64
 
 
 def data_card(trial: FinishedTrial) -> Html:
-    card, side = trial.cohort.card, trial.cohort.images.shape[1]
-    facts = [f"Source: {card['source']}, stored at {side} px.", *card["remarks"]]
+    cohort, card = trial.cohort_as_split, trial.cohort.card
+    facts = [f"Source: {card['source']}, stored at {cohort.images.shape[1]} px.", *map(str, cohort.remarks)]
     if not card["synthetic"]:
         facts += [f"The class {new['name']} is {', '.join(new['of'])}." for new in card["settings"]["classes"]]
     if len(card["classes"]) == 2:
         facts.append(f"The positive class is {card['classes'][1]}.")
-    cohort = replace(trial.cohort, cases=trial.cases)
     facts += [f"Each case is tested once for each seed, in one of {trial.folds} folds."] if trial.folds else []
-    return fragment(bullets(facts), bullets(concerns(cohort), "warnings"), table(counts(cohort)))
+    warnings = [worded(text, trial.own_unit) for text in concerns(cohort)]
+    shown = counts(cohort).rename(columns={"test subjects": worded("test subjects", trial.own_unit)})
+    return fragment(bullets(facts), bullets(warnings, "warnings"), table(shown))
 
 
 def skin_tone(trial: FinishedTrial) -> Html:
@@ -42,8 +38,6 @@ def skin_tone(trial: FinishedTrial) -> Html:
     parts = [table(pd.crosstab(groups, class_names(cohort)).rename_axis(columns=None))]
     if "source" in cases:
         parts.append(table(pd.crosstab(groups, cases["source"].replace("", "unknown")).rename_axis(columns=None)))
-    if cohort.card["source"] != "fitzpatrick17k":  # its photographs show people who could be recognised
-        parts.append(panels([_sheet(cohort, own, str(group)) for group, own in cases.groupby(groups).indices.items()]))
 
     estimators = (cohort.card["settings"].get("tone") or {}).get("estimators", [])
     columns = {name: f"tone_{name}" if place else "tone" for place, name in enumerate(estimators)}
@@ -58,15 +52,6 @@ def skin_tone(trial: FinishedTrial) -> Html:
         header = ["estimators", "cases", "median distance in degrees", "rank correlation", "share in the same group"]
         parts.append(table(pd.DataFrame(rows, columns=header)))
     return fragment(*parts)
-
-
-def _sheet(cohort: Cohort, rows: np.ndarray, group: str) -> Html:
-    sheet = Image.new("RGB", (SHEET[1] * THUMBNAIL, SHEET[0] * THUMBNAIL), "white")
-    for place, row in enumerate(np.random.default_rng(0).permutation(rows)[: SHEET[0] * SHEET[1]]):
-        thumbnail = Image.fromarray(np.array(cohort.images[row])).resize((THUMBNAIL - 2,) * 2)
-        sheet.paste(thumbnail, (place % SHEET[1] * THUMBNAIL, place // SHEET[1] * THUMBNAIL))
-    caption = f"{group}: a random sample of {len(rows):,} cases"
-    return photograph(sheet, caption, caption)
 
 
 def tone_sensitivity(trial: FinishedTrial) -> Html:
@@ -112,14 +97,14 @@ def reports(trial: FinishedTrial) -> Html:
         made = read_reports(layout.REPORTS / trial.params["cohort"] / f"{name}.parquet")
         named = named_classes(made["text"], trial.cohort.classes)
         statuses = pd.crosstab(labels.rename("class"), made["status"]).reindex(columns=list(STATUSES), fill_value=0)
-        common = made["text"].value_counts().head(8).rename_axis("commonest reports").rename("cases").reset_index()
         facts = [
             origins.get(reporter["engine"]) or f"Prompt: {reporter['prompt']}",
-            f"Distinct texts: {made['text'].nunique():,}, for {len(made):,} images of {side} px.",
+            f"Distinct texts: {made['text'].nunique():,}, for {len(made):,} images of {side} px. "
+            f"The commonest is that of {made['text'].value_counts().max():,} images.",
             f"{(named != '').mean():.1%} name exactly one class, and {(named == labels.astype(str)).mean():.1%} name "
             f"the right one. The commonest class has {labels.value_counts(normalize=True).max():.1%} of cases.",
         ]
-        body = join([bullets(facts), table(statuses.rename_axis(columns=None)), table(common)])
+        body = join([bullets(facts), table(statuses.rename_axis(columns=None))])
         blocks.append(folded(f"Reporter {name}", body, shown=not blocks))
     return fragment(*blocks) if blocks else nothing("This cohort has no reports.")
 

@@ -6,14 +6,18 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.reporting.sheets import local_file
 
 SIDE, COLUMNS, ROWS, CAPTION = 64, 16, 2, 14  # pixels, images, images of each class, pixels
 
 
 def write_sheet(cohort: Cohort, path: Path) -> None:
-    """For each class a random sample, and then the images with the fewest grey levels."""
+    """A random sample of each class and of each skin tone, and then the images with the fewest grey levels."""
     labels, rng = cohort.cases["label"].to_numpy(), np.random.default_rng(0)
     bands = [(name, rng.permutation(np.flatnonzero(labels == index))) for index, name in enumerate(cohort.classes)]
+    if "tone" in cohort.cases:
+        tones = cohort.cases.groupby("tone").indices
+        bands += [(f"tone: {name or 'unknown'}", rng.permutation(rows)) for name, rows in tones.items()]
     levels = [len(np.unique(image[::2, ::2, 1])) for image in cohort.images]
     bands.append(("fewest grey levels", np.argsort(levels, kind="stable")))
     height = CAPTION + ROWS * SIDE
@@ -23,5 +27,5 @@ def write_sheet(cohort: Cohort, path: Path) -> None:
         for place, row in enumerate(rows[: ROWS * COLUMNS]):
             corner = place % COLUMNS * SIDE, band * height + CAPTION + place // COLUMNS * SIDE
             sheet.paste(Image.fromarray(np.array(cohort.images[row])).resize((SIDE - 1, SIDE - 1)), corner)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    sheet.save(path)
+    with local_file(path) as draft:
+        sheet.save(draft)

@@ -43,8 +43,8 @@ def curves_section(judged: Judged) -> Html:
         "An ROC curve shows the sensitivity that each threshold buys with its false alarms. A calibration curve shows "
         "how often cases with a score really have the finding. "
         f"Both are means over seeds, for up to {_MAX_GROUPS} of the largest groups with at least {MIN_SUBJECTS} "
-        f"subjects (counted in brackets). A calibration bin needs {MIN_SUBJECTS} cases. With more than two classes, "
-        "ROC is the one-against-rest mean and calibration is that of the top score."
+        f"{judged.counted} (counted in brackets). A calibration bin needs {MIN_SUBJECTS} cases. "
+        "With more than two classes, ROC is the one-against-rest mean and calibration is that of the top score."
     )
     return fragment(tag("p", reading, css="muted"), by_condition(blocks))
 

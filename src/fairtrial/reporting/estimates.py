@@ -15,11 +15,12 @@ from fairtrial.reporting.judged import Judged
 def estimates_section(judged: Judged) -> Html:
     """Each arm overall; then, per attribute, its gaps beside their noise floors and its groups with their counts."""
     reading = (
-        "Means over seeds, each above its 95% interval over seeds and subjects. "
+        f"Means over seeds, each above its 95% interval over seeds and {judged.counted}. "
         "A seed is one repeat of the training. The floor is the gap that groups of these sizes would show on average "
         "if they were truly equal, and a contrast is one group's figure minus another's."
     )
-    blocks = {name: _estimates(rows) for name, rows in grouped(judged.estimates, lambda row: row.condition).items()}
+    conditions = grouped(judged.estimates, lambda row: row.condition)
+    blocks = {name: _estimates(rows, judged.counted) for name, rows in conditions.items()}
     return fragment(tag("p", reading, css="muted"), by_condition(blocks))
 
 
@@ -37,23 +38,23 @@ def gaps_section(judged: Judged) -> Html:
     return fragment(folded("Does a gap stand above the noise floor?", shown, shown=len(lines) <= 16))
 
 
-def _estimates(rows: list[Row]) -> Html:
+def _estimates(rows: list[Row], counted: str) -> Html:
     by_attribute = grouped(rows, lambda row: row.attribute)
     overall, few = by_attribute.pop(""), len({row.arm for row in rows}) <= 4
     said = [warning for row in overall for warning in warnings_of(row)]
-    blocks = [_pivot(overall, ["arm"], said), bullets(said, "warnings")]
+    blocks = [_pivot(overall, ["arm"], said, counted), bullets(said, "warnings")]
     for place, (attribute, part) in enumerate(by_attribute.items()):
         gaps = [row for row in part if row.metric in ATTRIBUTE_METRICS]
         groups = [row for row in part if row.metric not in ATTRIBUTE_METRICS]
         tables = [
-            _pivot(gaps, ["arm"], said),
-            folded("Groups and contrasts", _pivot(groups, ["arm", "group"], said), shown=few),
+            _pivot(gaps, ["arm"], said, counted),
+            folded("Groups and contrasts", _pivot(groups, ["arm", "group"], said, counted), shown=few),
         ]
         blocks.append(folded(f"By {attribute}", *tables, shown=place == 0))
     return join(blocks)
 
 
-def _pivot(rows: list[Row], keys: list[str], said: list[Remark]) -> Html:
+def _pivot(rows: list[Row], keys: list[str], said: list[Remark], counted: str) -> Html:
     """One line per `keys` and one column per metric."""
     notes = Footnotes(said)
     metrics = list(dict.fromkeys(row.metric for row in rows))
@@ -73,7 +74,7 @@ def _pivot(rows: list[Row], keys: list[str], said: list[Remark]) -> Html:
         for name in metrics
     ]
     numeric = range(len(keys), len(keys) + 1 + len(metrics))
-    return join([grid([*keys, "subjects", *header], lines, numeric, "estimates"), notes.listed()])
+    return join([grid([*keys, counted, *header], lines, numeric, "estimates"), notes.listed()])
 
 
 def _estimate(row: Row, notes: Footnotes, common: list[Remark]) -> Html:

@@ -7,6 +7,7 @@ from fairtrial.evaluation.rows import Row
 from fairtrial.reporting.frames import number
 from fairtrial.reporting.html import Html, bullets, folded, fragment, grid, join, nothing, tag
 from fairtrial.reporting.trial import FinishedTrial
+from fairtrial.reporting.words import images_of
 
 SHOWN = ("auc", "balanced_accuracy", "sensitivity", "specificity", "ece")
 
@@ -24,7 +25,7 @@ def external_section(trial: FinishedTrial) -> Html:
     facts = []
     for name, cohort in cohorts.items():
         classes = ", ".join(f"{label} {count:,}" for label, count in cohort["classes"].items())
-        title = f"{name}: {cohort['cases']:,} images of {cohort['subjects']:,} subjects ({classes})"
+        title = f"{name}: {images_of(cohort['cases'], cohort['subjects'], trial.external_units[name])} ({classes})"
         facts.append(folded(title, bullets(cohort["remarks"]), shown=True))
     reading = "The models and thresholds were fitted on the trial's own cohort, and applied to the others unchanged."
     side_by_side = grid(["arm", "metric", "internal test", *cohorts], lines, range(2, 3 + len(cohorts)))

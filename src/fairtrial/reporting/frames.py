@@ -1,10 +1,13 @@
-"""Numbers and DataFrames on a page."""
+"""Numbers and DataFrames on a page, or in a file for a spreadsheet."""
 
 from numbers import Integral, Real
 
 import pandas as pd
 
 from fairtrial.reporting.html import Html, fragment, grid
+from fairtrial.tables.names import FORMULA
+
+_LIVE = rf"^(?![-+][\d.,]*$){FORMULA}"  # a signed number is no formula
 
 
 def number(value: object) -> str:
@@ -27,6 +30,13 @@ def table(frame: pd.DataFrame) -> Html:
     numeric = [place for place, kind in enumerate(frame.dtypes) if pd.api.types.is_numeric_dtype(kind)]
     rows = ([cell if isinstance(cell, str) else number(cell) for cell in row] for row in frame.itertuples(index=False))
     return fragment(grid(header, rows, numeric))
+
+
+def without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
+    """With an apostrophe before each cell or header that a spreadsheet would run."""
+    texts = [name for name in frame if pd.api.types.is_string_dtype(frame[name])]
+    frame = frame.assign(**{name: frame[name].str.replace(_LIVE, r"'\1", regex=True) for name in texts})
+    return frame.set_axis(frame.columns.str.replace(_LIVE, r"'\1", regex=True), axis=1)
 
 
 def without_blank_columns(frame: pd.DataFrame) -> pd.DataFrame:

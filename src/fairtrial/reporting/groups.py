@@ -115,7 +115,7 @@ def reading(judged: Judged, shown: list[GroupResult]) -> str:
         finding += " Figures and gaps are means over them, so a gap can exceed the difference of two rows."
     return (
         f"{finding} {operating_points(judged, shown)} Brackets hold 95% intervals, which need "
-        f"{MIN_SUBJECTS} {judged.subjects} of each kind."
+        f"{MIN_SUBJECTS} {judged.counted} of each kind."
     )
 
 
@@ -134,13 +134,13 @@ def section(judged: Judged) -> Html:
     shown = on_the_page(judged)
     binary = len(judged.classes) == 2
     header = ["Model and group", *(words.capitalised(METRICS[metric].name) for metric in SHOWN)]
-    header += [words.capitalised(judged.subjects), "Images", *(["With the finding"] if binary else [])]
+    header += [*map(words.capitalised, judged.counts(0, 0)), *(["With the finding"] if binary else [])]
     lines = []
     for one in shown:
         name = one.title if one.attribute else join([tag("b", f"{one.arm} {one.condition}".strip()), ": all"])
-        counts = [one.subjects, one.cases, *([one.positives] if binary else [])]
+        positives = ["" if one.positives is None else f"{one.positives:,}"] if binary else []
         figures = [_figure(one.estimates.get(metric)) for metric in SHOWN]
-        lines.append([name, *figures, *("" if count is None else f"{count:,}" for count in counts)])
+        lines.append([name, *figures, *judged.counts(one.subjects, one.cases).values(), *positives])
     return join(
         [
             tag("h2", "Results by group" if any(one.attribute for one in shown) else "Results"),

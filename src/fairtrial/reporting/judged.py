@@ -11,6 +11,7 @@ from fairtrial.evaluation.inputs.predictions import Predictions, Split
 from fairtrial.evaluation.results import Evaluation, rows_of
 from fairtrial.evaluation.rows import judged_claims, warnings_of
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.reporting.units import PLURALS, worded, worded_rows
 from fairtrial.training.description import threshold_in_words
 
 CURVE_ARMS = 4
@@ -18,12 +19,13 @@ AT_HALF = "a score of at least 0.5"
 
 
 class Judged(ABC):
-    subjects = "patients"  # what a subject is
+    unit: str = "patient"  # what a subject is: a key of `PLURALS`. A subclass sets it before `__init__` runs
 
     def __init__(self, evaluation: Evaluation, predictions: Predictions, judge: JudgeSettings) -> None:
         self.evaluation, self.predictions, self.judge = evaluation, predictions, judge
-        self.estimates, self.comparisons = rows_of(evaluation.estimates), rows_of(evaluation.comparisons)
-        self.claims = judged_claims(rows_of(evaluation.claims), self.comparisons)
+        self.estimates = worded_rows(rows_of(evaluation.estimates), self.unit)
+        self.comparisons = worded_rows(rows_of(evaluation.comparisons), self.unit)
+        self.claims = judged_claims(worded_rows(rows_of(evaluation.claims), self.unit), self.comparisons)
         self.claimed = [row for row in self.comparisons if row.claim]
         self.classes = predictions.conditions[0].test.classes  # under the user's own names
         self.arms = list(dict.fromkeys(arm for condition in predictions.conditions for arm in condition.test.runs))
@@ -41,6 +43,20 @@ class Judged(ABC):
     @abstractmethod
     def operating_point(self, condition: str, arm: str) -> str:
         """How an arm of the predictions turned its scores into classes."""
+
+    def worded(self, text: str) -> str:
+        """A sentence about subjects, as one about patients, lesions or images."""
+        return worded(text, self.unit)
+
+    @cached_property
+    def counted(self) -> str:
+        """What a count of subjects is a count of. Where there is no id, the copies of an image count once."""
+        copies = self.unit == "image" and any(row.subjects != row.cases for row in self.estimates if not row.attribute)
+        return "distinct images" if copies else PLURALS[self.unit]
+
+    def counts(self, subjects: int, cases: int) -> dict[str, str]:
+        """A table's columns of counts. They are one, if each image is a subject."""
+        return {self.counted: f"{subjects:,}", "images": f"{cases:,}"}
 
     def cautions(self, arms: Collection[str]) -> list[Remark]:
         """The caveats; and, if no claim carries them, these arms' warnings."""

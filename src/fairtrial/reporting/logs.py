@@ -159,22 +159,29 @@ def profiles(trial: FinishedTrial, name: str, along: str) -> Html:
 
 
 def pictures(trial: FinishedTrial, name: str, limits: tuple[float, float] | None = None) -> Html:
-    """Maps of the first seed, one for each layer and group."""
+    """Maps of the first seed, one for each layer and group. Those of a single image belong on a local page."""
+    rows = large_maps(_named(trial, "mechanism", [name]))
+    return _per_condition(rows, lambda own: maps(_first_run(trial, own, 2), limits))
 
-    def picture(caption: str, rows: pd.DataFrame) -> Html:
+
+def large_maps(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows.groupby("part")["x"].transform("nunique") >= SMALLEST_MAP]
+
+
+@styled()
+def maps(rows: pd.DataFrame, limits: tuple[float, float] | None = None) -> Html:
+    """Of one run's rows of the mechanism table."""
+
+    def picture(caption: str, own: pd.DataFrame) -> Html:
         axes, (low, high) = new_axes(3, 2.3, left=0.1, bottom=0.1, right=0.8), limits or (None, None)
-        cells = rows.groupby(["y", "x"])["value"].mean().unstack().to_numpy()
+        cells = own.groupby(["y", "x"])["value"].mean().unstack().to_numpy()
         image = axes.imshow(cells, cmap="cividis", vmin=low, vmax=high, interpolation="none")
         axes.figure.colorbar(image, cax=axes.figure.add_axes((0.76, 0.045, 0.035, 0.885)))
         axes.set_axis_off()
         return on_page(axes, caption)
 
-    def block(rows: pd.DataFrame) -> Html:
-        parts = _first_run(trial, rows, 2).groupby(["arm", "part", "group"], sort=False)
-        return panels(picture(f"{arm}: {_words(part)}, {group}", own) for (arm, part, group), own in parts)
-
-    maps = _named(trial, "mechanism", [name])
-    return _per_condition(maps[maps.groupby("part")["x"].transform("nunique") >= SMALLEST_MAP], block)
+    parts = rows.groupby(["arm", "part", "group"], sort=False)
+    return panels(picture(f"{arm}: {_words(part)}, {group}", own) for (arm, part, group), own in parts)
 
 
 def shares(trial: FinishedTrial, name: str) -> Html:

@@ -5,53 +5,65 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.cohort import COPY_OF, Cohort
 from fairtrial.config.errors import counted
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
 from fairtrial.reporting import groups, words
 from fairtrial.reporting.judged import Judged
+from fairtrial.reporting.units import PLURALS
 
 NAMED_GROUPS = 12
+FITS = {
+    "pad": "padded with black to a square",
+    "crop": "cut to its central square",
+    "stretch": "stretched to a square",
+}
+COPIES = {
+    "identical": "Images with the same pixels",
+    "alike": "Copies of an image, also if they were resized, compressed anew, brightened or mirrored,",
+}
 
 
-def data(cohort: Cohort, subjects: str) -> Iterator[str]:
+def data(cohort: Cohort, unit: str) -> Iterator[str]:
     card, side = cohort.card, cohort.images.shape[1]
     counts = cohort.cases["label"].value_counts()
     classes = "; ".join(f"{name}: {counts.get(label, 0):,}" for label, name in enumerate(cohort.classes))
     source = card["settings"].get("dataset", card["source"])
-    yield (
-        f"The data were {len(cohort.cases):,} images of {cohort.cases['subject'].nunique():,} {subjects} from the data "
-        f"set \u201c{source}\u201d ({classes})."
-    )
+    size = words.images_of(len(cohort.cases), cohort.cases["subject"].nunique(), unit)
+    yield f"The data set \u201c{source}\u201d gave {size} ({classes})."
     if card["synthetic"]:
         yield f"The images were generated at {side} px."
         return
     grey = "by a DICOM file's own lookup table or window, or else by its range"
     if window := card["settings"].get("window"):
         grey = f"by a window of centre {window['center']:g} and width {window['width']:g}"
-    yield f"Each was decoded to 8-bit RGB, cut to its central square and resized to {side} px."
+    yield f"Each image was decoded to 8-bit RGB, {FITS[card['settings']['fit']]} and resized to {side} px."
     yield f"Any grey values of more than 8 bits were mapped {grey}."
     if tone := card["settings"].get("tone"):
         how = "supplied with the data" if tone["estimators"][0] == "supplied" else "estimated from the pixels"
         yield f"Skin tone was {how}."
+    if COPY_OF in cohort.cases:
+        found = counted(int(cohort.cases[COPY_OF].duplicated().sum()), "image")
+        joined = "counted as one" if unit == "image" else f"were taken to be of one {unit}"
+        yield f"{COPIES[card['settings']['copies']]} {joined}; {found} repeated another."
 
 
-def split(cases: pd.DataFrame, folds: int | None, seeds: int, subjects: str) -> Iterator[str]:
+def split(cases: pd.DataFrame, folds: int | None, seeds: int, unit: str) -> Iterator[str]:
     if folds:
         yield (
-            f"For each of {counted(seeds, 'seed')}, the {subjects} were dealt into {folds} folds. Each fold was tested "
-            "by a model that was trained and validated on the others."
+            f"For each of {counted(seeds, 'seed')}, the {PLURALS[unit]} were dealt into {folds} folds. Each fold was "
+            "tested by a model that was trained and validated on the others."
         )
         return
     sizes = cases["split"].value_counts()
     yield (
-        f"They were split into {sizes.get('train', 0):,} training, {sizes.get('val', 0):,} validation and "
+        f"There were {sizes.get('train', 0):,} training, {sizes.get('val', 0):,} validation and "
         f"{sizes.get('test', 0):,} test images, and each arm was run with {counted(seeds, 'paired seed')}."
     )
-    if cases.groupby("subject")["split"].nunique().max() == 1:
-        yield "No subject id was in more than one split."
+    if unit != "image" and cases.groupby("subject")["split"].nunique().max() == 1:
+        yield f"No {unit} id was in more than one split."
 
 
 def arms(runs: Mapping[tuple[str, str], Sequence[Sequence[str]]]) -> Iterator[str]:
@@ -84,7 +96,7 @@ def judging(judged: Judged) -> Iterator[str]:
     """The groups, the operating points, the claims with their margins, and the statistics."""
     shown = groups.results(judged, list(dict.fromkeys([*judged.arms, *judged.table_arms])))
     first = [one for one in shown if (one.condition, one.arm) == (shown[0].condition, shown[0].arm)]
-    yield f"The test cases were {first[0].cases:,} images of {first[0].subjects:,} {judged.subjects}."
+    yield f"The test cases were {words.images_of(first[0].cases, first[0].subjects, judged.unit)}."
     for attribute in dict.fromkeys(one.attribute for one in first[1:]):
         own = [f"{one.group} ({one.subjects:,})" for one in first if one.attribute == attribute]
         named = words.joined(own) if len(own) <= NAMED_GROUPS else f"{len(own)} in all"
@@ -102,7 +114,7 @@ def judging(judged: Judged) -> Iterator[str]:
         yield f"The margin, which is the smallest difference that matters, was {words.joined(list(margins))}."
     yield (
         "Metrics were computed on each model's test images and averaged over seeds. A 95% interval adds any variance "
-        f"over training runs to that over {judged.judge.resamples:,} resamples of the test {judged.subjects}, with "
+        f"over training runs to that over {judged.judge.resamples:,} resamples of the test {judged.counted}, with "
         "Welch-Satterthwaite degrees of freedom."
     )
     if (test := judged.test_cases(first[0].condition)) and test.folds > 1:

@@ -1,6 +1,6 @@
 """A page of each group's most confident errors. It holds patients' images, so no stage makes it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,17 @@ from fairtrial.cohorts.cohort import Cohort
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
-from fairtrial.reporting.html import Html, bullets, folded, join, page, photograph, tag
+from fairtrial.reporting import logs
+from fairtrial.reporting.html import Html, bullets, folded, grid, join, page, photograph, tag
+from fairtrial.reporting.sheets import local_file
+from fairtrial.storage.text_files import read_reports
 from fairtrial.trials.scores import class_names, score_matrix
 
 SIDE = 224  # at most
 MOST_IMAGES = 2000
-PRIVATE = "This page holds patients' images and ids. Keep it on this machine."
+COMMONEST = 8  # reports of each reporter
+PRIVATE = "This page holds patients' images, ids and reports. Keep it on this machine."
+MAPS = "The liveliest pruned and kept unit on one validation image, in the first and the last pruned layer."
 READING = (
     "These are the test images that most seeds got wrong, with the least score for their label first. What they share "
     "may be a shortcut, such as a marker or a drain. An image that looks like its prediction may have a wrong label."
@@ -48,8 +53,25 @@ def confident_errors(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
     )
 
 
-def write_errors(cohort: Cohort, rows: pd.DataFrame, count: int, title: str, path: Path) -> None:
-    """`count` images for each class of each group."""
+def commonest_reports(folder: Path) -> Iterator[Html]:
+    """A section for each reporter of a cohort."""
+    for path in sorted(folder.glob("[!.]*.parquet")):
+        counts = read_reports(path)["text"].value_counts().head(COMMONEST)
+        yield folded(f"The commonest reports of {path.stem}", grid(["report", "cases"], counts.items(), [1]))
+
+
+def unit_maps(mechanism: pd.DataFrame, run: pd.Series) -> Iterator[Html]:
+    """A section, if this run has logged maps of one image. `run` is one of its predictions."""
+    ids = [name for name in ("condition", "arm", "seed", "fold") if name in mechanism]
+    own = mechanism[(mechanism[ids] == run[ids]).all(axis=1) & (mechanism["name"] == "unit_map")]
+    if len(own := logs.large_maps(own)):
+        yield folded("Maps of units", tag("p", MAPS), logs.maps(own))
+
+
+def write_errors(
+    cohort: Cohort, rows: pd.DataFrame, count: int, title: str, path: Path, further: Sequence[Html] = ()
+) -> None:
+    """`count` images for each class of each group, and then the `further` sections."""
     cases = cohort.cases.assign(row=np.arange(len(cohort.cases))).set_index("case")
     errors = confident_errors(rows, cohort.classes)
     if not rows["case"].isin(cases.index).all() or (cases["label"].loc[errors.index] != errors["label"]).any():
@@ -63,12 +85,10 @@ def write_errors(cohort: Cohort, rows: pd.DataFrame, count: int, title: str, pat
         pictures = [_picture(cohort, error) for error in own.head(count).itertuples()]
         blocks.setdefault(attribute, []).extend([tag("h3", heading), tag("div", *pictures, css="errors")])
     sections = [folded(name, *parts, shown=place == 0) for place, (name, parts) in enumerate(blocks.items())]
-    body = join(
-        [bullets([PRIVATE], "warnings"), tag("p", READING if sections else "There is no such error."), *sections]
-    )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    (path.parent / ".gitignore").write_text("*\n")  # whatever the project's own list says
-    path.write_text(page(f"Most confident errors: {title}", body), encoding="utf-8")
+    reading = tag("p", READING if sections else "There is no such error.")
+    body = join([bullets([PRIVATE], "warnings"), reading, *sections, *further])
+    with local_file(path) as draft:
+        draft.write_text(page(f"Most confident errors: {title}", body), encoding="utf-8")
 
 
 def _cells(cohort: Cohort, tested: pd.DataFrame, errors: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:

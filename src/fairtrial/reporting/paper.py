@@ -17,6 +17,7 @@ from fairtrial.reporting.frames import without_blank_columns
 from fairtrial.reporting.html import Drawing
 from fairtrial.reporting.judged import Judged
 from fairtrial.reporting.paper_figures import forest, group_plot
+from fairtrial.storage.files import whole_file
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": "$<$", ">": "$>$"}
 LATEX |= {"|": "$|$", "[": "{[}"} | {character: "\\" + character for character in "&%$#_{}"}
@@ -48,14 +49,16 @@ def write_paper(trial: Judged, drawings: Sequence[Drawing], folder: Path) -> Non
         figures = {"groups": group_plot(trial)} | ({"forest": forest(trial)} if trial.claims else {})
         for name, figure in figures.items():
             _write(folder / f"{name}.svg", as_svg(figure))
-            save_pdf(figure, folder / f"{name}.pdf")
+            with whole_file(folder / f"{name}.pdf") as draft:
+                save_pdf(figure, draft)
     for place, (caption, drawing) in enumerate(drawings, 1):
         slug = "-".join(re.findall(r"[a-z0-9]+", caption.lower()))[:80]
         _write(folder / f"figure-{place:02d}-{slug}.svg", drawing)
 
 
 def _write(path: Path, text: str) -> None:
-    path.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+    with whole_file(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="replace", newline="\n")
 
 
 def results(trial: Judged) -> pd.DataFrame:
@@ -64,9 +67,7 @@ def results(trial: Judged) -> pd.DataFrame:
     wanted = {*groups.SHOWN, *chosen, *(row.metric for row in trial.claimed)}
     cells: dict[tuple[str, str], dict[str, str]] = {}
     for row in (row for row in trial.estimates if row.metric in wanted and not row.group):
-        own = cells.setdefault(
-            (row.condition, row.arm), {trial.subjects: f"{row.subjects:,}", "images": f"{row.cases:,}"}
-        )
+        own = cells.setdefault((row.condition, row.arm), trial.counts(row.subjects, row.cases))
         name = METRICS[row.metric].name + (f" by {row.attribute}" if row.attribute else "")
         own[name] = words.interval(row.value, row.low, row.high)
     lines = [{"condition": condition, "arm": arm, **own} for (condition, arm), own in cells.items()]
@@ -76,8 +77,8 @@ def results(trial: Judged) -> pd.DataFrame:
 def by_group(trial: Judged, shown: list[groups.GroupResult]) -> pd.DataFrame:
     lines = []
     for one in shown:
-        line = {"condition": one.condition, "arm": one.arm, "group": one.title, trial.subjects: f"{one.subjects:,}"}
-        line |= {"images": f"{one.cases:,}", "with the finding": "" if one.positives is None else f"{one.positives:,}"}
+        line = {"condition": one.condition, "arm": one.arm, "group": one.title} | trial.counts(one.subjects, one.cases)
+        line |= {"with the finding": "" if one.positives is None else f"{one.positives:,}"}
         for metric in groups.SHOWN:
             row = one.estimates.get(metric)
             line[METRICS[metric].name] = words.interval(row.value, row.low, row.high) if row else "undefined"
@@ -95,7 +96,7 @@ def claims(trial: Judged) -> pd.DataFrame:
             "arm": row.arm,
             "control": row.control or f"target {row.control_value:g}".removesuffix(" nan"),
             "metric": words.quantity(row),
-            trial.subjects: "" if pd.isna(row.subjects) else f"{row.subjects:,}",
+            trial.counted: "" if pd.isna(row.subjects) else f"{row.subjects:,}",
             "runs": "" if pd.isna(row.runs) else str(row.runs),
             "difference (95% interval)": words.interval(row.difference, row.low, row.high, "+"),
             "expected": row.expect.replace("_", " "),

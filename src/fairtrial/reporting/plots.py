@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairtrial.reporting.curves import drawn_groups, roc_curve
 from fairtrial.reporting.figures import arm_colours
+from fairtrial.reporting.frames import without_formulas
 from fairtrial.reporting.trial import FinishedTrial
 
 
@@ -29,7 +30,7 @@ def write_plots(trial: FinishedTrial, folder: Path) -> None:
     }
     for name, table in tables.items():
         coloured = table.assign(colour=table["arm"].map(arm_colours(trial.arms)))
-        coloured.to_csv(folder / f"{name}.csv", index=False, float_format="%.5g", lineterminator="\n")
+        without_formulas(coloured).to_csv(folder / f"{name}.csv", index=False, float_format="%.5g", lineterminator="\n")
 
 
 def _learning(trial: FinishedTrial) -> pd.DataFrame:

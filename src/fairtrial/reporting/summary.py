@@ -5,14 +5,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from fairtrial.config import layout
+from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.result_files import read_results
 from fairtrial.evaluation.rows import JudgedClaim, Row, judged_claims
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
-from fairtrial.reporting import bars, claims, words
+from fairtrial.reporting import bars, claims, units, words
 from fairtrial.reporting.caveats import SYNTHETIC, read_caveats
 from fairtrial.reporting.html import Html, bullets, chapter, join, page, tag
 
 LIMITED = "Some trials have stand-in models, subsets, leaks or few runs. Each says so below, and in its report."
+RECURRING = "Some trials have no patient ids, so patients may recur among their images. Each says so in its report."
 READING = (
     "A claim holds, is ruled out, or is open if the trial cannot tell. "
     "A positive control checks that a trial can find an effect that is known to be there."
@@ -32,7 +34,7 @@ def summarise(profile: str, trials: list[tuple[str, str, str]], out: Path) -> No
         caveats, report = read_caveats(folder), f"../{folder.as_posix()}/report.html"
         verdicts.setdefault(study, {})[name] = {row.claim: row.verdict for row in rows}
         outcomes.setdefault(study, {})[name] = {row.claim: row.outcome for row in rows}
-        notices += [caveat if caveat.kind == SYNTHETIC else LIMITED for caveat in caveats]
+        notices += map(_notice, caveats)
         items = [_item(row, stated=stated) for row in rows] or [tag("li", "It makes no claim.")]
         lines.append(tag("div", tag("a", title, href=report), tag("ul", *items, css="" if stated else "brief")))
         if own:
@@ -49,7 +51,15 @@ def summarise(profile: str, trials: list[tuple[str, str, str]], out: Path) -> No
 
 def _read_claims(folder: Path) -> list[JudgedClaim]:
     tables = read_results(folder, ["claims", "comparisons"])[1]
-    return judged_claims(*([SimpleNamespace(**row) for row in rows] for rows in tables.values()))
+    unit = units.unit_in(read_caveats(folder))
+    rows = ([SimpleNamespace(**row) for row in table] for table in tables.values())
+    return judged_claims(*(units.worded_rows(own, unit) for own in rows))
+
+
+def _notice(caveat: Remark) -> str:
+    if caveat.kind == SYNTHETIC:
+        return caveat.text
+    return RECURRING if caveat.kind in units.MAY_RECUR.values() else LIMITED
 
 
 def _item(claim: Row, *, stated: bool) -> Html:

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,15 +13,15 @@ from ruamel.yaml import YAML
 from fairtrial.cohorts.cohort import DOUBTFUL, LEAKAGE, LEAKY_RECIPE, SUBSET, Cohort
 from fairtrial.config import layout, params
 from fairtrial.config.errors import counted
-from fairtrial.config.remarks import Remark
+from fairtrial.config.remarks import Remark, as_pairs
 from fairtrial.evaluation.inputs.predictions import load
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.verdicts.comparisons import SEEDS
 from fairtrial.evaluation.warnings import Caution
-from fairtrial.reporting import methods_text
-from fairtrial.reporting.caveats import MIXED_RUNS, STAND_IN, SYNTHETIC, caveat
+from fairtrial.reporting import data_card, methods_text, units
+from fairtrial.reporting.caveats import EXTERNAL_IDS, MIXED_RUNS, STAND_IN, SYNTHETIC, caveat
 from fairtrial.reporting.frames import table, without_blank_columns
 from fairtrial.reporting.html import Html, by_condition, folded, fragment, nothing, tag
 from fairtrial.reporting.judged import AT_HALF, Judged
@@ -44,15 +45,23 @@ class FinishedTrial(Judged):
         self._tables: dict[str, pd.DataFrame] = {}
         judge = JudgeSettings.model_validate(self.params.get("judge", {}))
         predictions = load(self.table("predictions"), judge.on_cohort(None))
+        self.own_unit = "phantom" if self.cohort.card["synthetic"] else self.cohort.unit
+        self.unit = self.own_unit if set(self.external_units.values()) <= {self.own_unit} else "subject"
         super().__init__(Evaluation.read(layout.RESULTS / study / name), predictions, judge)
         label_column = self.cohort.card["settings"].get("columns", {}).get("label")
-        self.classes, self.subjects = telling_names(self.cohort.classes, label_column), _subjects(self.cohort)
+        self.classes = telling_names(self.cohort.classes, label_column)
         self.arms = list(dict.fromkeys(run["arm"] for run in self.record["runs"]))
 
     @cached_property
     def cases(self) -> pd.DataFrame:
         """The cohort's cases, each in the split that the runs were given."""
         return self.cohort.cases.assign(split=self.table("splits")["split"])
+
+    @cached_property
+    def cohort_as_split(self) -> Cohort:
+        """With those cases, and without what its card says of a split that folds have replaced."""
+        remarks = [one for one in self.cohort.remarks if not (self.folds and one.kind == LEAKAGE)]
+        return replace(self.cohort, cases=self.cases, card=self.cohort.card | {"typed_remarks": as_pairs(remarks)})
 
     def table(self, name: str) -> pd.DataFrame:
         if name not in self._tables:
@@ -69,15 +78,16 @@ class FinishedTrial(Judged):
         found = []
         if self.cohort.card["synthetic"]:
             found.append(caveat(SYNTHETIC, "these are generated phantoms, and say nothing about patients"))
-        kinds = (SUBSET, DOUBTFUL, LEAKY_RECIPE, *([] if self.folds else [LEAKAGE]))  # folds replace the split
-        found += [remark for remark in self.cohort.remarks if remark.kind in kinds]
-        if crossing := int((self.cases.groupby("image_hash")["split"].nunique() > 1).sum()):
-            found.append(caveat(LEAKAGE, f"{crossing:,} identical images are in more than one split"))
+        found += units.recurrence(self.own_unit)
+        for name in (name for name, unit in self.external_units.items() if unit in units.MAY_RECUR):
+            found.append(caveat(EXTERNAL_IDS, f"{name} has no patient ids, so patients may recur among its images"))
+        cohort = self.cohort_as_split
+        found += [remark for remark in cohort.remarks if remark.kind in (SUBSET, DOUBTFUL, LEAKY_RECIPE, LEAKAGE)]
+        if parted := data_card.parted_copies(cohort, bool(self.folds)):
+            where = "that folds may part" if self.folds else "in more than one split"
+            found.append(caveat(LEAKAGE, f"{parted:,} images have copies {where}"))
         headline = [self.description(run) for run in self.record["runs"] if run["arm"] in self.headline_arms]
         found += dict.fromkeys(caveat(STAND_IN, text) for one in headline for text in one.stand_ins)
-        if self.folds and (copies := int((self.cases.groupby("image_hash")["subject"].nunique() > 1).sum())):
-            text = f"{copies:,} identical images belong to several subjects, which folds may part"
-            found.append(caveat(LEAKAGE, text))
         if (runs := len(self.params["train"]["seeds"]) * (self.folds or 1)) < SEEDS:
             text = f"{counted(runs, 'run' if self.folds else 'seed')}, where {SEEDS} are advised"
             found.append(caveat(Caution.PROVISIONAL, text))
@@ -98,12 +108,13 @@ class FinishedTrial(Judged):
 
     def _method_sentences(self) -> Iterator[str]:
         yield "The trial was run with fairtrial."
-        yield from methods_text.data(self.cohort, self.subjects)
-        yield from methods_text.split(self.cases, self.folds, len(self.params["train"]["seeds"]), self.subjects)
+        yield from methods_text.data(self.cohort, self.own_unit)
+        yield from methods_text.split(self.cases, self.folds, len(self.params["train"]["seeds"]), self.own_unit)
         runs: dict[tuple[str, str], list[list[str]]] = {}
         for run in self.record["runs"]:
             side = run["about"]["settings"]["image_size"] or self.cohort.images.shape[1]
-            sentences = [f"It read images of {side} px.", *self.description(run).methods]
+            told = [units.worded(sentence, self.own_unit) for sentence in self.description(run).methods]
+            sentences = [f"It read images of {side} px.", *told]
             runs.setdefault((run["condition"], run["arm"]), []).append(sentences)
         yield from methods_text.arms(runs)
         for name, external in self.external_cohorts.items():
@@ -127,6 +138,14 @@ class FinishedTrial(Judged):
         path = self.folder / "external.json"
         return json.loads(path.read_bytes()) if path.exists() else {}
 
+    @cached_property
+    def external_units(self) -> dict[str, str]:
+        """The runs of earlier releases do not record them."""
+        return {
+            name: "phantom" if cohort.get("synthetic") else cohort.get("unit", "subject")
+            for name, cohort in self.external_cohorts.items()
+        }
+
     def published(self) -> Html:
         """The paper's figures beside ours. A profile lists them only where the data set is the same."""
         ours = {(row.condition, row.arm, row.metric, row.attribute): row for row in self.estimates if not row.group}
@@ -143,7 +162,10 @@ class FinishedTrial(Judged):
 
     def provenance(self) -> Html:
         text, yaml = io.StringIO(), YAML(typ="safe")
-        yaml.dump({"trial": self.params, "cohort": self.cohort.card["settings"], "text": self.text}, text)
+        cohort = dict(self.cohort.card["settings"])
+        if cohort.get("exclude"):  # a pattern may name a patient's file
+            cohort["exclude"] = counted(len(cohort["exclude"]), "pattern")
+        yaml.dump({"trial": self.params, "cohort": cohort, "text": self.text}, text)
         hashes = {"params": digest(self.params), "data": self.record["data"], "training code": self.record["code"]}
         stamps = pd.DataFrame([run["made_with"] for run in self.record["runs"]]).value_counts().rename("runs")
         return fragment(
@@ -151,13 +173,3 @@ class FinishedTrial(Judged):
             table(stamps.reset_index()),
             folded("Params", tag("div", tag("pre", text.getvalue()), css="scroll")),
         )
-
-
-def _subjects(cohort: Cohort) -> str:
-    """Some data sets know only the lesion, or nothing but the image."""
-    card = cohort.card
-    if card["synthetic"]:
-        return "phantoms"
-    if card["source"] == "isic2019" or card["settings"].get("lesion_index"):
-        return "lesions"
-    return "subjects" if card["source"] in ("medmnist", "fitzpatrick17k") else "patients"

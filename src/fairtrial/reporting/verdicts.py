@@ -35,7 +35,7 @@ def claims_section(judged: Judged) -> Html:
             "section",
             tag("h3", claims.badge(claim.outcome), " ", claims.statement(claim)),
             tag("p", claims.sentence(claim, rows, row)),
-            _forest(rows, said=warnings_of(claim)),
+            _forest(judged, rows, said=warnings_of(claim)),
             bullets(warnings_of(claim), "warnings"),
         )
         for claim, rows, row in judged.claims
@@ -52,8 +52,8 @@ def comparisons_section(judged: Judged) -> Html:
     for place, ((condition, arm, control), rows) in enumerate(pairs.items()):
         shared = in_every(map(warnings_of, rows))
         scopes = [
-            folded(attribute or "overall", _forest(part, shared, pair=False), shown=not attribute or len(rows) < 25)
-            for attribute, part in grouped(rows, lambda row: row.attribute).items()
+            folded(name or "overall", _forest(judged, part, shared, pair=False), shown=not name or len(rows) < 25)
+            for name, part in grouped(rows, lambda row: row.attribute).items()
         ]
         title = (f"{arm} against {control}" if control else f"{arm} alone") + (f", {condition}" if condition else "")
         blocks.append(folded(title, bullets(shared, "warnings"), *scopes, shown=place == 0))
@@ -63,7 +63,7 @@ def comparisons_section(judged: Judged) -> Html:
     return fragment(tag("p", f"{caution} {_READING}", css="muted"), *blocks)
 
 
-def _forest(rows: list[Row], said: list[Remark], *, pair: bool = True) -> Html:
+def _forest(judged: Judged, rows: list[Row], said: list[Remark], *, pair: bool = True) -> Html:
     notes = Footnotes(said)
     reach = {metric: bars.reach(own) for metric, own in grouped(rows, lambda row: row.metric).items()}
     lines = []
@@ -73,7 +73,7 @@ def _forest(rows: list[Row], said: list[Remark], *, pair: bool = True) -> Html:
         what = join([tag("b", words.quantity(row)), tag("small", ", ".join(filter(None, facts)))])
         # A claimed row takes the colour of its outcome, which a verdict may seem to contradict.
         result = join([claims.badge(row.outcome), f" {row.verdict}"]) if row.claim else _badge(row.verdict)
-        verdict = [result, notes.mark([*notes_of(row), *warnings_of(row)]), tag("small", _evidence(row))]
+        verdict = [result, notes.mark([*notes_of(row), *warnings_of(row)]), tag("small", judged.worded(_evidence(row)))]
         picture = bars.bar(row, reach[row.metric], row.outcome if row.claim else row.verdict)
         lines.append([what, picture, _effect(row), join(verdict)])
     return join(

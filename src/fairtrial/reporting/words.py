@@ -7,6 +7,7 @@ from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.rows import Row
 from fairtrial.evaluation.warnings import Caution
+from fairtrial.reporting.units import PLURALS, worded
 
 MARKS = {"holds": "\u2713 Holds", "ruled_out": "\u2717 Ruled out", "open": "? Open"}
 _OUTCOMES = {
@@ -22,7 +23,7 @@ _OUTCOMES = {
 _LEADS: dict[str, str] = {
     Caution.NEAR_CONSTANT: "A model hardly varies its answer",
     Caution.BELOW_MAJORITY: "Not clearly better than always giving the commonest answer",
-    Caution.SHARED_SUBJECTS: "Test patients were also trained on",
+    **{worded(Caution.SHARED_SUBJECTS, unit): f"Test {PLURALS[unit]} were also trained on" for unit in PLURALS},
     Caution.FIXED_MODELS: "Single models",
     Caution.PROVISIONAL: "Few training runs",
     Caution.REVERSED: "The gap changed sides",
@@ -39,6 +40,13 @@ def joined(names: Sequence[str]) -> str:
 
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def images_of(cases: int, subjects: int, unit: str) -> str:
+    """Such as `90 images of 40 patients`."""
+    if unit != "image":
+        return f"{cases:,} images of {subjects:,} {PLURALS[unit]}"
+    return f"{cases:,} images" + (f", which are {subjects:,} without copies" if subjects != cases else "")
 
 
 def task(classes: Sequence[str]) -> str:

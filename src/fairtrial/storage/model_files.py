@@ -13,17 +13,38 @@ from fairtrial.config.errors import UserError
 from fairtrial.storage import formats, migrations
 from fairtrial.storage.arrays import save_arrays
 from fairtrial.storage.digests import digest
+from fairtrial.storage.files import whole_file
+
+ALWAYS_CHECKED = 3  # the first format in which every model has a checksum. Before it, only a site's file had one
 
 
 def _checksum(card: dict[str, Any], weights: dict[str, np.ndarray]) -> str:
     """safetensors has none, and a flipped bit would silently change the model."""
     arrays = {name: [array.shape, hashlib.sha256(array.tobytes()).hexdigest()] for name, array in weights.items()}
-    return digest({key: value for key, value in card.items() if key not in ("checksum", "format")}, arrays)
+    content = digest({key: value for key, value in card.items() if key not in ("checksum", "format")}, arrays)
+    if int(card["format"]) < ALWAYS_CHECKED:
+        return content
+    return digest(content, card["format"], {name: array.dtype.name for name, array in weights.items()})
 
 
-def save_site_file(path: Path, card: dict[str, Any], weights: dict[str, np.ndarray]) -> None:
-    """A model that will travel, and so carries its checksum."""
-    save_model(path, card | {"checksum": _checksum(json.loads(json.dumps(card)), weights)}, weights)
+def save_model(path: Path, card: dict[str, Any], weights: dict[str, np.ndarray]) -> None:
+    card = json.loads(json.dumps(card | {"format": formats.VERSIONS["model"]}))  # as it will be read
+    with whole_file(path) as draft:
+        save_arrays(weights, draft, {"fairtrial": json.dumps(card | {"checksum": _checksum(card, weights)})})
+
+
+def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    card = _stored_card(path)
+    try:
+        weights = load_file(path)
+    except (SafetensorError, TypeError) as error:
+        raise UserError(f"{path} is not a fairtrial model: {error}") from None
+    checked = "checksum" in card or "sites" in card or int(card["format"]) >= ALWAYS_CHECKED
+    if checked and card.get("checksum") != _checksum(card, weights):
+        raise UserError(f"{path} is damaged, as its content does not match its checksum: get it again")
+    if "key" not in card:  # it is from a site, and no run of a trial has vouched for it
+        require_finite(weights, path)
+    return migrations.model_card(card, int(card["format"])), weights
 
 
 def require_finite(weights: dict[str, np.ndarray], path: Path) -> None:
@@ -31,20 +52,8 @@ def require_finite(weights: dict[str, np.ndarray], path: Path) -> None:
         raise UserError(f"{path}: its {faulty[0]} holds values that are not finite")
 
 
-def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    card, weights = _stored_card(path), load_file(path)
-    if "checksum" in card or "sites" in card:
-        require_finite(weights, path)
-        if card.get("checksum") != _checksum(card, weights):
-            raise UserError(f"{path} is damaged, as its content does not match its checksum: ask for it again")
-    return migrations.model_card(card, int(card["format"])), weights
-
-
-def save_model(path: Path, card: dict[str, Any], weights: dict[str, np.ndarray]) -> None:
-    save_arrays(weights, path, {"fairtrial": json.dumps({**card, "format": formats.VERSIONS["model"]})})
-
-
 def read_model_card(path: Path) -> dict[str, Any]:
+    """Without reading the weights, and so without a look at the checksum."""
     card = _stored_card(path)
     return migrations.model_card(card, int(card["format"]))
 

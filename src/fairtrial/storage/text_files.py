@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from safetensors import safe_open
-from safetensors.numpy import save_file
 
 from fairtrial.storage import formats, migrations
+from fairtrial.storage.arrays import save_arrays
+from fairtrial.storage.files import whole_file
 
 STATUSES = ("complete", "cut", "empty", "refused")
 
@@ -50,7 +51,8 @@ class Vectors:
         path.parent.mkdir(parents=True, exist_ok=True)
         # One metadata entry: safetensors writes several in no fixed order.
         about = json.dumps({"format": formats.VERSIONS["vectors"], "keys": self.keys, "made_by": self.made_by})
-        save_file({"distinct": self.distinct, "index": self.index}, path, {"fairtrial": about})
+        with whole_file(path) as draft:
+            save_arrays({"distinct": self.distinct, "index": self.index}, draft, {"fairtrial": about})
 
     @classmethod
     def read(cls, path: Path) -> "Vectors":

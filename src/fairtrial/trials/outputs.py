@@ -12,11 +12,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load_file
 
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.images.preparation import Preparation, for_card
-from fairtrial.storage.model_files import read_model_card, save_model
+from fairtrial.storage.model_files import read_model, read_model_card, save_model
 from fairtrial.storage.run_records import read_record, write_record
 from fairtrial.training.data import Data
 from fairtrial.training.description import Description
@@ -26,6 +25,8 @@ from fairtrial.training.settings import Arm
 from fairtrial.training.user_files import method_files
 from fairtrial.trials.rows import Rows
 from fairtrial.trials.scores import class_names, score_columns, score_matrix, scored_cases
+
+TABLE_RULES = ("positive", "classes", "blank_labels", "uncertain_labels", "bins")
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ def _finished(entry: dict[str, Any], result: Result, models: Path) -> FinishedRu
     ids = entry["condition"], entry["arm"], entry["seed"]
     run = FinishedRun(*ids, entry["key"], result, Description(**entry["description"]), entry.get("fold"))
     if (path := models / run.model_file).is_file() and read_model_card(path)["key"] == run.key:
-        result.weights = load_file(path)
+        result.weights = read_model(path)[1]
     return run
 
 
@@ -158,7 +159,10 @@ def write_model(folder: Path, run: FinishedRun, study: str, cohort: Cohort, arm:
     """The card says nothing about single cases."""
     about = {name: value for name, value in run.result.about.items() if name not in ("owners", "readability")}
     card = {"study": study, **run.ids, "key": run.key, "classes": cohort.classes, "cohort_size": cohort.images.shape[1]}
-    card["columns"] = cohort.card.get("settings", {}).get("columns", {})  # the user's own headers, for `predict`
-    card |= for_card(Preparation().preparation() | cohort.card.get("settings", {}))
+    settings = cohort.card.get("settings", {})
+    # How the user's table was read, so that `predict` and `audit` can read a new one alike.
+    card |= {"columns": settings.get("columns", {}), "attributes": cohort.attributes}
+    card["table"] = {key: settings[key] for key in TABLE_RULES if settings.get(key)}
+    card |= for_card(Preparation().preparation() | settings)
     card["own_files"] = method_files(arm.user_code()) if not arm.own else {}  # an `own` function only trains
     save_model(folder / run.model_file, card | about, run.result.weights)

@@ -1,0 +1,49 @@
+"""What a page calls a subject, and what it says where a subject is no patient."""
+
+import re
+from collections.abc import Iterable
+from types import SimpleNamespace
+
+from fairtrial.config.remarks import Remark
+from fairtrial.evaluation.rows import Row
+from fairtrial.reporting.caveats import SYNTHETIC, caveat
+
+# By a cohort's unit. A phantom is a generated patient, and `subject` serves where cohorts differ in their units.
+PLURALS = {
+    "patient": "patients",
+    "lesion": "lesions",
+    "study": "studies",
+    "image": "images",
+    "phantom": "phantoms",
+    "subject": "subjects",
+}
+MAY_RECUR = {"image": "no patient ids", "lesion": "only lesion ids", "study": "only study ids"}  # kinds of caveat
+_SENTENCES = ("reason", "settled_by", "note", "warnings", "remarks")  # the result tables' columns of our own words
+
+
+def recurrence(unit: str) -> list[Remark]:
+    """The caveat of a cohort without patient ids."""
+    if unit not in MAY_RECUR:
+        return []
+    risk = "If they do, a model may be tested on patients that it has seen, and intervals are too narrow"
+    return [caveat(MAY_RECUR[unit], f"patients may recur among the {PLURALS[unit]}. {risk}")]
+
+
+def unit_in(caveats: Iterable[Remark]) -> str:
+    """A trial's unit, as its caveats give it away."""
+    kinds = {one.kind for one in caveats}
+    return next((unit for unit, kind in (MAY_RECUR | {"phantom": SYNTHETIC}).items() if kind in kinds), "patient")
+
+
+def worded(text: str, unit: str) -> str:
+    """Evaluation and training know only subjects."""
+    return re.sub(r"\bsubject(s?)\b", lambda found: PLURALS[unit] if found[1] else unit, text)
+
+
+def worded_rows(rows: Iterable[Row], unit: str) -> list[Row]:
+    found = []
+    for row in rows:
+        cells = row._asdict() if isinstance(row, tuple) else vars(row)
+        sentences = {name: worded(cells[name], unit) for name in _SENTENCES if isinstance(cells.get(name), str)}
+        found.append(SimpleNamespace(**(cells | sentences)))
+    return found
