@@ -7,7 +7,7 @@ import pytest
 
 from fairtrial.config.errors import UserError
 from fairtrial.tables import reading
-from fairtrial.tables.numbers import numbers
+from fairtrial.tables.numbers import is_measurement, kind_of_numbers, measurements, numbers
 from fairtrial.tables.reading import read_table, reading_once
 
 CLEAN = "case,patient_sex,score\n007,féminin,0.25\n8,NA,\n9,None,1\n"
@@ -91,6 +91,31 @@ def test_parquet_and_the_right_sheet_of_a_workbook(tmp_path):
         read_table(path, ["case"])
 
 
+def test_a_merged_cell_counts_wherever_it_lies(tmp_path):
+    sheet = (book := openpyxl.Workbook()).active
+    rows = [
+        ["Eyes"],
+        ["patient", "image", "left", "right"],
+        ["P1", "a", 1, 0],
+        [None, "b"],
+        ["P2", "c", 1],
+        [None, "d"],
+    ]
+    for row in rows:
+        sheet.append(row)
+    for cells in ("A1:D1", "A3:A4", "C3:C4", "C5:D6"):
+        sheet.merge_cells(cells)
+    book.save(path := tmp_path / "t.xlsx")
+    expected = {
+        "patient": ["P1", "P1", "P2", ""],
+        "image": list("abcd"),
+        "left": ["1"] * 4,
+        "right": ["0", "", "1", "1"],
+    }
+    for required in ((), ["image"]):
+        assert read_table(path, required).to_dict("list") == expected
+
+
 def test_long_quoted_cells_and_row_numbers(tmp_path):
     report = 'Optic disc; cup "large", rim; thin;\n' * 10_000 + "End."
     (path := tmp_path / "t.csv").write_text('case,report\n\n1,"{}"\n2,short\n'.format(report.replace('"', '""')))
@@ -126,6 +151,44 @@ def test_the_row_limit(tmp_path, monkeypatch):
     (path := tmp_path / "t.csv").write_text(CLEAN, encoding="utf-8")
     with pytest.raises(UserError, match="limit of 2 rows"):
         read_table(path)
+    monkeypatch.setattr(reading, "MAX_ROWS", 3)
+    assert len(read_table(path)) == 3
+
+
+@pytest.mark.parametrize(
+    ("piece", "message"), [(b"1,", "a line beyond"), (b"1\n", "20,000,000 rows"), (b"1\r", "rows")]
+)
+def test_an_oversized_file_is_refused_before_it_is_decoded(tmp_path, monkeypatch, piece, message):
+    monkeypatch.delattr(reading, "_encoding")
+    (path := tmp_path / "t.csv.gz").write_bytes(gzip.compress(piece * 1_000_000) * 21)
+    with pytest.raises(UserError, match=message):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("headers", "values", "kind"),
+    [
+        ("site hospital scanner centre_id siteid device_no age_code zip", range(1, 13), "groups"),
+        ("age patient_age bmi hospital_days tumour_size_mm", range(1, 13), "measurements"),
+        ("unit", range(1, 13), "either"),
+        ("unit", range(10), "groups"),
+        ("unit", np.arange(12) / 4, "measurements"),
+        ("unit", [f"{n}d" for n in range(12)], "measurements"),
+    ],
+)
+def test_codes_and_measurements(headers, values, kind):
+    for cells in (pd.Series(map(str, values), name=header) for header in headers.split()):
+        assert (kind_of_numbers(cells), is_measurement(cells)) == (kind, kind == "measurements")
+
+
+def test_only_ages_become_years():
+    def read(header, *cells):
+        return measurements(pd.Series(cells, name=header), "t.csv")[0].tolist()
+
+    assert read("age_at_scan", "18m", "058Y", "7") == [1.5, 58, 7] and read("years", "018M", "058Y") == [1.5, 58]
+    assert read("follow_up", "30d", "1200 d", "7") == [30, 1200, 7] and read("gestational_age", "30w") == [30]
+    with pytest.raises(UserError, match=r"mixes the unit d with others.*'2y'"):
+        read("follow_up", "30d", "2y")
 
 
 @pytest.mark.parametrize(

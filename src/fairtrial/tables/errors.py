@@ -8,7 +8,13 @@ import pandas as pd
 from fairtrial.config.errors import UserError
 
 
-def refuse(wrong: pd.Series | np.ndarray, cells: pd.Series, path: str | Path, problem: str) -> None:
+class BadCells(UserError):
+    """The message quotes cells, which may be a patient's. `problem` says the same without them, and suits a page."""
+
+    problem = ""
+
+
+def refuse(wrong: pd.Series | np.ndarray, cells: pd.Series, path: str | Path, problem: str, advice: str = "") -> None:
     """Raise an error that cites the `wrong` cells with their values, if there are any."""
     if not len(where := np.flatnonzero(wrong)):
         return
@@ -17,9 +23,11 @@ def refuse(wrong: pd.Series | np.ndarray, cells: pd.Series, path: str | Path, pr
         for row, value in cells.iloc[where[:5]].items()
     ]
     more = f" and {len(where) - 5:,} more" if len(where) > 5 else ""
-    raise UserError(
-        f"{path}: column '{cells.name}' {problem}: row{'s' if len(where) > 1 else ''} {', '.join(shown)}{more}"
-    )
+    problem = f"column '{cells.name}' {problem}"
+    rows = f"row{'s' if len(where) > 1 else ''} {', '.join(shown)}{more}"
+    error = BadCells(f"{path}: {problem}: {rows}" + (f". {advice}" if advice else ""))
+    error.problem = problem
+    raise error
 
 
 def _short(text: str) -> str:

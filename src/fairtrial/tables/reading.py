@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import numpy as np
@@ -27,6 +28,7 @@ from fairtrial.tables.names import SPACE, column_name
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 5_000
+MAX_LINE_BYTES = 2**24
 _HEAD_ROWS = 60  # the header is looked for among these
 _BATCH_CELLS = 200_000
 _DELIMITERS = ",;\t|"
@@ -89,6 +91,7 @@ def _read(path: Path, wanted: list[str], encoding: str | None) -> tuple[pd.DataF
         raise UserError(f"{path}: is encrypted or an old .xls workbook; save it as CSV or xlsx")
     opener: Callable = gzip.open if start.startswith(b"\x1f\x8b") else open
     try:
+        _check_lines(path, opener)
         encoding, guessed = (encoding, "") if encoding else _encoding(path, opener)
         return _read_delimited(path, opener, encoding, wanted), guessed
     except UnicodeError:
@@ -106,6 +109,18 @@ def _read(path: Path, wanted: list[str], encoding: str | None) -> tuple[pd.DataF
 def _check_size(path: Path, rows: int, columns: int) -> None:
     if rows > MAX_ROWS or columns > MAX_COLUMNS:
         raise UserError(f"{path}: is beyond the limit of {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns")
+
+
+def _check_lines(path: Path, opener: Callable) -> None:
+    """Refuse an oversized text file before it is decoded and parsed, which would take minutes and all the memory."""
+    lines = 0
+    with opener(path, "rb") as file:
+        while block := file.read(MAX_LINE_BYTES):
+            breaks = block.count(b"\n") or block.count(b"\r")
+            if not breaks and len(block) == MAX_LINE_BYTES:
+                raise UserError(f"{path}: has a line beyond the limit of 16 MB and {MAX_COLUMNS:,} columns")
+            lines += breaks
+            _check_size(path, lines - _HEAD_ROWS, 0)
 
 
 def _names(path: Path, header: Row) -> list[str]:
@@ -156,14 +171,46 @@ def _read_workbook(path: Path, wanted: list[str]) -> pd.DataFrame:
                 rows = ([_cell_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
                 head = list(islice(rows, _HEAD_ROWS))
                 if sheet.sheet_state == "visible" and any(map(_filled, head)):
-                    found[sheet.title] = (head, rows)
-            fitting = [name for name, (head, _) in found.items() if any(_holds(row, wanted) for row in head)]
+                    found[sheet.title] = (sheet, head, rows)
+            if not found:
+                raise UserError(f"{path}: is empty")
+            fitting = [name for name, (_, head, _) in found.items() if any(_holds(row, wanted) for row in head)]
             if len(fitting) > 1:
                 raise UserError(f"{path}: the sheets {', '.join(fitting)} could each be the table; keep only one")
-            head, rows = found[(fitting or list(found))[0]] if found else ([], rows)
-            return _assemble(path, chain(head, rows), wanted)
+            sheet, head, rows = found[(fitting or list(found))[0]]
+            header = _header_place(head, wanted) + 1
+            return _assemble(path, _unmerged(chain(head, rows), _merged_ranges(sheet), header), wanted)
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise UserError(f"{path}: is not a readable xlsx workbook ({error})") from None
+
+
+def _merged_ranges(sheet: Any) -> dict[int, list[tuple[int, int, int]]]:
+    """By the row in which they start, each merged cell's first column, last column and last row. All count from 1."""
+    from openpyxl.utils import range_boundaries
+
+    # openpyxl lists them only for a sheet that it has loaded whole, as an object for each cell.
+    with sheet._get_source() as source:
+        references = re.findall(rb"<(?:\w+:)?mergeCell\s+ref=.([A-Z]+\d+:[A-Z]+\d+)", source.read())
+    ranges: dict[int, list[tuple[int, int, int]]] = {}
+    for reference in references:
+        left, top, right, bottom = range_boundaries(reference.decode())
+        ranges.setdefault(top, []).append((left, right, bottom))
+    return ranges
+
+
+def _unmerged(rows: Iterable[list[str]], ranges: dict[int, list[tuple[int, int, int]]], header: int) -> Iterator[Row]:
+    """The rows with a merged cell's value in each cell that it spans. A workbook stores it in the first alone."""
+    spanning: list[tuple[int, int, int, str]] = []
+    for number, row in enumerate(rows, 1):
+        spanning = [cell for cell in spanning if cell[2] >= number]
+        for left, right, bottom in ranges.get(number, ()):
+            # A title, a heading or a footnote is merged across columns only for its looks.
+            across = number > header and _filled(row) > 1
+            spanning.append((left, right if across else left, bottom, row[left - 1] if left <= len(row) else ""))
+        for left, right, _, value in spanning if _filled(row) else ():
+            row += [""] * (right - len(row))
+            row[left - 1 : right] = [value] * (right - left + 1)
+        yield row
 
 
 def _encoding(path: Path, opener: Callable) -> tuple[str, str]:
@@ -280,7 +327,7 @@ def _assemble(path: Path, rows: Iterator[Row], wanted: list[str]) -> pd.DataFram
     chunks: list[list[pa.Array]] = [[] for _ in names]
     # In batches, as a Python string per cell takes five times the memory of an Arrow column.
     while batch := list(islice(body, _BATCH_CELLS // width)):
-        _check_size(path, batch[-1][0], width)
+        _check_size(path, batch[-1][0] - place - 1, width)
         index.append(np.array([number for number, _ in batch]))
         cells = pc.utf8_trim(pa.array([cell for _, row in batch for cell in row], pa.large_string()), SPACE)
         for offset, chunk in enumerate(chunks):
