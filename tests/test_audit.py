@@ -89,10 +89,10 @@ def test_spare_columns_are_binned_or_skipped_with_a_notice():
     number = TABLE.case.astype(int)
     table = TABLE.assign(age=number, file="img" + TABLE.case, gpu=TABLE.seed).rename(columns={"subject": "patient_id"})
     evaluation = audit(table.assign(remarks=""), metrics=["dpd"], **OPTIONS)
-    assert "columns not used as attributes: file, patient_id, remarks, gpu" in evaluation.claims.warnings.item()
+    assert "columns not used as attributes: file, remarks, gpu" in evaluation.claims.warnings.item()
     assert set(evaluation.estimates.attribute) == {"", "sex", "age"}
     assert estimate(evaluation, "auc", "age", "<99.5", arm="new").cases == 100
-    for expected in ("near its median, 99.5", "column 'file'", "column 'gpu'", "--subject patient_id"):
+    for expected in ("near its median, 99.5", "column 'file'", "column 'gpu'", "known by the column 'patient_id'"):
         assert expected in " ".join(evaluation.notices)
 
 

@@ -41,6 +41,10 @@ of_a_sound_prediction = cache(lambda: audited(ONE.assign(prediction=(ONE.score >
     ("table", "options", "saving"),
     [
         (ONE.assign(score=logit(ONE.score)), ["--logits"], {}),
+        (ONE.assign(score=logit(ONE.score) * 500), ["--logits"], {}),
+        (ONE.assign(score=ONE.score * 100), [], {}),
+        (ONE.assign(score=ONE.score * 100), ["--percent"], {}),
+        (ONE.assign(score=1 - ONE.score), ["--class-score", "0:score"], {}),
         (ONE.assign(logit_0=3.0, logit_1=3 + logit(ONE.score)).drop(columns="score"), ["--logits"], {}),
         (ONE.assign(prob_0=1 - ONE.score).rename(columns={"score": "prob_1"}), [], {}),
         (ONE.assign(label=np.where(ONE.label, "yes", "no")).rename(columns={"score": "p_yes"}), [], {}),
@@ -105,7 +109,6 @@ def test_rows_are_not_paired_by_position_against_an_id():
 @pytest.mark.parametrize(
     ("table", "warning"),
     [
-        (ONE.assign(score=1 - ONE.score), "the scores look reversed"),
         (ONE.assign(prediction=(ONE.score >= 0.5) * 1, score=np.maximum(ONE.score, 1 - ONE.score)), "disagree"),
         (ONE.assign(prediction=1, label=[-1, 0, 1] * 40).drop(columns="score"), "counts as a third class"),
         (ONE.assign(age=["090Y", "90+", "414", *map(str, range(117))]), "1 impossible ages"),

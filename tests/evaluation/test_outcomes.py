@@ -80,7 +80,7 @@ def test_an_open_claim_says_what_would_settle_it():
     table = trial({"new": 1.5})
     on_the_limit = verdict_row(table, control="", metric="auc", target=estimate(judged(table), "auc").value)
     rows = [few, unsteady, levelled, on_the_limit]
-    assert [one.settled_by for one in rows] == ["more patients", "more runs", "nothing", "a wider margin"]
+    assert [one.settled_by for one in rows] == ["more subjects", "more runs", "nothing", "a wider margin"]
     assert "levelled down" in levelled.reason and {one.outcome for one in rows} == {"open"}
 
 
@@ -238,5 +238,5 @@ def test_a_claim_that_waits_for_an_open_positive_control_names_what_would_settle
     control = {"arm": "new", "metric": "auc", "target": 0.835}
     found = judged(table, {"claims": {"gain": claim({"metric": "auc", "margin": 0.03})}, "positive_control": control})
     assert found.claims.outcome.tolist() == ["open", "open"]
-    assert found.claims.settled_by.tolist() == ["more patients"] * 2
-    assert found.claims.reason[0].endswith("more patients would settle that")
+    assert found.claims.settled_by.tolist() == ["more subjects"] * 2
+    assert found.claims.reason[0].endswith("more subjects would settle that")

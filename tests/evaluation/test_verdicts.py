@@ -135,7 +135,7 @@ def test_a_small_second_group_gets_no_verdict():
     table = trial({"new": 2, "old": (0.5, 2)}).assign(sex="male")
     table.loc[table.case < "00012", "sex"] = "other"
     found = verdict_row(table, metric="eod")
-    assert (found.outcome, found.settled_by) == ("open", "more patients")
+    assert (found.outcome, found.settled_by) == ("open", "more subjects")
     assert (found.verdict, np.isnan(found.p), np.isnan(found.low)) == ("undefined", True, True)
     assert "too small to judge: sex 'other'" in found.warnings
 

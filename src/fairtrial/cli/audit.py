@@ -13,6 +13,10 @@ def _option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, show_default=False)
 
 
+def _flag(name: str, text: str) -> Any:
+    return typer.Option(name, help=text)
+
+
 def _column(role: str, text: str) -> Any:
     return _option("COL", f"The column of {text}, if it is not called '{role}'.", f"--{role}")
 
@@ -24,7 +28,7 @@ def audit(
     ],
     out: Annotated[Path, _option("DIR", "Where to write the tables and report.html.")],
     group: Annotated[
-        list[str] | None, _option("COL", "An attribute, or 'sex x age'. Default: all other columns.")
+        list[str] | None, _option("COL", "An attribute, or 'sex x age'. Default: the other columns that hold groups.")
     ] = None,
     compare: Annotated[list[str] | None, _option("ARM:CONTROL", "Two arms to compare.")] = None,
     metric: Annotated[
@@ -35,7 +39,9 @@ def audit(
     contrast: Annotated[list[str] | None, _option("COL:A:B", "Two groups whose signed difference is reported.")] = None,
     posthoc: Annotated[list[str] | None, _option("ARM", "Add this arm under thresholds fitted on val rows.")] = None,
     resamples: Annotated[int, _option("N", "Resamples of the subjects. Default: 2000.")] = 2000,
-    positive: Annotated[str | None, _option("CLASS", "The class that 'score' is the probability of.")] = None,
+    positive: Annotated[
+        list[str] | None, _option("CLASS", "The class that 'score' is the probability of. Several count together.")
+    ] = None,
     label: Annotated[str | None, _column("label", "true classes")] = None,
     score: Annotated[
         list[str] | None,
@@ -43,7 +49,9 @@ def audit(
     ] = None,
     prediction: Annotated[str | None, _column("prediction", "predicted classes")] = None,
     case: Annotated[str | None, _column("case", "image ids")] = None,
-    subject: Annotated[str | None, _column("subject", "patient ids")] = None,
+    subject: Annotated[
+        str | None, _option("COL", "The column of patient ids. Default: the best id at hand.", "--subject")
+    ] = None,
     arm: Annotated[str | None, _column("arm", "method names")] = None,
     seed: Annotated[str | None, _column("seed", "training seeds")] = None,
     condition: Annotated[str | None, _column("condition", "settings that all arms share")] = None,
@@ -58,8 +66,15 @@ def audit(
         list[str] | None, _option("METRIC:X", "For --posthoc arms: a sensitivity or specificity to meet on val rows.")
     ] = None,
     labels: Annotated[Path | None, _option("FILE", "A table with each case's label and attributes.")] = None,
-    logits: Annotated[bool, typer.Option("--logits", help="The scores are logits.")] = False,
-    blank: Annotated[str, _option("RULE", "What a blank label is: negative, or skip.")] = "error",
+    subset: Annotated[bool, _flag("--subset", "Leave out the labelled cases that have no prediction.")] = False,
+    logits: Annotated[bool, _flag("--logits", "The scores are logits.")] = False,
+    percent: Annotated[bool, _flag("--percent", "The scores are percentages.")] = False,
+    class_score: Annotated[list[str] | None, _option("CLASS:COL", "The column of a class's scores.")] = None,
+    worse_than_chance: Annotated[
+        bool, _flag("--worse-than-chance", "Scores that look reversed are meant as they are.")
+    ] = False,
+    codes: Annotated[list[str] | None, _option("COL", "A numeric attribute of which each number is a group.")] = None,
+    blank: Annotated[str, _option("RULE", "What a blank or unknown label is: negative, skip, or a class.")] = "error",
     uncertain: Annotated[str, _option("RULE", "What the label -1 is: positive, negative or skip.")] = "class",
     encoding: Annotated[str | None, _option("NAME", "The tables' encoding, if it is not UTF-8.")] = None,
 ) -> None:
@@ -67,14 +82,10 @@ def audit(
     from fairtrial.evaluation import audit as auditing
     from fairtrial.evaluation.inputs.predictions import ROLES
     from fairtrial.evaluation.rows import warnings_of
-    from fairtrial.reporting.audit import write_audit
+    from fairtrial.reporting.audit import require_own_files, write_audit
 
-    if out.exists() and not out.is_dir():
-        raise UserError(f"--out {out} is a file; name a folder")
+    require_own_files(out)
     tables, scores = table, score or []
-    for given in filter(None, [*tables, labels]):
-        if given.resolve() in [(out / f"{name}.csv").resolve() for name in ("estimates", "comparisons", "claims")]:
-            raise UserError(f"the results would overwrite {given}; choose another --out")
     named = zip(
         ROLES,
         (label, scores[0] if len(scores) == 1 else None, prediction, case, subject, arm, seed, condition, split, fold),
@@ -95,7 +106,14 @@ def audit(
         expect=expect,
         scores=scores if len(scores) > 1 else (),
         labels=labels,
+        subset=subset,
         logits=logits,
+        percent=percent,
+        class_scores={
+            name: values[0] for name, values in _by_column(class_score, "\n", "--class-score cat:p0").items()
+        },
+        worse_than_chance=worse_than_chance,
+        codes=codes or (),
         blank=blank,
         uncertain=uncertain,
         encoding=encoding,
@@ -128,6 +146,6 @@ def _by_column(options: list[str] | None, separator: str, example: str) -> dict[
     for option in options or ():
         column, _, values = option.partition(":")
         if not column or not values or column in found:
-            raise UserError(f"cannot read '{option}': give each column once, as in {example}")
+            raise UserError(f"cannot read '{option}': give each name once, as in {example}")
         found[column] = values.split(separator)
     return found

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fairtrial.config.errors import UserError
@@ -12,11 +13,16 @@ from fairtrial.config.settings import parse, suggest
 from fairtrial.evaluation.inputs.assembly import Assembly, Table
 from fairtrial.evaluation.inputs.columns import NamedTable
 from fairtrial.evaluation.inputs.predictions import MAX_RUNS, Predictions, load
+from fairtrial.evaluation.inputs.stated import Stated
+from fairtrial.evaluation.inputs.subjects import with_subjects
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
+from fairtrial.evaluation.result_files import FILES, is_result_file
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.evaluation.settings import Comparison, JudgeSettings
-from fairtrial.tables.names import BlankRule, UncertainRule
+from fairtrial.evaluation.settings import Comparison, JudgeSettings, parts
+from fairtrial.evaluation.verdicts.reversed_scores import doubt_reversed
+from fairtrial.tables.ids import Unit
+from fairtrial.tables.names import BlankRule, UncertainRule, column_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +31,20 @@ class Audit(Evaluation):
 
     predictions: Predictions
     settings: JudgeSettings
+    unit: Unit  # what a subject is
+
+    def write(self, directory: str | Path) -> None:
+        """Write the four result files. Only those of an earlier audit are replaced."""
+        require_own_results(Path(directory))
+        super().write(directory)
+
+
+def require_own_results(directory: Path) -> None:
+    if directory.exists() and not directory.is_dir():
+        raise UserError(f"--out {directory} is a file; name a folder")
+    for path in (directory / name for name in FILES):
+        if path.exists() and not is_result_file(path):
+            raise UserError(f"the results would overwrite {path}, which no audit wrote; choose another --out")
 
 
 def audit(
@@ -39,7 +59,7 @@ def audit(
     posthoc: Sequence[str] = (),
     resamples: int = 2000,
     columns: Mapping[str, str] | None = None,
-    positive: str | None = None,
+    positive: str | Sequence[str] | None = None,
     expect: str | None = None,
     target: float | None = None,
     operating_point: Mapping[str, float] | None = None,
@@ -49,13 +69,19 @@ def audit(
     blank: str = "error",
     uncertain: str = "class",
     encoding: str | None = None,
+    subset: bool = False,
+    percent: bool = False,
+    class_scores: Mapping[str, str] | None = None,
+    codes: Sequence[str] = (),
+    worse_than_chance: bool = False,
 ) -> Audit:
     """Audit a predictions table, or the file that holds one.
 
     Each `ARM:CONTROL` in `compare` is claimed to differ on each of `metrics` (by default `auc`), given as
     `METRIC[:ATTRIBUTE[:GROUP]]`; all other metrics are explored. `columns` maps a role, such as `label`, to its column.
     With `expect` or `target` and no `compare`, the claims are about each arm alone. Several tables, or several `scores`
-    columns, are an arm each, and `labels` is a table of the cases' labels and attributes.
+    columns, are an arm each, and `labels` is a table of the cases' labels and attributes. `positive` is one class, or
+    a list of those that are positive together. `class_scores` maps a class to the column of its scores.
     """
     options: dict[str, Any] = {
         "attributes": groups or None,
@@ -65,15 +91,28 @@ def audit(
     }
     options |= {"metrics": list(METRICS), "margin": margin, "posthoc": posthoc, "resamples": resamples}
     options["operating_point"] = operating_point or {}
-    parse(JudgeSettings, options, "audit")  # first without the claims, so that a message names the option itself
+    named = parse(JudgeSettings, options, "audit")  # first without the claims, so that a message names the option
     for metric in metrics:
         if (name := metric.split(":")[0]) not in METRICS:
             raise UserError(f"unknown metric '{name}' ({suggest(name, METRICS)})")
-    assembly = Assembly(columns or {}, scores, encoding)
-    tables = [table] if isinstance(table, pd.DataFrame | str | Path) else table
-    positive = None if positive is None else str(positive)
-    rules = parse(BlankRule, blank, "--blank"), parse(UncertainRule, uncertain, "--uncertain")
-    source = assembly.settle(assembly.assemble(tables, labels), positive, *rules)
+    if logits and percent:
+        raise UserError("the scores cannot be both --logits and --percent")
+    if both := set(map(column_name, codes)) & set(map(column_name, bins or ())):
+        raise UserError(f"'{min(both)}' cannot have both --codes and --bins")
+    positives = [] if positive is None else list(dict.fromkeys(map(str, np.atleast_1d(positive))))
+    assembly = Assembly(
+        columns=dict(columns or {}),
+        scores=scores,
+        class_scores=class_scores or {},
+        positives=positives,
+        blank=parse(BlankRule, blank, "--blank"),
+        uncertain=parse(UncertainRule, uncertain, "--uncertain"),
+        subset=subset,
+        encoding=encoding,
+    )
+    source = assembly.assemble([table] if isinstance(table, pd.DataFrame | str | Path) else table, labels)
+    grouped_by = {*named.columns(), *codes, *(part for one in metrics for part in parts(f"{one}:".split(":")[1]))}
+    source, subjects = with_subjects(source, assembly.columns, set(map(column_name, grouped_by)))
     frame, name = source.frame, source.name
     del source
     alone = not compare and (expect is not None or target is not None)
@@ -85,19 +124,29 @@ def audit(
     asked = {"margin": margin, "expect": expect or "better", "target": target}
     claims = dict(_claim(arm, control, metric, asked) for arm, control in pairs for metric in metrics or ["auc"])
     settings = parse(JudgeSettings, options | {"claims": claims}, "audit")
-    predictions = load(frame, settings, name=name, positive=positive, logits=logits)
+    stated = Stated(
+        positives=positives,
+        scale="logits" if logits else "percent" if percent else None,
+        codes=list(map(column_name, codes)),
+        unknown_is_a_class=blank == "class",
+        ids=subjects.columns,
+        knows_patients=subjects.unit == "patient",
+    )
+    predictions = load(frame, settings, name=name, stated=stated)
     del frame  # as text, a large table takes more memory than all that follows
     try:
         found = judge(predictions, settings)
+        if not worse_than_chance and (doubts := doubt_reversed(found.estimates, predictions)):
+            found = judge(predictions, settings, arm_notes=doubts)
     except UserError as error:
         raise UserError(f"{name}: {error}") from None
-    notices = (*assembly.notices, *found.notices)
+    notices = (*assembly.notices, *subjects.notices, *found.notices)
     if not claims and (metrics or margin):
         notices += (
             "Nothing is compared, so --metric and --margin have no effect: add --compare ARM:CONTROL, or --expect.",
         )
     tables_found = found.estimates, found.comparisons, found.claims
-    return Audit(*tables_found, found.metrics, notices, predictions=predictions, settings=settings)
+    return Audit(*tables_found, found.metrics, notices, predictions=predictions, settings=settings, unit=subjects.unit)
 
 
 def _arms(frame: pd.DataFrame, name: str, posthoc: Sequence[str], point: Mapping[str, float] | None) -> list[str]:

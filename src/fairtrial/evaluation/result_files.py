@@ -42,6 +42,7 @@ TABLES = {
     ),
     "claims": _columns("claim statement verdict warnings note remarks outcome reason settled_by"),
 }
+FILES = (*(f"{name}.csv" for name in TABLES), "metrics.json")
 
 
 def remark_cells(warnings: Iterable[Remark | None], notes: Iterable[Remark | str | None]) -> Record:
@@ -60,6 +61,20 @@ def read_results(directory: Path, tables: Iterable[str] = TABLES) -> tuple[Recor
         return metrics, {table: _read_table(directory, table) for table in tables}
     except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
         raise UserError(f"{directory}: holds no readable evaluation ({error}); judge the predictions again") from None
+
+
+def is_result_file(path: Path) -> bool:
+    """Whether some release wrote this file, going by its header or its keys. A user may have one of the same name."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            if path.suffix == ".json":
+                found = json.load(file)
+                return isinstance(found, dict) and found.keys() == {"format", "claims", "arms"}
+            header = next(csv.reader(file), [])
+    except (OSError, ValueError, csv.Error):
+        return False
+    # Releases have only added columns, and at the end. The shortest table ever had five.
+    return len(header) >= 5 and "note" in header and header == list(TABLES[path.stem])[: len(header)]
 
 
 def _read_table(directory: Path, table: str) -> list[Record]:
@@ -81,10 +96,12 @@ def _value(cell: str, kind: str) -> Any:
 
 
 def _completed(row: Record) -> Record:
-    """With the columns that a row from an earlier release lacks."""
+    """A row from an earlier release, with today's columns and words."""
     if "verdict" in row and "outcome" not in row:  # each of its claims expected `better`
         outcome = {"better": "holds", "worse": "ruled_out"}.get(row["verdict"], "open")
         row |= {"expect": "better", "outcome": outcome}
+    for column in {"reason", "settled_by"} & row.keys():  # they spoke of patients, even where none were known
+        row[column] = row[column].replace("more patients", "more subjects")
     if "remarks" not in row:  # it has only their joined texts
         warnings, notes = (filter(None, row.get(column, "").split("; ")) for column in ("warnings", "note"))
         row["remarks"] = remark_cells(map(Remark.untyped, warnings), map(Remark.untyped, notes))["remarks"]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from fairtrial.evaluation.result_files import TABLES, Record, read_results
 from fairtrial.evaluation.rows import Row
+from fairtrial.storage.files import whole_file
 from fairtrial.tables.names import FORMULA
 
 
@@ -37,13 +39,16 @@ class Evaluation:
         """Write estimates.csv, comparisons.csv, claims.csv and metrics.json."""
         directory = Path(directory)
         directory.mkdir(parents=True, exist_ok=True)
-        for name, kinds in TABLES.items():
-            table = getattr(self, name).copy()
-            for column in (column for column, kind in kinds.items() if kind == "str"):
-                table[column] = table[column].str.replace(f"^{FORMULA}", r"'\1", regex=True)
-            table.to_csv(directory / f"{name}.csv", index=False, float_format="%.12g", lineterminator="\n")
-        text = json.dumps(self.metrics, indent=2, allow_nan=False)
-        (directory / "metrics.json").write_text(text + "\n", encoding="utf-8", newline="\n")
+        with ExitStack() as drafts:  # no file takes its place before all are whole
+            for name, kinds in TABLES.items():
+                table = getattr(self, name).copy()
+                for column in (column for column, kind in kinds.items() if kind == "str"):
+                    table[column] = table[column].str.replace(f"^{FORMULA}", r"'\1", regex=True)
+                draft = drafts.enter_context(whole_file(directory / f"{name}.csv"))
+                table.to_csv(draft, index=False, float_format="%.12g", lineterminator="\n")
+            text = json.dumps(self.metrics, indent=2, allow_nan=False)
+            draft = drafts.enter_context(whole_file(directory / "metrics.json"))
+            draft.write_text(text + "\n", encoding="utf-8", newline="\n")
 
     @classmethod
     def read(cls, directory: str | Path) -> "Evaluation":

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fairtrial.config.errors import UserError
 from fairtrial.config.remarks import Remark
-from fairtrial.evaluation.audit import Audit
+from fairtrial.evaluation.audit import Audit, require_own_results
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.rows import Row
 from fairtrial.reporting import estimates, methods_text, paper, verdicts, words
@@ -14,10 +15,15 @@ from fairtrial.reporting.answer import answer
 from fairtrial.reporting.curves import curves_section
 from fairtrial.reporting.html import Html, chapter, join, page, tag
 from fairtrial.reporting.judged import AT_HALF, Judged
+from fairtrial.storage.files import whole_file
+
+# Every release's page has this sentence, which tells it from a user's own report.html.
+OPENING = "We judged a table of predictions with fairtrial, which did not see how the models were trained."
 
 
 class AuditedTable(Judged):
     def __init__(self, audit: Audit) -> None:
+        self.unit = audit.unit
         super().__init__(audit, audit.predictions, audit.settings)
 
     @property
@@ -26,8 +32,7 @@ class AuditedTable(Judged):
 
     @cached_property
     def methods(self) -> str:
-        first = "We judged a table of predictions with fairtrial, which did not see how the models were trained."
-        return " ".join([first, *methods_text.judging(self), *self.evaluation.notices])
+        return " ".join([OPENING, *methods_text.judging(self), *self.evaluation.notices])
 
     def operating_point(self, condition: str, arm: str) -> str:
         test = self.test_cases(condition)
@@ -66,12 +71,23 @@ def _statement(row: Row, comparisons: int) -> str:
     return f"{row.arm} is {relation} {other} in {what}"
 
 
+def require_own_files(out: Path) -> None:
+    """Refuse a folder in which an audit would replace something that no audit wrote."""
+    require_own_results(out)
+    report = out / "report.html"
+    if report.exists() and not (report.is_file() and OPENING.encode() in report.read_bytes()):
+        raise UserError(f"the report would overwrite {report}, which no audit wrote; choose another --out")
+
+
 def write_audit(audit: Audit, title: str, out: Path) -> list[str]:
     """Write the tables, the page and the exports. Returns notes for the user."""
+    require_own_files(out)
     audited, exports = AuditedTable(audit), out / "paper"
     body = _body(audited)
-    audit.write(out)
-    (out / "report.html").write_text(page(title, body), encoding="utf-8", errors="replace", newline="\n")
+    out.mkdir(parents=True, exist_ok=True)
+    with whole_file(out / "report.html") as draft:
+        draft.write_text(page(title, body), encoding="utf-8", errors="replace", newline="\n")
+        audit.write(out)
     if not paper.may_replace(exports):
         return [f"{exports} holds files of your own, so nothing was exported there. Choose another --out."]
     paper.write_paper(audited, body.figures, exports)

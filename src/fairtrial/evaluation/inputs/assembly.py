@@ -11,42 +11,86 @@ import pandas as pd
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.columns import NamedTable
+from fairtrial.evaluation.inputs.labels_file import with_labels
 from fairtrial.evaluation.inputs.predictions import ROLES
-from fairtrial.tables.ids import unique
-from fairtrial.tables.labels import one_finding, settled_labels
-from fairtrial.tables.names import BlankRule, UncertainRule, column_name
+from fairtrial.evaluation.inputs.score_columns import possible_score_columns
+from fairtrial.tables.labels import NEGATIVE, POSITIVE, findings, settled_labels
+from fairtrial.tables.names import MISSING, SPACE, SPLIT_WORDS, BlankRule, UncertainRule, column_name, fold
 from fairtrial.tables.reading import read_table
 
 Table: TypeAlias = pd.DataFrame | str | Path
 
+_SUBSET = "Results without them can be far too good. To leave them out all the same, pass --subset"
 
-@dataclass
+
+@dataclass(kw_only=True)
 class Assembly:
-    columns: Mapping[str, str]  # role -> column
-    scores: Sequence[str] = ()  # a column for each arm
-    encoding: str | None = None
+    columns: dict[str, str]  # role -> column
+    scores: Sequence[str]  # a column for each arm
+    class_scores: Mapping[str, str]  # class -> column
+    positives: Sequence[str]
+    blank: BlankRule
+    uncertain: UncertainRule
+    subset: bool
+    encoding: str | None
     notices: list[str] = field(default_factory=list)
 
     def assemble(self, tables: Sequence[Table], labels: Table | None) -> NamedTable:
         for role in self.columns:
             if role not in ROLES:
                 raise UserError(f"unknown role '{role}' ({suggest(role, ROLES)})")
-        key = self.columns.get("case", "case") if labels is not None else self.columns.get("label", "label")
-        parts = [self._read(table, key) for table in tables]
+        self.columns = {role: column_name(column) for role, column in self.columns.items()}
+        key = self._column("label" if labels is None else "case")
+        parts = [self._read(table, key, "predictions") for table in tables]
         if labels is not None:
-            truth = self._read(labels, key)
-            parts = [_with_labels(part, truth, column_name(key)) for part in parts]
+            parts = self._labelled(parts, self._read(labels, key, "labels"))
         parts = [self._by_arm(self._with_roles(part)) for part in parts]
-        return parts[0] if len(parts) == 1 else _stacked(parts)
+        table = parts[0] if len(parts) == 1 else _stacked(parts)
+        return self._predicted(self._settled(table)) if "label" in table else table
 
-    def _read(self, table: Table, wanted: str) -> NamedTable:
-        if isinstance(table, pd.DataFrame):
-            return NamedTable(table.rename(columns=column_name), "predictions")
-        return NamedTable(read_table(table, [wanted], self.encoding, self.notices), str(table))
+    def _column(self, role: str) -> str:
+        return self.columns.get(role, role)
+
+    def _read(self, table: Table, wanted: str, name: str) -> NamedTable:
+        if not isinstance(table, pd.DataFrame):
+            return NamedTable(read_table(table, [wanted], self.encoding, self.notices), str(table))
+        frame = table.rename(columns=column_name)
+        if frame.columns.has_duplicates:
+            raise UserError(f"{name}: has more than one column '{frame.columns[frame.columns.duplicated()][0]}'")
+        return NamedTable(frame, name)
+
+    def _labelled(self, parts: list[NamedTable], truth: NamedTable) -> list[NamedTable]:
+        label = self._column("label")
+        outputs = [self._column("score"), self._column("prediction"), *self.scores, *self.class_scores.values()]
+        if label in map(column_name, outputs) and label in truth:  # a submission and its answer key share a header
+            self.columns["label"] = f"true {label}"
+            truth = NamedTable(truth.frame.rename(columns={label: self._column("label")}), truth.name)
+        parts, left = with_labels(parts, truth, self._column("case"), self._column("label"))
+        scored = self._to_be_scored(truth)
+        if (missing := left & scored).any():
+            problem = f"has {missing.sum():,} cases with no prediction"
+            if not self.subset:
+                truth.refuse(self._column("case"), missing, problem, _SUBSET)
+            self._count_unpredicted(missing.sum(), scored.sum())
+        return parts
+
+    def _to_be_scored(self, truth: NamedTable) -> np.ndarray:
+        """Which rows of the labels need a prediction: not those of training, nor those that a rule leaves out."""
+        needed = truth.text(self._column("case")).where(bool)
+        if (split := self._column("split")) in truth:
+            needed &= truth.text(split).where(lambda name: SPLIT_WORDS.get(fold(name), "test") == "test")
+        if (label := self._column("label")) in truth:
+            labels = pd.Series(truth.text(label).cells())
+            needed &= settled_labels(labels, self.blank, self.uncertain)[0].notna().to_numpy()
+        return needed & ~truth.frame[self._column("case")].duplicated().to_numpy()
+
+    def _count_unpredicted(self, count: int, total: int) -> None:
+        self.notices.insert(0, f"{count:,} of {total:,} labelled cases have no prediction, and were left out.")
 
     def _with_roles(self, table: NamedTable) -> NamedTable:
         """The named columns under their roles' names. An id may have two roles, as a case that is its own subject."""
-        frame, named = table.frame, {role: column_name(column) for role, column in self.columns.items()}
+        by_class = {f"score_{column_name(name)}": column_name(column) for name, column in self.class_scores.items()}
+        frame, named = table.frame, self.columns | by_class
         for role, column in [*named.items(), *(("score", column_name(one)) for one in self.scores)]:
             if column not in frame:
                 hint = suggest(column, frame.columns[:30])
@@ -66,41 +110,58 @@ class Assembly:
             raise UserError(
                 f"{table.name}: each --score is an arm, so name each once, in a table with no arm or prediction"
             )
+        scores = NamedTable(table.frame[columns].apply(lambda cells: cells.mask(_is_missing(cells))), table.name)
         shared = table.frame.drop(columns=columns)
         arms = [
-            shared.assign(arm=arm, score=table.numbers(column))
+            shared.assign(arm=arm, score=scores.numbers(column))
             for arm, column in zip(self.scores, columns, strict=True)
         ]
         return NamedTable(pd.concat(arms), table.name)
 
-    def settle(self, table: NamedTable, positive: str | None, blank: BlankRule, uncertain: UncertainRule) -> NamedTable:
-        """With the rules for blank and uncertain labels applied, and one finding picked from lists."""
-        if "label" not in table:
+    def _settled(self, table: NamedTable) -> NamedTable:
+        """With the rules for blank and uncertain labels applied."""
+        if (self.blank, self.uncertain) == ("error", "class"):
             return table
-        if (blank, uncertain) != ("error", "class"):
-            coded = table.text("label")
-            labels, remarks = settled_labels(pd.Series(np.array(coded.names, object)[coded.codes]), blank, uncertain)
-            table = NamedTable(table.frame.assign(label=labels.to_numpy())[labels.notna().to_numpy()], table.name)
-            self.notices += remarks
-        frame, coded = table.frame, table.text("label")
-        if positive is not None and (picked := one_finding(pd.Series(coded.names), positive)) is not None:
-            frame = frame.assign(label=picked.to_numpy()[coded.codes])
-            if "prediction" in frame and (said := one_finding(frame["prediction"].astype(str), positive)) is not None:
-                frame = frame.assign(prediction=said.to_numpy())
-        return NamedTable(frame, table.name)
+        labels, remarks = settled_labels(pd.Series(table.text("label").cells()), self.blank, self.uncertain)
+        self.notices += remarks
+        # The rules write a 0 or a 1. Among grades, --positive may put that on the other side.
+        named = {fold(name) for positive in self.positives for name in findings(positive)}
+        for option, rule in (("--blank", self.blank), ("--uncertain", self.uncertain)):
+            crossed = named & NEGATIVE if rule == "negative" else rule == "positive" and named and not named & POSITIVE
+            if crossed and remarks and labels.nunique() > 2:
+                raise UserError(
+                    f"{table.name}: {option} {rule} stands for the label {int(rule == 'positive')}, which --positive "
+                    f"puts on the other side. Write those labels as a class, or pass {option} skip"
+                )
+        return NamedTable(table.frame.assign(label=labels.to_numpy())[labels.notna().to_numpy()], table.name)
+
+    def _predicted(self, table: NamedTable) -> NamedTable:
+        """With --subset, without the cases for which some run has a blank in place of its output."""
+        frame, lacking = table.frame, np.zeros(len(table), bool)
+        by_class = [] if "score" in frame else possible_score_columns(table, table.text("label").names)
+        for columns, what in ((["score"], "scores"), (by_class, "scores"), (["prediction"], "values")):
+            if columns and columns[0] in frame:
+                missing = np.logical_and.reduce([_is_missing(frame[column]) for column in columns])
+                if not self.subset:
+                    table.refuse(columns[0], missing, f"has missing {what}", _SUBSET)
+                lacking |= missing
+        if not lacking.any():
+            return table
+        if "case" in frame:
+            cases = table.text("case").codes
+        else:  # runs are paired by position
+            runs = [table.text(role).codes for role in ("condition", "split", "arm", "seed") if role in frame]
+            cases = frame.groupby(runs).cumcount().to_numpy() if runs else np.arange(len(frame))
+            if "split" in frame:
+                cases = cases + len(frame) * table.text("split").codes.astype(np.int64)
+        self._count_unpredicted(len(np.unique(cases[lacking])), len(np.unique(cases)))
+        return NamedTable(frame[~np.isin(cases, cases[lacking])], table.name)
 
 
-def _with_labels(table: NamedTable, truth: NamedTable, key: str) -> NamedTable:
-    for one in (table, truth):
-        if key not in one:
-            raise UserError(f"{one.name}: no column '{key}' to find the labels by. Name the ids' column with --case")
-    known = unique(truth.frame[truth.frame[key] != ""], key, truth.name)
-    table.refuse(key, ~table.frame[key].isin(known[key]).to_numpy(), f"names cases that {truth.name} lacks")
-    found = known.set_index(key).loc[table.frame[key]].set_axis(table.frame.index)
-    for column in found.columns.intersection(table.frame.columns):
-        differs = (found[column] != table.frame[column]).to_numpy()
-        table.refuse(column, differs, f"differs from that of {truth.name}. Remove or rename one of the two")
-    return NamedTable(table.frame.assign(**found), table.name)
+def _is_missing(cells: pd.Series) -> np.ndarray:
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells.isna().to_numpy()
+    return cells.astype("string").fillna("").str.strip(SPACE).str.lower().isin(["", *MISSING - {"-"}]).to_numpy()
 
 
 def _stacked(parts: list[NamedTable]) -> NamedTable:

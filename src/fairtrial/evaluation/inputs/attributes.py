@@ -9,11 +9,14 @@ import numpy as np
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.columns import Coded, NamedTable
+from fairtrial.evaluation.inputs.personal import is_personal, without_personal_values
+from fairtrial.evaluation.inputs.stated import Stated
 from fairtrial.evaluation.settings import JudgeSettings, parts
 from fairtrial.tables.bins import bin_codes, bin_names, middle_cut
+from fairtrial.tables.errors import BadCells
 from fairtrial.tables.groups import MAX_GROUPS, UNKNOWN, doubtful_groups, is_unknown
 from fairtrial.tables.names import column_name
-from fairtrial.tables.numbers import is_measurement, measurements
+from fairtrial.tables.numbers import kind_of_numbers, measurements
 
 _MAX_UNNAMED_GROUPS = 30  # a column that nobody named and that has more is taken for ids or free text
 
@@ -34,58 +37,92 @@ def attribute_name(text: str) -> str:
     return " x ".join(column_name(part) for part in parts(text))
 
 
-def read_attributes(
-    source: NamedTable, settings: JudgeSettings, spare: list[str], sample: np.ndarray
-) -> tuple[dict[str, Attribute], dict[str, str]]:
-    """The attributes, and why any `spare` column is none. `sample` holds the rows that set a default cut point."""
-    named = {column_name(column) for column in settings.columns()}
-    if missing := sorted(named - set(source.frame)):
-        raise UserError(f"{source.name}: no attribute column '{missing[0]}' ({suggest(missing[0], spare)})")
-    bins = {column_name(column): cuts for column, cuts in settings.bins.items()}
-    wanted = [
-        *(sorted(spare) if settings.attributes is None else ()),
-        *map(attribute_name, settings.named_attributes()),
-    ]
-    columns, skipped = {}, {}
-    for column in dict.fromkeys(part for name in wanted for part in parts(name)):
-        try:
-            limit = MAX_GROUPS if column in named else _MAX_UNNAMED_GROUPS
-            columns[column] = _read_column(source, column, bins.get(column), sample, limit)
-        except UserError as error:
-            if column in named:
-                raise
-            skipped[column] = str(error).removeprefix(f"{source.name}: ")
-    for column in [name for name, found in columns.items() if name not in named and len(found.groups) < 3]:
-        del columns[column]
-        skipped[column] = f"column '{column}' has fewer than two groups"
-    attributes = {}
-    for name in wanted:
-        if set(parts(name)) <= set(columns):
-            count = int(np.prod([len(columns[part].groups) - 1.0 for part in parts(name)]))
-            if count > MAX_GROUPS:
-                raise source.too_many(name, count, MAX_GROUPS)
-            attributes[name] = reduce(_cross, (columns[part] for part in parts(name)))
-    return attributes, skipped
+@dataclass(frozen=True)
+class AttributeReader:
+    source: NamedTable
+    settings: JudgeSettings
+    sample: np.ndarray  # the rows that set a default cut point
+    subjects: Coded
+    stated: Stated | None  # None for a trial's table, all of whose spare columns are its cohort's attributes
+
+    def read(self, spare: list[str]) -> tuple[dict[str, Attribute], dict[str, str]]:
+        """The attributes, and why any `spare` column is none. A page shows those reasons, so they quote no cell."""
+        source, named = self.source, {column_name(column) for column in self.settings.columns()}
+        named |= set(self.stated.codes if self.stated else ())
+        if missing := sorted(named - set(source.frame)):
+            raise UserError(f"{source.name}: no attribute column '{missing[0]}' ({suggest(missing[0], spare)})")
+        wanted = [
+            *(sorted(spare) if self.settings.attributes is None else ()),
+            *map(attribute_name, self.settings.named_attributes()),
+        ]
+        columns, skipped = {}, {}
+        for column in dict.fromkeys(part for name in wanted for part in parts(name)):
+            try:
+                columns[column] = self._named(column) if column in named else self._unnamed(column)
+            except UserError as error:
+                if column in named:
+                    raise
+                reason = error.problem if isinstance(error, BadCells) else str(error)
+                skipped[column] = reason.removeprefix(f"{source.name}: ")
+        attributes = {}
+        for name in wanted:
+            if set(parts(name)) <= set(columns):
+                count = int(np.prod([len(columns[part].groups) - 1.0 for part in parts(name)]))
+                if count > MAX_GROUPS:
+                    raise source.too_many(name, count, MAX_GROUPS)
+                attributes[name] = reduce(_cross, (columns[part] for part in parts(name)))
+        return attributes, skipped
+
+    def _named(self, column: str) -> Attribute:
+        bins = {column_name(name): cuts for name, cuts in self.settings.bins.items()}
+        kind = "groups" if self.stated and column in self.stated.codes else kind_of_numbers(self.source.frame[column])
+        if column in bins or kind == "measurements":
+            return self._cut(column, bins.get(column))
+        if kind == "either" and self.stated:
+            raise UserError(f"{self.source.name}: {_codes_or_measurements(column)}")
+        return _grouped(self.source.names(column, MAX_GROUPS, blanks=True))
+
+    def _unnamed(self, column: str) -> Attribute:
+        if self.stated and is_personal(column):
+            raise UserError(f"column '{column}' may hold names, ids, files or notes. If it holds groups, pass --group")
+        kind = kind_of_numbers(self.source.frame[column])
+        if kind == "either" and self.source.frame[column].nunique() > _MAX_UNNAMED_GROUPS:
+            raise UserError(_codes_or_measurements(column))
+        if kind == "measurements":
+            found = self._cut(column, None)
+        else:
+            coded = self.source.names(column, _MAX_UNNAMED_GROUPS, blanks=True)
+            notes = ["each number is a group, as no bins were stated" if kind == "either" else ""]
+            if self.stated:
+                coded, note = without_personal_values(column, coded, self.subjects, self.stated.knows_patients)
+                notes.append(note)
+            found = _grouped(coded, *notes)
+        if len(found.groups) < 3:
+            raise UserError(f"column '{column}' has fewer than two groups")
+        return found
+
+    def _cut(self, column: str, cuts: tuple[float, ...] | None) -> Attribute:
+        measured, remark = measurements(self.source.frame[column], self.source.name, cuts or ())
+        notes = [remark]
+        if cuts is None:
+            known = measured.iloc[self.sample].dropna()
+            cuts = (middle_cut((known if len(known) else measured.dropna()).to_numpy()),)
+            notes.insert(0, f"no bins were stated, so it is cut near its median, {cuts[0]:g}")
+        codes = bin_codes(measured.to_numpy(), cuts).astype(np.int32)
+        return Attribute([*bin_names(cuts), UNKNOWN], codes, tuple(notes))
 
 
-def _read_column(
-    source: NamedTable, column: str, cuts: tuple[float, ...] | None, sample: np.ndarray, limit: int
-) -> Attribute:
-    if cuts is None and not is_measurement(source.frame[column]):
-        return _grouped(source.names(column, limit, blanks=True))
-    measured, remark = measurements(source.frame[column], source.name, cuts or ())
-    notes = [remark]
-    if cuts is None:
-        known = measured.iloc[sample].dropna()
-        cuts = (middle_cut((known if len(known) else measured.dropna()).to_numpy()),)
-        notes.insert(0, f"no bins were stated, so it is cut near its median, {cuts[0]:g}")
-    return Attribute([*bin_names(cuts), UNKNOWN], bin_codes(measured.to_numpy(), cuts).astype(np.int32), tuple(notes))
+def _codes_or_measurements(column: str) -> str:
+    return (
+        f"the numbers of column '{column}' could be codes or measurements. Pass --codes {column} for a group of "
+        f"each, or --bins {column}:CUTS to cut them"
+    )
 
 
-def _grouped(coded: Coded) -> Attribute:
+def _grouped(coded: Coded, *notes: str) -> Attribute:
     groups = [name for name in coded.names if not is_unknown(name)]
     place = np.array([groups.index(name) if name in groups else len(groups) for name in coded.names], np.int32)
-    return Attribute([*groups, UNKNOWN], place[coded.codes], (doubtful_groups(groups),))
+    return Attribute([*groups, UNKNOWN], place[coded.codes], (*notes, doubtful_groups(groups)))
 
 
 def _cross(first: Attribute, second: Attribute) -> Attribute:

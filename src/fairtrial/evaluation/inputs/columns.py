@@ -35,6 +35,9 @@ class Coded:
         counts = np.bincount(self.codes, minlength=len(self.names))
         return self.rename(usual_spellings(dict(zip(self.names, counts, strict=True))).__getitem__)
 
+    def cells(self) -> np.ndarray:
+        return np.array(self.names, object)[self.codes]
+
     def where(self, test: Callable[[str], bool]) -> np.ndarray:
         """Which rows hold a name that passes the test."""
         return np.fromiter(map(test, self.names), bool, len(self.names))[self.codes]
@@ -79,10 +82,10 @@ class NamedTable:
     def numbers(self, column: str) -> np.ndarray:
         return numbers(self.frame, column, self.name).to_numpy()
 
-    def refuse(self, column: str, wrong: np.ndarray, problem: str) -> None:
+    def refuse(self, column: str, wrong: np.ndarray, problem: str, advice: str = "") -> None:
         """Raise an error that cites the first rows at fault, if there are any."""
         if wrong.any():
-            refuse(wrong, self.frame[column], self.name, problem)
+            refuse(wrong, self.frame[column], self.name, problem, advice)
 
     def too_many(self, column: str, count: int, limit: int) -> UserError:
         return UserError(f"{self.name}: column '{column}' has {count:,} different values; the limit is {limit:,}")

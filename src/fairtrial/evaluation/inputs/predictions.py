@@ -11,15 +11,16 @@ import pandas as pd
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.remarks import as_text
-from fairtrial.evaluation.inputs.attributes import Attribute, attribute_name, read_attributes
+from fairtrial.evaluation.inputs.attributes import Attribute, AttributeReader, attribute_name
 from fairtrial.evaluation.inputs.columns import Coded, NamedTable
 from fairtrial.evaluation.inputs.labels import Outcomes, read_outcomes
+from fairtrial.evaluation.inputs.stated import Stated
 from fairtrial.evaluation.settings import JudgeSettings, parts
 from fairtrial.tables.ids import ROUNDED, is_rounded, subjects_of
 from fairtrial.tables.names import SPLIT_WORDS, column_name, fold
 from fairtrial.tables.reading import MAX_ROWS
 
-MAX_RUNS = 5000
+MAX_RUNS = 10_000
 MAX_FOLDS = 100
 _SLIP = 0.05  # a column that differs between runs on no more of the cases is an attribute with mistakes
 ROLES = ("label", "score", "prediction", "case", "subject", "arm", "seed", "condition", "split", "fold")
@@ -81,21 +82,23 @@ def load(
     settings: JudgeSettings,
     *,
     name: str = "predictions",
-    positive: str | None = None,
     training_subjects: Collection[str] = (),
-    logits: bool = False,
+    stated: Stated | None = None,
 ) -> Predictions:
-    """Read a predictions table. Messages cite `name` and the frame's index."""
+    """Read a predictions table. Messages cite `name` and the frame's index.
+
+    A user's own table comes with what they `stated`. A trial's has none, as its cohort has settled all that.
+    """
     if not 0 < len(frame) <= MAX_ROWS:
         raise UserError(f"{name}: has {len(frame):,} rows; between 1 and {MAX_ROWS:,} are needed")
     source = NamedTable(frame.rename(columns=column_name), name)
     if source.frame.columns.has_duplicates:
         repeated = source.frame.columns[source.frame.columns.duplicated()][0]
         raise UserError(f"{name}: has more than one column '{repeated}'")
-    outcomes = read_outcomes(source, positive, logits=logits)
+    outcomes = read_outcomes(source, stated or Stated())
     # A class's score column may be named like a role, as that of the class `Case` is.
     scores = outcomes.columns & set(ROLES) - {"label", "score", "prediction"}
-    table = _Table(NamedTable(source.frame.drop(columns=list(scores)), name), outcomes, settings)
+    table = _Table(NamedTable(source.frame.drop(columns=list(scores)), name), outcomes, settings, stated)
     conditions = [
         table.condition(name, code, set(map(str, training_subjects)))
         for code, name in enumerate(table.conditions.names)
@@ -111,7 +114,7 @@ def load(
 class _Table:
     """The coded columns of a whole table."""
 
-    def __init__(self, source: NamedTable, outcomes: Outcomes, settings: JudgeSettings) -> None:
+    def __init__(self, source: NamedTable, outcomes: Outcomes, settings: JudgeSettings, stated: Stated | None) -> None:
         self.source, self.outcomes, self.settings = source, outcomes, settings
         self.notices = list(outcomes.notices)
         self.conditions = self._optional("condition", "", blanks=True)
@@ -129,14 +132,12 @@ class _Table:
         tested = [rows for (_, split, _, _), rows in self.rows.items() if split == "test"]
         if not tested:
             raise UserError(f"{source.name}: column 'split' has no test rows, and only those are scored")
-        spare = [
-            column
-            for column in source.frame
-            if column not in {*ROLES, *outcomes.columns} and not column.startswith(("score_", "unnamed:"))
-        ]
+        taken = {*ROLES, *outcomes.columns, *(stated.ids if stated else ())}
+        spare = [column for column in source.frame if column not in taken and not column.startswith("unnamed:")]
         if "case" not in source:
             self._refuse_pairing_by_position([name for name in source.frame if name not in {*ROLES, *outcomes.columns}])
-        self.attributes, self.skipped = read_attributes(source, settings, spare, tested[0])
+        reader = AttributeReader(source, settings, tested[0], self.subjects, stated)
+        self.attributes, self.skipped = reader.read(spare)
         self.named = {part for name in settings.named_attributes() for part in parts(attribute_name(name))}
         self._point_out_unused(spare)
 
@@ -160,8 +161,8 @@ class _Table:
         columns = (self.conditions, self.splits, self.arms, self.seeds)
         shape = [len(column.names) for column in columns]
         codes, keys = pd.factorize(np.ravel_multi_index([column.codes for column in columns], shape))
-        if len(keys) > 2 * MAX_RUNS:
-            raise UserError(f"{self.source.name}: has more than {MAX_RUNS:,} runs (conditions x arms x seeds)")
+        if len(keys) > MAX_RUNS:
+            raise UserError(f"{self.source.name}: has more than {MAX_RUNS:,} runs (conditions x arms x seeds x splits)")
         order = np.argsort(codes.astype(np.int16), kind="stable").astype(np.int32)
         return {
             tuple(
@@ -218,14 +219,12 @@ class _Table:
         }
         for role, pattern in hints.items():
             similar = [column for column in spare if re.search(pattern, column) and column not in self.named]
+            if role == "subject":  # a column that is a fine attribute, such as patient_sex, is no id
+                similar = [column for column in similar if column in self.skipped]
             if role not in self.source and similar:
                 self.notices.append(
                     f"There is no '{role}' column. If '{similar[0]}' is one, pass --{role} {shlex.quote(similar[0])}."
                 )
-        if "subject" not in self.source:
-            self.notices.append(
-                "Each case counts as its own subject. If cases share patients, intervals are too narrow."
-            )
 
     def condition(self, name: str, code: int, training_subjects: set[str]) -> Condition:
         test = self._split(name, "test")

@@ -10,7 +10,7 @@ from fairtrial.evaluation.statistics.estimates import MeasuredArm, lost_draws
 from fairtrial.evaluation.statistics.gains import SURE, Ends, Gain, sign_is_unsure
 from fairtrial.evaluation.statistics.inference import ALPHA, Effect, Interval, Resampled
 from fairtrial.evaluation.statistics.quantities import Quantity
-from fairtrial.evaluation.verdicts.decisions import NOTHING, PATIENTS, RUNS, WORKING_ARM
+from fairtrial.evaluation.verdicts.decisions import NOTHING, RUNS, SUBJECTS, WORKING_ARM
 from fairtrial.evaluation.verdicts.findings import Finding, Request
 from fairtrial.evaluation.verdicts.guards import guard_fairness
 from fairtrial.evaluation.verdicts.measured import MeasuredCondition
@@ -33,11 +33,11 @@ def compare(measured: MeasuredCondition, request: Request, *, pipeline: bool) ->
 
     quantity = measured.quantity(key, *named)
     if quantity is None:
-        return finding.without_verdict(f"{key.attribute} '{key.group}' has no test cases", PATIENTS)
+        return finding.without_verdict(f"{key.attribute} '{key.group}' has no test cases", SUBJECTS)
     finding.row["aim"] = "closer to 0" if quantity.is_contrast else quantity.metric.aim
     if quantity.undefined:
         finding.warnings.append(quantity.too_small)
-        return finding.without_verdict(quantity.undefined, PATIENTS if quantity.too_small else NOTHING)
+        return finding.without_verdict(quantity.undefined, SUBJECTS if quantity.too_small else NOTHING)
     finding.notes += quantity.notes
     finding.warnings += [request.warning, quantity.left_out, quantity.uneven]
     _record_values(finding, arms, request, quantity)
@@ -47,7 +47,7 @@ def compare(measured: MeasuredCondition, request: Request, *, pipeline: bool) ->
         return finding.without_verdict("identical predictions on every seed, so there is nothing to compare")
     if quantity.too_small:
         finding.warnings.append(quantity.too_small)
-        return finding.without_verdict(quantity.too_small, PATIENTS)
+        return finding.without_verdict(quantity.too_small, SUBJECTS)
     (_against_control if request.control else _against_target)(finding, arms, request, quantity)
     if finding.gain is None:
         return finding.without_verdict("no variance: the difference is the same on every seed and in every resample")

@@ -9,7 +9,7 @@ from fairtrial.evaluation.statistics.gains import Gain
 from fairtrial.evaluation.statistics.inference import ALPHA, holm
 
 HOLDS, RULED_OUT, OPEN = "holds", "ruled_out", "open"
-PATIENTS, RUNS, MARGIN, NOTHING = "more patients", "more runs", "a wider margin", "nothing"
+SUBJECTS, RUNS, MARGIN, NOTHING = "more subjects", "more runs", "a wider margin", "nothing"
 WORKING_ARM = "settings under which the arm works"
 FAILED_CONTROL = "the positive control did not hold, so this trial may be unable to find anything"
 NEAR = 0.05  # to a limit, as a share of the margin, or of the interval if there is none
@@ -103,7 +103,7 @@ def _unsettled(one: Evidence, gain: Gain) -> Decision:
             OPEN, f"{found}. The estimate is so near the limit that only a wider margin would settle it", MARGIN
         )
     times = min((reach / distance) ** 2 for distance, reach in ways if distance > 0)
-    more = RUNS if one.run_share > 0.5 else PATIENTS
+    more = RUNS if one.run_share > 0.5 else SUBJECTS
     if times < 1:
         return Decision(OPEN, f"it falls short only by the correction for several tests: {more} would settle it", more)
     return Decision(
