@@ -1,15 +1,27 @@
+import gzip
 import io
 import struct
 import zlib
 
 import imagecodecs
+import nibabel
 import numpy as np
 import pydicom
 import pytest
 import tifffile
 from PIL import Image
 
-from fairtrial.cohorts.images.pictures import decode
+from fairtrial.cohorts.images import pictures
+from fairtrial.cohorts.images.preparation import Preparation, of_model
+from fairtrial.storage import migrations
+
+
+def decode(content, size, **settings):
+    return pictures.decode(content, Preparation(**settings), size)
+
+
+def squared(content, size, **settings):
+    return pictures.square(decode(content, size, **settings), Preparation(**settings), size)[..., 0]
 
 
 def saved(image, kind, **options):
@@ -18,7 +30,7 @@ def saved(image, kind, **options):
 
 
 def dicom(values, kind=np.uint16, photometric="MONOCHROME2", **tags):
-    pixels, data = np.array([values], kind), pydicom.Dataset()
+    pixels, data = np.array(values if isinstance(values, np.ndarray) else [values], kind), pydicom.Dataset()
     data.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
     data.set_pixel_data(pixels, photometric, 8 * pixels.itemsize)
     data.update(tags)
@@ -43,6 +55,15 @@ def tiff(*pages, **options):
         for page in pages:
             writer.write(page, subfiletype=int(page.size < max(one.size for one in pages)), **options)
     return buffer.getvalue()
+
+
+def npy(pixels):
+    np.save(buffer := io.BytesIO(), pixels)
+    return buffer.getvalue()
+
+
+def nifti(voxels, zooms=(1, 1, 1)):
+    return nibabel.Nifti1Image(np.array(voxels, np.int16), np.diag([*zooms, 1])).to_bytes()
 
 
 def compressed(syntax, encode, bits):
@@ -111,6 +132,13 @@ ORANGE = Image.new("RGB", (1, 1), (255, 128, 0))
         (tiff(np.array([[0, 55]], np.uint8), photometric="miniswhite"), [255, 200]),
         (tiff(np.array([[7]], np.uint8), np.array([[1, 2]], np.uint8)), [1, 2]),
         (tiff(np.asarray(DEEP), np.array([[7]], np.uint16)), [0, 51, 255]),
+        (npy(np.asarray(DEEP).repeat(2, 0)), [0, 51, 255]),
+        (npy(np.full((3, 2, 2), 9, np.uint8)), [9, 9]),
+        (npy(np.array([[[0.0], [0.2], [1.0]]] * 2)), [0, 51, 255]),
+        # The patient's right is on the left, whichever way the file stores it.
+        (nifti([[5, 5], [1, 1], [0, 0]]), [0, 51, 255]),
+        (gzip.compress(nifti([[[0], [0]], [[1], [1]], [[5], [5]]], (-1, 1, 1)), mtime=0), [0, 51, 255]),
+        (tiff(np.full((16, 16, 3), 77, np.uint8), compression="jpeg2000", tile=(16, 16)), [77] * 16),
         (saved(ORANGE, "WEBP", lossless=True), [255]),
         (dicom([[200, 0, 0], [9, 9, 9]], np.uint8, "RGB"), [200, 9]),
     ],
@@ -139,7 +167,7 @@ def test_everyday_compressions_are_decoded(syntax, encode, bits):
 
 @pytest.mark.parametrize("content", [dicom([1000, 2000, 6000], WindowCenter=0, WindowWidth=9), saved(DEEP, "PNG")])
 def test_a_cohorts_window_replaces_the_files_own(content):
-    assert np.asarray(decode(content, 8, (2077, 256)))[0, :, 0].tolist() == [0, 51, 255]
+    assert np.asarray(decode(content, 8, window={"center": 2077, "width": 256}))[0, :, 0].tolist() == [0, 51, 255]
 
 
 @pytest.mark.parametrize(("mode", "kind"), [("CMYK", "JPEG"), ("CMYK", "TIFF"), ("P", "PNG"), ("RGBA", "TIFF")])
@@ -173,9 +201,73 @@ def huge_png(side):
         (saved(Image.fromarray(np.array([[np.nan]], np.float32)), "TIFF"), "not numbers"),
         (saved(Image.effect_noise((64, 64), 50), "JPEG")[:-500], "truncated"),
         (b"<html>", "no JPEG"),
+        (nifti(np.zeros((4, 5, 6))), "4 frames"),
+        (gzip.compress(b"<html>", mtime=0), "no NIfTI"),
+        (npy(np.zeros((5, 5, 5))), "not one grey or RGB image"),
+        (npy(np.array([[{}]])), "allow_pickle"),
     ],
     ids=lambda value: "file" if isinstance(value, bytes) else None,
 )
 def test_what_is_no_single_whole_picture_is_refused(content, message):
     with pytest.raises((ValueError, OSError), match=message):
         decode(content, 8)
+
+
+WIDE = np.full((8, 24), 100, np.uint8)
+WIDE[:, :4] = 250  # a finding at the edge
+
+
+def test_a_wide_image_is_kept_whole_and_in_proportion():
+    content = saved(Image.fromarray(WIDE), "PNG")
+    padded = squared(content, 24)
+    assert (padded[8:16] == WIDE).all() and not padded[:8].any() and not padded[16:].any()
+    assert (squared(content, 24, fit="stretch") == WIDE[0]).all()
+    assert (squared(content, 8, fit="crop") == 100).all()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        dicom(WIDE, np.uint8, PixelSpacing=[1.5, 0.5]),
+        dicom(WIDE, np.uint8, ImagerPixelSpacing=[0.3, 0.1]),
+        dicom(WIDE, np.uint8, PixelAspectRatio=[3, 1], PixelSpacing=[0, 0]),
+        dicom(WIDE, np.uint8, SharedFunctionalGroupsSequence=items(PixelMeasuresSequence=items(PixelSpacing=[3, 1]))),
+        nifti(WIDE.T[::-1], (1, 3, 1)),
+    ],
+    ids=range(5),
+)
+@pytest.mark.parametrize("fit", ["pad", "crop"])
+def test_pixels_that_are_not_square_are_made_so(content, fit):
+    whole = squared(content, 24, fit=fit)
+    assert (whole[:, :4] >= 250).all() and (whole[:, 4:] <= 100).all()
+    assert squared(content, 24, fit=fit, pixel_spacing=False)[0].max() <= 100
+
+
+RAMP = np.tile(np.linspace(1000, 1255, 64).astype(np.uint16), (64, 1))
+HOT = RAMP.copy()
+HOT[0, 0] = 4095
+
+
+@pytest.mark.parametrize("save", [dicom, lambda pixels: saved(Image.fromarray(pixels), "PNG"), npy])
+def test_a_hot_pixel_costs_few_grey_levels_and_other_images_are_unchanged(save):
+    assert np.asarray(decode(save(HOT), 8))[1, -1, 0] == 204
+    assert np.asarray(decode(save(HOT), 8, clip_outliers=False))[1, -1, 0] == 21
+    assert decode(save(RAMP), 8) == decode(save(RAMP), 8, clip_outliers=False)
+
+
+@pytest.mark.parametrize(
+    ("tissue", "settings", "filled"), [(230, {}, 255), (90, {}, 0), (230, {"transparent": "black"}, 0)]
+)
+def test_transparent_parts_take_the_colour_of_the_surround(tissue, settings, filled):
+    pixels = np.array([[[tissue, tissue, tissue, 255], [0, 0, 0, 0]]], np.uint8)
+    assert np.asarray(decode(saved(Image.fromarray(pixels), "PNG"), 8, **settings))[0, :, 0].tolist() == [
+        tissue,
+        filled,
+    ]
+
+
+def test_a_model_whose_card_does_not_say_prepares_images_as_the_first_releases_did():
+    card = migrations.model_card({"cohort_size": 8, "window": None, "settings": {}}, 1)
+    first = {"fit": "crop", "pixel_spacing": False, "clip_outliers": False, "transparent": "black"}
+    assert of_model(card) == Preparation(image_size=8, **first)
+    assert of_model(migrations.model_card(card | {"fit": "pad"}, 2)).fit == "pad"

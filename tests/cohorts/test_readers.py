@@ -91,7 +91,7 @@ def test_own_split_files_have_their_leakage_counted(raw, read):
         pd.DataFrame({"image": [name + ".jpg" for name in own]}).to_csv(raw / f"{split}.csv")
     cases, remarks, _ = read("isic2019", split_files={split: f"{split}.csv" for split in ("train", "val", "test")})
     assert len(cases) == 10
-    assert "1 of 3 test cases share a subject or file with train" in remarks
+    assert "1 of 3 test cases share a subject or an image with train" in remarks
     assert "29 cases are in no split file" in remarks and "1 listed ids match no case" in remarks
 
 
@@ -170,7 +170,8 @@ def test_medmnist(raw, read, name, resolution, shape):
         arrays |= {f"{split}_images": pixels(seed, (4, *shape)), f"{split}_labels": np.array([[0], [1], [1], [0]])}
     np.savez(raw / f"{name}{'_224' * (resolution == 224)}.npz", **arrays)
     cases, remarks, cohort = read("medmnist", name=name, resolution=resolution)
-    assert cases.loc["val_1", ["split", "label"]].tolist() == ["val", 1] and "differs from the official" in remarks
+    label = 0 if name == "breastmnist" else 1  # its label 1 is "normal, benign", and the finding comes last
+    assert cases.loc["val_1", ["split", "label"]].tolist() == ["val", label] and "differs from the official" in remarks
     assert (cohort.images[cases.index.get_loc("val_1")] == np.atleast_3d(arrays["val_images"][1])).all()
     if name == "dermamnist":
         assert "has 12 labelled images, and the official set has 10,015" in remarks and "No official" not in remarks
@@ -325,7 +326,7 @@ def test_fitzpatrick17k_has_rated_types_and_links_near_duplicates(raw, read):
     cases, remarks, cohort = read("fitzpatrick17k")
     assert cases.subject[cases.subject != cases.index].to_dict() == {names[3]: names[0], names[6]: names[0]}
     assert cases.skin[:5].tolist() == ["I-III", "I-III", "IV-VI", "IV-VI", ""] and cases.skin_type.iloc[3] == "VI"
-    assert cohort.classes[cases.label.iloc[0]] == "malignant" and "3 photographs have a near-duplicate" in remarks
+    assert cohort.classes[cases.label.iloc[0]] == "malignant" and "no patient ids" in remarks and cohort.unit == "image"
     table.assign(md5hash=["1.23E+31", *names[1:]]).to_csv(raw / "fitzpatrick17k.csv", index=False)
     with pytest.raises(UserError, match="is no MD5 hash"):
         read("fitzpatrick17k")

@@ -94,6 +94,25 @@ def test_a_section_merges_over_layers_sweeps_and_defaults():
     assert found == [(0.1, 8, 2, 1e-4), (0.2, 8, 2, 1e-4)]
 
 
+def test_a_published_figure_names_a_metric():
+    trial = FIRST | {"published": {"": {"plain": {"AUC": 0.9}}}}
+    assert "published: " in " ".join(project_of(first=trial).problems)
+
+
+@pytest.mark.parametrize("change", [{"window": {"center": 40, "width": 80}}, {"fit": "crop"}, {"transparent": "white"}])
+def test_an_external_cohort_is_prepared_as_the_trials_own(change):
+    ours = {"reader": "manifest", "dataset": "scans", "window": {"center": 40, "width": 400}}
+    train = {"seeds": [0], "settings": {"backbone": {"model": "any"}}, "arms": {"a": {}}}
+    values = {"folders": {"scans": "scans"}, "external": {"abroad": {}}}
+    values["classifier"] = {"main": {"cohort": "ours", "external": ["abroad"], "train": train}}
+
+    def problems(theirs):
+        found = read_project(values | {"cohorts": {"ours": ours, "abroad": theirs}}).problems
+        return [problem for problem in found if "external" in problem]
+
+    assert not problems(ours) and f"give abroad the `{next(iter(change))}` of ours" in problems(ours | change)[0]
+
+
 def test_a_trial_spells_an_attribute_as_its_cohort_does():
     cohort = {"reader": "manifest", "dataset": "eyes", "bins": {"Age": [60]}, "attributes": ["Care Home"]}
     settings = {"attribute": "Age", "partition": {"kind": "site", "column": "Care Home"}}

@@ -170,6 +170,13 @@ def test_balanced_sampling_gives_each_cell_an_equal_chance(cohort):
     assert cases.groupby(["tone", "label"]).chance.sum().tolist() == pytest.approx([0.25] * 4)
 
 
+def test_balanced_sampling_takes_unknown_for_no_group(cohort):
+    job = make_job(Arm, cohort, SETTINGS, attribute="tone", train={"balance": "group"})
+    groups = Groups(np.array([0] * 7 + [1] * 2 + [-1]), ["a", "b"])
+    task = dataclasses.replace(linear_task(job), rows=np.arange(10), groups=groups)
+    assert loop.sampling_chances(task, job.settings.train) == pytest.approx([0.45 / 7] * 7 + [0.225] * 2 + [0.1])
+
+
 def test_group_dro_moves_weight_to_the_worst_group(cohort):
     task = linear_task(make_job(Arm, cohort, SETTINGS))
     task = dataclasses.replace(task, rows=np.arange(4), groups=Groups(np.array([0, 0, 1, -1]), ["a", "b"]))

@@ -73,7 +73,7 @@ def test_a_shared_image_is_refused(cohort, other, saved_anew):
         images[7] = Image.open(file)
     else:
         cases.loc[7, "image_hash"] = cohort.cases.image_hash[3]
-    with pytest.raises(UserError, match=r"1 of its images .* such as case000007, which is case000003"):
+    with pytest.raises(UserError, match=r"1 of its images .*\ncase000007 is case000003"):
         ExternalCohort.of("b", Cohort(images, cases, other.card), cohort, own_ids=True)
 
 

@@ -5,7 +5,7 @@ from PIL import Image
 
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.images import copies
-from fairtrial.config.errors import UserError
+from fairtrial.config.errors import UserError, listed
 from fairtrial.tables.ids import id_key
 from fairtrial.tables.names import fold
 
@@ -24,14 +24,13 @@ def class_order(internal: Cohort, external: Cohort) -> np.ndarray:
 def require_apart(internal: Cohort, external: Cohort, *, own_ids: bool) -> None:
     ours, theirs = internal.cases, external.cases
     if both := _copies(internal, external):
-        first, second = theirs["case"].iloc[both[0][0]], ours["case"].iloc[both[0][1]]
-        raise UserError(
-            f"{len(both):,} of its images are in the trial's own cohort too, such as {first}, which is {second} "
-            "there. Remove them from one of the two"
-        )
+        named = [f"{theirs['case'].iloc[row]} is {ours['case'].iloc[other]} there" for row, other in both]
+        problem = f"{len(both):,} of its images are in the trial's own cohort too, or copies of them are:"
+        fix = "Remove them from one of the two. If they only look alike, give the external cohort `copies: identical`"
+        raise UserError(listed([problem, *named, fix]))
     # Without subject ids, a subject is a file's name, and two folders may well hold the same names.
-    named = [cases.loc[~cases["subject"].isin(cases["case"]), "subject"].map(id_key) for cases in (ours, theirs)]
-    if not own_ids and (shared := sorted(set(named[0]) & set(named[1]))):
+    ids = [cases.loc[~cases["subject"].isin(cases["case"]), "subject"].map(id_key) for cases in (ours, theirs)]
+    if not own_ids and (shared := sorted(set(ids[0]) & set(ids[1]))):
         raise UserError(
             f"{len(shared):,} of its subjects are in the trial's own cohort too, such as {shared[0]}. Remove them from "
             "one of the two. If the ids are equal only by chance, set `own_ids: true` for it under `external`"
@@ -41,8 +40,10 @@ def require_apart(internal: Cohort, external: Cohort, *, own_ids: bool) -> None:
 def _copies(internal: Cohort, external: Cohort) -> list[tuple[int, int]]:
     """(external row, internal row) of images that are the same, or copies."""
     known = {name: row for row, name in enumerate(internal.cases["image_hash"])}
-    found = dict(copies.pairs(_thumbnails(external), _thumbnails(internal)).tolist())
-    found |= {row: known[name] for row, name in enumerate(external.cases["image_hash"]) if name in known}
+    found = {row: known[name] for row, name in enumerate(external.cases["image_hash"]) if name in known}
+    # A public data set has `identical` by default, which says nothing of its overlap with another.
+    if external.card["source"] not in ("manifest", "folders") or external.card["settings"].get("copies") != "identical":
+        found = dict(copies.pairs(_thumbnails(external), _thumbnails(internal)).tolist()) | found
     return sorted(found.items())
 
 

@@ -34,6 +34,7 @@ from fairtrial.config.remarks import Remark, Remarks
 from fairtrial.config.settings import suggest
 from fairtrial.tables.names import fold
 
+CHECKSUM = "file checksum"  # a column of the cases; the name of an attribute has no space
 READERS: dict[str, Callable[[Folder, Any], Source]] = {
     "aptos": retinopathy.read_aptos,
     "eyepacs": retinopathy.read_eyepacs,
@@ -76,12 +77,18 @@ def _make(
     cases, classes = _relabel(source.cases, source.classes, {new.name: new.of for new in settings.classes})
     cases = _present(cases, settings, folder.path, remarks)
     remarks += _official_remarks(cases, settings, folder)
+
+    def checksum(file: str) -> str:
+        return folder.checksums.get(file) or hashlib.sha256(source.content(file)).hexdigest()
+
+    cases[CHECKSUM] = list(each("hashing", checksum, cases["file"].tolist()))
+    cases["subject"] = subjects.link_same_files(cases, cases[CHECKSUM], decoder(source, settings))
     uncapped = _split(cases, settings, source, folder)
     cases = splits.cap(uncapped, {str(name): limit for name, limit in settings.max_subjects.items()}, settings.seed)
     if capped := len(cases) < len(uncapped):
         text = f"Subset: a seeded cap on subjects keeps {len(cases):,} of {len(uncapped):,} cases."
         remarks.append(Remark(SUBSET, text))
-    cases = _decoded(cases.sort_values("case"), settings, source, folder, out, others).reset_index(drop=True)
+    cases = _decoded(cases.sort_values("case"), settings, source, out, others).reset_index(drop=True)
     cases = _without_leaks(cases, settings, source, out, capped=capped)
 
     if empty := [split for split in SPLITS if not (cases["split"] == split).any()]:
@@ -125,19 +132,11 @@ def _present(cases: pd.DataFrame, settings: ReaderSettings, raw: Path, remarks: 
 
 
 def _decoded(
-    cases: pd.DataFrame,
-    settings: ReaderSettings,
-    source: Source,
-    folder: Folder,
-    out: Path,
-    others: OtherCohorts | None,
+    cases: pd.DataFrame, settings: ReaderSettings, source: Source, out: Path, others: OtherCohorts | None
 ) -> pd.DataFrame:
-    def checksum(file: str) -> str:
-        return folder.checksums.get(file) or hashlib.sha256(source.content(file)).hexdigest()
-
-    decode, files = decoder(source, settings, settings.tone_estimators()), cases["file"].tolist()
+    decode = decoder(source, settings, settings.tone_estimators())
     if others and not source.decode_array:
-        decode = others.sparing(decode, dict(zip(files, each("hashing", checksum, files), strict=True)), settings)
+        decode = others.sparing(decode, dict(zip(cases["file"], cases[CHECKSUM], strict=True)), settings)
     cases = cases.join(decode_all(cases, decode, settings.image_size, out, source.remarks))
     unreadable = cases["unreadable"] != ""
     if unreadable.any() and settings.unreadable_images == "error":
@@ -163,7 +162,7 @@ def _without(
 def _without_leaks(
     cases: pd.DataFrame, settings: CohortSettings, source: Source, out: Path, *, capped: bool
 ) -> pd.DataFrame:
-    """Copies show only once the images are decoded. That comes after the split, so that a cap spares the decoding."""
+    """Most copies show only in the decoded images. Those come after the split, so that a cap spares the decoding."""
     thumbnails = np.load(out / THUMBNAILS, mmap_mode="r") if settings.copies == "alike" else None
     linked = subjects.with_copies_linked(cases, thumbnails, source.remarks)
     if settings.split_files or settings.official_split or source.keep_split:

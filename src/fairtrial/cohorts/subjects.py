@@ -6,12 +6,22 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.cohorts.cohort import COPY_OF, SPLITS, SUBSET
-from fairtrial.cohorts.decoding import PLAINNESS
+from fairtrial.cohorts.decoding import PLAINNESS, Decode, each
 from fairtrial.cohorts.images import copies
 from fairtrial.config.errors import UserError
 from fairtrial.config.remarks import Remark, Remarks
 
 NAMED = 20  # sets of copies with different labels
+
+
+def link_same_files(cases: pd.DataFrame, checksums: pd.Series, decode: Decode) -> pd.Series:
+    """The subjects, merged where they share a file. An empty file, or a blank image, is nobody's."""
+    _, first_rows, file_of, counts = np.unique(checksums, return_index=True, return_inverse=True, return_counts=True)
+    shared = first_rows[counts > 1]
+    decoded = each("decoding", decode, cases["file"].iloc[shared].tolist())
+    shown = shared[[one.found.get("plainness", "flat") != "flat" for one in decoded]]
+    rows = np.flatnonzero(np.isin(first_rows[file_of], shown))
+    return linked(cases["subject"], np.column_stack([rows, first_rows[file_of][rows]]))
 
 
 def with_copies_linked(cases: pd.DataFrame, thumbnails: np.ndarray | None, remarks: Remarks) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from fairtrial.cohorts.settings import CohortSettings, Download, Downloads, Exte
 from fairtrial.config import layout, params
 from fairtrial.config.errors import UserError, counted
 from fairtrial.config.settings import parse, sections_in, suggest
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.pipeline.expansion import expand
 from fairtrial.pipeline.sections import CommonSections, Sections, TrialSettings
 from fairtrial.pipeline.template import outdated
@@ -150,8 +151,10 @@ def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
         trial.judge.check(list(trial.train.arms), list(trial.train.conditions) or [""])
     for condition, arms in trial.published.items():
         _known(condition, trial.train.conditions or [""], f"{where}.published", "condition")
-        for arm in arms:
+        for arm, figures in arms.items():
             _known(arm, trial.train.arms, f"{where}.published", "arm")
+            for figure in figures:
+                _known(figure.partition(" ")[0], METRICS, f"{where}.published", "metric")
     kind = registry.arm_class(study)
     project.trials[study, name] = trial, plan(kind, trial.train, f"{where}.train")
     _known(trial.cohort, sections.phantoms | sections.cohorts, f"{where}.cohort", "cohort")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.cohort import LEAKAGE, Cohort
 from fairtrial.cohorts.download.publishers import require_kaggle_token
 from fairtrial.config import layout
 from fairtrial.config.settings import sections_in
@@ -64,9 +64,11 @@ def inspect_resources(project: Project, *, sheets: bool = False) -> Iterator[str
 
 def _data_card(project: Project, name: str, cohort: Cohort) -> str:
     trials = [trial for trial, _ in project.trials.values()]
+    told = cohort.remarks
     if not any(trial.cohort == name and not trial.train.folds for trial in trials):  # then its own split is unused
         cohort = replace(cohort, cases=cohort.cases.assign(split="test"))
-    remarks = [f"- {line}\n" for line in [*cohort.remarks, *cohort.card["local_remarks"], *data_card.concerns(cohort)]]
+        told = [remark for remark in told if remark.kind != LEAKAGE]
+    remarks = [f"- {line}\n" for line in [*told, *data_card.concerns(cohort), *cohort.card["local_remarks"]]]
     return f"\nCohort {name}\n{data_card.counts(cohort).to_string(index=False)}\n{''.join(remarks)}"
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from fairtrial.cohorts.cohort import SPLITS, Cohort
+from fairtrial.cohorts.cohort import COPY_OF, HEIGHT, SPLITS, WIDTH, Cohort
 from fairtrial.evaluation.statistics.auc import auc
 from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
 
 MAX_CLASSES = 12  # that get a column
 SHORTCUT_AUC = 0.6
+COMMON = 0.1  # a share of the cases
 
 
 def class_names(cohort: Cohort) -> pd.Series:
@@ -36,20 +37,31 @@ def counts(cohort: Cohort) -> pd.DataFrame:
 
 
 def shortcuts(cohort: Cohort) -> list[str]:
-    """The attributes that alone predict the label. A model can then score well by reading them from the image."""
-    found = []
-    for name in cohort.attributes:
-        values, labels = cohort.cases[name], cohort.cases["label"].to_numpy()
-        values = pd.qcut(values, 4, duplicates="drop") if pd.api.types.is_numeric_dtype(values) else values
-        groups = pd.factorize(values, use_na_sentinel=False)[0]
+    """What alone predicts the label. A model can then score well by reading that from the image."""
+    cases, found = cohort.cases, []
+    columns = {name: cases[name] for name in cohort.attributes}
+    if WIDTH in cases:
+        columns["the image's size"] = cases[WIDTH] * cases[HEIGHT]
+        columns["the image's shape"] = (cases[WIDTH] / cases[HEIGHT]).round(2)
+    for name, values in columns.items():
+        groups, labels = _group_codes(values), cases["label"].to_numpy()
         cells = np.zeros((groups.max() + 1, len(cohort.classes)))
         np.add.at(cells, (groups, labels), 1)
         area = auc(labels, (cells / cells.sum(axis=1, keepdims=True))[groups])
         # Many small groups predict anything, by chance. A subject counts once in the test.
-        cells = cells[:, cells.any(axis=0)] * cohort.cases["subject"].nunique() / len(labels)
+        cells = cells[:, cells.any(axis=0)] * cases["subject"].nunique() / len(labels)
         if area >= SHORTCUT_AUC and independence_p(cells) < 0.001:
             found.append(f"Possible shortcut: {name} alone predicts the label, with an AUC of {area:.2f}.")
     return found
+
+
+def _group_codes(values: pd.Series) -> np.ndarray:
+    """Of numbers, each common one is a group, as one scanner's size is. The others are cut at their quartiles."""
+    if pd.api.types.is_numeric_dtype(values):
+        common = values.map(values.value_counts(normalize=True)) >= COMMON
+        quartile = np.ceil(4 * values[~common].rank(pct=True)).reindex(values.index)
+        return values.groupby([values.where(common), quartile], dropna=False).ngroup().to_numpy()
+    return pd.factorize(values, use_na_sentinel=False)[0]
 
 
 def independence_p(cells: np.ndarray) -> float:
@@ -60,14 +72,27 @@ def independence_p(cells: np.ndarray) -> float:
     return float(chdtrc(df, (excess**2 / expected).sum()))
 
 
+def _copies(cases: pd.DataFrame) -> pd.Series:
+    """A name that each case shares with its copies."""
+    return cases[COPY_OF if COPY_OF in cases else "image_hash"]
+
+
+def parted_copies(cohort: Cohort, folds: bool) -> int:
+    """The images whose copies lie in several splits. Folds keep a subject whole, and may part any two."""
+    return int((cohort.cases.groupby(_copies(cohort.cases))["subject" if folds else "split"].nunique() > 1).sum())
+
+
 def concerns(cohort: Cohort) -> list[str]:
+    """With folds, every case of `cohort` must be a test case."""
     cases, found = cohort.cases.assign(label=class_names(cohort)), []
-    copies = cases[cases["image_hash"].duplicated(keep=False)].groupby("image_hash")
+    copies = cases[_copies(cases).duplicated(keep=False)]
     if len(copies):
-        splits, labels = ((copies[name].nunique() > 1).sum() for name in ("split", "label"))
+        sets, folds = copies.groupby(_copies(copies)), bool((cases["split"] == "test").all())
+        parted = "may be parted by folds" if folds else "are in more than one split"
         found.append(
-            f"Duplicates: {len(copies):,} images occur more than once; {splits:,} of them in more than one split, "
-            f"and {labels:,} with different labels."
+            f"Copies: {len(sets):,} images occur more than once, as {len(copies):,} cases; "
+            f"{parted_copies(cohort, folds):,} of them {parted}, "
+            f"and {(sets['label'].nunique() > 1).sum():,} have different labels."
         )
     found += shortcuts(cohort)
     trained = set(cases.loc[cases["split"] == "train", "label"])  # none if there are folds

@@ -16,7 +16,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.storage.digests import derive_seed
 from fairtrial.training import criteria, devices, resume
 from fairtrial.training.convolutions import guard_convolutions
-from fairtrial.training.data import Data, Groups
+from fairtrial.training.data import UNKNOWN, Data, Groups
 from fairtrial.training.determinism import repeatable_gradients
 from fairtrial.training.devices import device
 from fairtrial.training.group_dro import worst_group_loss
@@ -206,13 +206,19 @@ def trained_state(model: nn.Module) -> dict[str, Tensor]:
 
 
 def sampling_chances(task: Task, schedule: Schedule) -> np.ndarray | None:
-    """Each training row's chance, such that all cells are drawn equally often. Unknown counts as a group."""
+    """Each training row's chance, such that all cells are drawn equally often.
+
+    Unknown is no group, or its few cases would be drawn as often as a whole one. They keep their share of the draws.
+    """
     if schedule.balance == "none":
         return None
     columns = {"class": task.data.labels, "group": task.groups.codes}
     cells = np.stack([columns[name][task.rows] for name in schedule.balance.split("_")], 1)
-    _, cell, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
-    return 1 / (counts[cell.ravel()] * len(counts))
+    unknown, chances = (cells == UNKNOWN).any(axis=1), np.zeros(len(cells))
+    for part in (unknown, ~unknown):
+        _, cell, counts = np.unique(cells[part], axis=0, return_inverse=True, return_counts=True)
+        chances[part] = part.mean() / (counts[cell.ravel()] * len(counts))
+    return chances
 
 
 class GroupWeights(nn.Module):

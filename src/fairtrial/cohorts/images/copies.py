@@ -1,16 +1,128 @@
-"""Find images that are copies of each other, though resized, compressed anew, brightened or mirrored."""
+"""Find images that are copies of each other, though resized, compressed anew, brightened, mirrored or slightly cut.
+
+Each image is set against the one that is most like it in outline. The two are copies if their fine detail agrees too,
+which that of two patients does not, however alike their anatomy.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
 
-SIDE = 32
+SIDE = 32  # of a thumbnail
+SMALLEST = 8  # the side under which an image has too few pixels to tell a copy from chance
+FREQUENCIES = 12  # of an outline, in each direction
+SAME_OUTLINE, SAME_DETAIL = 0.5, 0.7  # correlations; benchmarks/copies.py measures the errors that they give
+MARGIN = 6  # pixels around a thumbnail's centre, where the rims and frames lie that a camera gives all its images
+ALIGNMENT_STEPS = 4
+BLOCK = 1024  # images at a time
+FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))  # the direction of the rows and of the columns
 
 
 def thumbnail(image: Image.Image) -> np.ndarray:
     """The whole image in grey, whatever its proportions: (SIDE, SIDE) float16."""
-    grey = image.convert("L").convert("F")
-    return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR), np.float16)
+    if min(image.size) < SMALLEST:
+        return np.zeros((SIDE, SIDE), np.float16)
+    return np.asarray(image.convert("L").convert("F").resize((SIDE, SIDE), Image.Resampling.BILINEAR), np.float16)
 
 
 def pairs(thumbnails: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
-    return np.zeros((0, 2), int)
+    """(pairs, 2): the row of an image, and that of its copy among `others`, or else among the rows before it."""
+    among_own = others is None
+    others = thumbnails if others is None else others
+    found = [np.zeros((0, 2), int)]
+    for rows, matches, flips in _nearest(thumbnails, others, only_earlier=among_own):
+        if len(rows):
+            ours = thumbnails[rows].astype(np.float32)
+            flipped = [others[match, ::down, ::across] for match, (down, across) in zip(matches, flips, strict=True)]
+            theirs = np.array(flipped, np.float32)
+            agreement = np.maximum(_agreement(ours, theirs), _agreement(ours, _aligned(theirs, ours)))
+            found.append(np.column_stack([rows, matches])[agreement > SAME_DETAIL])
+    return np.vstack(found)
+
+
+def _nearest(ours: np.ndarray, theirs: np.ndarray, *, only_earlier: bool) -> Iterator[tuple[np.ndarray, ...]]:
+    """For each block of our images: the rows that have a match in outline, their best match, and its flip."""
+    outlines = [_outlines(theirs[start : start + BLOCK]) for start in range(0, len(theirs), BLOCK)]
+    for start in range(0, len(ours), BLOCK):
+        own = _outlines(ours[start : start + BLOCK])
+        best, matches = np.full(len(own), SAME_OUTLINE), np.full(len(own), -1)
+        for place, other in enumerate(outlines[: start // BLOCK + 1] if only_earlier else outlines):
+            alike = _best_correlations(own, other)
+            if only_earlier and place * BLOCK == start:
+                alike = np.tril(alike, -1)
+            top = alike.argmax(axis=1)
+            better = (value := alike[np.arange(len(own)), top]) > best
+            best[better], matches[better] = value[better], place * BLOCK + top[better]
+        rows = np.flatnonzero(matches >= 0)
+        # A flip changes the sign of the odd frequencies.
+        signs = [np.outer(down ** np.arange(FREQUENCIES), across ** np.arange(FREQUENCIES)) for down, across in FLIPS]
+        by_flip = np.einsum("nij,fij->nf", own[rows] * _outlines(theirs[matches[rows]]), signs)
+        yield start + rows, matches[rows], np.array(FLIPS)[by_flip.argmax(axis=1)]
+
+
+def _outlines(thumbnails: np.ndarray) -> np.ndarray:
+    """The lowest cosine frequencies of what is lighter or darker than its surroundings, as squares of unit length."""
+    grey = thumbnails.astype(np.float32)
+    contrast = grey - _blurred(grey, 2)
+    cosines = np.cos(np.pi * np.outer(np.arange(FREQUENCIES), np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
+    # The root keeps one strong edge from deciding alone.
+    return _unit(cosines @ (np.sign(contrast) * np.sqrt(np.abs(contrast))) @ cosines.T)
+
+
+def _best_correlations(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """(ours, theirs), under the best of the four flips, for the cost of one."""
+
+    def part(down: int, across: int) -> np.ndarray:
+        one, other = (outlines[:, down::2, across::2].reshape(len(outlines), -1) for outlines in (ours, theirs))
+        return one @ other.T
+
+    even, odd_across, odd_down, odd = part(0, 0), part(0, 1), part(1, 0), part(1, 1)
+    return even + np.maximum(odd_across + np.abs(odd_down + odd), np.abs(odd_down - odd) - odd_across)
+
+
+def _agreement(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """For each pair, the correlation of their detail: over the whole image or in its centre, whichever is lower."""
+    # The mixed derivative is blind to slopes of light and to straight frames. It counts up to about one grey level.
+    details = [np.tanh(np.diff(np.diff(grey, axis=1), axis=2)) for grey in (ours, theirs)]
+    centres = [detail[:, MARGIN:-MARGIN, MARGIN:-MARGIN] for detail in details]
+    return np.minimum(*((_unit(one) * _unit(other)).sum(axis=(1, 2)) for one, other in (details, centres)))
+
+
+def _aligned(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """Each of `moving` under the affine map that lays it best on `fixed` (Lucas and Kanade 1981)."""
+    from scipy.ndimage import map_coordinates
+
+    def sampled(images: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """The images lie one below the other, so that one call serves them all."""
+        places = places.clip(0, SIDE - 1)
+        places[:, 0] += SIDE * np.arange(len(images))[:, None]
+        return map_coordinates(images.reshape(-1, SIDE), places.transpose(1, 0, 2), order=1)
+
+    def grid(lines: slice) -> np.ndarray:
+        """(3, points): row, column and 1."""
+        points = np.mgrid[lines, lines].reshape(2, -1)
+        return np.vstack([points, np.ones(points.shape[1])])
+
+    sparse, count = slice(3, SIDE - 2, 2), len(fixed)
+    points, target, source = grid(sparse), _blurred(fixed, 1), _blurred(moving, 1)
+    slopes = [slope[:, sparse, sparse].reshape(count, 1, -1) for slope in np.gradient(target, axis=(1, 2))]
+    values = target[:, sparse, sparse].reshape(count, 1, -1)
+    # source(map(point)) = gain * (target + slopes . error of the map) + offset, solved by least squares.
+    design = np.concatenate([slopes[0] * points, slopes[1] * points, values, np.ones_like(values)], axis=1)
+    solver = np.linalg.solve(design @ design.transpose(0, 2, 1) + 1e-3 * np.eye(8), design)
+    maps = np.tile(np.eye(2, 3), (count, 1, 1))
+    for _ in range(ALIGNMENT_STEPS):
+        solution = (solver @ sampled(source, maps @ points)[..., None])[..., 0]
+        maps -= (solution[:, :6] / solution[:, 6:7].clip(0.1)).reshape(count, 2, 3)
+    return sampled(moving, maps @ grid(slice(0, SIDE))).reshape(fixed.shape)
+
+
+def _blurred(images: np.ndarray, width: float) -> np.ndarray:
+    weights = np.exp(-0.5 * (np.subtract.outer(np.arange(SIDE), np.arange(SIDE)) / width) ** 2)
+    weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return weights @ images @ weights.T
+
+
+def _unit(images: np.ndarray) -> np.ndarray:
+    return images / np.linalg.norm(images, axis=(1, 2), keepdims=True).clip(1e-6)

@@ -11,7 +11,7 @@ FENCE = 0.25  # how far beyond the others they may lie, as a share of the others
 def own_range(values: np.ndarray, *, clip_outliers: bool) -> tuple[float, float]:
     """The values that become black and white. One hot pixel would otherwise leave the rest a few grey levels."""
     low, high = float(values.min()), float(values.max())
-    if not clip_outliers:
+    if not clip_outliers or values.size < 100:  # among so few, none is an outlier
         return low, high
     bottom = float(np.quantile(values, OUTLIERS, method="higher"))
     top = float(np.quantile(values, 1 - OUTLIERS, method="lower"))
