@@ -62,6 +62,22 @@ def test_a_list_holds_its_findings(raw, both):
     assert cohort_of(raw, positive="flu").cases.label.tolist() == [1, 1, 0, 0] * 10
 
 
+@pytest.mark.parametrize("stray", ["flu?", "**flu**", "<b>flu</b>", "possible flu", "flu (mild)"])
+def test_a_stray_spelling_of_the_finding_is_no_negative(raw, stray):
+    write_table(raw, label=[stray, "no flu", "reflux", "well", *["flu", "well"] * 18])
+    with pytest.raises(UserError, match="names the finding, but would count as negative"):
+        cohort_of(raw, positive="flu")
+    assert cohort_of(raw, positive=["flu", stray]).cases.label.tolist() == [1, 0, 0, 0, *[1, 0] * 18]
+
+
+def test_a_row_that_the_table_of_labels_lacks_is_no_negative(raw):
+    write_table(raw, study=[990 + n for n in ROWS])
+    (raw / "labels.csv").write_text("study;flu\n" + "".join(f"{990 + n:,};{n % 2 or ''}\n" for n in ROWS[4:]))
+    join = [{"file": "labels.csv", "key": ["study"]}]
+    cases = cohort_of(raw, columns={"label": "flu"}, join=join, blank_labels="negative").cases
+    assert cases.level.tolist() == list(ROWS[4:]) and cases.label.tolist() == [0, 1] * 18
+
+
 def test_a_list_is_one_class_in_any_order(raw):
     write_table(raw, label=["flu", "flu, cold", "cold, flu", "well"] * 10)
     assert cohort_of(raw).cases.label.tolist() == [1, 0, 0, 2] * 10

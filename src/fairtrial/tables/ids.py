@@ -33,8 +33,11 @@ def is_rounded(cell: str) -> bool:
 
 
 def id_key(cell: str) -> str:
-    """The form in which `007`, `7` and `7.0` are one id."""
-    return re.sub(r"^0+(?=\d+$)", "", fold(cell))
+    """The form in which `007`, `7` and `7.0` are one id, as are `1,007` and `1007`."""
+    key = fold(cell)
+    if re.fullmatch(r"\d{1,3}([, ]\d{3})+", key):
+        key = re.sub(r"\D", "", key)
+    return re.sub(r"^0+(?=\d+$)", "", key)
 
 
 def subjects_of(ids: Iterable[str]) -> dict[str, str]:

@@ -23,8 +23,12 @@ def joined(
     folder: Folder | None,
     encoding: str | None,
     remarks: Remarks,
+    never_blank: str | None = None,
 ) -> pd.DataFrame:
-    """Only `wanted` columns and ids are added, so that a table's others may vary between the rows of one key."""
+    """Only `wanted` columns and ids are added, so that a table's others may vary between the rows of one key.
+
+    A row is left out if the table that gives the column `never_blank` has no row for it.
+    """
     notes: list = []
     table = read_table(path, joins[0].key if joins else wanted, encoding, notes)
     needed = {*wanted, *(column_name(name) for join in joins for name in join.key), "subject", "split", "text"}
@@ -44,9 +48,10 @@ def joined(
         if (unmatched := ~ours.isin(other[""])).all():
             raise UserError(f"{other_path}: no row has the {' and '.join(keys)} of a row of {path}")
         if unmatched.any():
-            remarks.append(
-                f"{unmatched.sum():,} of {len(table):,} rows have no row in {join.file}, so its cells count as blank."
-            )
+            fate = "they were left out" if never_blank in added else "its cells count as blank"
+            remarks.append(f"{unmatched.sum():,} of {len(table):,} rows have no row in {join.file}, so {fate}.")
+        if never_blank in added:
+            table, ours = table[~unmatched], ours[~unmatched]
         table = table.assign(**{name: ours.map(other.set_index("")[name]).fillna("") for name in added})
     if absent := [name for name in wanted if name not in table]:
         raise UserError(

@@ -71,7 +71,9 @@ class ManifestTable:
             self.attributes["site"] = named.get("site", "site")
         needed = {"image", *settings.columns, *(["label"] if labelled else [])}
         wanted = [*(column for role, column in named.items() if role in needed), *self.attributes.values()]
-        self.table = joined(path, wanted, settings.join, folder, settings.encoding, self.source.remarks)
+        # A row that a table of labels lacks is unlabelled, and not negative.
+        label = named.get("label") if settings.blank_labels == "negative" else None
+        self.table = joined(path, wanted, settings.join, folder, settings.encoding, self.source.remarks, label)
         self.roles = {role: column for role, column in named.items() if column in self.table and role != "site"}
         if "image" not in self.roles or (labelled and "label" not in self.roles):
             raise UserError(f"{path}: `columns` cannot do without image and label")
