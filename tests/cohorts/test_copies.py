@@ -170,11 +170,17 @@ def test_sets_of_copies_are_whole_across_the_blocks_of_the_search(monkeypatch):
     assert (pd.factorize(sets)[0] == pd.factorize(origins)[0]).all()
 
 
-def test_a_slightly_cut_copy_is_found_and_tiny_images_are_left_apart():
+def test_a_slightly_cut_copy_is_found():
     images = [*map(picture, range(20)), picture(4).crop((4, 1, 95, 93))]
     assert copies.pairs(np.stack(list(map(copies.thumbnail, images)))).tolist() == [[20, 4]]
-    tiny = np.random.default_rng(0).integers(256, size=(300, 3, 3), dtype=np.uint8)
-    assert not len(copies.pairs(np.stack([copies.thumbnail(Image.fromarray(pixels)) for pixels in tiny])))
+
+
+@pytest.mark.parametrize("resampling", [Image.Resampling.NEAREST, Image.Resampling.BICUBIC])
+@pytest.mark.parametrize("cells", [2, 4, 6, 8])
+def test_images_that_show_little_are_not_joined_by_chance(cells, resampling):
+    patterns = np.random.default_rng(0).integers(40, 200, size=(300, cells, cells), dtype=np.uint8)
+    images = [Image.fromarray(pattern).resize((24, 24), resampling) for pattern in patterns]
+    assert not len(copies.pairs(np.stack(list(map(copies.thumbnail, images)))))
 
 
 def test_an_external_cohort_can_say_that_its_images_only_look_alike(cohort_of):

@@ -1,7 +1,7 @@
 """Find images that are copies of each other, though resized, compressed anew, brightened, mirrored or slightly cut.
 
-Each image is set against the one that is most like it in outline. The two are copies if their fine detail agrees too,
-which that of two patients does not, however alike their anatomy.
+Each image is set against the one that is most like it in outline. The two are copies if their shapes agree, and so
+does their fine detail, which that of two patients does not, however alike their anatomy.
 """
 
 from collections.abc import Iterator
@@ -10,20 +10,21 @@ import numpy as np
 from PIL import Image
 
 SIDE = 32  # of a thumbnail
-SMALLEST = 8  # the side under which an image has too few pixels to tell a copy from chance
+LEAST_RANK = 5  # a thumbnail with fewer independent rows shows too little to tell a copy from chance
+ROUNDING = 6  # the largest singular value that rounding to whole grey levels gives
 FREQUENCIES = 12  # of an outline, in each direction
-SAME_OUTLINE, SAME_DETAIL = 0.5, 0.7  # correlations; benchmarks/copies.py measures the errors that they give
-MARGIN = 6  # pixels around a thumbnail's centre, where the rims and frames lie that a camera gives all its images
+# Correlations. benchmarks/copies.py measures the errors that they give.
+SAME_OUTLINE, SAME_SHAPES, SAME_DETAIL = 0.5, 0.92, 0.7
+CENTRE = np.s_[:, 6:-6, 6:-6]  # around it lie the rims and frames that a camera gives all its images
 ALIGNMENT_STEPS = 4
 BLOCK = 1024  # images at a time
 FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))  # the direction of the rows and of the columns
 
 
 def thumbnail(image: Image.Image) -> np.ndarray:
-    """The whole image in grey, whatever its proportions: (SIDE, SIDE) float16."""
-    if min(image.size) < SMALLEST:
-        return np.zeros((SIDE, SIDE), np.float16)
-    return np.asarray(image.convert("L").convert("F").resize((SIDE, SIDE), Image.Resampling.BILINEAR), np.float16)
+    """The whole image in grey, whatever its proportions: (SIDE, SIDE) float16. It is black if it shows too little."""
+    grey = np.asarray(image.convert("L").convert("F").resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+    return (grey * (np.linalg.matrix_rank(grey, tol=ROUNDING) >= LEAST_RANK)).astype(np.float16)
 
 
 def pairs(thumbnails: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
@@ -36,8 +37,8 @@ def pairs(thumbnails: np.ndarray, others: np.ndarray | None = None) -> np.ndarra
             ours = thumbnails[rows].astype(np.float32)
             flipped = [others[match, ::down, ::across] for match, (down, across) in zip(matches, flips, strict=True)]
             theirs = np.array(flipped, np.float32)
-            agreement = np.maximum(_agreement(ours, theirs), _agreement(ours, _aligned(theirs, ours)))
-            found.append(np.column_stack([rows, matches])[agreement > SAME_DETAIL])
+            same = _are_copies(ours, theirs) | _are_copies(ours, _aligned(theirs, ours))
+            found.append(np.column_stack([rows, matches])[same])
     return np.vstack(found)
 
 
@@ -81,12 +82,23 @@ def _best_correlations(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     return even + np.maximum(odd_across + np.abs(odd_down + odd), np.abs(odd_down - odd) - odd_across)
 
 
-def _agreement(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """For each pair, the correlation of their detail: over the whole image or in its centre, whichever is lower."""
-    # The mixed derivative is blind to slopes of light and to straight frames. It counts up to about one grey level.
-    details = [np.tanh(np.diff(np.diff(grey, axis=1), axis=2)) for grey in (ours, theirs)]
-    centres = [detail[:, MARGIN:-MARGIN, MARGIN:-MARGIN] for detail in details]
-    return np.minimum(*((_unit(one) * _unit(other)).sum(axis=(1, 2)) for one, other in (details, centres)))
+def _are_copies(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """For each pair of thumbnails."""
+    shapes = [(grey - _blurred(grey, 3))[CENTRE] for grey in (ours, theirs)]
+    one, other = _detail(ours), _detail(theirs)
+    detail = np.minimum(_correlation(one, other), _correlation(one[CENTRE], other[CENTRE]))
+    return (_correlation(*shapes) > SAME_SHAPES) & (detail > SAME_DETAIL)
+
+
+def _detail(grey: np.ndarray) -> np.ndarray:
+    """The mixed derivative, which is blind to slopes of light and to straight frames. No strong edge outweighs it."""
+    steps = np.diff(np.diff(grey, axis=1), axis=2)
+    usual = np.median(np.abs(steps), axis=(1, 2), keepdims=True)
+    return np.tanh(steps / np.maximum(2 * usual, 1))  # under one grey level, a step is noise
+
+
+def _correlation(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    return (_unit(ours) * _unit(theirs)).sum(axis=(1, 2))
 
 
 def _aligned(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
