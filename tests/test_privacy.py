@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import re
 import shlex
 import shutil
@@ -21,9 +22,12 @@ from fairtrial.cohorts.cohort import Cohort, image_hash
 from fairtrial.config import layout, params
 from fairtrial.config.errors import UserError
 from fairtrial.pipeline.resolution import as_yaml
+from fairtrial.reporting.answer import answer
+from fairtrial.reporting.cohort import data_card
 from fairtrial.reporting.figures import as_svg, new_axes, save_pdf, styled
 from fairtrial.reporting.html import embedded, photograph
 from fairtrial.reporting.notebook import notebook_text
+from fairtrial.reporting.trial import FinishedTrial
 from fairtrial.storage.feature_files import FeatureFile
 from fairtrial.storage.text_files import Vectors
 
@@ -142,7 +146,10 @@ def write_data(project):
 
 
 def reporter(settings, prompt):
-    return lambda images: [{key: (f"{MARKER} {image_hash(image)}", "stop") for key, image in images.items()}]
+    def report(name):  # in words that the tiny encoder knows, so that each has its own vector
+        return " ".join([MARKER, name, *(("calm", "red", "pink", "even")[int(digit, 16) % 4] for digit in name[:12])])
+
+    return lambda images: [{key: (report(image_hash(image)), "stop") for key, image in images.items()}]
 
 
 @pytest.fixture(scope="module")
@@ -283,6 +290,23 @@ def test_without_ids_every_page_speaks_of_images_and_says_that_patients_may_recu
     assert "may recur" not in (with_ids / "report.html").read_text()
 
 
+@pytest.mark.parametrize(
+    ("unit", "fit", "counted", "fitted"),
+    [("lesion", "crop", "40 lesions", "cut to its central square"), ("study", "stretch", "40 studies", "stretched")],
+)
+def test_pages_follow_the_cohorts_card_but_not_a_split_that_folds_replaced(project, unit, fit, counted, fitted):
+    for name in ("archive", "clinic"):
+        card = json.loads((path := layout.COHORTS / name / "card.json").read_bytes())
+        card["settings"] |= {"fit": fit, "exclude": [f"{MARKER}*"]}
+        path.write_text(json.dumps(card | {"unit": unit, "typed_remarks": [["leakage", "Leakage: in its own split"]]}))
+    folded, fixed = (FinishedTrial("classifier", name) for name in ("archive", "clinic"))
+    first_screen = said(answer(folded).markup)
+    assert f"41 images of {counted}" in first_screen and f"Only {unit} ids: patients may recur" in first_screen
+    assert fitted in folded.methods and MARKER not in folded.provenance().markup
+    assert "its own split" not in first_screen + data_card(folded).markup
+    assert "its own split" in answer(fixed).markup and "its own split" in data_card(fixed).markup
+
+
 def test_no_csv_file_holds_a_live_formula(project):
     cells = {cell for file in layout.RESULTS.rglob("*.csv") for cell in pd.read_csv(file, dtype=str).stack().dropna()}
     assert "'=east" in cells and not [cell for cell in cells if cell.startswith("=")]
@@ -316,7 +340,8 @@ def test_the_manuals_steps_remove_a_patient_everywhere(project, tmp_path, capsys
 
     assert found(remote) == found(".dvc/cache") == set(traces) and found("data/store") >= {"hash", "vector", "features"}
     assert found(tmp_path / "index") == {"file"}
-    values = params.load()  # two trials are given up, so that there are retired results
+    values = params.load()  # three trials are given up, so that there are retired results
+    del values["classifier"]["archive"], values["cohorts"]["archive"], values["folders"]["archive"]
     layout.PARAMS.write_text(as_yaml({key: values[key] for key in values if key not in ("fairmoe", "skewprune")}))
     table = pd.read_csv("clinic/manifest.csv")
     table[table.patient_id != patient].to_csv("clinic/manifest.csv", index=False)

@@ -51,7 +51,7 @@ def test_the_width_follows_the_counts_and_the_needed_subjects_are_enough():
     # Two groups of 150 positives, at a sensitivity of 0.72. The mean of several runs varies a little less.
     assert 0.8 < half_widths(text)[0] / (1.96 * (2 * 0.72 * 0.28 / 150) ** 0.5) < 1.05
     assert half_widths(said("power", folds="null"))[0] > 1.3 * half_widths(text)[0]
-    needed = int(re.search(r"needs about ([\d,]+) test subjects", text)[1].replace(",", ""))
+    needed = int(re.search(r"needs about ([\d,]+) test phantoms", text)[1].replace(",", ""))
     assert float(re.search(r"detectable ([\d.]+)", said("power", subjects=needed))[1]) == pytest.approx(0.1, rel=0.15)
 
 

@@ -112,10 +112,10 @@ def judging(judged: Judged) -> Iterator[str]:
     )
     if margins:
         yield f"The margin, which is the smallest difference that matters, was {words.joined(list(margins))}."
+    resamples = f"{judged.judge.resamples:,} resamples of the test {PLURALS[judged.unit]}"
     yield (
         "Metrics were computed on each model's test images and averaged over seeds. A 95% interval adds any variance "
-        f"over training runs to that over {judged.judge.resamples:,} resamples of the test {judged.counted}, with "
-        "Welch-Satterthwaite degrees of freedom."
+        f"over training runs to that over {resamples}, with Welch-Satterthwaite degrees of freedom."
     )
     if (test := judged.test_cases(first[0].condition)) and test.folds > 1:
         yield "Scores were ranked within folds, and intervals were widened because folds share training cases."
