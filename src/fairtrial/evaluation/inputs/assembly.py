@@ -1,5 +1,6 @@
 """One predictions table from a file or a column for each model, and perhaps the labels in another file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,7 @@ from fairtrial.evaluation.inputs.labels_file import with_labels
 from fairtrial.evaluation.inputs.predictions import ROLES
 from fairtrial.evaluation.inputs.score_columns import possible_score_columns
 from fairtrial.tables.labels import NEGATIVE, POSITIVE, findings, settled_labels
-from fairtrial.tables.names import MISSING, SPACE, SPLIT_WORDS, BlankRule, UncertainRule, column_name, fold
+from fairtrial.tables.names import FORMULA, MISSING, SPACE, SPLIT_WORDS, BlankRule, UncertainRule, column_name, fold
 from fairtrial.tables.reading import read_table
 
 Table: TypeAlias = pd.DataFrame | str | Path
@@ -42,11 +43,14 @@ class Assembly:
         self.columns = {role: column_name(column) for role, column in self.columns.items()}
         key = self._column("label" if labels is None else "case")
         parts = [self._read(table, key, "predictions") for table in tables]
-        if labels is not None:
-            parts = self._labelled(parts, self._read(labels, key, "labels"))
+        truth = None if labels is None else self._read(labels, key, "labels")
+        if truth is not None:
+            parts = self._labelled(parts, truth)
         parts = [self._by_arm(self._with_roles(part)) for part in parts]
         table = parts[0] if len(parts) == 1 else _stacked(parts)
-        return self._predicted(self._settled(table)) if "label" in table else table
+        if truth is not None:  # a faulty label is cited by its prediction's row
+            table = NamedTable(table.frame, f"{table.name}, with the labels of {truth.name}")
+        return self._predicted(self._settled(_with_plain_classes(table))) if "label" in table else table
 
     def _column(self, role: str) -> str:
         return self.columns.get(role, role)
@@ -156,6 +160,21 @@ class Assembly:
                 cases = cases + len(frame) * table.text("split").codes.astype(np.int64)
         self._count_unpredicted(len(np.unique(cases[lacking])), len(np.unique(cases)))
         return NamedTable(frame[~np.isin(cases, cases[lacking])], table.name)
+
+
+def _with_plain_classes(table: NamedTable) -> NamedTable:
+    for column in {"label", "prediction"} & set(table.frame):
+        written = table.text(column)
+        if any(_plain_class(name) != name for name in written.names):
+            table = NamedTable(table.frame.assign(**{column: written.rename(_plain_class).cells()}), table.name)
+    return table
+
+
+def _plain_class(name: str) -> str:
+    """numpy writes the class 1 as 1.0e+00, and `predict` puts an apostrophe before one that a spreadsheet would run."""
+    if re.fullmatch(r"-?\d(\.\d+)?[eE]\+0[01]|-?\d+\.0{4,}", name):
+        return f"{float(name):g}"
+    return re.sub(f"^'{FORMULA}", r"\1", name)
 
 
 def _is_missing(cells: pd.Series) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
-from fairtrial.evaluation.inputs.columns import Coded, NamedTable
+from fairtrial.evaluation.inputs.columns import NamedTable
 from fairtrial.evaluation.inputs.score_columns import NAME_THEM, class_columns, possible_score_columns
 from fairtrial.evaluation.inputs.scores import Scores
 from fairtrial.evaluation.inputs.stated import Stated
@@ -23,7 +23,7 @@ from fairtrial.tables.labels import (
     require_one_spelling,
     two_sides,
 )
-from fairtrial.tables.names import FORMULA, column_name, fold, natural
+from fairtrial.tables.names import column_name, fold, natural
 
 _YES_OR_NO = NEGATIVE | POSITIVE
 _UNCERTAIN = "If it means uncertain, pass --uncertain with positive, negative or skip"
@@ -59,7 +59,8 @@ class _Reader:
             if len(labels.names) > MAX_CLASSES or "score" in source:
                 raise UserError(f"{source.name}: {lists}")
             self.notices.append(f"Each list counts as a class, though {lists}.")
-        self.named = {column: self._names(column) for column in ("label", "prediction") if column in source}
+        limit = len(source) if self.has_lists else MAX_CLASSES
+        self.named = {column: source.names(column, limit) for column in ("label", "prediction") if column in source}
         self.labels = self.named["label"]
         require_one_spelling(self.labels.names, source.name)
         # Each class by its folded name, as the labels spell it.
@@ -73,12 +74,8 @@ class _Reader:
             )
         if not stated.unknown_is_a_class:
             self._refuse_unknown()
+            self._refuse_words_among_grades()
         self._refuse_other_numbering()
-
-    def _names(self, column: str) -> Coded:
-        limit = len(self.source) if self.has_lists else MAX_CLASSES
-        # `predict` puts an apostrophe before a class that a spreadsheet would run.
-        return self.source.names(column, limit).rename(lambda name: re.sub(f"^'{FORMULA}", r"\1", name))
 
     def _score_columns(self) -> dict[str, str]:
         if "score" in self.source and (self.positives or len(self.spelling) <= 2):
@@ -99,6 +96,17 @@ class _Reader:
             advice = "To leave those cases out, make the cells blank and pass --subset"
             wrong = predictions.where(lambda name: fold(name) in unknown)
             self.source.refuse("prediction", wrong, "has missing values", advice)
+
+    def _refuse_words_among_grades(self) -> None:
+        """Beside 0 and 1, or grades, a word such as `ungradable` or `#DIV/0!` must not pass for one more negative."""
+
+        def is_word(name: str) -> bool:
+            return not re.match(r"(not )?[\[({]?'?-?\d|\[\]", name) and fold(name) not in _YES_OR_NO
+
+        if self.positives and not any(map(is_word, self.positives)) and len(self.labels.names) > 2:
+            stray = self.labels.where(lambda name: is_word(name) and name not in self.scored)
+            advice = "If they mean unknown, make the cells blank and pass --blank skip. If not, pass --blank class"
+            self.source.refuse("label", stray, "has words that would count as negative", advice)
 
     def _refuse_other_numbering(self) -> None:
         predicted = set(self.named["prediction"].names) if "prediction" in self.named else set()

@@ -37,7 +37,7 @@ def with_subjects(table: NamedTable, roles: Mapping[str, str], groups: Collectio
         return table, Subjects("image", [], [])  # which `load` refuses
     # A class's scores may be in a column named after it, such as `lesion`.
     classes = set(map(column_name, table.text("label").names))
-    columns = [(name, unit) for name, unit in id_columns(table.frame) if name not in {*classes, "subject"}]
+    columns = id_columns(table.frame.drop(columns=[*classes, "subject"], errors="ignore"))
     if personal := {"case", "subject", *(name for name, unit in columns if unit == "patient")} & set(groups):
         raise UserError(
             f"{table.name}: column '{min(personal)}' holds ids, which no result may show, so it is no group"
