@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import ROOT, fairtrial, run_trial
-from running import write_eyes
+from running import call, write_eyes
 from toys import ARMS, toy_study
 
 from fairtrial.config import layout
@@ -60,6 +60,13 @@ def test_a_whole_file_keeps_a_link_and_an_earlier_mode():
     with whole_file(Path("link")) as draft:
         draft.write_text("new")
     assert Path("link").is_symlink() and target.read_text() == "new" and stat.S_IMODE(target.stat().st_mode) == 0o640
+
+
+def test_git_takes_no_draft_that_a_killed_process_would_leave():
+    call(".", "git", "init", "--quiet")
+    with whole_file(Path("table.csv")) as draft:
+        draft.write_text("half")
+        assert call(".", "git", "status", "--porcelain") == ""
 
 
 def test_a_model_has_the_usual_mode_and_no_flipped_bit_passes():

@@ -48,7 +48,8 @@ def predict(
         raise UserError(f"--keep: {images} is no table, so it has no column '{keep[0]}'")
     with reading_once():
         given = GivenTable.read(images, card, named, keep or [], encoding) if is_table(images) else None
-        columns = {role: given.roles[role] for role in ("image", "text", "subject") if given and role in given.roles}
+        roles = given.roles if given else {}
+        columns = {role: column for role, column in roles.items() if role in ("image", "text", "subject")}
         source = read_images(images, skip=skip, encoding=encoding, columns=columns)
     keep_out_of_git(out)
     with store.temporary() as scratch:

@@ -26,7 +26,8 @@ def summarise(profile: str, trials: list[tuple[str, str, str]], out: Path) -> No
     """Each trial is given as its study, its name and the study's title."""
     judged = [_read_claims(layout.RESULTS / study / name) for study, name, _ in trials]
     stated = sum(map(len, judged)) <= STATED_CLAIMS
-    lines, chapters, notices = [], [], []
+    lines, chapters = [], []
+    notices: list[str] = []
     verdicts: dict[str, dict[str, dict[str, str]]] = {}
     outcomes: dict[str, dict[str, dict[str, str]]] = {}
     for (study, name, study_title), own in zip(trials, judged, strict=True):

@@ -43,7 +43,7 @@ def worded(text: str, unit: str) -> str:
 def worded_rows(rows: Iterable[Row], unit: str) -> list[Row]:
     found = []
     for row in rows:
-        cells = row._asdict() if isinstance(row, tuple) else vars(row)
+        cells = row._asdict() if hasattr(row, "_asdict") else vars(row)
         sentences = {name: worded(cells[name], unit) for name in _SENTENCES if isinstance(cells.get(name), str)}
         found.append(SimpleNamespace(**(cells | sentences)))
     return found

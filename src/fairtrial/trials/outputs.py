@@ -159,7 +159,7 @@ def write_model(folder: Path, run: FinishedRun, study: str, cohort: Cohort, arm:
     """The card says nothing about single cases."""
     about = {name: value for name, value in run.result.about.items() if name not in ("owners", "readability")}
     card = {"study": study, **run.ids, "key": run.key, "classes": cohort.classes, "cohort_size": cohort.images.shape[1]}
-    settings = cohort.card.get("settings", {})
+    settings = {} if cohort.card.get("synthetic") else cohort.card.get("settings", {})
     # How the user's table was read, so that `predict` and `audit` can read a new one alike.
     card |= {"columns": settings.get("columns", {}), "attributes": cohort.attributes}
     card["table"] = {key: settings[key] for key in TABLE_RULES if settings.get(key)}
