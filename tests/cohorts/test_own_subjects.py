@@ -61,6 +61,11 @@ def test_what_an_anonymiser_leaves_gives_way_to_a_lesion(raw, ids):
     assert grouping((cohort := cohort_of(raw)).cases) == PAIRS and cohort.unit == "lesion"
 
 
+def test_a_tag_that_repeats_the_files_name_is_no_patient(raw):
+    write_table(raw, image=write_dicoms(raw, ROWS) * 2, label=[0, 1] * 40)
+    assert cohort_of(raw, repeated_images="merge").unit == "image"
+
+
 def test_a_named_tag_with_one_value_is_refused(raw):
     write_table(raw, image=write_dicoms(raw, ["x"] * 40))
     with pytest.raises(UserError, match="every image has the same PatientID"):
@@ -74,6 +79,14 @@ def test_paths_name_patients_in_any_spelling_with_or_without_a_table(tmp_path):
     assert grouping(cohort_of(raw, reader="folders").cases) == FOURS
     write_table(raw, lesion_id=PAIRS)
     assert grouping(cohort_of(raw, images="*").cases) == FOURS
+
+
+@pytest.mark.parametrize(("numbers", "unit"), [(PAIRS, "patient"), (list(ROWS), "image")])
+def test_a_left_and_a_right_of_one_number_are_one_patients(tmp_path, numbers, unit):
+    names = [f"{numbers[n]}_{['left', 'right'][n % 2]}" for n in ROWS]
+    write_files(raw := tmp_path / "raw", {f"eyes/{names[n]}.png": png(n) for n in ROWS})
+    write_table(raw, image=names)
+    assert grouping((cohort := cohort_of(raw)).cases) == numbers and cohort.unit == unit
 
 
 def test_rows_without_the_best_id_go_by_the_next(raw):

@@ -62,8 +62,9 @@ class Folder:
 
     def address(self, file: Path) -> str:
         """Its path in the folder, through the zips that hold it. No other file has the same."""
-        member = self.members.get(file)
-        return (member.archive / member.name if member else file.relative_to(self.path)).as_posix()
+        if member := self.members.get(file):
+            return f"{member.archive}/{member.name}"
+        return "/".join(file.parts[len(self.path.parts) :])
 
     def named(self, name: str) -> list[Path]:
         return self._named.get(name.lower(), [])

@@ -9,7 +9,7 @@ from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.storage.code import PACKAGE, library_versions
 
-# A link for each cohort whose images lie outside its data set's folder, and an empty folder for each other one.
+# A link for each cohort whose images lie outside its data set's folder, and a placeholder for each other one.
 IMAGE_LINKS = layout.WORKSPACE / "images"
 
 
@@ -28,12 +28,10 @@ def link_package() -> None:
 def link_images(cohort: str, folder: Path | None) -> None:
     """DVC cannot vary a stage's deps by cohort, but it follows a dep that is a link. It passes over projects there."""
     path = IMAGE_LINKS / cohort
-    if path.is_symlink():
-        path.unlink()
-    elif path.is_dir():
-        path.rmdir()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
     if folder is None:
-        path.mkdir(parents=True)
+        path.write_text("This cohort's images are in its data set's folder.\n")
     elif folder.is_dir():
         link(path, folder)
 

@@ -23,6 +23,7 @@ _ID_COLUMNS: tuple[tuple[Unit, str, int], ...] = (
     ("lesion", r"lesions?", 20),
     ("study", rf"(study|studyinstance|exam|accession|series|seriesinstance|slide|case){_ID}|study|accession", 10),
 )
+_BEFORE_SIDE = r"[^/\\]*\d(?=[ _-]?(?:left|right|l|r|od|os)(?:\.|$))"
 UNKNOWN_IDS = {"", "unknown", "anonymous", "anonymized", "anonymised", *PERHAPS_MISSING} - {"u"}
 ROUNDED = "holds ids that a spreadsheet has rounded, so patients would be merged. Export that column as text"
 
@@ -68,7 +69,12 @@ def pattern_in_paths(paths: pd.Series) -> str | None:
     """A regular expression for the part of these paths that names the patient, if most have one."""
     patterns = [rf"(?i){word}[ _-]?\d+" for word in ("patient", "person", "subject", "participant", r"(?<![a-z])pat")]
     patterns.append(r"(?<![A-Za-z])sub-[A-Za-z0-9]+")  # BIDS
-    return next((pattern for pattern in patterns if paths.str.contains(pattern).mean() > 0.5), None)
+    for pattern in patterns:
+        if paths.str.contains(pattern).mean() > 0.5:
+            return pattern
+    # 10_left and 10_right are one patient's. If no two names share their start, it only numbers the images.
+    starts = paths.drop_duplicates().str.extract(f"(?i)({_BEFORE_SIDE})")[0]
+    return f"(?i){_BEFORE_SIDE}" if starts.notna().mean() > 0.5 and starts.dropna().duplicated().any() else None
 
 
 def _bare(header: object) -> str:

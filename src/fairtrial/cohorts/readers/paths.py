@@ -1,6 +1,6 @@
 """A folder's files by their paths as people write them."""
 
-import os
+import posixpath
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -90,4 +90,4 @@ def _number_or_text(name: str) -> str:
 def normal(path: str) -> str:
     """With forward slashes, and accents composed: macOS stores them apart from their letters."""
     path = unicodedata.normalize("NFC", path).replace("\\", "/")
-    return PurePosixPath(os.path.normpath(path)).as_posix() if path else ""
+    return posixpath.normpath(path) if path else ""

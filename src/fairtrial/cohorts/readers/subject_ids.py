@@ -86,17 +86,21 @@ class SubjectFinder:
         columns = [ids for ids in columns if ids.cells.name != but]
         yield from (ids for ids in columns if ids.unit == "patient")
         patients, studies = self._tags()
-        if _joins_rows(patients.known()):
+        if self._joins_images(patients):
             yield patients
         pattern = pattern_in_paths(self.cases.loc[self.present, "path"]) or pattern_in_paths(self.cases["case"])
         if pattern and (in_paths := self._in_paths(pattern)).cells.nunique() > 1:
             yield in_paths
         yield from (ids for ids in columns if ids.unit != "patient")
-        if _joins_rows(studies.known()):
+        if self._joins_images(studies):
             yield studies
         # Some anonymisers give each file a new id. One that merely repeats the file's name is surely of that kind.
         if not patients.cells.equals(self.cases["file"].map(lambda file: without_suffix(Path(file).name))):
             yield patients
+
+    def _joins_images(self, ids: Ids) -> bool:
+        known = ids.known()[~self.cases["file"].duplicated()]  # an image may have several rows
+        return bool(known[known != ""].duplicated().any())
 
     def _tags(self) -> list[Ids]:
         files = self.cases["file"].map(lambda file: file if file and is_dicom(Path(file)) else "")
@@ -166,10 +170,6 @@ class SubjectFinder:
         if (found == "").all() or (found != "").all():
             return names
         return names.mask(names.map(id_key).isin(set(map(id_key, found.unique()))), names + " (no id)")
-
-
-def _joins_rows(ids: pd.Series) -> bool:
-    return bool(ids[ids != ""].duplicated().any())
 
 
 def _in_place_of(found: pd.Series, lesser: pd.Series, unit: Unit) -> pd.Series:
