@@ -37,8 +37,8 @@ stages:
     foreach: ${cohorts}
     do:
       cmd: exec sh stages/run.sh prepare ${key}
-      deps: [stages/prepare.py, 'data/settings/prepare/${key}.yaml', 'data/checksums/${item.dataset}.json', src/fairtrial/config, src/fairtrial/storage,
-            src/fairtrial/tables, src/fairtrial/cohorts]
+      deps: [stages/prepare.py, 'data/settings/prepare/${key}.yaml', 'data/checksums/${item.dataset}.json', 'data/workspace/images/${key}', src/fairtrial/config,
+        src/fairtrial/storage, src/fairtrial/tables, src/fairtrial/cohorts]
       outs: ['data/cohorts/${key}']
   generate:
     foreach: ${phantoms}

@@ -10,6 +10,7 @@ from fairtrial.cohorts.settings import Phantoms
 # These start first, so that no worker is left with one of them at the end.
 LONGEST = (
     "test_pipeline",
+    "test_privacy",
     "test_staleness",
     "test_tutorial",
     "test_pretend_gpu",

@@ -298,3 +298,16 @@ def test_the_limit_on_runs_is_the_one_that_its_message_states(monkeypatch):
     assert len(set(audit(pd.concat(runs[:3])).estimates.arm)) == 2
     with pytest.raises(UserError, match="more than 3 runs"):
         audit(pd.concat(runs))
+
+
+def test_a_rare_label_is_never_shown_and_is_refused_if_it_names_the_finding():
+    def table(stray):
+        labels = ["flu", "cold", "well"] * 20 + [stray]
+        scores = np.random.default_rng(0).random(61) / 2 + np.equal(labels, "flu") / 3
+        one = pd.DataFrame({"case": range(61), "label": labels, "score": scores})
+        return pd.concat(one.assign(seed=seed) for seed in range(6))
+
+    said = " ".join(audit(table("ask Dr Smith"), positive="flu").notices)
+    assert "made of 'cold', 'well' and 1 rare labels" in said and "Smith" not in said
+    with pytest.raises(UserError, match=r"the label 'flu\?' names the finding"):
+        audit(table("flu?"), positive="flu")

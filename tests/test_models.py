@@ -164,6 +164,7 @@ def audited_as_printed(*flags):
         (["well", "sick"], {"positive": "sick"}),
         (["-ve", "+ve"], {"positive": "+ve"}),
         (["0", "1"], {}),
+        (["a", "b", "unknown"], {"blank_labels": "class"}),
         (["a", "b", "c"], {}),
         (["a", "b", "c"], {"positive": "b"}),
         (["Edema|Mass", "Mass", "No Finding", "Edema"], {"positive": "Edema"}),

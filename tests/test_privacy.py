@@ -30,6 +30,7 @@ from fairtrial.reporting.notebook import notebook_text
 from fairtrial.reporting.trial import FinishedTrial
 from fairtrial.storage.feature_files import FeatureFile
 from fairtrial.storage.text_files import Vectors
+from fairtrial.trials.external_cohort import ExternalCohort
 
 MARKER, MAGENTA = "Quixotte", (255, 0, 255)
 WEIGHTS = ROOT / "tests/released/0415a13/weights"
@@ -305,6 +306,13 @@ def test_pages_follow_the_cohorts_card_but_not_a_split_that_folds_replaced(proje
     assert fitted in folded.methods and MARKER not in folded.provenance().markup
     assert "its own split" not in first_screen + data_card(folded).markup
     assert "its own split" in answer(fixed).markup and "its own split" in data_card(fixed).markup
+
+
+def test_an_external_cohort_without_ids_gets_its_own_caveat(project):
+    abroad = ExternalCohort("abroad", Cohort.read(layout.COHORTS / "archive"))
+    (layout.RUNS / "classifier/clinic/external.json").write_text(json.dumps({"abroad": abroad.summary()}))
+    told = [caveat.text for caveat in FinishedTrial("classifier", "clinic").caveats if "may recur" in caveat.text]
+    assert len(told) == 1 and "abroad" in told[0]
 
 
 def test_no_csv_file_holds_a_live_formula(project):

@@ -20,6 +20,7 @@ from fairtrial.config.renamed import NEW_NAMES
 from fairtrial.config.settings import parse
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.reporting.summary import summarise
+from fairtrial.storage.model_files import read_model
 from fairtrial.storage.run_records import read_record
 from fairtrial.storage.text_files import Vectors, read_reports
 from fairtrial.studies import registry
@@ -28,6 +29,7 @@ from fairtrial.text.settings import Reporter
 
 RELEASED = ROOT / "tests/released"
 RELEASES = ("559a089", "0415a13")
+AS_THEN = {"fit": "crop", "pixel_spacing": "false", "clip_outliers": "false", "transparent": "black"}
 MANIFEST = layout.RAW / "spots/manifest.csv"
 
 
@@ -41,7 +43,7 @@ def stored_files(pattern):
 def stored(request, tmp_path, monkeypatch):
     """A project as the release left it."""
     parametrised = getattr(request.node, "callspec", None)
-    release = parametrised.params["release"] if parametrised else RELEASES[-1]
+    release = parametrised.params.get("release", RELEASES[-1]) if parametrised else RELEASES[-1]
     monkeypatch.chdir(shutil.copytree(RELEASED / release, tmp_path / "project"))
     shutil.rmtree(layout.RAW)
     write_images(Path())
@@ -113,21 +115,30 @@ def test_a_model_predicts_what_its_run_did(release, model):
 
 @pytest.mark.parametrize(("release", "site"), stored_files("site*.safetensors"))
 def test_a_site_file_predicts_as_it_did_and_joins_a_new_one(release, site):
-    fairtrial("predict", site, MANIFEST)
+    fairtrial("predict", site, MANIFEST, "--keep", "age")
     pd.testing.assert_frame_equal(
         pd.read_csv("predictions.csv"), pd.read_csv(Path(site).with_suffix(".csv")), atol=1e-4
     )
     recipe = RELEASED / RELEASES[-1] / Path(site.replace("site", "recipe")).with_suffix(".yaml")
     MANIFEST.write_text("".join(MANIFEST.read_text().splitlines(keepends=True)[:-1]))  # another site's cases
-    fairtrial("site", MANIFEST, "--recipe", recipe, "--out", "new")
+    Path("recipe").write_text(recipe.read_text() + "".join(f"{key}: {value}\n" for key, value in AS_THEN.items()))
+    fairtrial("site", MANIFEST, "--recipe", "recipe", "--out", "new", "--trusted")
     assert re.search("an ensemble of 2|the sums of 2 sites", fairtrial("combine", site, "new", "--out", "both"))
+
+
+@pytest.mark.parametrize("first", ["data/models/classifier/lesions/worst.seed0.safetensors", "site_sums.safetensors"])
+def test_a_model_of_format_2_opens_as_the_one_that_it_was_saved_from(first):
+    card, weights = read_model(Path(first))
+    second, theirs = read_model(RELEASED / "format2" / Path(first).name.replace(".seed0", ""))
+    assert second["format"] == 2 and second | {"format": 1, "checksum": ""} == card | {"checksum": ""}
+    np.testing.assert_equal(theirs, weights)
 
 
 @pytest.mark.parametrize(("release", "folder"), stored_files("results/*/*"))
 def test_results_open_whole_and_make_a_summary(release, folder):
     Evaluation.read(Path(folder)).write("again")
     for name in ("claims.csv", "comparisons.csv", "estimates.csv"):
-        then = pd.read_csv(Path(folder, name))
+        then = pd.read_csv(Path(folder, name)).replace("more patients", "more subjects", regex=True)
         pd.testing.assert_frame_equal(pd.read_csv(f"again/{name}")[then.columns], then)
     summarise("released", [(Path(folder).parent.name, "lesions", "Title")], Path("summary"))
     page = Path("summary/index.html").read_text()

@@ -188,3 +188,11 @@ def test_an_external_cohort_can_say_that_its_images_only_look_alike(cohort_of):
     require_apart(ours, cohort_of([*images, ImageOps.mirror(fundus(3))], "a", {"copies": "identical"}), own_ids=False)
     with pytest.raises(UserError, match="1 of its images"):
         require_apart(ours, cohort_of([*images, fundus(3)], "b", {"copies": "identical"}), own_ids=False)
+
+
+@pytest.mark.parametrize("shared", ["007", "3"])
+def test_an_external_cohort_may_hold_no_patient_however_the_id_is_spelt_or_merged(cohort_of, shared):
+    ours = cohort_of([*map(picture, range(20)), picture(0)], subject=[*range(1, 3), *range(4, 22), 3])
+    theirs = cohort_of(list(map(picture, range(20, 40))), "abroad", subject=[shared, *map(str, range(101, 120))])
+    with pytest.raises(UserError, match=f"1 of its subjects .* such as {int(shared)}"):
+        require_apart(ours, theirs, own_ids=False)

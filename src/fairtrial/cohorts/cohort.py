@@ -19,6 +19,7 @@ SPLITS = ("train", "val", "test")
 IMAGES, THUMBNAILS = "images.npy", "thumbnails.npy"
 # Columns of the cases that the first cohorts and phantoms lack. The name of an attribute has no space.
 WIDTH, HEIGHT = "file width", "file height"
+GIVEN_ID = "given id"  # the subject, before those that share an image were merged
 COPY_OF = "copy of"  # the first of the cases that have this image, or a copy of it
 # The kinds of remark that limit what a trial can show.
 SUBSET, LEAKAGE, LEAKY_RECIPE = "subset", "leakage", "leaky recipe"

@@ -69,9 +69,9 @@ def decoder(source: Source, preparation: Preparation, estimators: Sequence[str] 
         except Exception as error:  # each decoder has failures of its own
             return Decoded({"unreadable": f"{file} is not a readable image: {error}"})
         pixels = pictures.square(image, preparation, preparation.image_size)
-        found = {"unreadable": "", "image_hash": image_hash(pixels), "plainness": pictures.plainness(image)}
-        found |= {WIDTH: image.info.get("size", image.size)[0], HEIGHT: image.info.get("size", image.size)[1]}
-        found |= {"transparent": image.info.get("transparent", "")}
+        width, height = image.info.get("size", image.size)
+        found: dict[str, Any] = {"unreadable": "", "image_hash": image_hash(pixels), WIDTH: width, HEIGHT: height}
+        found |= {"plainness": pictures.plainness(image), "transparent": image.info.get("transparent", "")}
         if estimators:
             square = pictures.square(image, skin, tone.SIZE)
             found |= {f"ita_{name}": tone.ESTIMATORS[name](square) for name in estimators}

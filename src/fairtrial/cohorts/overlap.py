@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.cohort import GIVEN_ID, Cohort
 from fairtrial.cohorts.images import copies
 from fairtrial.config.errors import UserError, listed
 from fairtrial.tables.ids import id_key
@@ -28,13 +28,18 @@ def require_apart(internal: Cohort, external: Cohort, *, own_ids: bool) -> None:
         problem = f"{len(both):,} of its images are in the trial's own cohort too, or copies of them are:"
         fix = "Remove them from one of the two. If they only look alike, give the external cohort `copies: identical`"
         raise UserError(listed([problem, *named, fix]))
-    # Without subject ids, a subject is a file's name, and two folders may well hold the same names.
-    ids = [cases.loc[~cases["subject"].isin(cases["case"]), "subject"].map(id_key) for cases in (ours, theirs)]
-    if not own_ids and (shared := sorted(set(ids[0]) & set(ids[1]))):
+    if not own_ids and (shared := sorted(_ids(internal) & _ids(external))):
         raise UserError(
             f"{len(shared):,} of its subjects are in the trial's own cohort too, such as {shared[0]}. Remove them from "
             "one of the two. If the ids are equal only by chance, set `own_ids: true` for it under `external`"
         )
+
+
+def _ids(cohort: Cohort) -> set[str]:
+    """A case without an id goes by its file's name, and two folders may well hold the same names."""
+    ids = cohort.cases[GIVEN_ID if GIVEN_ID in cohort.cases else "subject"]
+    given = ids != cohort.cases["case"]
+    return set(map(id_key, ids if cohort.unit != "image" and not given.any() else ids[given]))
 
 
 def _copies(internal: Cohort, external: Cohort) -> list[tuple[int, int]]:

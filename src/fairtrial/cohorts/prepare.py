@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairtrial.cohorts import archives, columns, splits, subjects
 from fairtrial.cohorts.array_files import keep_rows
-from fairtrial.cohorts.cohort import COPY_OF, HEIGHT, IMAGES, SPLITS, SUBSET, THUMBNAILS, WIDTH, write_cases
+from fairtrial.cohorts.cohort import COPY_OF, GIVEN_ID, HEIGHT, IMAGES, SPLITS, SUBSET, THUMBNAILS, WIDTH, write_cases
 from fairtrial.cohorts.decoding import decode_all, decoder, each
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.options import option
@@ -56,7 +56,7 @@ def prepare(settings: CohortSettings, raw: Folder, out: Path, others: OtherCohor
             cases, classes = _make(settings, source, folder, out, others)
     if source.problems:
         raise UserError(listed(source.problems))
-    measured = [*(name for name in cases if name.startswith("ita_")), WIDTH, HEIGHT, COPY_OF]
+    measured = [*(name for name in cases if name.startswith("ita_")), WIDTH, HEIGHT, GIVEN_ID, COPY_OF]
     write_cases(
         out,
         cases[["case", "subject", "split", "label", "note", "image_hash", *settings.attribute_names(), *measured]],
@@ -82,6 +82,7 @@ def _make(
         return folder.checksums.get(file) or hashlib.sha256(source.content(file)).hexdigest()
 
     cases[CHECKSUM] = list(each("hashing", checksum, cases["file"].tolist()))
+    cases[GIVEN_ID] = cases["subject"]
     cases["subject"] = subjects.link_same_files(cases, cases[CHECKSUM], decoder(source, settings))
     uncapped = _split(cases, settings, source, folder)
     cases = splits.cap(uncapped, {str(name): limit for name, limit in settings.max_subjects.items()}, settings.seed)

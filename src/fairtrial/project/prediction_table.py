@@ -13,6 +13,7 @@ from fairtrial.config.settings import suggest
 from fairtrial.tables.ids import unit_of
 from fairtrial.tables.labels import UNKNOWN_LABELS
 from fairtrial.tables.names import column_name, fold
+from fairtrial.tables.numbers import kind_of_numbers
 from fairtrial.tables.reading import read_table
 from fairtrial.training.result import Result
 
@@ -67,7 +68,9 @@ class GivenTable:
             flags += ["--group", name]
             if cuts := rules.get("bins", {}).get(name):
                 flags += ["--bins", f"{name}:{','.join(f'{cut:g}' for cut in cuts)}"]
-        if (blank := rules.get("blank_labels", "error")) in ("negative", "skip"):
+            elif kind_of_numbers(self.rows[name]) == "either":
+                flags += ["--codes", name]
+        if (blank := rules.get("blank_labels", "error")) != "error":
             flags += ["--blank", blank]
         elif "label" in self.roles and self.rows[self.roles["label"]].map(fold).isin(_unlabelled(card)).any():
             flags += ["--blank", "skip"]  # the model's cohort had none, so these are yet to be labelled

@@ -9,13 +9,12 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from fairtrial.cohorts.readers.classes import COMMON
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import parse
 from fairtrial.models.settings import Pretrained
 from fairtrial.models.sources import origin
 from fairtrial.project.survey import Survey
-from fairtrial.tables.labels import telling_names
+from fairtrial.tables.labels import COMMON, telling_names
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 NAME = "main"  # of the data set, the cohort and the trial

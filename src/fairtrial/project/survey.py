@@ -20,7 +20,7 @@ from fairtrial.tables.bins import bin_names, in_words, middle_cut
 from fairtrial.tables.ids import Unit, id_columns, unit_of
 from fairtrial.tables.labels import NEGATIVE, UNKNOWN_LABELS, has_uncertain
 from fairtrial.tables.names import column_name, fold
-from fairtrial.tables.numbers import is_measurement
+from fairtrial.tables.numbers import is_measurement, kind_of_numbers
 from fairtrial.tables.reading import read_table
 
 TAGS = {"sex": "PatientSex", "age": "PatientAge", "view": "ViewPosition", "manufacturer": "Manufacturer"}
@@ -110,6 +110,10 @@ def survey(path: Path, headers: Headers, positive: list[str], *, with_folds: boo
     for name in kinds:
         if cases.loc[cases[name] != "", name].nunique() < 2:
             raise UserError(f"the rows with an image have fewer than two groups of {name}, so nothing can be compared")
+        if name in table and kind_of_numbers(table[name]) == "either":
+            choices.append(
+                f"Each number of {name} is a group. If they are measurements, give the cohort `bins` for it."
+            )
     for name in measured:
         if cases[name].isna().all():
             raise UserError(f"no row with an image has a value for {name}")

@@ -39,5 +39,6 @@ def _states(paths: list[Path]) -> set[tuple[Path, tuple[int, int, int]]]:
 
 def _files_in(folder: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if name not in UNWATCHED]
+        # DVC passes over any project that lies in a dep.
+        folders[:] = [name for name in folders if name not in UNWATCHED and not Path(parent, name, ".dvc").is_dir()]
         yield from (Path(parent, name) for name in files if name not in UNWATCHED)

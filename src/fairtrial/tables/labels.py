@@ -1,6 +1,7 @@
 """What a table's labels mean: lists of findings, blank and uncertain labels, and which class is positive."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
@@ -9,13 +10,15 @@ import pandas as pd
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
-from fairtrial.tables.names import MISSING, BlankRule, UncertainRule, fold
+from fairtrial.tables.names import MISSING, BlankRule, UncertainRule, fold, natural
 
 MAX_CLASSES = 100
 NEGATIVE = {"0", "-1", "no", "n", "false", "negative", "neg"}
 POSITIVE = {"1", "yes", "y", "true", "positive", "pos"}
 _WITH_UNCERTAIN = {"-1", "0", "1"}
 UNKNOWN_LABELS = {"", "unknown", "unk", "missing", "not available", "not reported", "unlabeled", "unlabelled", *MISSING}
+COMMON = 5  # subjects or cases. A label that fewer have may be a note on one patient, which no page may show
+_DENIAL = r"\b(no|not|without|negative)\b|\bnon"
 _LIST_MARKS = r"\s*[|;,/]\s*|\s+(?:[+&]|and)\s+|(?<=\w)\+(?=\w)|\s*\n\s*|(?<=['\"])\s+(?=['\"])"
 
 
@@ -65,6 +68,26 @@ def _refuse_decimals(picked: list[str], labels: list[str], where: str | Path) ->
     lists = [label for label in labels if len(findings(label)) > 1]
     if (doubtful := sorted(set(picked) & set(lists))) and all(re.fullmatch(r"\d+,5", label) for label in lists):
         raise UserError(f"{where}: the label {doubtful[0]} could be a grade or a list: write it with a . or with a |")
+
+
+def refuse_near_misses(rest: Counter[str], positives: Sequence[str], where: str | Path, option: str) -> None:
+    """A stray `flu?` or `flu (mild)` is no class of its own, and hardly a negative. `rest` counts the negatives."""
+    words = [re.escape(fold(name)) for name in positives if re.search(r"[^\W\d]{3}", name)]
+    for label in (label for label, count in rest.items() if words and count < COMMON):
+        if re.search(rf"({'|'.join(words)})(?![^\W_])", fold(label)) and not re.search(_DENIAL, fold(label)):
+            raise UserError(
+                f"{where}: the label {label!r} names the finding, but would count as negative. Correct it in the "
+                f"table, or add it to {option}"
+            )
+
+
+def the_rest(rest: Counter[str], name: str) -> tuple[str, list[str]]:
+    """A sentence on what the negative class is made of, and the rare labels, which it only counts."""
+    common = sorted((label for label, count in rest.most_common(20) if count >= COMMON), key=natural)
+    rare = sorted(rest.keys() - set(common), key=natural)
+    parts = [", ".join(f"'{label}'" for label in common)] if common else []
+    parts += [f"{len(rare):,} rare labels"] if rare else []
+    return f"The class '{name}' is made of {' and '.join(parts)}.", rare
 
 
 def settled_labels(labels: pd.Series, blank: BlankRule, uncertain: UncertainRule) -> tuple[pd.Series, list[str]]:

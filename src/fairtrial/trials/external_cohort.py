@@ -51,6 +51,8 @@ class ExternalCohort:
         return {
             "cases": len(cases),
             "subjects": cases["subject"].nunique(),
+            "unit": self.cohort.unit,
+            "synthetic": self.cohort.card["synthetic"],
             "classes": {name: int(counts.get(name, 0)) for name in self.cohort.classes},
             "attributes": self.cohort.attributes,
             "remarks": self.cohort.card["remarks"],

@@ -1,6 +1,5 @@
 """The classes of a user's own images, and which of them is positive."""
 
-import re
 from collections import Counter
 from pathlib import Path
 
@@ -19,15 +18,15 @@ from fairtrial.tables.labels import (
     findings,
     has_uncertain,
     is_multi_label,
+    refuse_near_misses,
     require_one_spelling,
     settled_labels,
+    the_rest,
     two_sides,
 )
 from fairtrial.tables.names import fold, natural, usual_spellings
 
-COMMON = 5  # subjects. A label that fewer have may be a note on one patient, which no page may show
 NAMED = 20
-_DENIAL = r"\b(no|not|without|negative)\b|\bnon"
 
 
 def settled(cells: pd.Series, settings: OwnImages, remarks: Remarks) -> pd.Series:
@@ -106,7 +105,7 @@ def with_positive(source: Source, positives: list[str], where: Path) -> Source:
     _require_classes(source.classes, where)
     labels = source.cases["label"].map(sides)
     rest = Counter(source.cases[labels == source.classes[0]].groupby("label")["subject"].nunique().to_dict())
-    _refuse_near_misses([label for label, subjects in rest.items() if subjects < COMMON], positives, where)
+    refuse_near_misses(rest, positives, where, option("positive"))
     source.remarks += _the_rest(rest, source.classes[0])
     source.cases = source.cases.assign(label=labels)
     return source
@@ -129,24 +128,9 @@ def _unify_lists(source: Source) -> None:
     source.cases, source.classes = source.cases.assign(label=source.cases["label"].map(spelling)), [*first.values()]
 
 
-def _refuse_near_misses(rare: list[str], positives: list[str], where: Path) -> None:
-    """A stray `flu?` or `flu (mild)` is no class of its own, and hardly a negative."""
-    words = [re.escape(fold(name)) for name in positives if re.search(r"[^\W\d]{3}", name)]
-    for label in rare if words else []:
-        if re.search(rf"({'|'.join(words)})(?![^\W_])", fold(label)) and not re.search(_DENIAL, fold(label)):
-            raise UserError(
-                f"{where}: the label {label!r} names the finding, but would count as negative. Correct it in the "
-                f"table, or add it to {option('positive')}"
-            )
-
-
 def _the_rest(subjects: Counter[str], name: str) -> Remarks:
-    """What the negative class is made of, given each of its labels' count of subjects."""
-    common = sorted((label for label, count in subjects.most_common(NAMED) if count >= COMMON), key=natural)
-    rare = sorted(subjects.keys() - set(common), key=natural)
-    parts = [_quoted(common)] if common else []
-    parts += [f"{len(rare):,} rare labels"] if rare else []
-    remarks: Remarks = [f"The class '{name}' is made of {' and '.join(parts)}."]
+    sentence, rare = the_rest(subjects, name)
+    remarks: Remarks = [sentence]
     if rare:
         remarks.append(Remark.local(f"Its rare labels are {_quoted(rare[:NAMED])}{', ...' if rare[NAMED:] else ''}."))
     return remarks

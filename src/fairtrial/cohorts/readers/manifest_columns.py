@@ -6,12 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from fairtrial.cohorts.decoding import read_tags
-from fairtrial.cohorts.readers.classes import COMMON, unified
+from fairtrial.cohorts.readers.classes import unified
 from fairtrial.cohorts.settings import OwnImages
 from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError
 from fairtrial.tables.groups import MAX_GROUPS, doubtful_groups, is_unknown
 from fairtrial.tables.ids import id_columns
+from fairtrial.tables.labels import COMMON
 from fairtrial.tables.numbers import is_measurement, measurements
 
 _PERSONAL = r"((first|last|full|given|family|sur|fore|file)[_-]?)?name|dob|date_of_birth|(patient)?birth_?date"

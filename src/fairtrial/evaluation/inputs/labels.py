@@ -1,6 +1,7 @@
 """The label, score and prediction columns: which classes there are, and which are positive."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.columns import NamedTable
 from fairtrial.evaluation.inputs.score_columns import NAME_THEM, class_columns, possible_score_columns
-from fairtrial.evaluation.inputs.scores import Scores
+from fairtrial.evaluation.inputs.scores import ScoreColumns
 from fairtrial.evaluation.inputs.stated import Stated
 from fairtrial.tables.labels import (
     MAX_CLASSES,
@@ -20,7 +21,9 @@ from fairtrial.tables.labels import (
     findings,
     has_uncertain,
     is_multi_label,
+    refuse_near_misses,
     require_one_spelling,
+    the_rest,
     two_sides,
 )
 from fairtrial.tables.names import column_name, fold, natural
@@ -142,8 +145,8 @@ class _Reader:
             return False
         return self.has_lists or len(classes) > 2 or positive not in classes
 
-    def _scores(self, columns: list[str]) -> Scores:
-        return Scores(self.source, columns, self.scale, self.notices)
+    def _scores(self, columns: list[str]) -> ScoreColumns:
+        return ScoreColumns(self.source, columns, self.scale, self.notices)
 
     def _as_they_are(self) -> tuple[list[str], dict[str, dict[str, int]], list[np.ndarray]]:
         """The classes; for each column, the place among them of each folded name; and the scores."""
@@ -202,14 +205,22 @@ class _Reader:
         if not any(place[fold(name)] for name in self.labels.names):
             strange = self.labels.where(lambda name: name not in self.scored and fold(name) not in own)
             self.source.refuse("label", strange, f"has no case of {finding}, and classes that the model lacks")
-        if not self.has_lists:
-            rest = [name for name in self.labels.names if not place[fold(name)]]
-            self.notices.append(f"The class 'not {finding}' is {'; '.join(rest[:20])}{'; ...' if rest[20:] else ''}.")
+        rest = Counter({name: count for name, count in self._case_counts().items() if not place[fold(name)]})
+        refuse_near_misses(rest, positives, self.source.name, "--positive")
+        if rest and not self.has_lists:
+            self.notices.append(the_rest(rest, f"not {finding}")[0])
         scores = self._merged_score(place, own)
         places = {"label": place}
         if "prediction" in self.named:
             places["prediction"] = self._predicted_sides(place, own, scores)
         return [f"not {finding}", finding], places, scores
+
+    def _case_counts(self) -> dict[str, int]:
+        """Of each label. A case has a row for each run."""
+        codes = self.labels.codes
+        if "case" in self.source:
+            codes = codes[~self.source.frame["case"].duplicated().to_numpy()]
+        return dict(zip(self.labels.names, np.bincount(codes, minlength=len(self.labels.names)).tolist(), strict=True))
 
     def _merged_score(self, place: dict[str, int], own: dict[str, int]) -> list[np.ndarray]:
         if "score" in self.source:

@@ -13,7 +13,7 @@ ROUNDING = 1e-4  # by which a probability may lie outside 0-1
 _SATURATED = 15  # the sigmoid of a larger logit is within 1e-6 of 1
 
 
-class Scores:
+class ScoreColumns:
     """Some columns of scores: one alone, or one for each class."""
 
     def __init__(self, source: NamedTable, columns: Sequence[str], scale: Scale, notices: list[str]) -> None:
