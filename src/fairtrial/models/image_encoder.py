@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fairtrial.config.errors import UserError
-from fairtrial.models import loading
+from fairtrial.models import loading, lora
 from fairtrial.models.settings import Pretrained
 from fairtrial.models.sources import Origin, origin
 from fairtrial.training.convolutions import guard_convolutions
@@ -50,6 +50,9 @@ class ImageEncoder(nn.Module):
         for layer in self._fixed:
             for parameter in layer.parameters(recurse=False):
                 parameter.requires_grad_(False)
+
+    def train_only_adapters(self, settings: lora.Lora) -> None:
+        lora.adapt(self.network, settings)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

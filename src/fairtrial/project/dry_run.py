@@ -107,7 +107,7 @@ def try_models(project: Project, cohorts: dict[str, Cohort]) -> Iterator[str]:
         for where, settings in project.arms(study, trial):
             side = settings.image_size or facts.image_size
             key = digest(study, settings.architecture(), side)
-            if key not in tried and not list(settings.check(facts)):
+            if key not in tried and not settings.script and not list(settings.check(facts)):
                 tried.add(key)
                 with project.noting(f"{where}: "), store.temporary():
                     _try_model(settings, side, cohort)

@@ -171,7 +171,7 @@ def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Itera
                 cost = Cost()
                 copies = 3 if saved else int(bool(trial.external))  # in the store, the outputs and DVC's cache
                 for arm in planned.candidates.values():
-                    for part in workload(arm, _run_sizes(trial, fold, sizes)):
+                    for part in [] if arm.script else workload(arm, _run_sizes(trial, fold, sizes)):
                         shared_by = (trial.cohort,) if part.once else (study, name, seed, fold, repr(arm.shortcut))
                         if (part.key, *shared_by) not in counted and not is_stored[planned.id]:
                             _add(cost, part, part.timed_as or arm, side, copies, rates)

@@ -22,6 +22,7 @@ from fairtrial.training import checks, description
 from fairtrial.training.augment import Augment
 from fairtrial.training.checks import CohortFacts
 from fairtrial.training.description import Description
+from fairtrial.training.script_settings import Script
 
 Decay = Annotated[float, Field(ge=0, lt=1)]
 ColumnName = Annotated[str, AfterValidator(column_name)]  # `Age` is `age`, as in a cohort
@@ -96,6 +97,7 @@ class Arm(Settings):
     image_size: PositiveInt | None = None  # by default the cohort's
     train: Schedule = Schedule()
     own: Own | None = None
+    script: Script | None = None  # a command that trains and scores in the study's place
     shortcut: Shortcut | None = None  # the same for all arms of a condition
     threads: PositiveInt = 1  # of each run on a CPU. The last bits of its sums depend on this number
 

@@ -54,6 +54,8 @@ def _model_name(arm: "Classifier", about: Mapping[str, Any]) -> str:
 def _trained_part(arm: "Classifier", about: Mapping[str, Any]) -> str:
     if arm.backbone is None or not about["backbone_used"] or arm.mode == "full":
         return "every layer"
+    if arm.mode == "lora":
+        return f"the head with adapters of rank {arm.lora.rank} (LoRA)"
     return "the head" if arm.frozen else f"the head with the last {counted(arm.blocks, 'block')}"
 
 

@@ -16,7 +16,7 @@ from fairtrial.models.image_encoder import ImageEncoder
 from fairtrial.studies.classifier.baselines import METHODS
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.training.devices import device
-from fairtrial.training.job import Job
+from fairtrial.training.job import Job, load_weights, weights_of
 from fairtrial.training.loop import Task, batches
 from fairtrial.training.method import Batch, Method, TaskInfo
 from fairtrial.training.pixels import IMAGENET, Pixels, to_device
@@ -103,7 +103,24 @@ class Model:
         network = ImageEncoder(settings.backbone, job.size)
         if settings.mode == "blocks":
             network.train_only_last(settings.blocks)
+        if settings.mode == "lora":
+            network.train_only_adapters(settings.lora)
         return network
+
+    def weights(self) -> dict[str, np.ndarray]:
+        """What is saved. Under adapters, the backbone's own weights and statistics are as its revision has them."""
+        weights, unchanged = weights_of(self.method, frozen_too=True), self._unchanged()
+        return {name: array for name, array in weights.items() if name not in unchanged}
+
+    def load(self, weights: dict[str, np.ndarray]) -> None:
+        state = weights_of(self.method, frozen_too=True)
+        load_weights(self.method, {name: state[name] for name in self._unchanged()} | weights)
+
+    def _unchanged(self) -> set[str]:
+        if self.settings.mode != "lora" or self.backbone is None:
+            return set()
+        fixed = {id(one) for one in (*self.backbone.parameters(), *self.backbone.buffers()) if not one.requires_grad}
+        return {name for name, one in self.method.state_dict(keep_vars=True).items() if id(one) in fixed}
 
     def _note_use(self, *_: Any) -> None:
         self.backbone_used = True
@@ -157,7 +174,8 @@ class Model:
         if not isinstance(self.backbone, ImageEncoder) or self.settings.backbone is None:
             return None
         normed = any(isinstance(layer, nn.BatchNorm2d) for layer in self.backbone.modules())
-        share = (RATE_WITH_BATCH_NORM if normed else RATE_WITHOUT) if self.settings.backbone.pretrained else 1
+        is_new = self.settings.mode == "lora" or not self.settings.backbone.pretrained
+        share = 1 if is_new else RATE_WITH_BATCH_NORM if normed else RATE_WITHOUT
         return self.settings.backbone_lr or share * self.settings.train.lr
 
     def task(self) -> Task:

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_v
 
 from fairtrial.config.merging import merge
 from fairtrial.config.settings import Share, suggest
+from fairtrial.models.lora import Lora
 from fairtrial.models.moments.settings import Moments
 from fairtrial.models.settings import Pretrained
 from fairtrial.studies.classifier import description
@@ -32,9 +33,11 @@ class Classifier(Arm):
 
     GO_WITH: ClassVar[dict[str, set[str]]] = {"method": {"options"}}
 
-    backbone: Pretrained | None  # null for a method that brings its own network
-    mode: Literal["probe", "blocks", "full"] = "probe"  # what is trained: the head, the last blocks too, or all
+    backbone: Pretrained | None = None  # none for a script, or a method that brings its own network
+    # What is trained: the head; the last blocks too; low-rank adapters too; or all.
+    mode: Literal["probe", "blocks", "lora", "full"] = "probe"
     blocks: PositiveInt = 2
+    lora: Lora = Lora()
     backbone_lr: PositiveFloat | None = None  # by default a share of `train.lr` that suits the network
     method: str = "plain"  # a built-in one, or methods.MODULE:CLASS
     options: dict[str, Any] = Field(default={})  # the method's
@@ -61,10 +64,10 @@ class Classifier(Arm):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.backbone is None and self.method in BUILT_IN:
+        if self.backbone is None and self.method in BUILT_IN and not self.script:
             raise ValueError(f"the method {self.method} needs a `backbone`")
         if self.frozen and self.train.augment != Schedule().augment:
-            raise ValueError("a probe reads fixed features, so `train.augment` needs `mode: blocks` or `full`")
+            raise ValueError("a probe reads fixed features, so `train.augment` needs another `mode`")
         if self.own and self.own_method:
             raise ValueError("give an `own` function or a `method` of your own, not both")
         if self.method == "moments" and (not self.solved or self.options):

@@ -15,7 +15,7 @@ from fairtrial.studies.classifier import checks, heads, summed, workload
 from fairtrial.studies.classifier.baselines import Dfr
 from fairtrial.studies.classifier.model import Model, StoredFeatures, method_class, task_info
 from fairtrial.studies.classifier.settings import Classifier
-from fairtrial.training.job import Job, count_parameters, load_weights, weights_of
+from fairtrial.training.job import Job, count_parameters
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task
 from fairtrial.training.method import TaskInfo
@@ -53,7 +53,7 @@ def _fit(model: Model, log: Log) -> tuple[np.ndarray, Tensors]:
         heads.install(model, heads.refitted(model))  # a final model, whose validation cases have done their job
     trained = sum(parameter.numel() for parameter in model.method.parameters() if parameter.requires_grad)
     log.cost(parameters_trained=trained, parameters_saved=count_parameters(model.method))
-    return scores, weights_of(model.method, frozen_too=True) if job.keep else {}
+    return scores, model.weights() if job.keep else {}
 
 
 def _train(model: Model, log: Log) -> Task:
@@ -113,7 +113,7 @@ def predict(job: Job[Classifier], saved: SavedModel) -> Result:
     counts = to_device(np.array(card["counts"], np.float32))
     with method_class(settings) as kind:
         model = Model(job, kind, TaskInfo(job.data.classes, card["groups"], job.size, counts, settings.frozen))
-        load_weights(model.method, saved.weights)
+        model.load(saved.weights)
         return Result(_scores(model, model.task()))
 
 
