@@ -111,3 +111,12 @@ def _quiet() -> Iterator[None]:
         yield
     finally:
         logging.disable(logging.NOTSET)
+
+
+def timm_config(name: str, weights: Weights | None) -> dict[str, Any]:
+    import timm
+
+    if weights and not weights.is_file:
+        name = f"local-dir:{weights.model}" if weights.local else f"hf-hub:{weights.model}@{weights.revision}"
+    with torch.device("meta"):
+        return timm.create_model(name).pretrained_cfg

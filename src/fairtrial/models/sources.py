@@ -103,3 +103,29 @@ def _open_clip_repository(name: str, *, needed: bool) -> str:
         tags = open_clip.list_pretrained_tags_by_model(architecture)
         raise UserError(f"write {OPEN_CLIP}{architecture}:TAG, with the tag of its weights ({suggest(tag, tags)})")
     return "/".join(repository.split("/")[:2])
+
+
+def own_size(settings: Pretrained) -> int | None:
+    """The side in pixels of the images that the model was made for. None if its files do not say."""
+    from fairtrial.models import loading
+
+    found = origin(settings)
+    if found.library == "transformers":
+        assert found.weights
+        return _processed_size(found.weights)
+    if found.library == "timm":
+        return loading.timm_config(found.architecture, found.weights)["input_size"][-1]
+    import open_clip
+
+    side = open_clip.get_model_config(found.architecture.partition(":")[0])["vision_cfg"].get("image_size", 224)
+    return side if isinstance(side, int) else side[-1]
+
+
+def _processed_size(weights: Weights) -> int | None:
+    from PIL import Image
+
+    from fairtrial.models import loading
+
+    processor = loading.from_transformers("AutoImageProcessor", weights)
+    side = processor(images=Image.new("RGB", (97, 97)), return_tensors="pt")["pixel_values"].shape[-1]
+    return None if side == 97 else side
