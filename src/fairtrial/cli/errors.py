@@ -33,11 +33,13 @@ def errors(
     predictions, cohort = layout.RUNS / trial / "predictions.parquet", layout.COHORTS / known[trial]
     if not predictions.exists() or not cohort.exists():
         raise UserError(f"{trial} has no predictions or no images here: run `dvc repro` or `dvc pull` first")
+    if (cases := Cohort.read(cohort)).features:
+        raise UserError(f"{trial} has given features and no images to show. Each case's scores are in {predictions}")
     rows = chosen_rows(pd.read_parquet(predictions), arm, condition)
     names = [name for name in (*trial.split("/"), rows["condition"].iloc[0], rows["arm"].iloc[0]) if name]
     path = layout.SHEETS / f"errors-{'-'.join(names)}.html"
     further = [*unit_maps(pd.read_parquet(predictions.with_name("mechanism.parquet")), rows.iloc[0])]
     if registry.arm_class(trial.partition("/")[0]).READS_TEXT:
         further += commonest_reports(layout.REPORTS / known[trial])
-    write_errors(Cohort.read(cohort), rows, count, ", ".join(names), path, further)
+    write_errors(cases, rows, count, ", ".join(names), path, further)
     print(f"Wrote {path}. It holds patients' images, and neither git nor DVC takes it.")

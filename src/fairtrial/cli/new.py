@@ -6,12 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
+from fairtrial.config.errors import UserError
+
 FLAGS = {
     "positive": "--positive",
     "images": "--images",
     "blank_labels": "--blank",
     "uncertain_labels": "--uncertain",
     "unreadable_images: skip": "--skip",
+    "missing_images: skip": "--skip",
+    "columns.image": "--image",
     "folds: 0": "--folds 0",
     "repeated_images: findings": "--positive, and one row with a list such as A|B",
 }
@@ -23,9 +27,17 @@ def _option(metavar: str, text: str, **limits: Any) -> Any:
 
 def new(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder for the project.")],
-    table: Annotated[Path, _option("FILE", "A row per image: CSV, TSV, xlsx or Parquet.")],
-    image: Annotated[str, _option("COL", "The column of file names or paths.")],
+    table: Annotated[Path, _option("FILE", "A row per image or case: CSV, TSV, xlsx or Parquet.")],
     label: Annotated[str, _option("COL", "The column of classes.")],
+    image: Annotated[
+        str | None, _option("COL", "The column of file names or paths. With --features, that of the cases' ids.")
+    ] = None,
+    features: Annotated[
+        list[Path] | None,
+        _option(
+            "FILE", "Embeddings in place of images: .npy in the table's order, or Parquet with ids. Each is an arm."
+        ),
+    ] = None,
     positive: Annotated[
         list[str] | None, _option("CLASS", "The finding, against the rest. If repeated, those classes together.")
     ] = None,
@@ -41,12 +53,16 @@ def new(
     model: Annotated[
         list[str] | None,
         _option(
-            "NAME", "A timm or Hugging Face model, or open_clip:NAME:TAG. The first is compared with each other one."
+            "NAME",
+            "A timm or Hugging Face model, hf-hub:OWNER/NAME or open_clip:NAME:TAG. The first is set against the rest.",
         ),
     ] = None,
     image_size: Annotated[
-        int, _option("PX", "The side of the images that the models read. Default: 224.", min=16, max=2048)
-    ] = 224,
+        int | None,
+        _option(
+            "PX", "The images' side. Default: each model's own, up to 224 on a CPU and 518 on a GPU.", min=16, max=2048
+        ),
+    ] = None,
     fit: Annotated[
         str | None, _option("RULE", "How an image becomes square: pad, crop or stretch. Default: pad.")
     ] = None,
@@ -58,18 +74,28 @@ def new(
     uncertain: Annotated[
         str | None, _option("RULE", "What the label -1 is: positive, negative, skip or class.")
     ] = None,
-    skip: Annotated[bool, typer.Option("--skip", help="Leave out unreadable images.")] = False,
+    skip: Annotated[
+        bool, typer.Option("--skip", help="Leave out unreadable images, or vectors that are missing or not finite.")
+    ] = False,
     encoding: Annotated[str | None, _option("NAME", "The table's encoding, if it is not UTF-8.")] = None,
 ) -> None:
-    """Turn a table and a folder of images into a project that `dvc repro` runs."""
+    """Turn a table and its images, or their features, into a project that `dvc repro` runs."""
+    if not image and not features:
+        raise UserError("name the column of image files with --image, or give embeddings with --features")
+    of_images = {"--images": images, "--model": model, "--image-size": image_size, "--fit": fit}
+    if features and (flags := [flag for flag, value in of_images.items() if value]):
+        raise UserError(f"{flags[0]} is for images, and --features takes their place: leave one of the two out")
     from fairtrial.cohorts.options import with_flags
     from fairtrial.project.creation import create
+    from fairtrial.project.starter import named_files
     from fairtrial.project.survey import Headers
     from fairtrial.tables.reading import reading_once
 
     given = {"blank_labels": blank, "uncertain_labels": uncertain, "encoding": encoding, "fit": fit}
     given["unreadable_images"] = "skip" if skip else None
-    headers = Headers(image, label, subject, group or [], {key: value for key, value in given.items() if value}, images)
+    given["missing_images"] = "skip" if skip and features else None
+    rules = {key: value for key, value in given.items() if value}
+    headers = Headers(image, label, subject, group or [], rules, images, named_files(features or []))
     with with_flags(FLAGS), reading_once():
         for text in create(folder, table, headers, positive or [], model or [], image_size, folds):
             print(text, flush=True)

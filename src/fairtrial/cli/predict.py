@@ -11,9 +11,12 @@ from fairtrial.config.errors import UserError
 
 def predict(
     model: Annotated[Path, typer.Argument(help="A .safetensors file from data/models, `site` or `combine`.")],
-    images: Annotated[Path, typer.Argument(help="A manifest, a folder of images, or one image.")],
+    images: Annotated[Path, typer.Argument(help="A manifest, a folder of images, one image, or a file of features.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")] = Path("predictions.csv"),
-    skip: Annotated[bool, typer.Option("--skip", help="Leave out missing and unreadable images.")] = False,
+    features: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The manifest's embeddings, for a model of given features.")
+    ] = None,
+    skip: Annotated[bool, typer.Option("--skip", help="Leave out missing and unreadable images or vectors.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     image: Annotated[
         str | None,
@@ -29,13 +32,14 @@ def predict(
         list[str] | None, typer.Option(metavar="COL", help="A further column of the table to write. Repeat it.")
     ] = None,
 ) -> None:
-    """Score images with a saved model. The labels, subjects and attributes are kept, for `audit` to read."""
-    if out.exists() and (not force or out.samefile(model) or (images.exists() and out.samefile(images))):
+    """Score images or features with a saved model. Labels, subjects and attributes are kept, for `audit` to read."""
+    read = [file for file in (model, images, features) if file and file.exists()]
+    if out.exists() and (not force or any(map(out.samefile, read))):
         raise UserError(f"{out} exists: choose another --out{'' if force else ', or pass --force'}")
     from fairtrial.cohorts.images.preparation import of_model
-    from fairtrial.cohorts.new_images import as_cohort, is_table, read_images
-    from fairtrial.project.prediction import score
-    from fairtrial.project.prediction_table import GivenTable, positive_flags, scored_columns
+    from fairtrial.cohorts.new_images import as_cohort, is_table
+    from fairtrial.project.prediction import new_cases, score
+    from fairtrial.project.prediction_table import positive_flags, scored_columns
     from fairtrial.reporting.frames import without_formulas
     from fairtrial.storage import store
     from fairtrial.storage.files import keep_out_of_git, whole_file
@@ -47,20 +51,18 @@ def predict(
     if keep and not is_table(images):
         raise UserError(f"--keep: {images} is no table, so it has no column '{keep[0]}'")
     with reading_once():
-        given = GivenTable.read(images, card, named, keep or [], encoding) if is_table(images) else None
-        roles = given.roles if given else {}
-        columns = {role: column for role, column in roles.items() if role in ("image", "text", "subject")}
-        source = read_images(images, skip=skip, encoding=encoding, columns=columns)
+        source, given = new_cases(images, features, card, named, keep or [], skip=skip, encoding=encoding)
     keep_out_of_git(out)
     with store.temporary() as scratch:
-        cohort = as_cohort(source, classes, of_model(card), "test", scratch / "cohort", skip=skip)
+        preparation = None if source.features else of_model(card)
+        cohort = as_cohort(source, classes, preparation, "test", scratch / "cohort", skip=skip)
         result = score(card, weights, cohort)
 
     table, flags = cohort.cases[["case"]], given.audit_flags(card) if given else []
     if given:
         table = table.join(given.kept(card).loc[cohort.cases["origin"]].reset_index(drop=True))
     if source.unit != "image" or not cohort.cases["subject"].is_unique:
-        subject = columns.get("subject", f"{source.unit}_id")
+        subject = (given.roles if given else {}).get("subject", f"{source.unit}_id")
         table, flags = table.assign(**{subject: cohort.cases["subject"]}), [*flags, "--subject", subject]
     table = table.join(scored_columns(result, classes))
     out.parent.mkdir(parents=True, exist_ok=True)

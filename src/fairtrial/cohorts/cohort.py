@@ -1,8 +1,8 @@
-"""The cohort format: `images.npy`, `thumbnails.npy`, `cases.parquet` and `card.json`."""
+"""The cohort format: `cases.parquet`, `card.json`, and either images and thumbnails or given features as `.npy`."""
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +29,16 @@ FOR_TRIALS = "for trials"  # of a remark that says nothing of images that are on
 
 @dataclass(frozen=True)
 class Cohort:
-    images: np.ndarray  # (cases, side, side, 3) uint8, memory-mapped
+    images: np.ndarray  # (cases, side, side, 3) uint8, memory-mapped. With given features, the side is 0
     cases: pd.DataFrame  # case, subject, split, label (class index), note, image_hash, then the attributes
     card: dict[str, Any]
     thumbnails: np.ndarray | None = None  # of the whole images, by which copies are found; phantoms have none
+    features: dict[str, np.ndarray] = field(default_factory=dict)  # given ones by name: (cases, width) float32, mapped
+
+    @property
+    def item(self) -> str:
+        """What a sentence calls one case."""
+        return "case" if self.features else "image"
 
     @property
     def classes(self) -> list[str]:
@@ -59,13 +65,35 @@ class Cohort:
     def read(cls, folder: Path) -> "Cohort":
         card = json.loads((folder / "card.json").read_bytes())
         card = migrations.cohort_card(card, formats.require("cohort", card.get("format"), folder))
-        images, cases = np.load(folder / IMAGES, mmap_mode="r"), pd.read_parquet(folder / "cases.parquet")
+        cases = pd.read_parquet(folder / "cases.parquet")
+        if names := card.get("features"):
+            features = {name: np.load(folder / features_file(name), mmap_mode="r") for name in names}
+            return cls(no_images(len(cases)), cases, card, features=features)
+        images = np.load(folder / IMAGES, mmap_mode="r")
         has_thumbnails = (folder / THUMBNAILS).exists()
         return cls(images, cases, card, np.load(folder / THUMBNAILS, mmap_mode="r") if has_thumbnails else None)
 
 
 def image_hash(pixels: np.ndarray) -> str:
     return hashlib.sha256(pixels.tobytes()).hexdigest()[:32]
+
+
+def no_images(count: int) -> np.ndarray:
+    return np.empty((count, 0, 0, 3), np.uint8)
+
+
+def features_file(name: str) -> str:
+    return f"features.{name}.npy"
+
+
+def hash_column(name: str) -> str:
+    """Of the cases: the hash of each one's vector in these features."""
+    return f"hash of {name}"
+
+
+def is_blank(hashes: pd.Series, width: int) -> pd.Series:
+    """Which vectors are all zero, as where their extraction failed. Like a flat image, they show no patient."""
+    return hashes == image_hash(np.zeros(width, np.float32))
 
 
 def create_images(folder: Path, count: int, size: int) -> np.memmap:

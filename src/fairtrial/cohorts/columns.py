@@ -58,10 +58,10 @@ def with_groups(cases: pd.DataFrame, settings: ReaderSettings, folder: Folder, r
 
 def with_listed_split(cases: pd.DataFrame, files: SplitFiles, folder: Folder, remarks: Remarks) -> pd.DataFrame:
     listed: dict[str, str] = {}
-    own = cases["case"].map(_case_id)
+    own = cases["case"].map(case_id)
     for split in SPLITS:
         path, key = folder.require(getattr(files, split)), column_name(files.key)
-        ids = _as_spelt_in(own, read_table(path, [key])[key], path)
+        ids = as_spelt_in(own, read_table(path, [key])[key], path)
         ids = ids[ids != ""]
         refuse(ids.isin(listed), ids, path, "lists cases of an earlier split")
         listed |= dict.fromkeys(ids, split)
@@ -76,22 +76,22 @@ def with_listed_split(cases: pd.DataFrame, files: SplitFiles, folder: Folder, re
 
 def _supplied(cases: pd.DataFrame, column: Column, folder: Folder, *, numeric: bool) -> pd.Series:
     path, key, name = folder.require(column.file), column_name(column.key), column_name(column.column)
-    table, own = read_table(path, [key, name]), cases["case"].map(_case_id)
-    table = unique(table[[key, name]].assign(**{key: _as_spelt_in(own, table[key], path)}), key, path)
+    table, own = read_table(path, [key, name]), cases["case"].map(case_id)
+    table = unique(table[[key, name]].assign(**{key: as_spelt_in(own, table[key], path)}), key, path)
     if not own.isin(table[key]).any():
         raise UserError(f"{path}: column {key} names no case; case ids look like {cases['case'].iloc[0]}")
     values = numbers(table, name, path) if numeric else table[name]
     return own.map(values.set_axis(table[key]))
 
 
-def _as_spelt_in(own: pd.Series, cells: pd.Series, path: Path) -> pd.Series:
+def as_spelt_in(own: pd.Series, cells: pd.Series, path: Path) -> pd.Series:
     """Another table's case ids in the cohort's `own` spelling. `7` is `007`, unless the cohort has both."""
-    ids, known = cells.map(_case_id), own.drop_duplicates()
+    ids, known = cells.map(case_id), own.drop_duplicates()
     refuse(cells.map(is_rounded).astype(bool) & ~ids.isin(known), cells, path, ROUNDED)
     keys = known.map(id_key)
     spelling = known.set_axis(keys)[~keys.duplicated(keep=False).to_numpy()].to_dict()
     return ids.map(lambda name: spelling.get(id_key(name), name))
 
 
-def _case_id(name: str) -> str:
+def case_id(name: str) -> str:
     return without_suffix(normal(name)).removesuffix(".npz")

@@ -3,7 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from fairtrial.cohorts.cohort import GIVEN_ID, Cohort
+from fairtrial.cohorts.cohort import GIVEN_ID, Cohort, hash_column, is_blank
+from fairtrial.cohorts.features.writing import require_same_layout
 from fairtrial.cohorts.images import copies
 from fairtrial.config.errors import UserError, listed
 from fairtrial.tables.ids import id_key
@@ -21,12 +22,19 @@ def class_order(internal: Cohort, external: Cohort) -> np.ndarray:
     return np.array([ours.index(name) for name in theirs])
 
 
+def require_same_features(internal: Cohort, external: Cohort) -> None:
+    for name in (name for name in internal.features if name in external.features):
+        require_same_layout(name, internal.card["features"][name], external.card["features"][name])
+
+
 def require_apart(internal: Cohort, external: Cohort, *, own_ids: bool) -> None:
     ours, theirs = internal.cases, external.cases
-    if both := _copies(internal, external):
+    if both := (_equal_vectors if internal.features else _copies)(internal, external):
         named = [f"{theirs['case'].iloc[row]} is {ours['case'].iloc[other]} there" for row, other in both]
-        problem = f"{len(both):,} of its images are in the trial's own cohort too, or copies of them are:"
-        fix = "Remove them from one of the two. If they only look alike, give the external cohort `copies: identical`"
+        problem = f"{len(both):,} of its {external.item}s are in the trial's own cohort too, or copies of them are:"
+        fix = "Remove them from one of the two"
+        if not internal.features:
+            fix += ". If they only look alike, give the external cohort `copies: identical`"
         raise UserError(listed([problem, *named, fix]))
     if not own_ids and (shared := sorted(_ids(internal) & _ids(external))):
         raise UserError(
@@ -40,6 +48,16 @@ def _ids(cohort: Cohort) -> set[str]:
     ids = cohort.cases[GIVEN_ID if GIVEN_ID in cohort.cases else "subject"]
     given = ids != cohort.cases["case"]
     return set(map(id_key, ids if cohort.unit != "image" and not given.any() else ids[given]))
+
+
+def _equal_vectors(internal: Cohort, external: Cohort) -> list[tuple[int, int]]:
+    """(external row, internal row)."""
+    found: dict[int, int] = {}
+    for name in (name for name in internal.features if name in external.features):
+        ours, theirs = (cohort.cases[hash_column(name)] for cohort in (internal, external))
+        known = {ours.iloc[row]: row for row in np.flatnonzero(~is_blank(ours, internal.features[name].shape[1]))}
+        found |= {row: int(known[one]) for row, one in enumerate(theirs) if one in known}
+    return sorted(found.items())
 
 
 def _copies(internal: Cohort, external: Cohort) -> list[tuple[int, int]]:

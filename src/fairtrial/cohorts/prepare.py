@@ -10,8 +10,21 @@ import pandas as pd
 
 from fairtrial.cohorts import archives, columns, splits, subjects
 from fairtrial.cohorts.array_files import keep_rows
-from fairtrial.cohorts.cohort import COPY_OF, GIVEN_ID, HEIGHT, IMAGES, SPLITS, SUBSET, THUMBNAILS, WIDTH, write_cases
+from fairtrial.cohorts.cohort import (
+    COPY_OF,
+    GIVEN_ID,
+    HEIGHT,
+    IMAGES,
+    SPLITS,
+    SUBSET,
+    THUMBNAILS,
+    WIDTH,
+    features_file,
+    hash_column,
+    write_cases,
+)
 from fairtrial.cohorts.decoding import decode_all, decoder, each
+from fairtrial.cohorts.features.writing import layout_of, write_all
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.options import option
 from fairtrial.cohorts.readers import (
@@ -56,7 +69,8 @@ def prepare(settings: CohortSettings, raw: Folder, out: Path, others: OtherCohor
             cases, classes = _make(settings, source, folder, out, others)
     if source.problems:
         raise UserError(listed(source.problems))
-    measured = [*(name for name in cases if name.startswith("ita_")), WIDTH, HEIGHT, GIVEN_ID, COPY_OF]
+    of_inputs = list(map(hash_column, source.features)) or [WIDTH, HEIGHT]
+    measured = [*(name for name in cases if name.startswith("ita_")), *of_inputs, GIVEN_ID, COPY_OF]
     write_cases(
         out,
         cases[["case", "subject", "split", "label", "note", "image_hash", *settings.attribute_names(), *measured]],
@@ -65,6 +79,7 @@ def prepare(settings: CohortSettings, raw: Folder, out: Path, others: OtherCohor
         unit=source.unit,
         classes=classes,
         attributes=settings.attribute_names(),
+        features={name: layout_of(file) for name, file in source.features.items()},
         remarks=source.remarks,
         settings=settings.model_dump(mode="json"),
     )
@@ -75,15 +90,16 @@ def _make(
 ) -> tuple[pd.DataFrame, list[str]]:
     remarks = source.remarks
     cases, classes = _relabel(source.cases, source.classes, {new.name: new.of for new in settings.classes})
-    cases = _present(cases, settings, folder.path, remarks)
+    cases = _present(cases, settings, folder.path, source)
     remarks += _official_remarks(cases, settings, folder)
 
     def checksum(file: str) -> str:
         return folder.checksums.get(file) or hashlib.sha256(source.content(file)).hexdigest()
 
-    cases[CHECKSUM] = list(each("hashing", checksum, cases["file"].tolist()))
     cases[GIVEN_ID] = cases["subject"]
-    cases["subject"] = subjects.link_same_files(cases, cases[CHECKSUM], decoder(source, settings))
+    if not source.features:
+        cases[CHECKSUM] = list(each("hashing", checksum, cases["file"].tolist()))
+        cases["subject"] = subjects.link_same_files(cases, cases[CHECKSUM], decoder(source, settings))
     uncapped = _split(cases, settings, source, folder)
     cases = splits.cap(uncapped, {str(name): limit for name, limit in settings.max_subjects.items()}, settings.seed)
     if capped := len(cases) < len(uncapped):
@@ -94,7 +110,7 @@ def _make(
 
     if empty := [split for split in SPLITS if not (cases["split"] == split).any()]:
         raise UserError(f"{folder.path}: none of the {len(cases)} cases falls in the split {empty[0]}")
-    remarks += splits.leakage(cases)
+    remarks += splits.leakage(cases, "a vector" if source.features else "an image")
     cases["note"] = columns.notes(cases, settings, folder, remarks)
     cases = columns.with_groups(cases, settings, folder, remarks)
     return cases.assign(label=cases["label"].map(classes.index)), classes
@@ -121,7 +137,7 @@ def _relabel(cases: pd.DataFrame, classes: list[str], merged: dict[str, list[str
     return cases.assign(label=cases["label"].map(new)), list(merged)
 
 
-def _present(cases: pd.DataFrame, settings: ReaderSettings, raw: Path, remarks: Remarks) -> pd.DataFrame:
+def _present(cases: pd.DataFrame, settings: ReaderSettings, raw: Path, source: Source) -> pd.DataFrame:
     if cases.empty:
         raise UserError(f"the table of labels in {raw} has no rows")
     absent = cases["file"] == ""
@@ -129,21 +145,30 @@ def _present(cases: pd.DataFrame, settings: ReaderSettings, raw: Path, remarks: 
         fix = "" if absent.all() else ". Add them, or set `missing_images: skip` for this cohort"
         first = ", ".join(cases.loc[absent, "case"].head(3))
         raise UserError(f"{raw} has no image for {absent.sum():,} of {len(cases):,} rows, such as {first}{fix}")
-    return _without(cases, absent, "rows have no image", settings, remarks).reset_index(drop=True)
+    why = f"rows have no {'vector' if source.features else 'image'}"
+    return _without(cases, absent, why, settings, source.remarks).reset_index(drop=True)
 
 
 def _decoded(
     cases: pd.DataFrame, settings: ReaderSettings, source: Source, out: Path, others: OtherCohorts | None
 ) -> pd.DataFrame:
-    decode = decoder(source, settings, settings.tone_estimators())
-    if others and not source.decode_array:
-        decode = others.sparing(decode, dict(zip(cases["file"], cases[CHECKSUM], strict=True)), settings)
-    cases = cases.join(decode_all(cases, decode, settings.image_size, out, source.remarks))
+    if source.features:
+        found, inputs, fault = write_all(cases, source.features, out, source.remarks), "vectors", "not finite"
+    else:
+        decode = decoder(source, settings, settings.tone_estimators())
+        if others and not source.decode_array:
+            decode = others.sparing(decode, dict(zip(cases["file"], cases[CHECKSUM], strict=True)), settings)
+        found, inputs, fault = (
+            decode_all(cases, decode, settings.image_size, out, source.remarks),
+            "images",
+            "unreadable",
+        )
+    cases = cases.join(found)
     unreadable = cases["unreadable"] != ""
     if unreadable.any() and settings.unreadable_images == "error":
-        fix = f"Replace these images, or leave them out with {option('unreadable_images: skip')}."
+        fix = f"Replace these {inputs}, or leave them out with {option('unreadable_images: skip')}."
         source.problems += [*cases.loc[unreadable, "unreadable"], fix]
-    return _without(cases, unreadable, "images are unreadable", settings, source.remarks)
+    return _without(cases, unreadable, f"{inputs} are {fault}", settings, source.remarks)
 
 
 def _without(
@@ -164,12 +189,15 @@ def _without_leaks(
     cases: pd.DataFrame, settings: CohortSettings, source: Source, out: Path, *, capped: bool
 ) -> pd.DataFrame:
     """Most copies show only in the decoded images. Those come after the split, so that a cap spares the decoding."""
-    thumbnails = np.load(out / THUMBNAILS, mmap_mode="r") if settings.copies == "alike" else None
-    linked = subjects.with_copies_linked(cases, thumbnails, source.remarks)
+    if source.features:
+        linked, what = subjects.with_equal_vectors_linked(cases, source.features, source.remarks), "vector"
+    else:
+        thumbnails = np.load(out / THUMBNAILS, mmap_mode="r") if settings.copies == "alike" else None
+        linked, what = subjects.with_copies_linked(cases, thumbnails, source.remarks), "image"
     if settings.split_files or settings.official_split or source.keep_split:
-        if settings.parted_subjects == "keep" or not (leaking := subjects.parted(linked, source.remarks)).any():
+        if settings.parted_subjects == "keep" or not (leaking := subjects.parted(linked, source.remarks, what)).any():
             return linked
-        for name in (IMAGES, THUMBNAILS):
+        for name in list(map(features_file, source.features)) or (IMAGES, THUMBNAILS):
             keep_rows(out / name, ~leaking)
         return linked[~leaking].reset_index(drop=True)
     if capped or linked["subject"].equals(cases["subject"]):

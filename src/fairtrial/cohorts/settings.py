@@ -128,6 +128,10 @@ class ReaderSettings(Preparation):
     tone: Tone | None = None
     notes: Column | None = None
 
+    def feature_names(self) -> list[str]:
+        """Of the given features that take the place of images."""
+        return []
+
     def recorded(self) -> list[str]:
         """The attributes that the reader supplies."""
         return []
@@ -264,6 +268,8 @@ class Manifest(OwnImages):
     columns: dict[Role, str | None] = Field(default={})  # where the header differs; null: there is none
     # The images' folder or zip, from the data set's folder or absolute. Ending in /*, every folder within it.
     images: str | None = None
+    # Given embeddings in place of images: name -> .npy or Parquet file, from the data set's folder or absolute.
+    features: dict[Name, str] = Field(default={})
     # merge: the rows of one image are one case, if they agree. findings: each of them may name another finding.
     repeated_images: Literal["error", "merge", "findings"] = "error"
     attributes: list[AttributeName] = Field(default=[])  # further columns to keep; those under `bins` need no listing
@@ -272,6 +278,23 @@ class Manifest(OwnImages):
 
     def recorded(self) -> list[str]:
         return list(dict.fromkeys([*self.attributes, *self.bins, *self.dicom_tags]))
+
+    def feature_names(self) -> list[str]:
+        return list(self.features)
+
+    def features_elsewhere(self, dataset: Path) -> dict[str, Path]:
+        """The files of features whose paths are absolute, or lead out of the data set's folder."""
+        outside = {
+            name: file for name, file in self.features.items() if Path(file).is_absolute() or ".." in Path(file).parts
+        }
+        return {name: Path(os.path.normpath(dataset.resolve() / file)) for name, file in outside.items()}
+
+    @model_validator(mode="after")
+    def _features_need_no_pixels(self) -> Self:
+        given = [key for key in ("images", "window", "dicom_tags", "subject_tag") if getattr(self, key)]
+        if self.features and (given := given + (["tone"] if self.tone_estimators() else [])):
+            raise ValueError(f"`{given[0]}` needs images, and a cohort with `features` has none")
+        return self
 
     def in_any_subfolder(self) -> bool:
         return Path(self.images or "").name == "*"
@@ -313,6 +336,9 @@ class Phantoms(Settings):
         return ["tone", "sex"]
 
     grouped = attribute_names
+
+    def feature_names(self) -> list[str]:
+        return []
 
 
 class External(Settings):

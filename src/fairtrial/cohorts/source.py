@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
+from fairtrial.cohorts.features.files import FeatureFile
 from fairtrial.cohorts.images import pictures
 from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.config.errors import UserError
@@ -31,6 +32,12 @@ class Source:
     keep_split: bool = False  # the reader's own split is the point, leaks included
     problems: list[str] = field(default_factory=list)  # of rows that were left out, so that all can be listed at once
     unit: Unit = "patient"  # what a subject is
+    features: dict[str, FeatureFile] = field(default_factory=dict)  # in place of images; `file` is then the case's id
+
+    @property
+    def item(self) -> str:
+        """What a sentence calls one case."""
+        return "case" if self.features else "image"
 
     def picture(self, file: str, preparation: Preparation, least_side: int) -> Image.Image:
         content = self.content(file)

@@ -38,13 +38,13 @@ def cap(cases: pd.DataFrame, limits: dict[str, int], seed: int) -> pd.DataFrame:
     return cases[keep]
 
 
-def leakage(cases: pd.DataFrame) -> list[Remark]:
+def leakage(cases: pd.DataFrame, what: str = "an image") -> list[Remark]:
     """A sentence for each pair of splits that shares subjects."""
     found = []
     for first, second in combinations(SPLITS, 2):
         later = cases.loc[cases["split"] == second, "subject"]
         shared = int(later.isin(cases.loc[cases["split"] == first, "subject"]).sum())
         if shared:
-            text = f"Leakage: {shared:,} of {len(later):,} {second} cases share a subject or an image with {first}."
+            text = f"Leakage: {shared:,} of {len(later):,} {second} cases share a subject or {what} with {first}."
             found.append(Remark(LEAKAGE, text))
     return found

@@ -1,12 +1,13 @@
 """Keep copies of an image together as one subject, and a subject in one split."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
-from fairtrial.cohorts.cohort import COPY_OF, SPLITS, SUBSET
+from fairtrial.cohorts.cohort import COPY_OF, SPLITS, SUBSET, hash_column, is_blank
 from fairtrial.cohorts.decoding import PLAINNESS, Decode, each
+from fairtrial.cohorts.features.files import FeatureFile
 from fairtrial.cohorts.images import copies
 from fairtrial.config.errors import UserError
 from fairtrial.config.remarks import Remark, Remarks
@@ -31,7 +32,22 @@ def with_copies_linked(cases: pd.DataFrame, thumbnails: np.ndarray | None, remar
     if thumbnails is not None:
         pairs = np.vstack([pairs, first_rows[copies.pairs(thumbnails[first_rows])]])
     flat = (cases[PLAINNESS] == "flat").to_numpy()
-    pairs = pairs[(pairs[:, 0] != pairs[:, 1]) & ~flat[pairs].any(axis=1)]
+    return _with_pairs_linked(cases, pairs[~flat[pairs].any(axis=1)], remarks)
+
+
+def with_equal_vectors_linked(cases: pd.DataFrame, files: Mapping[str, FeatureFile], remarks: Remarks) -> pd.DataFrame:
+    """Two cases are copies if any of the files gives them one vector, which is not blank."""
+    found = []
+    for name, file in files.items():
+        hashes = cases[hash_column(name)]
+        _, first_rows, vector_of = np.unique(hashes, return_index=True, return_inverse=True)
+        rows = np.flatnonzero(~is_blank(hashes, file.width))
+        found.append(np.column_stack([rows, first_rows[vector_of][rows]]))
+    return _with_pairs_linked(cases, np.vstack(found), remarks)
+
+
+def _with_pairs_linked(cases: pd.DataFrame, pairs: np.ndarray, remarks: Remarks) -> pd.DataFrame:
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
     cases = cases.assign(subject=linked(cases["subject"], pairs), **{COPY_OF: linked(cases["case"], pairs)})
     remarks += _with_different_labels(cases)
     return cases
@@ -59,17 +75,17 @@ def _with_different_labels(cases: pd.DataFrame) -> Iterator[Remark]:
         yield Remark.local(f"The column '{COPY_OF}' of the cohort's cases.parquet gives all sets of copies.")
 
 
-def parted(cases: pd.DataFrame, remarks: Remarks) -> np.ndarray:
+def parted(cases: pd.DataFrame, remarks: Remarks, what: str = "image") -> np.ndarray:
     """Which cases have their subject in a later split. Without them, a given test set stays whole and nothing leaks."""
     place = cases["split"].map(SPLITS.index)
     earlier = place < place.groupby(cases["subject"]).transform("max")
     way_back = "`parted_subjects: keep` keeps them, with the leak"
     if emptied := [split for split in SPLITS if (own := earlier[cases["split"] == split]).any() and own.all()]:
         raise UserError(
-            f"every {emptied[0]} case has its subject, or a copy of its image, in a later split too. "
+            f"every {emptied[0]} case has its subject, or a copy of its {what}, in a later split too. "
             f"Give a split that keeps each subject whole, or none. {way_back}"
         )
     if earlier.any():
         text = f"{earlier.sum():,} training or validation cases were left out, as the given split has their subject"
-        remarks.append(Remark(SUBSET, f"Subset: {text}, or a copy of their image, in a later split. {way_back}."))
+        remarks.append(Remark(SUBSET, f"Subset: {text}, or a copy of their {what}, in a later split. {way_back}."))
     return earlier.to_numpy()

@@ -1,6 +1,7 @@
 """Links through which DVC sees what lies outside a project."""
 
 import os
+import shutil
 from collections.abc import Iterable
 from importlib.metadata import distribution
 from pathlib import Path
@@ -9,7 +10,8 @@ from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.storage.code import PACKAGE, library_versions
 
-# A link for each cohort whose images lie outside its data set's folder, and a placeholder for each other one.
+# For each cohort, what lies outside its data set's folder: a link to its images, a folder of links to its files of
+# features, or a placeholder.
 IMAGE_LINKS = layout.WORKSPACE / "images"
 
 
@@ -25,12 +27,17 @@ def link_package() -> None:
         link(layout.PACKAGE, PACKAGE.resolve())
 
 
-def link_images(cohort: str, folder: Path | None) -> None:
+def link_inputs(cohort: str, folder: Path | None, features: dict[str, Path]) -> None:
     """DVC cannot vary a stage's deps by cohort, but it follows a dep that is a link. It passes over projects there."""
     path = IMAGE_LINKS / cohort
     path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
     path.unlink(missing_ok=True)
-    if folder is None:
+    if features:
+        for name, file in features.items():
+            link(path / name, file)
+    elif folder is None:
         path.write_text("This cohort's images are in its data set's folder.\n")
     elif folder.is_dir():
         link(path, folder)

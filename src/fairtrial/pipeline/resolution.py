@@ -11,7 +11,7 @@ from fairtrial.config import layout, params
 from fairtrial.config.errors import UserError
 from fairtrial.config.merging import Values
 from fairtrial.pipeline.image_folders import images_elsewhere, unwatched_images
-from fairtrial.pipeline.links import link_images, write_beyond
+from fairtrial.pipeline.links import link_inputs, write_beyond
 from fairtrial.pipeline.stages import all_stages
 from fairtrial.pipeline.template import outdated
 from fairtrial.pipeline.validation import Project, read_project
@@ -39,7 +39,9 @@ def write_resolved() -> Project:
         print(f"warning: {project.missing_folder(name)}", file=sys.stderr)  # a clone may pull all that comes of it
     elsewhere = images_elsewhere(project)
     for name in project.sections.cohorts:
-        link_images(name, elsewhere.get(name))
+        link_inputs(name, elsewhere.get(name), features := project.features_elsewhere(name))
+        for file in (file for file in features.values() if not file.is_file()):
+            print(f"warning: cohorts.{name}.features: the file {file} does not exist", file=sys.stderr)
         if name in elsewhere and not elsewhere[name].is_dir():
             print(f"warning: cohorts.{name}.images: the folder {elsewhere[name]} does not exist", file=sys.stderr)
     write_beyond(layout.RESOLVED_FROM, filter(Path.is_dir, [*folders.values(), *elsewhere.values()]), params_digest)

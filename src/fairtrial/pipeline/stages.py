@@ -12,6 +12,7 @@ from fairtrial.pipeline.links import IMAGE_LINKS
 from fairtrial.pipeline.validation import Project
 from fairtrial.storage.code import minor_versions
 from fairtrial.studies import registry
+from fairtrial.training.script_files import script_digest
 from fairtrial.training.user_files import method_files, own_digest
 
 KEY = "${key}"  # in dvc.yaml, the name of an entry of the params; `${item}` is the entry as it is written
@@ -185,6 +186,8 @@ def _train_settings(study: str, project: Project, name: str) -> Values:
     # Through these, DVC sees an edit to the files that a user's method imports, and an upgrade of a library.
     own = {repr(one): one for _, arm in project.arms(study, name) if (one := arm.user_code())}.values()
     code = {"own_code": [[own_digest(one), method_files(one)] for one in own], "libraries": minor_versions()}
+    scripts = {repr(arm.script): arm.script for _, arm in project.arms(study, name) if arm.script}.values()
+    code["scripts"] = [script_digest(one) for one in scripts]
     return {"cohort": trial["cohort"], "external": trial.get("external", []), "train": trial["train"], **code}
 
 

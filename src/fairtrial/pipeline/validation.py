@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from fairtrial.cohorts.images.preparation import Preparation
-from fairtrial.cohorts.settings import CohortSettings, Download, Downloads, External, Phantoms, ReaderSettings
+from fairtrial.cohorts.settings import CohortSettings, Download, Downloads, External, Manifest, Phantoms, ReaderSettings
 from fairtrial.config import layout, params
 from fairtrial.config.errors import UserError, counted
 from fairtrial.config.settings import parse, sections_in, suggest
@@ -63,7 +63,8 @@ class Project:
         """As far as the params tell them."""
         settings = self.cohorts[cohort]
         reporters = list(self.text[cohort].reporters) if cohort in self.text else []
-        return CohortFacts(settings.image_size, settings.attribute_names(), settings.grouped(), reporters)
+        side = 0 if (features := settings.feature_names()) else settings.image_size
+        return CohortFacts(side, settings.attribute_names(), settings.grouped(), reporters, features=features)
 
     def check_arms(self, study: str, trial: str, facts: CohortFacts) -> None:
         for where, settings in self.arms(study, trial):
@@ -87,6 +88,13 @@ class Project:
             f"folders.{name}: the folder {self.sections.folders[name]} does not exist. Put the data set there (see "
             f"docs/data.md), or name its parent with `fairtrial use {self.sections.profile} --data DIR`."
         )
+
+    def features_elsewhere(self, cohort: str) -> dict[str, Path]:
+        """The cohort's files of features that lie outside its data set's folder."""
+        settings = self.cohorts[cohort]
+        if not isinstance(settings, Manifest):
+            return {}
+        return settings.features_elsewhere(self.sections.folders.get(settings.dataset, layout.RAW / settings.dataset))
 
     def linked_folders(self) -> list[str]:
         """DVC hashes a linked file, but does not look into a linked subfolder: an edit there would rerun nothing."""
@@ -131,6 +139,8 @@ def read_project(values: dict[str, Any]) -> Project:
         with project.noting():
             _known(name, sections.phantoms | sections.cohorts, "text", "cohort")
             project.text[name] = parse(Text, entry, f"text.{name}")
+            if name in project.cohorts and project.cohorts[name].feature_names():
+                raise UserError(f"text.{name}: reports are made of images, and this cohort has only features")
     for name, entry in sections.external.items():
         with project.noting():
             _known(name, sections.phantoms | sections.cohorts, "external", "cohort")
@@ -195,19 +205,32 @@ def _check_external(project: Project, trial: TrialSettings, where: str) -> None:
             )
         if name not in project.cohorts:
             continue
-        facts, size = project.facts(name), project.cohorts[trial.cohort].image_size
-        if facts.image_size != size:
-            raise UserError(f"{where}.external: give {name} the `image_size` of {trial.cohort}, which is {size}")
-        ours, theirs = project.cohorts[trial.cohort], project.cohorts[name]
-        if isinstance(ours, Preparation) and isinstance(theirs, Preparation):  # phantoms are not prepared
-            for key, value in ours.preparation().items():
-                if theirs.preparation()[key] != value:
-                    raise UserError(
-                        f"{where}.external: give {name} the `{key}` of {trial.cohort}, which is {json.dumps(value)}, "
-                        "so that its images are prepared as the models' own were"
-                    )
+        facts = project.facts(name)
+        if problem := _other_inputs(project, trial.cohort, name):
+            raise UserError(f"{where}.external: {problem}")
         for column in sorted(trial.judge.on_cohort(name, facts.attributes).columns()):
             _known(column_name(column), facts.attributes, f"{where}.judge (cohort {name})", "attribute")
+
+
+def _other_inputs(project: Project, internal: str, external: str) -> str | None:
+    """Why models of the one cohort cannot read the other's cases."""
+    ours, theirs = project.cohorts[internal], project.cohorts[external]
+    if absent := [name for name in ours.feature_names() if name not in theirs.feature_names()]:
+        return f"give {external} `features` under the names that {internal} has: it lacks {', '.join(absent)}"
+    if ours.feature_names():
+        return None
+    if theirs.feature_names():
+        return f"{external} has only features, and the models of {internal} read images"
+    if theirs.image_size != ours.image_size:
+        return f"give {external} the `image_size` of {internal}, which is {ours.image_size}"
+    if isinstance(ours, Preparation) and isinstance(theirs, Preparation):  # phantoms are not prepared
+        for key, value in ours.preparation().items():
+            if theirs.preparation()[key] != value:
+                return (
+                    f"give {external} the `{key}` of {internal}, which is {json.dumps(value)}, so that its images are "
+                    "prepared as the models' own were"
+                )
+    return None
 
 
 def _known(name: str, known: Any, where: str, what: str) -> None:

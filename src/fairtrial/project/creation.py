@@ -1,4 +1,4 @@
-"""Make a project around a user's table and images, check it, and leave nothing behind if that fails."""
+"""Make a project around a user's table and its images or features, check it, and leave nothing behind if that fails."""
 
 import os
 import shutil
@@ -27,7 +27,7 @@ def create(
     headers: Headers,
     positive: list[str],
     models: list[str],
-    image_size: int,
+    image_size: int | None,
     folds: int | None,
 ) -> Iterator[str]:
     """Yields what the user should read."""
@@ -36,21 +36,29 @@ def create(
     if folds == 1:
         raise UserError("--folds takes 2 or more, or 0 for one fixed split")
     table = Path(os.path.abspath(table))  # noqa: PTH100 - a table that is a link lies where the link is
-    found, backbones = survey(table, headers, positive, with_folds=bool(folds)), starter.backbones(models)
-    yield from found.choices
-    if not models:
-        yield f"No --model is given, so the model is {starter.DEFAULT_MODEL}."
+    found = survey(table, headers, positive, with_folds=bool(folds))
     precision = "bfloat16" if devices.has_bfloat16() else "float32"
-    yield f"Features are computed in {precision}, which is the faster precision on this machine."
+    if headers.features:
+        inputs = starter.given_features(headers.features)
+    else:
+        if not models:
+            found.choices.append(f"No --model is given, so the model is {starter.DEFAULT_MODEL}.")
+        largest = starter.LARGEST_ON_CPU if devices.device().type == "cpu" else starter.LARGEST_ON_GPU
+        inputs = starter.backbones(models, image_size, largest, found.choices)
+        found.choices.append(f"Features are computed in {precision}, which is the faster precision on this machine.")
+    yield from found.choices
     with _removed_on_failure(folder):
         dataset = table.parent.resolve()
-        if images := _images_apart(folder, table, found):
+        if headers.features:  # the table's folder may hold any amount of other data, which DVC would have to hash
+            link(folder / (dataset := layout.RAW / "table") / table.name, table)
+            yield f"The project reads the features where they are, and the table through a link in {dataset}."
+        elif images := _images_apart(folder, table, found):
             dataset, found.settings["images"] = layout.RAW / starter.NAME, images
             link(folder / dataset / table.name, table)
             yield f"The project reads the images in {images}, and the table through a link in {dataset}."
         lay_out(folder)
-        text = starter.Starter(found, dataset, backbones, image_size, folds, precision).text()
-        (folder / layout.PARAMS).write_text(text, encoding="utf-8", newline="\n")
+        params = starter.Starter(found, dataset, inputs, folds, precision)
+        (folder / layout.PARAMS).write_text(params.text(), encoding="utf-8", newline="\n")
         with chdir(folder):
             project = open_project()
             yield from inspect_resources(project)
@@ -58,12 +66,13 @@ def create(
             minutes = round((training_seconds(project) + OTHER_STAGES) / 60)
     verdict = "No problem found."
     if found.unit != "patient":
+        unit = "case" if headers.features and found.unit == "image" else found.unit
         verdict = (
-            f"The project is ready, but it goes by {found.unit}, for want of patient ids: one patient may recur in "
+            f"The project is ready, but it goes by {unit}, for want of patient ids: one patient may recur in "
             "training and test, which would make the results look too good. If you have ids, name them with --subject."
         )
     yield f"{verdict} The trial will take about {minutes:,} min on this machine."
-    if minutes > 15 and image_size > 112:
+    if minutes > 15 and params.image_size > 112:
         yield "Half the `image_size` would take about a quarter of that."
 
 

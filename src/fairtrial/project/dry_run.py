@@ -12,6 +12,7 @@ from fairtrial.cohorts.settings import External
 from fairtrial.config.errors import UserError, counted
 from fairtrial.pipeline.validation import Project
 from fairtrial.project import power, step_costs
+from fairtrial.project.script_check import try_scripts
 from fairtrial.storage import store
 from fairtrial.storage.digests import digest
 from fairtrial.studies import registry
@@ -26,7 +27,7 @@ from fairtrial.trials.arms import PlannedArm
 from fairtrial.trials.design import Design, run_seed
 from fairtrial.trials.external_cohort import ExternalCohort
 from fairtrial.trials.operating_point import require_validation_cases
-from fairtrial.trials.rows import blind
+from fairtrial.trials.rows import blind, features_of
 
 NOISE_CASES = 4
 
@@ -51,6 +52,7 @@ def try_cases(project: Project, name: str, cohorts: dict[str, Cohort]) -> Iterat
             for settings in (one for one in planned.candidates.values() if not list(one.check(facts))):
                 with project.noting(f"{study}.{trial}.train (arm {planned.arm}): "):
                     _try_runs(study, planned, settings, design)
+        yield from try_scripts(project, study, trial, design)
         external = []
         for other in filter(cohorts.__contains__, declared.external):
             with project.noting(f"{study}.{trial}: "):
@@ -70,6 +72,8 @@ def _try_runs(study: str, planned: PlannedArm, settings: Arm, design: Design) ->
         if fold is not None or seed == design.train.seeds[0]:
             _try_groups(settings, data, [*chosen_by, planned.sweep.by] if planned.sweep else chosen_by)
         require_validation_cases(settings, data)
+        if settings.script:
+            continue
         try:
             registry.load(study).check(Job(settings, run_seed(seed, fold), data, "check"))
         except UserError:
@@ -106,6 +110,10 @@ def try_models(project: Project, cohorts: dict[str, Cohort]) -> Iterator[str]:
         facts, cohort = project.facts(declared.cohort), cohorts.get(declared.cohort)
         for where, settings in project.arms(study, trial):
             side = settings.image_size or facts.image_size
+            if (name := features_of(settings)) in facts.features:
+                if cohort is None:  # so their width is not known
+                    continue
+                side = cohort.features[str(name)].shape[1]
             key = digest(study, settings.architecture(), side)
             if key not in tried and not settings.script and not list(settings.check(facts)):
                 tried.add(key)
@@ -129,4 +137,5 @@ def _try_model(settings: Arm, side: int, cohort: Cohort | None) -> None:
         task = step_costs.untrained(settings, step_costs.noise(settings, NOISE_CASES, side))
         task.predict(task.rows, NOISE_CASES)
     except (RuntimeError, AssertionError, TypeError, ValueError) as error:  # as the libraries refuse a shape
-        raise UserError(f"its model does not run at {side} px: {error}") from None
+        inputs = f"on {side} features" if features_of(settings) else f"at {side} px"
+        raise UserError(f"its model does not run {inputs}: {error}") from None

@@ -19,7 +19,7 @@ from fairtrial.cohorts.settings import ClassFolders, Manifest, Phantoms
 from fairtrial.config import layout
 from fairtrial.pipeline.sections import TrialSettings
 from fairtrial.pipeline.validation import Project
-from fairtrial.project import step_costs
+from fairtrial.project import disk, step_costs
 from fairtrial.project.previews import prepared
 from fairtrial.storage import store
 from fairtrial.storage.digests import digest
@@ -30,12 +30,13 @@ from fairtrial.training.settings import Arm
 from fairtrial.training.threads import threads
 from fairtrial.training.workload import CostPart, Sizes
 from fairtrial.trials.external_cohort import ExternalCohort
-from fairtrial.trials.rows import Rows
+from fairtrial.trials.rows import Rows, features_of
 from fairtrial.trials.runs import list_runs
 from fairtrial.trials.trial import Trial, study_of
 from fairtrial.trials.workers.local import worker_environments
 
 SMALLEST_BATCH = 4
+USUAL_WIDTH = 768  # of given features whose file is not here
 CPU_PIXELS = 2**16  # in a timed batch. A CPU gains little from more, and a whole batch can take minutes
 
 
@@ -44,19 +45,23 @@ class CohortSize:
     cases: int
     train: int
     cohort: Cohort | None = None  # if it is prepared with the current settings
+    widths: dict[str, int] = field(default_factory=dict)  # of its given features
 
 
 def _size(name: str, settings: Any, folders: dict[str, Path]) -> CohortSize:
     if cohort := prepared(name, settings):
-        return CohortSize(len(cohort.cases), len(Rows.stated(cohort).train), cohort)
+        widths = {name: vectors.shape[1] for name, vectors in cohort.features.items()}
+        return CohortSize(len(cohort.cases), len(Rows.stated(cohort).train), cohort, widths)
+    widths = dict.fromkeys(settings.feature_names(), USUAL_WIDTH)
     if isinstance(settings, Phantoms):
         total, caps = settings.subjects * settings.cases_per_subject, {}
     elif (
         isinstance(settings, Manifest | ClassFolders) and (folder := folders.get(settings.dataset)) and folder.is_dir()
     ):
         with archives.opened(Folder(folder)) as opened:
-            files = READERS[settings.reader](opened, settings).cases["file"]
-        total, caps = int((files != "").sum()), settings.max_subjects
+            source = READERS[settings.reader](opened, settings)
+        total, caps = int((source.cases["file"] != "").sum()), settings.max_subjects
+        widths = {name: file.width for name, file in source.features.items()}
     else:
         total, caps = official.CASES.get(getattr(settings, "name", settings.reader), 0), settings.max_subjects
         if settings.official_split and (tested := official.EXTRA_TEST_CASES.get(settings.reader)):
@@ -64,7 +69,7 @@ def _size(name: str, settings: Any, folders: dict[str, Path]) -> CohortSize:
             counts = {"train": total - val, "val": val, "test": tested}
             return _capped(counts, caps)
     shares = {"train": 1 - settings.split.val - settings.split.test, **settings.split.model_dump()}
-    return _capped({split: round(share * total) for split, share in shares.items()}, caps)
+    return replace(_capped({split: round(share * total) for split, share in shares.items()}, caps), widths=widths)
 
 
 def _capped(counts: dict[str, int], caps: dict[Any, int]) -> CohortSize:
@@ -122,7 +127,7 @@ class Rates:
 
 
 def _timed_batch(settings: Arm, side: int) -> int:
-    if devices.device().type != "cpu":
+    if devices.device().type != "cpu" or features_of(settings):
         return settings.train.batch_size
     return min(settings.train.batch_size, max(SMALLEST_BATCH, CPU_PIXELS // (settings.image_size or side) ** 2))
 
@@ -159,7 +164,7 @@ def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Itera
     for (study, name), (trial, arms) in tqdm(
         project.trials.items(), "planning", unit="trial", leave=False, disable=None
     ):
-        train, side = trial.train, project.cohorts[trial.cohort].image_size
+        train, image_size = trial.train, project.cohorts[trial.cohort].image_size
         stored, workload = _stored(study, trial, sizes), registry.load(study).workload
         for seed, fold in product(train.seeds, [*range(train.folds or 0), None]):
             is_stored = {one.id: (*one.id, seed, fold) in stored for one in arms}
@@ -171,6 +176,7 @@ def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Itera
                 cost = Cost()
                 copies = 3 if saved else int(bool(trial.external))  # in the store, the outputs and DVC's cache
                 for arm in planned.candidates.values():
+                    side = sizes[trial.cohort].widths.get(features_of(arm) or "", image_size)
                     for part in [] if arm.script else workload(arm, _run_sizes(trial, fold, sizes)):
                         shared_by = (trial.cohort,) if part.once else (study, name, seed, fold, repr(arm.shortcut))
                         if (part.key, *shared_by) not in counted and not is_stored[planned.id]:
@@ -199,14 +205,13 @@ def forecast(project: Project, *, measure: bool, each_arm: bool, tflops: float |
         table["memory GB"] = grouped["memory GB"].max()
 
     absent = [file for name in project.downloads for file in project.to_download(name)]
-    disk = {
+    unprepared = [name for name, size in sizes.items() if not size.cohort]
+    pretrained, unsized = disk.pretrained_weights(project) if measure else (0, [])
+    gigabytes = {
         "downloads": sum(file.gigabytes or 0 for file in absent),
-        "cohorts and DVC's copy of them": sum(
-            2 * 3e-9 * size.cases * project.cohorts[name].image_size ** 2
-            for name, size in sizes.items()
-            if not size.cohort
-        ),
-        **({"weights": runs["GB"].sum()} if measure else {}),
+        "zips while they are unpacked": disk.unpacked_zips(project, unprepared) / 1e9,
+        "cohorts and DVC's copy of them": sum(2e-9 * _cohort_bytes(project, name, sizes[name]) for name in unprepared),
+        **({"pretrained weights": pretrained / 1e9, "trained weights": runs["GB"].sum()} if measure else {}),
     }
     lines = [table.reset_index().to_string(index=False, float_format="{:,.2f}".format), ""]
     lines.append(f"{len(runs):,} runs, of which {runs['stored'].sum():,} are stored.")
@@ -218,19 +223,32 @@ def forecast(project: Project, *, measure: bool, each_arm: bool, tflops: float |
             lines.append(f"That is one run at a time. Here {workers} go side by side, and each takes its own memory.")
     if rates.other_precision and not tflops:
         lines.append("That is with `train.precision: float32`. This CPU only emulates the params' bfloat16.")
-    parts = ", ".join(f"{name} {size:,.1f}" for name, size in disk.items())
+    parts = ", ".join(f"{name} {size:,.1f}" for name, size in gigabytes.items())
     free = shutil.disk_usage(".").free / 1e9
-    lines.append(f"Disk: about {sum(disk.values()):,.1f} GB more ({parts}); {free:,.0f} GB is free.")
+    lines.append(f"Disk: about {sum(gigabytes.values()):,.1f} GB more ({parts}); {free:,.0f} GB is free.")
+    if unsized:
+        lines.append(f"Not in that figure, as the hub did not tell their size: {', '.join(unsized)}.")
+    if scripts := _script_arms(project):
+        lines.append(f"Arms with a `script` are not counted in the time, memory or disk: {', '.join(scripts)}.")
     if unwritten := [
         name for name in project.text if not (sizes[name].cohort and any((layout.REPORTS / name).glob("*")))
     ]:
         count = sum(sizes[name].cases * len(project.text[name].reporters) for name in unwritten)
         lines.append(f"Not in the time: up to {count:,} reports.")
-    if guessed := [name for name, size in sizes.items() if not size.cohort]:
+    if unprepared:
         lines.append(
-            f"Not prepared yet, so sized as listed or published, and counted as not stored: {', '.join(guessed)}."
+            f"Not prepared yet, so sized as listed or published, and counted as not stored: {', '.join(unprepared)}."
         )
     return "\n".join(lines)
+
+
+def _cohort_bytes(project: Project, name: str, size: CohortSize) -> int:
+    return size.cases * (4 * sum(size.widths.values()) or 3 * project.cohorts[name].image_size ** 2)
+
+
+def _script_arms(project: Project) -> list[str]:
+    planned = [one for _, arms in project.trials.values() for one in arms]
+    return list(dict.fromkeys(one.arm for one in planned if any(arm.script for arm in one.candidates.values())))
 
 
 def training_seconds(project: Project) -> float:

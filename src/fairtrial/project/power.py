@@ -18,6 +18,7 @@ from fairtrial.pipeline.sections import TrialSettings
 from fairtrial.pipeline.validation import Project
 from fairtrial.project.previews import prepared, present_folders, small_copy
 from fairtrial.project.simulated_predictions import AUC, SimulatedModels
+from fairtrial.reporting.data_card import unit_on_pages
 from fairtrial.reporting.units import worded
 from fairtrial.trials.arms import PlannedArm
 from fairtrial.trials.design import Design
@@ -61,8 +62,7 @@ def from_counts(
         found.append(_claimed(judge(table, settings, pipeline=True, external=tests, metrics=metrics)))
     numbers = ["half_width", "over_subjects", "over_runs"]
     means = pd.concat(found).groupby(KEY, sort=False)[numbers].mean()
-    unit = "phantom" if design.cohort.card["synthetic"] else design.cohort.unit
-    return found[0].drop(columns=numbers).join(means, on=KEY).assign(unit=unit)
+    return found[0].drop(columns=numbers).join(means, on=KEY).assign(unit=unit_on_pages(design.cohort))
 
 
 def from_results(evaluation: Evaluation, planned: pd.DataFrame) -> pd.DataFrame:

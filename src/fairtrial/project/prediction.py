@@ -1,15 +1,54 @@
 """Score new images with a saved model of any study."""
 
+from pathlib import Path
 from typing import Any
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.features.files import ArrayFile, open_features
+from fairtrial.cohorts.features.writing import layout_of, require_same_layout
+from fairtrial.cohorts.new_images import is_table, read_images, rows_of
+from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import parse
+from fairtrial.project.prediction_table import GivenTable
 from fairtrial.studies import registry
 from fairtrial.training.result import Result, SavedModel, Tensors
 from fairtrial.training.settings import Own
 from fairtrial.training.user_files import method_files
 from fairtrial.trials.external import scored
+
+
+def new_cases(
+    path: Path,
+    features: Path | None,
+    card: dict[str, Any],
+    named: dict[str, str],
+    keep: list[str],
+    *,
+    skip: bool,
+    encoding: str | None,
+) -> tuple[Source, GivenTable | None]:
+    """What the model is to score, and the user's table if there is one. `named` has the user's column for each role."""
+    name = card["settings"].get("features")
+    if features and not name:
+        raise UserError("--features: this model reads images, and no given features")
+    if features and not is_table(path):
+        raise UserError(f"--features goes with a table of the cases, and {path} is none")
+    if name and not features and path.suffix.lower() not in (".npy", ".parquet"):
+        raise UserError(f"this model reads the given features {name}: give a table and --features, or that file alone")
+    features, given = (features or path) if name else None, None
+    if is_table(path):
+        given = GivenTable.read(path, card, named, keep, encoding, features)
+        columns = {role: column for role, column in given.roles.items() if role in ("image", "text", "subject")}
+        files = {name: features} if features else None
+        source = read_images(path, skip=skip, encoding=encoding, columns={"image": None, **columns}, features=files)
+    elif features and isinstance(file := open_features(features), ArrayFile):
+        source = rows_of(name, file)
+    else:
+        source = read_images(path, skip=skip)
+    for one in source.features.values():
+        require_same_layout(str(one.path), card["features"], layout_of(one))
+    return source, given
 
 
 def score(card: dict[str, Any], weights: Tensors, cohort: Cohort) -> Result:

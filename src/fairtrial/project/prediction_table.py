@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
+from fairtrial.project.given_features import id_column
 from fairtrial.tables.ids import unit_of
 from fairtrial.tables.labels import UNKNOWN_LABELS
 from fairtrial.tables.names import column_name, fold
@@ -31,16 +32,26 @@ class GivenTable:
 
     @classmethod
     def read(
-        cls, path: Path, card: dict[str, Any], named: dict[str, str], keep: Sequence[str], encoding: str | None
+        cls,
+        path: Path,
+        card: dict[str, Any],
+        named: dict[str, str],
+        keep: Sequence[str],
+        encoding: str | None,
+        features: Path | None = None,
     ) -> Self:
         """A role's column is the `named` one, or else that of the model's own table, or else that of its usual name."""
         named = {role: column_name(name) for role, name in named.items()}
         trained = {role: column_name(name) for role, name in card.get("columns", {}).items() if name}
-        image, rows = _with_images(path, named.get("image"), trained.get("image", "image"), encoding)
+        if features and "image" not in named:
+            image, rows = _with_ids(path, trained, features, encoding)
+        else:
+            image, rows = _with_images(path, named.get("image"), trained.get("image", "image"), encoding)
         if unit_of(trained.get("subject", "subject")) != "patient":  # the new images may have a better id
             del trained["subject"]
         roles = {role: role for role in (*AUDITED_ROLES, "subject") if role in rows}
-        roles |= {role: column for role, column in trained.items() if column in rows} | named | {"image": image}
+        roles |= {role: column for role, column in trained.items() if column in rows} | named
+        roles |= {"image": image} if image else {}
         attributes = card.get("attributes") or filter(None, [card["settings"].get("attribute")])
         groups = [roles.get(name, name) for name in attributes if roles.get(name, name) in rows]
         further = list(map(column_name, keep))
@@ -96,6 +107,16 @@ def _with_images(path: Path, named: str | None, trained: str, encoding: str | No
         except UserError as error:
             problem = error
     raise UserError(f"{problem}" + ("" if named else ". Name the column of files with --image"))
+
+
+def _with_ids(
+    path: Path, trained: dict[str, str], features: Path, encoding: str | None
+) -> tuple[str | None, pd.DataFrame]:
+    """A table that goes with given features need not have a column of ids."""
+    rows = read_table(path, [], encoding, [])
+    if trained.get("image") in rows:
+        return trained["image"], rows
+    return id_column(path, rows, [features], [trained.get("label", "label")]), rows
 
 
 def positive_flags(card: dict[str, Any]) -> list[str]:

@@ -1,8 +1,9 @@
 """The first `params.yaml` of a project that `fairtrial new` makes."""
 
 import io
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,22 +13,32 @@ from ruamel.yaml import YAML
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import parse
 from fairtrial.models.settings import Pretrained
-from fairtrial.models.sources import origin
+from fairtrial.models.sources import origin, own_size
 from fairtrial.project.survey import Survey
 from fairtrial.tables.labels import COMMON, telling_names
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 NAME = "main"  # of the data set, the cohort and the trial
 AUC_MARGIN, RECALL_MARGIN, GROUP_MARGIN = 0.02, 0.05, 0.1
+USUAL_SIZE = 224  # for a model that does not state its own
+LARGEST_ON_CPU, LARGEST_ON_GPU = 224, 518  # unless --image-size asks for more
 FOLDS, SMALL_COHORT = 5, 5000  # with fewer subjects, every one of them is tested
+
+
+@dataclass(frozen=True)
+class Input:
+    """What an arm reads: a model's view of the images, or given features."""
+
+    title: str  # as a claim names it
+    settings: dict[str, Any]  # of the arm
+    image_size: int | None = None
 
 
 @dataclass(frozen=True)
 class Starter:
     found: Survey
     folder: Path  # of the images, as the params name it
-    backbones: dict[str, dict[str, str]]  # by arm
-    image_size: int
+    inputs: dict[str, Input]  # by arm
     asked_folds: int | None = None  # 0 for none
     precision: str = "float32"  # of the frozen models
 
@@ -40,7 +51,12 @@ class Starter:
 
     @property
     def first(self) -> str:
-        return next(iter(self.backbones))
+        return next(iter(self.inputs))
+
+    @property
+    def image_size(self) -> int:
+        """The cohort's, from which no arm's images are enlarged. It is 0 with given features."""
+        return max(one.image_size or 0 for one in self.inputs.values())
 
     @property
     def classes(self) -> list[str]:
@@ -64,7 +80,8 @@ class Starter:
         yield ""
         yield "cohorts:"
         yield f"  {NAME}:"
-        for key, value in ({"dataset": NAME, "image_size": self.image_size} | self.found.settings).items():
+        size = {"image_size": self.image_size} if self.image_size else {}
+        for key, value in ({"dataset": NAME, **size} | self.found.settings).items():
             yield f"    {key}: {inline(value)}"
 
     def _training(self) -> Iterator[str]:
@@ -79,14 +96,22 @@ class Starter:
         yield f"      seeds: {[0, 1] if self.folds >= 3 else [0, 1, 2, 3, 4]}"
         yield f"      save_weights: {inline(list(self._arms()))}"
         yield "      settings:"
-        yield "        mode: probe  # a linear head on frozen features; `blocks` and `full` train the network too"
-        yield f"        backbone: {inline(self.backbones[self.first] | {'precision': self.precision})}"
+        shared = self._reading(self.first)
+        if "backbone" in shared:
+            yield "        mode: probe  # a linear head on frozen features; `blocks`, `lora` and `full` train more"
+            shared["backbone"] = shared["backbone"] | {"precision": self.precision}
+        for key, value in shared.items():
+            yield f"        {key}: {inline(value)}"
         yield "      arms:"
         for arm, settings in self._arms().items():
             yield f"        {arm}: {inline(settings)}"
 
+    def _reading(self, arm: str) -> dict[str, Any]:
+        sizes_differ = len({one.image_size for one in self.inputs.values()}) > 1
+        return self.inputs[arm].settings | ({"image_size": self.inputs[arm].image_size} if sizes_differ else {})
+
     def _arms(self) -> dict[str, dict[str, Any]]:
-        arms: dict[str, dict[str, Any]] = {arm: {"backbone": one} for arm, one in self.backbones.items()}
+        arms = {arm: self._reading(arm) for arm in self.inputs}
         arms[self.first] = {}
         if self.found.attributes:
             arms["balanced"] = {"method": "balance_cells", "attribute": self.found.attributes[0]}
@@ -112,10 +137,10 @@ class Starter:
         return bool(cases[cases[attribute] != ""].groupby(attribute)["subject"].nunique().min() >= COMMON)
 
     def _claimed(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        model = self.backbones[self.first]["model"]
-        for arm, backbone in list(self.backbones.items())[1:]:
+        model = self.inputs[self.first].title
+        for arm, other in list(self.inputs.items())[1:]:
             comparison = {"arm": self.first, "control": arm, "metric": "auc", "margin": AUC_MARGIN}
-            yield f"beats_{arm}", f"{model} tells {self.task} better than {backbone['model']}", comparison
+            yield f"beats_{arm}", f"{model} tells {self.task} better than {other.title}", comparison
         classes = self.classes
         finding = f"sensitivity for {classes[1]}" if len(classes) == 2 else "mean sensitivity"
         for place, attribute in enumerate(self.found.attributes, 1):
@@ -132,11 +157,11 @@ class Starter:
             yield "balancing_helps", statement, comparison | {"margin": RECALL_MARGIN}
 
 
-def backbones(models: list[str]) -> dict[str, dict[str, str]]:
-    """Each model at its present revision, under the name of its arm."""
+def backbones(models: list[str], image_size: int | None, largest: int, choices: list[str]) -> dict[str, Input]:
+    """Each model at its present revision, under the name of its arm. Without `image_size`, each reads its own."""
     if len(set(models)) < len(models):
         raise UserError("a --model is given twice")
-    found: dict[str, dict[str, str]] = {}
+    found: dict[str, Input] = {}
     for model in models or [DEFAULT_MODEL]:
         if model.endswith(".safetensors"):
             raise UserError(
@@ -148,8 +173,40 @@ def backbones(models: list[str]) -> dict[str, dict[str, str]]:
         else:
             entry = {"model": model, "revision": str(origin(settings).revision)}
         arm = slug(Path(model).name.removeprefix("open_clip:")) if len(models) > 1 else "plain"
-        found[f"{arm}_{len(found) + 1}" if arm in (*found, "balanced") else arm] = entry
+        size = image_size or _own_size(parse(Pretrained, entry, "--model"), largest, choices)
+        found[_unused(arm, found)] = Input(entry["model"], {"backbone": entry}, size)
     return found
+
+
+def _own_size(settings: Pretrained, largest: int, choices: list[str]) -> int:
+    own, limit = own_size(settings), f"{largest} px, the limit on this machine unless --image-size asks for more"
+    if own is None:
+        choices.append(f"{settings.model} states no size of its own, so it reads images of {USUAL_SIZE} px.")
+    elif own > largest:
+        choices.append(f"{settings.model} was made for {own} px. It reads images of {limit}.")
+    else:
+        choices.append(f"{settings.model} reads images of its own size, {own} px. Own sizes count up to {limit}.")
+    return min(own or USUAL_SIZE, largest)
+
+
+def named_files(files: list[Path]) -> dict[str, Path]:
+    """Each file of features under its own name, or its folder's where several files have one name."""
+    paths = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100 - a link may be pointed at a later file
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise UserError("a file is given twice as --features")
+    stems = [path.stem for path in paths]
+    found: dict[str, Path] = {}
+    for path in paths:
+        found[_unused(slug(path.stem if stems.count(path.stem) == 1 else path.parent.name or path.stem), found)] = path
+    return found
+
+
+def given_features(names: Collection[str]) -> dict[str, Input]:
+    return {name if len(names) > 1 else "plain": Input(name, {"features": name}) for name in names}
+
+
+def _unused(arm: str, taken: Collection[str]) -> str:
+    return f"{arm}_{len(taken) + 1}" if arm in (*taken, "balanced") else arm
 
 
 def slug(text: str) -> str:

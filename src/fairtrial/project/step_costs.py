@@ -11,6 +11,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from fairtrial.cohorts.cohort import no_images
 from fairtrial.config.errors import UserError
 from fairtrial.config.merging import merge
 from fairtrial.training import devices
@@ -18,6 +19,7 @@ from fairtrial.training.data import Data
 from fairtrial.training.job import Job
 from fairtrial.training.loop import Learner, Task
 from fairtrial.training.settings import Arm
+from fairtrial.trials.rows import features_of
 from fairtrial.trials.trial import study_of
 
 
@@ -37,15 +39,21 @@ def noise(settings: Arm, count: int, side: int, groups: int = 2) -> Data:
     cases = pd.DataFrame(columns | {"note": [f"note number {row}" for row in rows]})
     if settings.attribute:
         cases[settings.attribute] = (rows % groups).astype(str)
-    images = np.random.default_rng(0).integers(256, size=(count, side, side, 3), dtype=np.uint8)
-    return Data(images, cases, list(map(str, range(classes))))
+    return _with_noise(settings, cases, list(map(str, range(classes))), side)
 
 
 def noise_like(settings: Arm, data: Data, side: int) -> Data:
-    """Two training cases of each of a cohort's cells, with random images."""
+    """Two training cases of each of a cohort's cells, with random inputs."""
     cases = data.cases.iloc[data.train].groupby(["label", *filter(None, [settings.attribute])]).head(2)
-    images = np.random.default_rng(0).integers(256, size=(len(cases), side, side, 3), dtype=np.uint8)
-    return Data(images, cases.reset_index(drop=True), data.classes)
+    return _with_noise(settings, cases.reset_index(drop=True), data.classes, side)
+
+
+def _with_noise(settings: Arm, cases: pd.DataFrame, classes: list[str], side: int) -> Data:
+    """For an arm that reads given features, `side` is their width."""
+    rng = np.random.default_rng(0)
+    if features_of(settings):
+        return Data(no_images(len(cases)), cases, classes, rng.standard_normal((len(cases), side), np.float32))
+    return Data(rng.integers(256, size=(len(cases), side, side, 3), dtype=np.uint8), cases, classes)
 
 
 def untrained(settings: Arm, data: Data) -> Task:

@@ -16,6 +16,7 @@ from fairtrial.cohorts.settings import Manifest
 from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError, listed
 from fairtrial.config.settings import parse, suggest
+from fairtrial.project.given_features import id_column
 from fairtrial.tables.bins import bin_names, in_words, middle_cut
 from fairtrial.tables.ids import Unit, id_columns, unit_of
 from fairtrial.tables.labels import NEGATIVE, UNKNOWN_LABELS, has_uncertain
@@ -30,12 +31,13 @@ FEW_SLIPS = 2  # so many images may have rows with different labels by mistake
 
 @dataclass(frozen=True)
 class Headers:
-    image: str
+    image: str | None  # with features, the column of case ids, which need not be named
     label: str
     subject: str | None
     groups: list[str]
     rules: dict[str, str] = field(default_factory=dict)  # further keys of the manifest, such as `encoding`
     images: Path | None = None  # their folder
+    features: dict[str, Path] = field(default_factory=dict)  # in place of images, by name
 
 
 @dataclass
@@ -58,25 +60,30 @@ class Survey:
 
 def survey(path: Path, headers: Headers, positive: list[str], *, with_folds: bool = False) -> Survey:
     """`with_folds` says that the user has asked for them."""
-    table, choices = read_table(path, [headers.image, headers.label], headers.rules.get("encoding"), []), []
+    required = [name for name in (headers.image, headers.label) if name]
+    table, choices = read_table(path, required, headers.rules.get("encoding"), []), []
     groups = list(dict.fromkeys(map(column_name, headers.groups)))
-    tags = {name: TAGS[name] for name in groups if name not in table and name in TAGS}
+    tags = {name: TAGS[name] for name in groups if name not in table and name in TAGS and not headers.features}
     if absent := [name for name in groups if name not in table and name not in tags]:
         raise UserError(f"{path}: no column '{absent[0]}' ({suggest(absent[0], table.columns[:30])})")
     choices += [
         f"The table has no column {name}, so it is read from the DICOM tag {tag}." for name, tag in tags.items()
     ]
-    columns = {"image": column_name(headers.image), "label": column_name(headers.label)}
+    columns: dict[str, Any] = {"image": _ids(path, table, headers, choices), "label": column_name(headers.label)}
     for role, column in (columns | {"subject": column_name(headers.subject or "")}).items():
         if column in groups:
             raise UserError(f"{column} is the {role}, so it cannot be a --group too")
-    spare = table.drop(columns=list({*columns.values(), *groups} - set(tags)))
+    taken = [columns["label"]] if headers.features else columns.values()  # a case's id may well be its patient's
+    spare = table.drop(columns=list({*taken, *groups} - set(tags)))
     subject, subject_keys = _subject(path, table, spare, headers.subject, choices)
     measured = [name for name in groups if (name == "age" if name in tags else is_measurement(table[name]))]
     settings: dict[str, Any] = {
         "reader": "manifest",
         "file": path.name,
         **({"images": _images(headers.images, path.parent)} if headers.images else {}),
+        **(
+            {"features": {name: file.as_posix() for name, file in headers.features.items()}} if headers.features else {}
+        ),
         "columns": columns | subject | {"split": _split(spare, choices, with_folds=with_folds)},
         **subject_keys,
         **({"positive": positive if len(positive) > 1 else positive[0]} if positive else {}),
@@ -84,12 +91,13 @@ def survey(path: Path, headers: Headers, positive: list[str], *, with_folds: boo
         **({"bins": {name: [0] for name in measured}} if measured else {}),
         **({"dicom_tags": tags} if tags else {}),
         **headers.rules,
-        "missing_images": "skip",
+        **({} if headers.features else {"missing_images": "skip"}),
         "repeated_images": "merge",
     }
-    if positive and _has_a_row_per_finding(table, columns):
+    if positive and columns["image"] and _has_a_row_per_finding(table, columns):
         settings["repeated_images"] = "findings"
-        choices.append("An image has a row for each of its findings, so it is positive if any of its rows is.")
+        one = "A case" if headers.features else "An image"
+        choices.append(f"{one} has a row for each of its findings, so it is positive if any of its rows is.")
     if "uncertain_labels" not in headers.rules and has_uncertain(
         set(table[columns["label"]].map(fold)) - UNKNOWN_LABELS
     ):
@@ -109,23 +117,34 @@ def survey(path: Path, headers: Headers, positive: list[str], *, with_folds: boo
         )
     for name in kinds:
         if cases.loc[cases[name] != "", name].nunique() < 2:
-            raise UserError(f"the rows with an image have fewer than two groups of {name}, so nothing can be compared")
+            raise UserError(f"the {source.item}s have fewer than two groups of {name}, so nothing can be compared")
         if name in table and kind_of_numbers(table[name]) == "either":
             choices.append(
                 f"Each number of {name} is a group. If they are measurements, give the cohort `bins` for it."
             )
     for name in measured:
         if cases[name].isna().all():
-            raise UserError(f"no row with an image has a value for {name}")
+            raise UserError(f"no {source.item} has a value for {name}")
         settings["bins"][name] = cuts = [middle_cut(cases[name].dropna().to_numpy())]
         bins = " and ".join(f"'{in_words(group)}'" for group in bin_names(cuts))
         choices.append(f"{name} is a number, so it is cut near its median, at {cuts[0]:g}, into {bins}.")
     return Survey(settings, cases, source.classes, source.unit, choices)
 
 
+def _ids(path: Path, table: pd.DataFrame, headers: Headers, choices: list[str]) -> str | None:
+    """The column that names each row's image or case."""
+    if headers.image:
+        return column_name(headers.image)
+    taken = set(map(column_name, [headers.label, *headers.groups]))
+    if column := id_column(path, table, list(headers.features.values()), taken):
+        choices.append(f"The column {column} is taken for the cases' ids. If another is, name it with --image.")
+    return column
+
+
 def _read(path: Path, settings: Manifest) -> Source:
     # Far from its images, a table may lie among any number of other files.
-    beside = Folder(path.parent, [path] if settings.images_elsewhere(path.parent) else None)
+    apart = settings.features or settings.images_elsewhere(path.parent)
+    beside = Folder(path.parent, [path] if apart else None)
     with archives.opened(beside) as folder:
         source = manifest.read(folder, settings)
     if source.problems:

@@ -23,6 +23,7 @@ def look_for_unseen_edits(project: Project) -> None:
             with project.noting():
                 require_as_recorded(Folder(layout.RAW / name), record)
     watched = [*project.sections.folders.values(), *(IMAGE_LINKS / name for name in images_elsewhere(project))]
+    watched += [IMAGE_LINKS / name for name in project.cohorts if project.features_elsewhere(name)]
     for folder in filter(Path.is_dir, watched):
         with project.noting():
             if swapped := list(_mend_dvcs_memory(Folder(folder).files)):

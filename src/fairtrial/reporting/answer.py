@@ -30,9 +30,9 @@ def scope(judged: Judged) -> str:
     who = f"{len(arms)} models were compared ({words.joined(named)})"
     if len(arms) == 1:
         who = f"One model ({arms[0]}) was tested"
-    cases = words.images_of(first.cases, first.subjects, judged.unit)
-    if first.cases == first.subjects and judged.unit != "image":
-        cases = f"{first.cases:,} {judged.counted} with one image each"
+    cases = words.images_of(first.cases, first.subjects, judged.unit, judged.item)
+    if first.cases == first.subjects and judged.unit != judged.item:
+        cases = f"{first.cases:,} {judged.counted} with one {judged.item} each"
     where = f" under the condition {first.condition}" if any(row.cases != first.cases for row in overall) else ""
     test = judged.test_cases(first.condition)
     runs = int(first.seeds) * (test.folds if test else 1)

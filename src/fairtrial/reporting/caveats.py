@@ -6,7 +6,7 @@ from pathlib import Path
 from fairtrial.config.remarks import Remark, as_pairs, from_pairs
 
 SYNTHETIC, STAND_IN, MIXED_RUNS = "synthetic data", "stand-in model", "mixed runs"
-EXTERNAL_IDS = "external cohort"
+EXTERNAL_IDS, ENLARGED = "external cohort", "enlarged images"
 
 
 def caveat(kind: str, detail: str) -> Remark:

@@ -11,6 +11,7 @@ from fairtrial.evaluation.metrics import METRICS
 from fairtrial.reporting.data_card import class_names, concerns, counts
 from fairtrial.reporting.frames import number, table, without_blank_columns
 from fairtrial.reporting.html import Html, bullets, folded, fragment, join, nothing, tag
+from fairtrial.reporting.methods_text import features_in_words
 from fairtrial.reporting.trial import FinishedTrial
 from fairtrial.reporting.units import worded
 from fairtrial.storage.text_files import STATUSES, read_reports
@@ -18,7 +19,12 @@ from fairtrial.storage.text_files import STATUSES, read_reports
 
 def data_card(trial: FinishedTrial) -> Html:
     cohort, card = trial.cohort_as_split, trial.cohort.card
-    facts = [f"Source: {card['source']}, stored at {cohort.images.shape[1]} px.", *map(str, cohort.remarks)]
+    inputs = (
+        f"with the given features {features_in_words(cohort)}"
+        if cohort.features
+        else f"stored at {cohort.images.shape[1]} px"
+    )
+    facts = [f"Source: {card['source']}, {inputs}.", *map(str, cohort.remarks)]
     if not card["synthetic"]:
         facts += [f"The class {new['name']} is {', '.join(new['of'])}." for new in card["settings"]["classes"]]
     if len(card["classes"]) == 2:

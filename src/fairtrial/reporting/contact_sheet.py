@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.config.errors import UserError
 from fairtrial.reporting.sheets import local_file
 
 SIDE, COLUMNS, ROWS, CAPTION = 64, 16, 2, 14  # pixels, images, images of each class, pixels
@@ -13,6 +14,8 @@ SIDE, COLUMNS, ROWS, CAPTION = 64, 16, 2, 14  # pixels, images, images of each c
 
 def write_sheet(cohort: Cohort, path: Path) -> None:
     """A random sample of each class and of each skin tone, and then the images with the fewest grey levels."""
+    if cohort.features:
+        raise UserError("a cohort of given features has no images for a contact sheet: leave out --sheets")
     labels, rng = cohort.cases["label"].to_numpy(), np.random.default_rng(0)
     bands = [(name, rng.permutation(np.flatnonzero(labels == index))) for index, name in enumerate(cohort.classes)]
     if "tone" in cohort.cases:

@@ -13,6 +13,13 @@ SHORTCUT_AUC = 0.6
 COMMON = 0.1  # a share of the cases
 
 
+def unit_on_pages(cohort: Cohort) -> str:
+    """One of `units.PLURALS`."""
+    if cohort.card["synthetic"]:
+        return "phantom"
+    return cohort.item if cohort.unit == "image" else cohort.unit
+
+
 def class_names(cohort: Cohort) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(cohort.cases["label"], cohort.classes))
 
@@ -88,9 +95,10 @@ def concerns(cohort: Cohort) -> list[str]:
     copies = cases[_copies(cases).duplicated(keep=False)]
     if len(copies):
         sets, folds = copies.groupby(_copies(copies)), bool((cases["split"] == "test").all())
+        inputs = "vectors" if cohort.features else "images"
         parted = "may be parted by folds" if folds else "are in more than one split"
         found.append(
-            f"Copies: {len(sets):,} images occur more than once, as {len(copies):,} cases; "
+            f"Copies: {len(sets):,} {inputs} occur more than once, as {len(copies):,} cases; "
             f"{parted_copies(cohort, folds):,} of them {parted}, "
             f"and {(sets['label'].nunique() > 1).sum():,} have different labels."
         )

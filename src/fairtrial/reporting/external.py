@@ -25,7 +25,8 @@ def external_section(trial: FinishedTrial) -> Html:
     facts = []
     for name, cohort in cohorts.items():
         classes = ", ".join(f"{label} {count:,}" for label, count in cohort["classes"].items())
-        title = f"{name}: {images_of(cohort['cases'], cohort['subjects'], trial.external_units[name])} ({classes})"
+        size = images_of(cohort["cases"], cohort["subjects"], trial.external_units[name], trial.item)
+        title = f"{name}: {size} ({classes})"
         facts.append(folded(title, bullets(cohort["remarks"]), shown=True))
     reading = "The models and thresholds were fitted on the trial's own cohort, and applied to the others unchanged."
     side_by_side = grid(["arm", "metric", "internal test", *cohorts], lines, range(2, 3 + len(cohorts)))

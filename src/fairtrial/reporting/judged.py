@@ -21,6 +21,8 @@ AT_HALF = "a score of at least 0.5"
 class Judged(ABC):
     unit: str = "patient"  # what a subject is: a key of `PLURALS`. A subclass sets it before `__init__` runs
 
+    item = "image"  # what a sentence calls one case
+
     def __init__(self, evaluation: Evaluation, predictions: Predictions, judge: JudgeSettings) -> None:
         self.evaluation, self.predictions, self.judge = evaluation, predictions, judge
         self.estimates = worded_rows(rows_of(evaluation.estimates), self.unit)
@@ -51,12 +53,14 @@ class Judged(ABC):
     @cached_property
     def counted(self) -> str:
         """What a count of subjects is a count of. Where there is no id, the copies of an image count once."""
-        copies = self.unit == "image" and any(row.subjects != row.cases for row in self.estimates if not row.attribute)
-        return "distinct images" if copies else PLURALS[self.unit]
+        copies = self.unit == self.item and any(
+            row.subjects != row.cases for row in self.estimates if not row.attribute
+        )
+        return f"distinct {self.item}s" if copies else PLURALS[self.unit]
 
     def counts(self, subjects: int, cases: int) -> dict[str, str]:
         """A table's columns of counts. They are one, if each image is a subject."""
-        return {self.counted: f"{subjects:,}", "images": f"{cases:,}"}
+        return {self.counted: f"{subjects:,}", f"{self.item}s": f"{cases:,}"}
 
     def cautions(self, arms: Collection[str]) -> list[Remark]:
         """The caveats; and, if no claim carries them, these arms' warnings."""

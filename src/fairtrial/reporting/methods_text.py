@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -12,7 +13,7 @@ from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
 from fairtrial.reporting import groups, words
 from fairtrial.reporting.judged import Judged
-from fairtrial.reporting.units import PLURALS
+from fairtrial.reporting.units import PLURALS, WITHOUT_IDS
 
 NAMED_GROUPS = 12
 FITS = {
@@ -31,26 +32,38 @@ def data(cohort: Cohort, unit: str) -> Iterator[str]:
     counts = cohort.cases["label"].value_counts()
     classes = "; ".join(f"{name}: {counts.get(label, 0):,}" for label, name in enumerate(cohort.classes))
     source = card["settings"].get("dataset", card["source"])
-    size = words.images_of(len(cohort.cases), cohort.cases["subject"].nunique(), unit)
+    size = words.images_of(len(cohort.cases), cohort.cases["subject"].nunique(), unit, cohort.item)
     yield f"The data set \u201c{source}\u201d gave {size} ({classes})."
     if card["synthetic"]:
         yield f"The images were generated at {side} px."
         return
+    if cohort.features:
+        yield f"Each case came with the features {features_in_words(cohort)}, which were computed beforehand."
+    else:
+        yield from _preparation(card, side)
+    if tone := card["settings"].get("tone"):
+        how = "supplied with the data" if tone["estimators"][0] == "supplied" else "estimated from the pixels"
+        yield f"Skin tone was {how}."
+    if COPY_OF in cohort.cases:
+        found = counted(int(cohort.cases[COPY_OF].duplicated().sum()), cohort.item)
+        joined = "counted as one" if unit in WITHOUT_IDS else f"were taken to be of one {unit}"
+        copies = "Cases with equal features" if cohort.features else COPIES[card["settings"]["copies"]]
+        yield f"{copies} {joined}; {found} repeated another."
+
+
+def features_in_words(cohort: Cohort) -> str:
+    return words.joined([f"{name} ({vectors.shape[1]:,} values)" for name, vectors in cohort.features.items()])
+
+
+def _preparation(card: Mapping[str, Any], side: int) -> Iterator[str]:
     grey = "by a DICOM file's own lookup table or window, or else by its range"
     if window := card["settings"].get("window"):
         grey = f"by a window of centre {window['center']:g} and width {window['width']:g}"
     yield f"Each image was decoded to 8-bit RGB, {FITS[card['settings']['fit']]} and resized to {side} px."
     yield f"Any grey values of more than 8 bits were mapped {grey}."
-    if tone := card["settings"].get("tone"):
-        how = "supplied with the data" if tone["estimators"][0] == "supplied" else "estimated from the pixels"
-        yield f"Skin tone was {how}."
-    if COPY_OF in cohort.cases:
-        found = counted(int(cohort.cases[COPY_OF].duplicated().sum()), "image")
-        joined = "counted as one" if unit == "image" else f"were taken to be of one {unit}"
-        yield f"{COPIES[card['settings']['copies']]} {joined}; {found} repeated another."
 
 
-def split(cases: pd.DataFrame, folds: int | None, seeds: int, unit: str) -> Iterator[str]:
+def split(cases: pd.DataFrame, folds: int | None, seeds: int, unit: str, item: str) -> Iterator[str]:
     if folds:
         yield (
             f"For each of {counted(seeds, 'seed')}, the {PLURALS[unit]} were dealt into {folds} folds. Each fold was "
@@ -60,9 +73,9 @@ def split(cases: pd.DataFrame, folds: int | None, seeds: int, unit: str) -> Iter
     sizes = cases["split"].value_counts()
     yield (
         f"There were {sizes.get('train', 0):,} training, {sizes.get('val', 0):,} validation and "
-        f"{sizes.get('test', 0):,} test images, and each arm was run with {counted(seeds, 'paired seed')}."
+        f"{sizes.get('test', 0):,} test {item}s, and each arm was run with {counted(seeds, 'paired seed')}."
     )
-    if unit != "image" and cases.groupby("subject")["split"].nunique().max() == 1:
+    if unit not in WITHOUT_IDS and cases.groupby("subject")["split"].nunique().max() == 1:
         yield f"No {unit} id was in more than one split."
 
 
@@ -96,7 +109,7 @@ def judging(judged: Judged) -> Iterator[str]:
     """The groups, the operating points, the claims with their margins, and the statistics."""
     shown = groups.results(judged, list(dict.fromkeys([*judged.arms, *judged.table_arms])))
     first = [one for one in shown if (one.condition, one.arm) == (shown[0].condition, shown[0].arm)]
-    yield f"The test cases were {words.images_of(first[0].cases, first[0].subjects, judged.unit)}."
+    yield f"The test cases were {words.images_of(first[0].cases, first[0].subjects, judged.unit, judged.item)}."
     for attribute in dict.fromkeys(one.attribute for one in first[1:]):
         own = [f"{one.group} ({one.subjects:,})" for one in first if one.attribute == attribute]
         named = words.joined(own) if len(own) <= NAMED_GROUPS else f"{len(own)} in all"
@@ -114,8 +127,8 @@ def judging(judged: Judged) -> Iterator[str]:
         yield f"The margin, which is the smallest difference that matters, was {words.joined(list(margins))}."
     resamples = f"{judged.judge.resamples:,} resamples of the test {PLURALS[judged.unit]}"
     yield (
-        "Metrics were computed on each model's test images and averaged over seeds. A 95% interval adds any variance "
-        f"over training runs to that over {resamples}, with Welch-Satterthwaite degrees of freedom."
+        f"Metrics were computed on each model's test {judged.item}s and averaged over seeds. A 95% interval adds any "
+        f"variance over training runs to that over {resamples}, with Welch-Satterthwaite degrees of freedom."
     )
     if (test := judged.test_cases(first[0].condition)) and test.folds > 1:
         yield "Scores were ranked within folds, and intervals were widened because folds share training cases."

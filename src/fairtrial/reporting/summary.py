@@ -14,7 +14,7 @@ from fairtrial.reporting.caveats import SYNTHETIC, read_caveats
 from fairtrial.reporting.html import Html, bullets, chapter, join, page, tag
 
 LIMITED = "Some trials have stand-in models, subsets, leaks or few runs. Each says so below, and in its report."
-RECURRING = "Some trials have no patient ids, so patients may recur among their images. Each says so in its report."
+RECURRING = "Some trials have no patient ids, so patients may recur among their cases. Each says so in its report."
 READING = (
     "A claim holds, is ruled out, or is open if the trial cannot tell. "
     "A positive control checks that a trial can find an effect that is known to be there."

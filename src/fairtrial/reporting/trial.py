@@ -11,6 +11,7 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from fairtrial.cohorts.cohort import DOUBTFUL, LEAKAGE, LEAKY_RECIPE, SUBSET, Cohort
+from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.config import layout, params
 from fairtrial.config.errors import counted
 from fairtrial.config.remarks import Remark, as_pairs
@@ -20,8 +21,8 @@ from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.verdicts.comparisons import SEEDS
 from fairtrial.evaluation.warnings import Caution
-from fairtrial.reporting import data_card, methods_text, units
-from fairtrial.reporting.caveats import EXTERNAL_IDS, MIXED_RUNS, STAND_IN, SYNTHETIC, caveat
+from fairtrial.reporting import data_card, methods_text, units, words
+from fairtrial.reporting.caveats import ENLARGED, EXTERNAL_IDS, MIXED_RUNS, STAND_IN, SYNTHETIC, caveat
 from fairtrial.reporting.frames import table, without_blank_columns
 from fairtrial.reporting.html import Html, by_condition, folded, fragment, nothing, tag
 from fairtrial.reporting.judged import AT_HALF, Judged
@@ -45,7 +46,8 @@ class FinishedTrial(Judged):
         self._tables: dict[str, pd.DataFrame] = {}
         judge = JudgeSettings.model_validate(self.params.get("judge", {}))
         predictions = load(self.table("predictions"), judge.on_cohort(None))
-        self.own_unit = "phantom" if self.cohort.card["synthetic"] else self.cohort.unit
+        self.own_unit = data_card.unit_on_pages(self.cohort)
+        self.item = self.cohort.item
         self.unit = self.own_unit if set(self.external_units.values()) <= {self.own_unit} else "subject"
         super().__init__(Evaluation.read(layout.RESULTS / study / name), predictions, judge)
         label_column = self.cohort.card["settings"].get("columns", {}).get("label")
@@ -80,14 +82,17 @@ class FinishedTrial(Judged):
             found.append(caveat(SYNTHETIC, "these are generated phantoms, and say nothing about patients"))
         found += units.recurrence(self.own_unit)
         for name in (name for name, unit in self.external_units.items() if unit in units.MAY_RECUR):
-            found.append(caveat(EXTERNAL_IDS, f"{name} has no patient ids, so patients may recur among its images"))
+            found.append(
+                caveat(EXTERNAL_IDS, f"{name} has no patient ids, so patients may recur among its {self.item}s")
+            )
         cohort = self.cohort_as_split
         found += [remark for remark in cohort.remarks if remark.kind in (SUBSET, DOUBTFUL, LEAKY_RECIPE, LEAKAGE)]
         if parted := data_card.parted_copies(cohort, bool(self.folds)):
             where = "that folds may part" if self.folds else "in more than one split"
-            found.append(caveat(LEAKAGE, f"{parted:,} images have copies {where}"))
+            found.append(caveat(LEAKAGE, f"{parted:,} {self.item}s have copies {where}"))
         headline = [self.description(run) for run in self.record["runs"] if run["arm"] in self.headline_arms]
         found += dict.fromkeys(caveat(STAND_IN, text) for one in headline for text in one.stand_ins)
+        found += self._enlarged()
         if (runs := len(self.params["train"]["seeds"]) * (self.folds or 1)) < SEEDS:
             text = f"{counted(runs, 'run' if self.folds else 'seed')}, where {SEEDS} are advised"
             found.append(caveat(Caution.PROVISIONAL, text))
@@ -95,6 +100,19 @@ class FinishedTrial(Judged):
         if mixed := [name for name in stamps if stamps[name].nunique() > 1]:
             found.append(caveat(MIXED_RUNS, f"they differ in {', '.join(mixed)}; see the provenance"))
         return found
+
+    def _enlarged(self) -> Iterator[Remark]:
+        stored = self.cohort.images.shape[1]
+        arms: dict[int, dict[str, None]] = {}
+        for run in (run for run in self.record["runs"] if self._side(run) > stored):
+            arms.setdefault(self._side(run), {})[run["arm"]] = None
+        for side, names in arms.items():
+            text = f"for {words.joined(list(names))}, the cohort's {stored} px were enlarged to {side} px"
+            yield caveat(ENLARGED, f"{text}, which adds no detail")
+
+    def _side(self, run: dict[str, Any]) -> int:
+        """Of the images that a run read. It is 0 with given features."""
+        return run["about"]["settings"]["image_size"] or self.cohort.images.shape[1]
 
     def operating_point(self, condition: str, arm: str) -> str:
         runs = [run for run in self.record["runs"] if run["arm"] == arm]
@@ -109,16 +127,20 @@ class FinishedTrial(Judged):
     def _method_sentences(self) -> Iterator[str]:
         yield "The trial was run with fairtrial."
         yield from methods_text.data(self.cohort, self.own_unit)
-        yield from methods_text.split(self.cases, self.folds, len(self.params["train"]["seeds"]), self.own_unit)
+        yield from methods_text.split(
+            self.cases, self.folds, len(self.params["train"]["seeds"]), self.own_unit, self.item
+        )
         runs: dict[tuple[str, str], list[list[str]]] = {}
         for run in self.record["runs"]:
-            side = run["about"]["settings"]["image_size"] or self.cohort.images.shape[1]
             told = [units.worded(sentence, self.own_unit) for sentence in self.description(run).methods]
-            sentences = [f"It read images of {side} px.", *told]
+            # A script's own sentences say what it was handed.
+            has_size = self._side(run) and not run["about"]["settings"].get("script")
+            sentences = [f"It read images of {self._side(run)} px.", *told] if has_size else told
             runs.setdefault((run["condition"], run["arm"]), []).append(sentences)
         yield from methods_text.arms(runs)
         for name, external in self.external_cohorts.items():
-            yield f"The fitted models and thresholds were applied unchanged to {external['cases']:,} images of {name}."
+            cases = f"{external['cases']:,} {self.item}s of {name}"
+            yield f"The fitted models and thresholds were applied unchanged to {cases}."
         yield from methods_text.judging(self)
         yield from map(str, self.caveats)
 
@@ -141,10 +163,11 @@ class FinishedTrial(Judged):
     @cached_property
     def external_units(self) -> dict[str, str]:
         """The runs of earlier releases do not record them."""
-        return {
+        recorded = {
             name: "phantom" if cohort.get("synthetic") else cohort.get("unit", "subject")
             for name, cohort in self.external_cohorts.items()
         }
+        return {name: self.item if unit == "image" else unit for name, unit in recorded.items()}
 
     def published(self) -> Html:
         """The paper's figures beside ours. A profile lists them only where the data set is the same."""
@@ -165,6 +188,9 @@ class FinishedTrial(Judged):
         cohort = dict(self.cohort.card["settings"])
         if cohort.get("exclude"):  # a pattern may name a patient's file
             cohort["exclude"] = counted(len(cohort["exclude"]), "pattern")
+        if self.cohort.features:  # a file's path may name a person, and these settings played no part
+            cohort = {key: value for key, value in cohort.items() if key not in Preparation.model_fields}
+            cohort["features"] = list(self.cohort.features)
         yaml.dump({"trial": self.params, "cohort": cohort, "text": self.text}, text)
         hashes = {"params": digest(self.params), "data": self.record["data"], "training code": self.record["code"]}
         stamps = pd.DataFrame([run["made_with"] for run in self.record["runs"]]).value_counts().rename("runs")

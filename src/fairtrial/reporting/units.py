@@ -14,10 +14,18 @@ PLURALS = {
     "lesion": "lesions",
     "study": "studies",
     "image": "images",
+    "case": "cases",
     "phantom": "phantoms",
     "subject": "subjects",
 }
-MAY_RECUR = {"image": "no patient ids", "lesion": "only lesion ids", "study": "only study ids"}  # kinds of caveat
+WITHOUT_IDS = ("image", "case")  # each is its own subject. A case has given features, and no image
+# The kinds of caveat.
+MAY_RECUR = {
+    "image": "no patient ids",
+    "case": "unknown patients",
+    "lesion": "only lesion ids",
+    "study": "only study ids",
+}
 _SENTENCES = ("reason", "settled_by", "note", "warnings", "remarks")  # the result tables' columns of our own words
 
 

@@ -7,7 +7,7 @@ from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.rows import Row
 from fairtrial.evaluation.warnings import Caution
-from fairtrial.reporting.units import PLURALS, worded
+from fairtrial.reporting.units import PLURALS, WITHOUT_IDS, worded
 
 MARKS = {"holds": "\u2713 Holds", "ruled_out": "\u2717 Ruled out", "open": "? Open"}
 _OUTCOMES = {
@@ -42,11 +42,11 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def images_of(cases: int, subjects: int, unit: str) -> str:
+def images_of(cases: int, subjects: int, unit: str, item: str = "image") -> str:
     """Such as `90 images of 40 patients`."""
-    if unit != "image":
-        return f"{cases:,} images of {subjects:,} {PLURALS[unit]}"
-    return f"{cases:,} images" + (f", which are {subjects:,} without copies" if subjects != cases else "")
+    if unit not in WITHOUT_IDS:
+        return f"{cases:,} {item}s of {subjects:,} {PLURALS[unit]}"
+    return f"{cases:,} {item}s" + (f", which are {subjects:,} without copies" if subjects != cases else "")
 
 
 def task(classes: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """Why an arm cannot run, and other advice. This is no part of a run's key, and imports no numerical library."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from fairtrial.config.settings import suggest
@@ -17,15 +17,17 @@ TO_SAVE_MEMORY = "lower `train.batch_size`"
 class CohortFacts:
     """None stands for what is not known until the data are read."""
 
-    image_size: int
+    image_size: int  # 0 with given features
     attributes: list[str]
     grouped: list[str]  # the attributes that have groups: a number needs bins
     reporters: list[str]
     classes: list[str] | None = None
     has_notes: bool | None = None
+    features: list[str] = field(default_factory=list)  # the names of the given ones, which take the place of images
 
 
 def problems(arm: "Arm", cohort: CohortFacts) -> Iterator[str]:
+    yield from _check_inputs(arm, cohort)
     yield from check_groups(arm.attribute, cohort)
     yield from check_groups(arm.shortcut.attribute if arm.shortcut else None, cohort)
     reporter = arm.reporter()
@@ -33,6 +35,16 @@ def problems(arm: "Arm", cohort: CohortFacts) -> Iterator[str]:
         yield f"unknown reporter '{reporter}' ({suggest(reporter, cohort.reporters)})"
     if arm.threshold_rule() not in (None, "tuned") and cohort.classes and len(cohort.classes) > 2:
         yield "`threshold` is for two classes"
+
+
+def _check_inputs(arm: "Arm", cohort: CohortFacts) -> Iterator[str]:
+    name = getattr(arm, "features", None)
+    if name and name not in cohort.features:
+        yield f"the cohort has no features '{name}' ({suggest(name, cohort.features)})"
+    elif cohort.features and not hasattr(arm, "features"):
+        yield "this study needs images, and the cohort has only features. Those go with the study classifier"
+    elif cohort.features and not name:
+        yield f"the cohort has no images, so give the arm `features` ({', '.join(cohort.features)}) and no `backbone`"
 
 
 def check_groups(attribute: str | None, cohort: CohortFacts) -> Iterator[str]:

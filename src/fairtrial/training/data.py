@@ -26,6 +26,8 @@ class Data:
     images: np.ndarray  # (cases, side, side, 3) uint8
     cases: pd.DataFrame  # CASE_COLUMNS, and whichever of the note and the attributes the arm reads
     classes: list[str]
+    # The given features that the arm reads, (cases, width). The images' side is then 0, and `image_hash` is a vector's.
+    features: np.ndarray | None = None
 
     @cached_property
     def digest(self) -> str:

@@ -12,14 +12,14 @@ from torch import Tensor, nn
 class TaskInfo:
     classes: list[str]
     groups: list[str]  # of the arm's `attribute`
-    image_size: int
+    image_size: int  # 0 with given features
     counts: Tensor  # (classes, groups + 1): the training cases in each cell. The last column is the unknown group
     frozen: bool  # whether the backbone gives fixed features
 
 
 @dataclass(frozen=True)
 class Batch:
-    images: Tensor  # (batch, 3, size, size), normalised for the backbone
+    images: Tensor  # (batch, 3, size, size), normalised for the backbone. Of given features, (batch, width)
     labels: Tensor  # (batch,): indices into `classes`
     groups: Tensor  # (batch,): indices into `groups`, or -1 for unknown
 

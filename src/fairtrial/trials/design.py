@@ -5,7 +5,7 @@ from fairtrial.storage.digests import derive_seed
 from fairtrial.training.data import Data
 from fairtrial.training.settings import Arm, Shortcut, Train
 from fairtrial.trials.folds import fold_rows
-from fairtrial.trials.rows import Rows, blind
+from fairtrial.trials.rows import Rows, blind, features_of
 from fairtrial.trials.shortcut import with_shortcut
 
 
@@ -26,18 +26,25 @@ class Design:
     def folds(self) -> list[int | None]:
         return list(range(self.train.folds)) if self.train.folds else [None]
 
-    def data(self, seed: int, fold: int | None, shortcut: Shortcut | None, columns: list[str] | None = None) -> Data:
+    def data(
+        self,
+        seed: int,
+        fold: int | None,
+        shortcut: Shortcut | None,
+        columns: list[str] | None = None,
+        features: str | None = None,
+    ) -> Data:
         """With folds, None stands for the final model, which learns from all subjects. `columns` are by default all."""
-        key = seed if self.train.folds else None, fold, repr([shortcut, columns])
+        key = seed if self.train.folds else None, fold, repr([shortcut, columns, features])
         if key not in self._data:
             rows = self._rows(seed, fold)
             rows = with_shortcut(self.cohort, rows, shortcut) if shortcut else rows
-            self._data[key] = blind(self.cohort, rows, columns)
+            self._data[key] = blind(self.cohort, rows, columns, features)
         return self._data[key]
 
     def data_of(self, arm: Arm, seed: int, fold: int | None) -> Data:
         """A user's function is handed the table, and so may read any column."""
-        return self.data(seed, fold, arm.shortcut, None if arm.own else arm.columns())
+        return self.data(seed, fold, arm.shortcut, None if arm.own else arm.columns(), features_of(arm))
 
     def _rows(self, seed: int, fold: int | None) -> Rows:
         train = self.train

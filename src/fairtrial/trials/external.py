@@ -13,7 +13,7 @@ from fairtrial.training.settings import Arm
 from fairtrial.trials.design import run_seed
 from fairtrial.trials.external_cohort import ExternalCohort
 from fairtrial.trials.operating_point import at_threshold
-from fairtrial.trials.rows import blind
+from fairtrial.trials.rows import blind, features_of
 from fairtrial.trials.runs import Run
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ def external_result(test: ExternalCohort, run: Run, fitted: Result) -> Result:
     """From the store if it is there."""
     card = {"seed": run_seed(run.seed, run.fold), **fitted.about}
     arm = run.trial.kind.model_validate(card["settings"])  # in a sweep, those that were chosen
+    if arm.script:  # it scored them in its one run
+        return at_threshold(Result(fitted.weights[test.name]), card.get("threshold"))
 
     def compute() -> Result:
         return scored(run.trial.study, arm, SavedModel(card | {"threshold": None}, fitted.weights), test.cohort)
@@ -41,5 +43,6 @@ def scored(study: "Study", arm: Arm, model: SavedModel, cohort: Cohort) -> Resul
 
     if study.with_text and (reporter := arm.reporter()) is not None:
         study = study.with_text({reporter or "own": new_cases.vectors_for(cohort, model.card["text"])})
-    job = Job(arm.model_copy(update={"attribute": None}), model.card.get("seed", 0), blind(cohort), "predict")
+    data = blind(cohort, features=features_of(arm))
+    job = Job(arm.model_copy(update={"attribute": None}), model.card.get("seed", 0), data, "predict")
     return at_threshold(replace(study.scores(job, model), weights={}), model.card.get("threshold"))

@@ -8,7 +8,7 @@ from typing import Any, Self
 import pandas as pd
 
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.cohorts.overlap import class_order, require_apart
+from fairtrial.cohorts.overlap import class_order, require_apart, require_same_features
 from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.training.data import Data
@@ -26,6 +26,7 @@ class ExternalCohort:
     def of(cls, name: str, cohort: Cohort, internal: Cohort, *, own_ids: bool) -> Self:
         try:
             order = class_order(internal, cohort)
+            require_same_features(internal, cohort)
             require_apart(internal, cohort, own_ids=own_ids)
         except UserError as error:
             raise UserError(f"the external cohort {name}: {error}") from None

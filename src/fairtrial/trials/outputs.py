@@ -23,7 +23,7 @@ from fairtrial.training.log import SCHEMAS, Log
 from fairtrial.training.result import Result, stored
 from fairtrial.training.settings import Arm
 from fairtrial.training.user_files import method_files
-from fairtrial.trials.rows import Rows
+from fairtrial.trials.rows import Rows, features_of
 from fairtrial.trials.scores import class_names, score_columns, score_matrix, scored_cases
 
 TABLE_RULES = ("positive", "classes", "blank_labels", "uncertain_labels", "bins")
@@ -163,6 +163,9 @@ def write_model(folder: Path, run: FinishedRun, study: str, cohort: Cohort, arm:
     # How the user's table was read, so that `predict` and `audit` can read a new one alike.
     card |= {"columns": settings.get("columns", {}), "attributes": cohort.attributes}
     card["table"] = {key: settings[key] for key in TABLE_RULES if settings.get(key)}
-    card |= for_card(Preparation().preparation() | settings)
+    if name := features_of(arm):
+        card["features"] = cohort.card["features"][name]
+    else:
+        card |= for_card(Preparation().preparation() | settings)
     card["own_files"] = method_files(arm.user_code()) if not arm.own else {}  # an `own` function only trains
     save_model(folder / run.model_file, card | about, run.result.weights)

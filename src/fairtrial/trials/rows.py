@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairtrial.cohorts.cohort import SPLITS, Cohort
+from fairtrial.cohorts.cohort import SPLITS, Cohort, hash_column
 from fairtrial.training.data import UNKNOWN, Data
+from fairtrial.training.settings import Arm
 
 
 def grouped_attributes(cohort: Cohort) -> list[str]:
@@ -43,10 +44,18 @@ class Rows:
         return names
 
 
-def blind(cohort: Cohort, rows: Rows | None = None, columns: Sequence[str] | None = None) -> Data:
+def features_of(arm: Arm) -> str | None:
+    """The name of the given features that it reads. Only some studies have that setting."""
+    return getattr(arm, "features", None)
+
+
+def blind(
+    cohort: Cohort, rows: Rows | None = None, columns: Sequence[str] | None = None, features: str | None = None
+) -> Data:
     """The cohort without the labels, notes and attributes of its test cases.
 
-    `rows` are by default the cohort's own split, and `columns` the note and every attribute that has groups.
+    `rows` are by default the cohort's own split, and `columns` the note and every attribute that has groups. Of
+    the given features it holds those named `features`, so that no others are in its digest.
     """
     further = [name for name in ("note", *grouped_attributes(cohort)) if columns is None or name in columns]
     cases = cohort.cases[["subject", "label", "image_hash", *further]].copy()
@@ -54,4 +63,7 @@ def blind(cohort: Cohort, rows: Rows | None = None, columns: Sequence[str] | Non
     hidden = ~cases["split"].isin(["train", "val"])
     cases.loc[hidden, "label"] = UNKNOWN
     cases.loc[hidden, further] = ""
-    return Data(cohort.images, cases, cohort.classes)
+    if features is None:
+        return Data(cohort.images, cases, cohort.classes)
+    cases["image_hash"] = cohort.cases[hash_column(features)]
+    return Data(cohort.images, cases, cohort.classes, cohort.features[features])

@@ -1,4 +1,4 @@
-"""A user's own images, listed in a manifest."""
+"""A user's own images or features, listed in a manifest."""
 
 import re
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.cohorts.cohort import FOR_TRIALS
+from fairtrial.cohorts.features.matching import ROW_ID, Matcher, open_beside, row_ids
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.options import option
 from fairtrial.cohorts.readers import classes, manifest_columns
@@ -24,26 +25,39 @@ from fairtrial.config.remarks import Remark, Remarks
 from fairtrial.tables.errors import refuse
 from fairtrial.tables.ids import id_columns
 from fairtrial.tables.names import SPLIT_WORDS, column_name, fold
+from fairtrial.tables.reading import read_table
 
 Locate = Callable[[pd.DataFrame, str, str | None, Remarks], pd.DataFrame]  # as `Search.images`
 
 
 def read(folder: Folder, settings: Manifest) -> Source:
     path, elsewhere = folder.require(settings.file), settings.images_elsewhere(folder.path)
-    if elsewhere:
-        search = Search(Folder(elsewhere), ".", any_subfolder=settings.in_any_subfolder())
-    elif place := settings.images_folder(folder.path):
-        within = place.relative_to(folder.path.resolve()).as_posix()
-        search = Search(folder, within, any_subfolder=settings.in_any_subfolder())
+    if settings.features:
+        source = ManifestTable(path, settings, folder).with_features(_feature_files(folder, settings))
     else:
-        search = Search(folder, beside=folder.relative(path).parent.as_posix())
-    source = ManifestTable(path, settings, folder).as_source(search.images)
+        search = _search(folder, settings, path)
+        source = ManifestTable(path, settings, folder).as_source(search.images)
     if source.cases.empty:
         raise UserError("\n".join(source.problems) or f"{path} has no rows")
     if elsewhere:
         _require_watched(elsewhere, source.cases["path"])
     manifest_columns.refuse_personal_groups(source, settings, path)
     return classes.with_classes(source, settings, path)
+
+
+def _search(folder: Folder, settings: Manifest, table: Path) -> Search:
+    if elsewhere := settings.images_elsewhere(folder.path):
+        return Search(Folder(elsewhere), ".", any_subfolder=settings.in_any_subfolder())
+    if place := settings.images_folder(folder.path):
+        within = place.relative_to(folder.path.resolve()).as_posix()
+        return Search(folder, within, any_subfolder=settings.in_any_subfolder())
+    return Search(folder, beside=folder.relative(table).parent.as_posix())
+
+
+def _feature_files(folder: Folder, settings: Manifest) -> dict[str, Path]:
+    """Within the data set's folder, only a file that its checksums cover is found."""
+    elsewhere = settings.features_elsewhere(folder.path)
+    return {name: elsewhere.get(name) or folder.require(file) for name, file in settings.features.items()}
 
 
 def _require_watched(images: Path, paths: pd.Series) -> None:
@@ -69,18 +83,29 @@ class ManifestTable:
         self.attributes = {name: name for name in settings.recorded() if name not in settings.dicom_tags}
         if "site" in self.attributes:
             self.attributes["site"] = named.get("site", "site")
-        needed = {"image", *settings.columns, *(["label"] if labelled else [])}
+        needed = {*([] if settings.features else ["image"]), *settings.columns, *(["label"] if labelled else [])}
         wanted = [*(column for role, column in named.items() if role in needed), *self.attributes.values()]
         # A row that a table of labels lacks is unlabelled, and not negative.
         label = named.get("label") if settings.blank_labels == "negative" else None
         self.table = joined(path, wanted, settings.join, folder, settings.encoding, self.source.remarks, label)
         self.roles = {role: column for role, column in named.items() if column in self.table and role != "site"}
+        if settings.features:  # a .npy has a row for each of the table's, also for those that are left out here
+            self.rows = read_table(path, settings.join[0].key if settings.join else wanted, settings.encoding, []).index
+            if "image" not in self.roles:
+                self.table = self.table.assign(**{ROW_ID: pd.Series(row_ids(len(self.rows)), self.rows, str)})
+                self.roles["image"] = ROW_ID
         if "image" not in self.roles or (labelled and "label" not in self.roles):
             raise UserError(f"{path}: `columns` cannot do without image and label")
         if labelled:
             labels = classes.settled(self._cells("label"), settings, self.source.remarks)
             self.table = self.table.loc[labels.index].assign(**{self.roles["label"]: labels})
         self.left_out = pd.Series(False, self.table.index)
+
+    def with_features(self, paths: dict[str, Path]) -> Source:
+        roles = [*self.roles.values(), *self.attributes.values()]
+        self.source.features = {name: open_beside(path, self.path, self.table, roles) for name, path in paths.items()}
+        matcher = Matcher(self.source.features, self.path, self.rows, skip=self.settings.missing_images == "skip")
+        return self.as_source(matcher.locate)
 
     def as_source(self, locate: Locate) -> Source:
         if self.table.empty:
@@ -116,7 +141,8 @@ class ManifestTable:
         blank = self._cells("image") == ""
         self._refuse(blank, "image", "is blank")
         if self.settings.repeated_images == "error":
-            problem = "lists an image more than once (`repeated_images: merge` makes one case of rows that agree)"
+            problem = f"lists {'a case' if self.source.features else 'an image'} more than once"
+            problem += " (`repeated_images: merge` makes one case of rows that agree)"
             self._refuse(image_ids.duplicated(keep=False) & ~blank, "image", problem)
         if self.settings.missing_images == "error":
             problem = f"names no file in the data set's folder ({option('missing_images: skip')} leaves such rows out)"
@@ -125,6 +151,8 @@ class ManifestTable:
     def _add_subjects(self, cases: pd.DataFrame) -> None:
         column = self.roles.get("subject")
         taken = {*self.roles.values(), *self.attributes.values()} - {column}
+        if self.source.features:  # a case's id may well be its patient's
+            taken.discard(self.roles["image"])
         finder = SubjectFinder(self.source, self.settings, self.path, self.table.drop(columns=list(taken)))
         declined = self.settings.columns.get("subject", "subject") is None
         cases["subject"] = finder.subjects(column, declined=declined, strict=self.labelled)
@@ -159,14 +187,18 @@ class ManifestTable:
             values = cases["note" if name == "text" and name in self.roles else name]
             differs = values.groupby(image_ids).transform("nunique", dropna=False) > 1
             hint = option("repeated_images: findings") if name == "label" else ""
-            problem = "differs between the rows of one image" + (f" (if each is a finding, use {hint})" if hint else "")
+            problem = f"differs between the rows of one {self.source.item}"
+            problem += f" (if each is a finding, use {hint})" if hint else ""
             self._refuse(differs & (cases["file"] != ""), name, problem)
         if (later := image_ids.duplicated() & ~self.left_out).any():
-            self.source.remarks.append(f"{later.sum():,} rows repeat an earlier row's image, and were merged with it.")
+            text = f"{later.sum():,} rows repeat an earlier row's {self.source.item}, and were merged with it."
+            self.source.remarks.append(text)
         self.left_out |= later
 
     def _point_out_unused(self) -> None:
         used = {*self.roles.values(), *self.attributes.values(), *(name for name, _ in id_columns(self.table))}
+        for file in self.source.features.values():  # one file may be both the table and its features
+            used |= set(file.values)
         unused = [column for column in self.table if column not in used]
         # A split under another name would silently be dealt anew.
         similar = [column for column in unused if re.match(SPLIT_COLUMN, column)]

@@ -18,7 +18,7 @@ from fairtrial.config.remarks import Remark
 from fairtrial.tables.errors import refuse
 from fairtrial.tables.ids import ROUNDED, Unit, id_columns, id_key, is_rounded, pattern_in_paths, subjects_of, unit_of
 
-NO_SUBJECTS = "There are no subject ids. If a patient has several images, splits leak and intervals are too narrow."
+NO_SUBJECTS = "There are no subject ids. If a patient has several {item}s, splits leak and intervals are too narrow."
 SUBJECTS = "subjects"  # the kind of a remark on where the ids come from
 PATIENT_TAG, STUDY_TAG = "PatientID", "StudyInstanceUID"
 
@@ -103,7 +103,8 @@ class SubjectFinder:
         return bool(known[known != ""].duplicated().any())
 
     def _tags(self) -> list[Ids]:
-        files = self.cases["file"].map(lambda file: file if file and is_dicom(Path(file)) else "")
+        on_disk = not self.source.features
+        files = self.cases["file"].map(lambda file: file if on_disk and file and is_dicom(Path(file)) else "")
         tags = pd.DataFrame("", files.index, [PATIENT_TAG, STUDY_TAG])
         if (files != "").any():
             tags = read_tags(files, list(tags))
@@ -146,16 +147,16 @@ class SubjectFinder:
             if (own[self.present].groupby(known[known != ""]).nunique() > 1).any():
                 instead = f"take {chosen.origin} for the subject" if chosen else "say that there is no subject"
                 self.source.problems.append(
-                    f"{self.where}: {ids.origin} names each image's {ids.unit}, but the settings {instead}, so one "
-                    f"{ids.unit} could be both trained on and tested. To use that id, delete `subject` from `columns`, "
-                    "and any `subject_tag`. If it is no id, set `other_ids: ignore`"
+                    f"{self.where}: {ids.origin} names each {self.source.item}'s {ids.unit}, but the settings "
+                    f"{instead}, so one {ids.unit} could be both trained on and tested. To use that id, delete "
+                    "`subject` from `columns`, and any `subject_tag`. If it is no id, set `other_ids: ignore`"
                 )
                 return
 
     def _report(self, used: list[tuple[Ids, int]], without: int) -> None:
         if not used:
             self.source.unit = "image"
-            self.source.remarks.append(Remark(FOR_TRIALS, NO_SUBJECTS))
+            self.source.remarks.append(Remark(FOR_TRIALS, NO_SUBJECTS.format(item=self.source.item)))
             return
         commonest, count = max(used, key=lambda pair: pair[1])
         self.source.unit = commonest.unit if count >= without else "image"

@@ -24,6 +24,8 @@ METHODS = {
 def describe(arm: "Classifier", image_size: int, about: Mapping[str, Any]) -> Description:
     setup = {"model": _model_name(arm, about), "trained": _trained_part(arm, about), "budget": _budget(arm)}
     sentences = [f"Its model was {setup['model']}, of which {setup['trained']} was trained."]
+    if arm.features:
+        sentences = [f"It trained a head on {setup['model']}."]
     if about.get("revision") and about["backbone_used"]:
         sentences.append(f"The weights were those of revision {about['revision']}.")
     options = ", ".join(f"{name}={value}" for name, value in arm.options.items())
@@ -46,12 +48,16 @@ def describe(arm: "Classifier", image_size: int, about: Mapping[str, Any]) -> De
 
 
 def _model_name(arm: "Classifier", about: Mapping[str, Any]) -> str:
+    if arm.features:
+        return f"the given features {arm.features}"
     if arm.backbone is None or not about["backbone_used"]:
         return f"the network of {arm.method}"
     return arm.backbone.model + ("" if arm.backbone.pretrained else " with random weights")
 
 
 def _trained_part(arm: "Classifier", about: Mapping[str, Any]) -> str:
+    if arm.features:
+        return "the head"
     if arm.backbone is None or not about["backbone_used"] or arm.mode == "full":
         return "every layer"
     if arm.mode == "lora":

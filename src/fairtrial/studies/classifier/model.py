@@ -14,6 +14,7 @@ from fairtrial.models.frozen import FrozenEncoder
 from fairtrial.models.heads import standardisation
 from fairtrial.models.image_encoder import ImageEncoder
 from fairtrial.studies.classifier.baselines import METHODS
+from fairtrial.studies.classifier.given import GivenEncoder, frozen_encoder
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.training.devices import device
 from fairtrial.training.job import Job, load_weights, weights_of
@@ -32,7 +33,7 @@ class StoredFeatures(nn.Module):
     mean: Tensor
     sd: Tensor
 
-    def __init__(self, encoder: FrozenEncoder, training_rows: np.ndarray) -> None:
+    def __init__(self, encoder: FrozenEncoder | GivenEncoder, training_rows: np.ndarray) -> None:
         super().__init__()
         self.encoder, self.width = encoder, encoder.features.width
         known = encoder.features[training_rows] if len(training_rows) else np.zeros((1, self.width), np.float32)
@@ -94,11 +95,10 @@ class Model:
 
     def _backbone(self) -> StoredFeatures | ImageEncoder | None:
         settings, job = self.settings, self.job
+        if settings.frozen:
+            return StoredFeatures(frozen_encoder(job), job.data.train)
         if settings.backbone is None:
             return None
-        if settings.frozen:
-            encoder = FrozenEncoder(settings.backbone, job.size, job.data.images, job.data.image_hashes)
-            return StoredFeatures(encoder, job.data.train)
         job.seed_torch("backbone")
         network = ImageEncoder(settings.backbone, job.size)
         if settings.mode == "blocks":
@@ -131,6 +131,8 @@ class Model:
         return Pixels(self.job.data.images, self.job.size, self.backbone.statistics if self.backbone else IMAGENET)
 
     def images(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> Tensor:
+        if (given := self.job.data.features) is not None:
+            return to_device(given[rows])
         images = self.pixels(rows, self.settings.train.augment, rng) if self.pixels else torch.empty(len(rows), 0)
         if isinstance(self.backbone, StoredFeatures):
             self.backbone.expect(images, rows)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from fairtrial.config.merging import merge
-from fairtrial.config.settings import Share, suggest
+from fairtrial.config.settings import Name, Share, suggest
 from fairtrial.models.lora import Lora
 from fairtrial.models.moments.settings import Moments
 from fairtrial.models.settings import Pretrained
@@ -34,6 +34,7 @@ class Classifier(Arm):
     GO_WITH: ClassVar[dict[str, set[str]]] = {"method": {"options"}}
 
     backbone: Pretrained | None = None  # none for a script, or a method that brings its own network
+    features: Name | None = None  # in place of a backbone: one of the cohort's given `features`
     # What is trained: the head; the last blocks too; low-rank adapters too; or all.
     mode: Literal["probe", "blocks", "lora", "full"] = "probe"
     blocks: PositiveInt = 2
@@ -52,7 +53,9 @@ class Classifier(Arm):
     def _defaults_of_the_mode(cls, values: Any) -> Any:
         if not isinstance(values, dict) or not isinstance(train := values.get("train", {}), dict):
             return values
-        frozen = values.get("mode", "probe") == "probe" and values.get("backbone") is not None
+        frozen = values.get("mode", "probe") == "probe" and any(
+            values.get(key) is not None for key in ("backbone", "features")
+        )
         return values | {"train": merge(ON_FEATURES if frozen else ON_IMAGES, train, Schedule)}
 
     @field_validator("method")
@@ -64,8 +67,14 @@ class Classifier(Arm):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.backbone is None and self.method in BUILT_IN and not self.script:
-            raise ValueError(f"the method {self.method} needs a `backbone`")
+        if self.backbone is None and not self.features and self.method in BUILT_IN and not self.script:
+            raise ValueError(f"the method {self.method} needs a `backbone`, or a cohort's given `features`")
+        reads_pixels = self.backbone or self.image_size or self.train.augment != Schedule().augment
+        if self.features and (reads_pixels or self.mode != "probe"):
+            raise ValueError(
+                "given `features` come without images, so they take `mode: probe`, and no `backbone`, `image_size` or "
+                "`train.augment`"
+            )
         if self.frozen and self.train.augment != Schedule().augment:
             raise ValueError("a probe reads fixed features, so `train.augment` needs another `mode`")
         if self.own and self.own_method:
@@ -81,7 +90,7 @@ class Classifier(Arm):
 
     @property
     def frozen(self) -> bool:
-        return self.mode == "probe" and self.backbone is not None
+        return self.mode == "probe" and (self.backbone is not None or self.features is not None)
 
     @property
     def solved(self) -> bool:
@@ -102,11 +111,13 @@ class Classifier(Arm):
         return super().needs_groups() or (self.method in BUILT_IN and self.method not in WITHOUT_GROUPS)
 
     def model_identity(self) -> Any:
-        network = self.backbone.model_dump(exclude={"precision"}) if self.backbone else self.method
+        if self.script:
+            return self.script.command
+        network = self.backbone.model_dump(exclude={"precision"}) if self.backbone else self.features or self.method
         return [network, self.image_size, self.mode]
 
     def validated_schedules(self) -> list[Schedule]:
-        return [] if self.solved else [self.train]
+        return [] if self.solved or self.script else [self.train]
 
     def threshold_rule(self) -> Any:
         return self.threshold

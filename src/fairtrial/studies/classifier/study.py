@@ -41,7 +41,9 @@ def run(job: Job[Classifier]) -> Result:
         "backbone_used": used,
         "backbone_lr": model.backbone_lr,
         "penalised": bool(model.penalty),
-        "encoders": [model.backbone.encoder.key] if isinstance(model.backbone, StoredFeatures) else [],
+        "encoders": [model.backbone.encoder.key]
+        if isinstance(model.backbone, StoredFeatures) and job.settings.backbone
+        else [],
         "sampled_features": sample,
     }
     return Result(scores, log, weights=weights, about=about)

@@ -4,9 +4,9 @@ import time
 
 import numpy as np
 
-from fairtrial.models.frozen import FrozenEncoder
 from fairtrial.models.moments.classifier import MomentClassifier
 from fairtrial.models.moments.heads import LinearHead
+from fairtrial.studies.classifier.given import frozen_encoder
 from fairtrial.studies.classifier.settings import Classifier
 from fairtrial.training.job import Job
 from fairtrial.training.log import Log
@@ -14,8 +14,7 @@ from fairtrial.training.result import Tensors
 
 
 def _classifier(job: Job[Classifier]) -> MomentClassifier:
-    assert job.settings.backbone
-    features = FrozenEncoder(job.settings.backbone, job.size, job.data.images, job.data.image_hashes).features
+    features = frozen_encoder(job).features
     return MomentClassifier(job.settings.moments, job.data, job.seed, features.__getitem__)
 
 

@@ -12,9 +12,8 @@ SOLVING = 5  # an exact fit takes about as long as so many epochs of the loop
 
 def cost_parts(arm: Classifier, sizes: Sizes) -> list[CostPart]:
     own = CostPart(digest(arm), sizes.training(SOLVING if arm.solved else arm.train.epochs))
-    if not arm.frozen:
+    if not arm.frozen or arm.backbone is None:
         return [own]
-    assert arm.backbone
     whole = Classifier(
         backbone=arm.backbone, image_size=arm.image_size, mode="full", train=Schedule(precision=arm.backbone.precision)
     )

@@ -1,0 +1,1 @@
+"""Given embeddings, which take the place of a cohort's images."""
