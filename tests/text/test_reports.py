@@ -3,6 +3,7 @@ import dataclasses
 import io
 import json
 import threading
+from concurrent.futures import wait
 from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -16,6 +17,10 @@ import torch
 from helpers import fairtrial
 from PIL import Image
 
+from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.phantoms import generate
+from fairtrial.cohorts.settings import Phantoms
+from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.federation.recipe import Recipe
 from fairtrial.models.weights import Weights
@@ -100,6 +105,14 @@ def test_requests_are_concurrent_and_hold_only_pixels_and_the_prompt(cohort, hos
         messages = [{"role": "user", "content": [{"type": "text", "text": "Which of benign, malignant?"}]}]
         assert request == {"model": "tiny", "messages": messages, "temperature": 0, "seed": 0, "max_tokens": 9}
     assert not any(KEY.encode() in path.read_bytes() for path in store.root().iterdir())
+
+
+def test_replies_that_come_during_a_commit_share_the_next(cohort, host, monkeypatch):
+    monkeypatch.setenv("FAIRTRIAL_CONCURRENCY", "8")
+    monkeypatch.setattr(server, "wait", lambda running, return_when: wait(running))  # as after a slow commit
+    sizes, add = [], store.Records.add
+    monkeypatch.setattr(store.Records, "add", lambda records, values: sizes.append(len(values)) or add(records, values))
+    assert describe(few := first(cohort, 20), REPORTER).text.tolist() == sums(few) and sizes == [8, 8, 4]
 
 
 def test_transient_faults_are_retried(cohort, host, monkeypatch):
@@ -201,7 +214,7 @@ def test_a_wrong_model_or_revision_is_named(cohort, host, code):
     pinned = REPORTER.model_copy(update={"revision": "abc"})
     host.script.append((code, "{}"))
     for ask in (lambda: describe(first(cohort, 1), pinned), lambda: server.try_server(pinned)):
-        with pytest.raises(UserError, match=r"has tiny, and not tiny@abc.*--revision abc --served-model-name tiny@abc"):
+        with pytest.raises(UserError, match=r"has tiny, and not tiny@abc.*--revision abc --tokenizer-revision abc --served-model-name tiny@abc"):
             ask()
     assert [request["model"] for *_, request in host.requests] == ["tiny@abc"]
 
@@ -224,8 +237,15 @@ def test_check_asks_for_one_report_and_does_not_wait(host, tmp_path, monkeypatch
     assert "The server has tiny. Of a drawn red square, it says: 'sum " in said and len(host.requests) == 1
     assert "tiny can change under its name" in said and "L6-v2 can change" in said and "only emulated" in said
     host.script.append((503, "loading"))
-    with pytest.raises(UserError, match=r"does not answer \(HTTP 503: loading\)"):
+    with pytest.raises(UserError, match=r"does not answer \(HTTP 503: loading\).* --generation-config vllm`"):
         fairtrial("check")
+
+    generate(Phantoms(subjects=60), layout.COHORTS / "a")
+    describe(first(cohort := Cohort.read(layout.COHORTS / "a"), 119), REPORTER)
+    assert "The server has tiny" in fairtrial("check")
+    describe(cohort, REPORTER)
+    monkeypatch.delenv("FAIRTRIAL_ENDPOINT")
+    assert "All reports of a by tiny are stored" in fairtrial("check")
 
 
 def test_identical_reports_get_a_warning(cohort, host, capsys):

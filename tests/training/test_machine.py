@@ -5,6 +5,7 @@ from functools import partial
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import make_job, run_trial
@@ -115,6 +116,24 @@ def test_fair_moes_blocks_stay_compiled(cohort, tmp_path, monkeypatch):
     with torch._dynamo.config.patch(fail_on_recompile_limit_hit=True, recompile_limit=2):
         run_trial(toy_study("fairmoe", cohort), cohort, tmp_path, ARMS["fairmoe"], {"a": arm})
     assert len(graphs) > 2
+
+
+def test_compiled_blocks_give_their_gradient_norms_after_a_short_last_batch(cohort, tmp_path, monkeypatch):
+    """This back end has the real one's backward pass, which frees its buffers once a new size makes it recompile."""
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
+    arm, scores = {"train": {"epochs": 2, "batch_size": 29}}, []
+    for switch in "10":
+        monkeypatch.setenv("FAIRTRIAL_COMPILE", switch)
+        monkeypatch.setenv("FAIRTRIAL_STORE", str(tmp_path / switch / "store"))
+        run_trial(toy_study("fairmoe", cohort), cohort, tmp_path / switch, ARMS["fairmoe"], {"a": arm})
+        scores.append(pd.read_parquet(tmp_path / switch / "runs/predictions.parquet").score)
+    np.testing.assert_allclose(*scores, atol=1e-3)
+
+
+@pytest.mark.parametrize(("found", "native"), [("avx2", False), ("neon", False), ("amx_bf16", True), ("bf16", True)])
+def test_native_bfloat16_is_known_on_x86_and_on_arm(monkeypatch, found, native):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {found: True})
+    assert devices.has_bfloat16() == native
 
 
 def test_a_footprint_counts_weights_their_state_and_each_kept_tensor_once(cohort):

@@ -15,7 +15,7 @@ from fairtrial.storage.digests import derive_seed, digest
 from fairtrial.storage.store import Records
 from fairtrial.storage.text_files import pack_report
 from fairtrial.text.refusals import is_refusal
-from fairtrial.text.settings import Local, Planted, Reporter, Supplied, resolved
+from fairtrial.text.settings import Local, Planted, Reporter, Served, Supplied, resolved
 
 # Reports are data that servers cannot reproduce, so their keys ignore the code. Raise this when a change to an engine
 # alters what it writes.
@@ -37,13 +37,7 @@ def describe(cohort: Cohort, reporter: Reporter) -> pd.DataFrame:
     else:
         reporter = resolved(reporter)
         prompt = reporter.prompt_for(cohort.classes)
-        decoding = reporter.model_dump(exclude={"prompt", "batch_size", "revision"})
-        # Stored reports are costly, and their keys call the precision `dtype`.
-        decoding = {"dtype" if key == "precision" else key: value for key, value in decoding.items()}
-        recipe = digest(
-            RECIPE, prompt, decoding | ({} if isinstance(reporter, Local) else {"model": reporter.served_name})
-        )
-        keys = [digest(recipe, image) for image in cohort.cases["image_hash"]]
+        keys = report_keys(cohort, reporter)
         records = Records("reports")
         stored = records.find(keys)
         missing = {key: image for key, image in zip(keys, cohort.images, strict=True) if key not in stored}
@@ -69,6 +63,16 @@ def describe(cohort: Cohort, reporter: Reporter) -> pd.DataFrame:
     for concern in () if isinstance(reporter, Planted) else concerns(reports):
         print(f"warning: {concern}", file=sys.stderr)
     return reports
+
+
+def report_keys(cohort: Cohort, reporter: Local | Served) -> list[str]:
+    """Each case's key in the store. The reporter's weights must be at a commit."""
+    decoding = reporter.model_dump(exclude={"prompt", "batch_size", "revision"})
+    # Stored reports are costly, and their keys call the precision `dtype`.
+    decoding = {"dtype" if key == "precision" else key: value for key, value in decoding.items()}
+    decoding |= {"model": reporter.served_name} if isinstance(reporter, Served) else {}
+    recipe = digest(RECIPE, reporter.prompt_for(cohort.classes), decoding)
+    return [digest(recipe, image) for image in cohort.cases["image_hash"]]
 
 
 def planted_notes(cohort: Cohort, signal: float) -> list[str]:

@@ -53,13 +53,15 @@ def _write(
             while waiting and not failure and len(running) < endpoint.concurrency:
                 key = waiting.pop()
                 running[pool.submit(connection.ask, prompt, images[key])] = key
+            replies = {}  # all that came in the meantime are stored at once: a commit for each would cap the rate
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 key = running.pop(future)
                 if error := future.exception():
                     failure = failure or error
                     connection.given_up.set()
                 else:
-                    yield {key: future.result()}
+                    replies[key] = future.result()
+            yield replies
     if failure:
         raise failure
 
@@ -79,8 +81,12 @@ def try_server(reporter: Served) -> str:
 
 
 def how_to_serve(reporter: Served) -> str:
-    pinned = ["--revision", reporter.revision, "--served-model-name", reporter.served_name] if reporter.revision else []
-    command = shlex.join(["vllm", "serve", reporter.model, *pinned, "--host", "127.0.0.1"])
+    pinned = []
+    if revision := reporter.revision:
+        pinned = ["--revision", revision, "--tokenizer-revision", revision, "--served-model-name", reporter.served_name]
+    # By default vLLM takes a model's own settings, such as a penalty on repetition, which a report's key does not hold.
+    greedy = ["--generation-config", "vllm"]
+    command = shlex.join(["vllm", "serve", reporter.model, *pinned, "--host", "127.0.0.1", *greedy])
     return f"Start it with `{command}`: see docs/reports.md."
 
 

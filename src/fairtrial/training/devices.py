@@ -58,7 +58,7 @@ def has_bfloat16() -> bool:
     """Whether the hardware computes in bfloat16. Elsewhere torch emulates it, which is slower than float32."""
     if device().type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
 @cache
@@ -82,10 +82,13 @@ def compiled(modules: Iterable[torch.nn.Module]) -> Iterator[None]:
     if not chosen:
         yield
         return
+    from torch._functorch import config as autograd_config
+
     for module in chosen:
         module.forward = torch.compile(module.forward)
     try:
-        with torch._dynamo.config.patch(recompile_limit=COMPILATIONS):
+        # A backward pass that reuses its buffers can run only once, and each term's gradient norm takes another.
+        with torch._dynamo.config.patch(recompile_limit=COMPILATIONS), autograd_config.patch(donated_buffer=False):
             yield
     finally:
         for module in chosen:
