@@ -15,7 +15,7 @@ from fairtrial.config import params
 from fairtrial.config.errors import UserError, counted
 from fairtrial.config.remarks import Remarks
 from fairtrial.config.settings import parse
-from fairtrial.federation import repeats, sums
+from fairtrial.federation import encoders, repeats, sums
 from fairtrial.federation.recipe import Recipe
 from fairtrial.storage import store
 from fairtrial.storage.files import draft_folder, keep_out_of_git
@@ -55,6 +55,7 @@ def train_site(images: Path, recipe: Path, out: Path, *, skip: bool, name: str |
     card |= {"seed": agreed.seed, "settings": settings.model_dump(mode="json")} | for_card(agreed.preparation())
     if settings.side.kind in ("reports", "image_encoder"):  # the store keeps what these make of each image
         keep_out_of_git(store.root())
+    card |= encoders.for_card(settings, agreed.image_size)
     # The system's scratch folder is often small.
     with draft_folder(out.parent) as scratch, threads(settings.threads):
         cohort = as_cohort(source, agreed.classes, agreed, "train", scratch, skip=skip, attributes=[*grouped])
@@ -95,6 +96,8 @@ def combine_sites(models: list[Path], out: Path) -> int:
     agreed = [_terms(card, path) for card, path in zip(cards, models, strict=True)]
     for path, card, terms in zip(models, cards, agreed, strict=True):
         if name := next((name for name, value in terms.items() if value != agreed[0][name]), None):
+            if name in ("encoder", "side"):
+                encoders.refuse_legacy_with_other((models[0], cards[0]), (path, card))
             raise UserError(f"{path} and {models[0]} disagree on {name}: {terms[name]} against {agreed[0][name]}")
         _require_same_preparation((models[0], cards[0]), (path, card))
     if agreed[0]["method"] == "moments":
@@ -145,10 +148,12 @@ def _terms(card: dict[str, Any], path: Path) -> dict[str, Any]:
     settings = parse(FedMme, card["settings"], f"{path}: settings")
     terms = {"method": settings.method, "classes": card["classes"], "image size": card["cohort_size"]}
     terms |= {"input size": settings.image_size or card["cohort_size"], "reports": _made_by(card.get("text"))}
-    terms |= {"side": settings.side, "vision": settings.vision}
+    side = settings.side.model_dump() | {"encoder": encoders.terms(settings.side.encoder, card)}
+    terms |= {"side": side, "vision": settings.vision}
     if settings.method == "vote":
         return terms | {"backbone": settings.backbone, "vote": settings.vote}
-    encoder = settings.frozen.model_dump(exclude={"revision"}) if settings.frozen else None
+    if encoder := encoders.terms(settings.frozen, card):
+        del encoder["revision"]
     if encoder and encoder["model"].startswith((".", "/")):
         del encoder["model"]  # each site has its own path, and the revision is the files' checksum
     terms |= {"encoder": encoder, "revision": card["revision"], "attribute": settings.attribute}

@@ -9,7 +9,7 @@ import torch
 from fairtrial.models.features import batch_size, features_key, frozen_features, in_batches
 from fairtrial.models.frozen_precision import frozen_precision
 from fairtrial.models.image_encoder import ImageEncoder
-from fairtrial.models.settings import Pretrained
+from fairtrial.models.settings import READING, Pretrained
 from fairtrial.models.sources import origin
 from fairtrial.storage.feature_files import Features
 from fairtrial.training.devices import device
@@ -23,7 +23,7 @@ class FrozenEncoder:
         self.settings, self.size, self.images, self.image_hashes = settings, size, images, image_hashes
         found = origin(settings)
         encoder = [found.library, found.architecture, found.weights, settings.pretrained, settings.precision, size]
-        self.key = features_key(encoder, __file__)
+        self.key = features_key([*encoder, settings.model_dump(include=READING)], __file__)
 
     @cached_property
     def network(self) -> ImageEncoder:

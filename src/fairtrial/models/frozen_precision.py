@@ -11,7 +11,7 @@ from fairtrial.training.devices import precision
 @contextmanager
 def frozen_precision(network: nn.Module, name: str) -> Iterator[None]:
     """The convolution that reads the pixels stays in float32: most of bfloat16's error would come from there."""
-    stem = next((one for one in network.modules() if isinstance(one, nn.Conv2d) and one.in_channels == 3), None)
+    stem = next((one for one in network.modules() if isinstance(one, nn.Conv2d) and one.in_channels in (1, 3)), None)
     if stem is None or name == "float32":
         with precision(name):
             yield

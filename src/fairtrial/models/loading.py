@@ -1,4 +1,4 @@
-"""The one loader of pretrained networks. No other module asks timm, transformers or open_clip for weights."""
+"""Load pretrained networks for any use. Image encoders add to this in `libraries`."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from fairtrial.config.errors import UserError
+from fairtrial.models import checkpoints
 from fairtrial.models.weights import Weights
 
 State = dict[str, Tensor]
@@ -26,34 +27,36 @@ def from_transformers(kind: str, weights: Weights, **options: Any) -> Any:
         )
 
 
-def transformers_network(weights: Weights, *, pretrained: bool = True) -> Any:
+def transformers_network(
+    weights: Weights, *, pretrained: bool = True, prefix: str | None = None, **options: Any
+) -> Any:
     """The network without its head, in float32."""
+    from huggingface_hub.errors import StrictDataclassError
     from transformers import AutoModel
 
+    config = from_transformers("AutoConfig", weights)
+    try:
+        config.update(options)
+    except StrictDataclassError as error:
+        raise UserError(f"{weights.model} cannot take these `options`: {' '.join(str(error).split())}") from None
     if not pretrained:
-        return AutoModel.from_config(from_transformers("AutoConfig", weights))
-    network, report = from_transformers("AutoModel", weights, dtype=torch.float32, output_loading_info=True)
-    if lacking := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        return AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False)
+    how = {"config": config, "dtype": torch.float32, "output_loading_info": True}
+    network, report = from_transformers("AutoModel", weights, **how)
+    if prefix is not None or _lacking(report):
+        stored = checkpoints.read_state(weights)
+        state = checkpoints.without_prefix(stored, network.state_dict(), weights, prefix)
+        with _quiet():
+            network, report = type(network).from_pretrained(None, state_dict=state, **how)
+    if lacking := _lacking(report):
         raise UserError(f"{weights.model} has no weights for {lacking[0]}")
     if report["missing_keys"]:
         network.pooler = None  # a classifier's checkpoint has none, and a new one would be random
     return network
 
 
-def timm_network(name: str, weights: Weights | None, size: int, *, pretrained: bool) -> Any:
-    """The network without its head. `name` is its architecture, or "" if the weights' config names that."""
-    import timm
-
-    options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
-    if weights and weights.is_file:
-        options["pretrained_cfg_overlay"] = {"file": str(weights.file(""))}
-    elif weights:
-        name = f"local-dir:{weights.model}" if weights.local else f"hf-hub:{weights.model}@{weights.revision}"
-    with torch.device("meta"):  # only to read its defaults
-        defaults: Any = timm.create_model(name).pretrained_cfg
-    if defaults.get("fixed_input_size"):
-        options["img_size"] = size
-    return timm.create_model(name, **options)
+def _lacking(report: dict[str, Any]) -> list[str]:
+    return sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
 
 
 def open_clip_network(
@@ -111,12 +114,3 @@ def _quiet() -> Iterator[None]:
         yield
     finally:
         logging.disable(logging.NOTSET)
-
-
-def timm_config(name: str, weights: Weights | None) -> dict[str, Any]:
-    import timm
-
-    if weights and not weights.is_file:
-        name = f"local-dir:{weights.model}" if weights.local else f"hf-hub:{weights.model}@{weights.revision}"
-    with torch.device("meta"):
-        return timm.create_model(name).pretrained_cfg

@@ -7,11 +7,9 @@ from typing import Literal
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
-from fairtrial.models.settings import Pretrained
+from fairtrial.models.settings import OPEN_CLIP, Pretrained
 from fairtrial.models.weights import Weights
 from fairtrial.storage.digests import digest
-
-OPEN_CLIP = "open_clip:"
 
 
 @dataclass(frozen=True)
@@ -58,11 +56,21 @@ def _origin(settings: Pretrained) -> Origin:
     if settings.is_file or not (settings.local or "/" in name):
         repository = _timm_repository(name, needed=settings.pretrained and not settings.is_file)
         return Origin("timm", name, _weights(settings, repository, "config.json"))
-    weights = Weights(model=name, revision=settings.revision).resolved()
-    config = json.loads(weights.file("config.json").read_bytes())
-    if "architecture" in config:
-        return Origin("timm", "", weights)
-    return Origin("transformers", config.get("model_type", ""), weights)
+    weights = Weights(model=name, revision=settings.revision)
+    if weights.file_if_there("config.json"):
+        weights = weights.resolved()
+        with weights.reading():
+            config = json.loads(weights.file("config.json").read_bytes())
+        if "architecture" in config:
+            return Origin("timm", "", weights)
+        if "model_type" in config:
+            return Origin("transformers", config["model_type"], weights)
+    if weights.file_if_there("open_clip_config.json"):
+        return Origin("open_clip", "", weights.resolved("open_clip_config.json"))
+    raise UserError(
+        f"{name} has no config.json of timm or transformers, and no open_clip_config.json. "
+        "Name its file of weights as the `model`, with its `architecture`"
+    )
 
 
 _remembered = cache(_origin)  # so that all runs of a stage take `main` to mean one commit
@@ -107,25 +115,6 @@ def _open_clip_repository(name: str, *, needed: bool) -> str:
 
 def own_size(settings: Pretrained) -> int | None:
     """The side in pixels of the images that the model was made for. None if its files do not say."""
-    from fairtrial.models import loading
+    from fairtrial.models.libraries import library_of
 
-    found = origin(settings)
-    if found.library == "transformers":
-        assert found.weights
-        return _processed_size(found.weights)
-    if found.library == "timm":
-        return loading.timm_config(found.architecture, found.weights)["input_size"][-1]
-    import open_clip
-
-    side = open_clip.get_model_config(found.architecture.partition(":")[0])["vision_cfg"].get("image_size", 224)
-    return side if isinstance(side, int) else side[-1]
-
-
-def _processed_size(weights: Weights) -> int | None:
-    from PIL import Image
-
-    from fairtrial.models import loading
-
-    processor = loading.from_transformers("AutoImageProcessor", weights)
-    side = processor(images=Image.new("RGB", (97, 97)), return_tensors="pt")["pixel_values"].shape[-1]
-    return None if side == 97 else side
+    return library_of(settings).own_size()

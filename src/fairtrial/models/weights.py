@@ -7,17 +7,26 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
+from pydantic import field_validator
+
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import Settings
 from fairtrial.storage.digests import digest, remembered_digest
 
 # On a GPU, transformers would fetch kernels from the hub: code at no fixed revision, on nodes that may be offline.
 os.environ.setdefault("USE_HUB_KERNELS", "0")
+SUFFIXES = (".safetensors", ".ckpt", ".pth", ".pt", ".bin")
 
 
 class Weights(Settings):
     model: str
     revision: str = "main"
+
+    @field_validator("model")
+    @classmethod
+    def _without_the_hubs_mark(cls, model: str) -> str:
+        """timm and open_clip write a Hugging Face name as `hf-hub:OWNER/NAME`."""
+        return re.sub("^hf[-_]hub:", "", model)
 
     @property
     def local(self) -> bool:
@@ -25,7 +34,7 @@ class Weights(Settings):
 
     @property
     def is_file(self) -> bool:
-        return self.model.endswith(".safetensors")
+        return self.model.endswith(SUFFIXES)
 
     @property
     def pinned(self) -> bool:
@@ -36,6 +45,11 @@ class Weights(Settings):
         """Wrap a library's loading call, so that a failure names the model and the fix."""
         if self.local:
             self._verify()
+        with self.reading():
+            yield
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
         try:
             yield
         except (OSError, ValueError) as error:
@@ -56,7 +70,7 @@ class Weights(Settings):
 
     def file_if_there(self, name: str) -> Path | None:
         """A file that the model may lack. For a single local file, one beside it."""
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache
         from huggingface_hub.errors import RemoteEntryNotFoundError
 
         if self.local:
@@ -64,6 +78,9 @@ class Weights(Settings):
             file = (path if path.is_dir() else path.parent) / name
             return file if file.is_file() else None
         with self.loading(), suppress(RemoteEntryNotFoundError):
+            # A node that is offline cannot ask again.
+            if self.pinned and try_to_load_from_cache(self.model, name, revision=self.revision) is _CACHED_NO_EXIST:
+                return None
             return Path(hf_hub_download(self.model, name, revision=self.revision))
         return None
 

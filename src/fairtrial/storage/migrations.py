@@ -8,6 +8,9 @@ from fairtrial.config import renamed
 Record = dict[str, Any]
 # How images were prepared before a card said so.
 FIRST_PREPARATION = {"fit": "crop", "pixel_spacing": False, "clip_outliers": False, "transparent": "black"}
+# The mean and SD that Fair-MoE gave to any `checkpoint`, and to any pair of towers.
+OPENAI = {"mean": [0.48145466, 0.4578275, 0.40821073], "sd": [0.26862954, 0.26130258, 0.27577711]}
+IMAGENET = {"mean": [0.485, 0.456, 0.406], "sd": [0.229, 0.224, 0.225]}
 
 
 def cohort_card(card: Record, version: int) -> Record:
@@ -39,7 +42,21 @@ def model_card(card: Record, version: int) -> Record:
         card = _about_1(card)
         if "prompts" in card["settings"]:  # the first CLIP models do not say what they all did
             card = {"activation": "gelu", "unprojected": False} | card
+    if version < 3:
+        card = card | {"settings": _encoders_as_then(card["settings"])}
     return FIRST_PREPARATION | card
+
+
+def _encoders_as_then(settings: Record) -> Record:
+    """An image encoder's pooling and normalisation followed from its files, which a card does not hold."""
+    settings = copy.deepcopy(settings)
+    backbone = settings.get("backbone") or {}
+    if "prompts" in settings and (backbone.get("checkpoint") or backbone.get("image")):
+        backbone |= OPENAI if backbone.get("checkpoint") else IMAGENET
+    for encoder in (backbone, settings.get("model"), (settings.get("side") or {}).get("encoder")):
+        if isinstance(encoder, dict) and "model" in encoder:
+            encoder["legacy"] = True
+    return settings
 
 
 def _about_1(about: Record) -> Record:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from fairtrial.config.settings import Precision, Settings
+from fairtrial.models.settings import Means, Sds, require_both
 from fairtrial.models.weights import Weights
 
 
@@ -32,6 +33,8 @@ class Backbone(Settings):
     gradient_checkpointing: bool = False  # less memory and more time
     precision: Precision = "float32"  # of the frozen image trunk
     activation: Literal["gelu", "quick_gelu"] | None = None  # CLIP's; by default as its weights' tag or config says
+    mean: Means | None = None  # of red, green and blue, from 0 to 1; by default the image tower's own
+    sd: Sds | None = None
 
     def trunks(self) -> dict[str, Any]:
         """The settings on which the outputs of the frozen trunks depend."""
@@ -40,6 +43,7 @@ class Backbone(Settings):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
+        require_both(self.mean, self.sd)
         sources = bool(self.pretrained) + bool(self.checkpoint) + self.random
         if self.clip is None:
             if not (self.image and self.text) or sources or self.shape or self.activation:

@@ -14,10 +14,14 @@ from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.models import loading
 from fairtrial.models.frozen_precision import frozen_precision
+from fairtrial.models.libraries import library_of
+from fairtrial.models.libraries.of_open_clip import checkpoint_statistics, statistics_in
+from fairtrial.models.normalisation import RGB, Normalisation, stated
+from fairtrial.models.settings import Pretrained
 from fairtrial.models.weights import Weights
 from fairtrial.studies.fairmoe.backbone_settings import Backbone
 from fairtrial.studies.fairmoe.trunks import Parts, Trunk, take
-from fairtrial.training.pixels import IMAGENET, Colour
+from fairtrial.training.pixels import IMAGENET
 
 
 @dataclass
@@ -27,11 +31,26 @@ class Loaded:
     tokenise: Callable[[list[str]], Tensor]  # -> (texts, tokens); a long text is cut and keeps its end token
     width: int
     scale: float
-    statistics: tuple[Colour, Colour]
 
 
 def load(backbone: Backbone, size: int) -> Loaded:
     return cut_clip(*open_clip_model(backbone, size)) if backbone.clip else _pair(backbone)
+
+
+def normalisation(backbone: Backbone) -> Normalisation:
+    if backbone.mean and backbone.sd:
+        return stated(backbone.mean, backbone.sd)
+    if checkpoint := backbone.checkpoint:
+        config = checkpoint.file_if_there("open_clip_config.json")
+        return stated(*checkpoint_statistics(str(backbone.clip), config, checkpoint.model))
+    if backbone.image is None:
+        return stated(*statistics_in(open_clip_entry(backbone)[1]))
+    if not backbone.image.file_if_there("preprocessor_config.json"):
+        return stated(*IMAGENET)  # as DINOv2 was published
+    found = library_of(Pretrained(**dict(backbone.image))).normalisation()
+    if found.mix != RGB:
+        raise UserError(f"{backbone.image.model} takes {found}; this tower must take red, green and blue")
+    return found
 
 
 def frozen_trunk(trunk: Trunk, images: Tensor, backbone: Backbone) -> Tensor:
@@ -95,7 +114,6 @@ def cut_clip(model: Any, tokeniser: Any, width: int) -> Loaded:
     from open_clip.transformer import VisionTransformer
 
     scale = float(model.logit_scale.detach().exp())
-    preprocess = model.visual.preprocess_cfg
     visual = take(model, "visual")
     # As in the official code, the text tower learns only in its blocks.
     model.requires_grad_(False)
@@ -113,7 +131,7 @@ def cut_clip(model: Any, tokeniser: Any, width: int) -> Loaded:
         text.pooled = lambda ids: ids.argmax(1)  # the end token has the highest id
     else:
         text = _uncut(model, _encode_text)
-    return Loaded(image, text, tokeniser, width, scale, (preprocess["mean"], preprocess["std"]))
+    return Loaded(image, text, tokeniser, width, scale)
 
 
 def _encode_text(model: Any, ids: Tensor) -> Tensor:
@@ -175,7 +193,7 @@ def _pair(backbone: Backbone) -> Loaded:
         options = {"padding": "max_length", "truncation": True, "max_length": backbone.max_tokens}
         return tokeniser(texts, return_tensors="pt", **options)["input_ids"]
 
-    return Loaded(image, text, tokenise, width, backbone.logit_scale, IMAGENET)
+    return Loaded(image, text, tokenise, width, backbone.logit_scale)
 
 
 def _pretrained(weights: Weights, kind: str) -> Any:

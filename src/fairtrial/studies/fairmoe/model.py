@@ -56,7 +56,8 @@ class Clip(nn.Module):
         self.scale, self.width = loaded.scale, loaded.width
         self._add_experts(job, max(1, groups))
         self.to(device())
-        self.pixels = Pixels(data.images, job.size, loaded.statistics)
+        normalisation = backbones.normalisation(backbone)
+        self.pixels = Pixels(data.images, job.size, (normalisation.mean, normalisation.sd))
 
         # Texts are the prompts, then each distinct note. A case without a note is paired with the empty text.
         notes = [shorten(note, settings.note_characters) for note in data.cases["note"]]

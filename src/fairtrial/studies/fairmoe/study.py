@@ -24,7 +24,7 @@ def run(job: Job[FairMoe]) -> Result:
     for warning in checks.unknown_activation(job.settings):
         print(f"warning: {warning}", file=sys.stderr)
     log = Log()
-    about: dict[str, Any] = {"groups": len(job.groups.names), "unprojected": True, **_activation(job.settings)}
+    about: dict[str, Any] = {"groups": len(job.groups.names), "unprojected": True, **_from_config(job.settings)}
     task = training_task(job, log)
     if job.settings.converges():
         probes.converge(task, job.settings.train, log)
@@ -126,17 +126,20 @@ def _training_rows(job: Job[FairMoe], log: Log) -> np.ndarray:
 def predict(job: Job[FairMoe], model: SavedModel) -> Result:
     backbone = job.settings.backbone
     if backbone.checkpoint:
-        backbone = backbone.model_copy(update={"activation": model.card["activation"]})
+        said = {name: model.card[name] for name in ("activation", "mean", "sd") if name in model.card}
+        backbone = backbone.model_copy(update=said)
         job = replace(job, settings=job.settings.model_copy(update={"backbone": backbone}))
     task = build(job, model.card["groups"], model.weights, unprojected=model.card["unprojected"])
     return Result(score(task, job))
 
 
-def _activation(settings: FairMoe) -> dict[str, str]:
+def _from_config(settings: FairMoe) -> dict[str, Any]:
     """A config beside a single file is no part of its checksum, so a model's card holds what it said."""
     if not settings.backbone.checkpoint:
         return {}
-    return {"activation": "quick_gelu" if backbones.quick_gelu(settings.backbone) else "gelu"}
+    activation = "quick_gelu" if backbones.quick_gelu(settings.backbone) else "gelu"
+    normalisation = backbones.normalisation(settings.backbone)
+    return {"activation": activation, "mean": list(normalisation.mean), "sd": list(normalisation.sd)}
 
 
 def check(job: Job[FairMoe]) -> None:

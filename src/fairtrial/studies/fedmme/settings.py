@@ -66,7 +66,7 @@ class Side(Settings):
     width: PositiveInt = 128
     centred: bool = False  # on each client's own mean, and reduced without a bias, so that it cannot be a class prior
     reporter: str | None = None  # needed where the cohort has several
-    encoder: Weights | None = None  # kind `image_encoder`: a model such as DINOv2 or CLIP, in transformers' layout
+    encoder: Pretrained | None = None  # kind `image_encoder`: a model such as DINOv2 or CLIP
     encoder_size: PositiveInt = 224
     precision: Precision = "float32"  # of that encoder
 
@@ -78,6 +78,8 @@ class Side(Settings):
     def _has_encoder(self) -> Self:
         if self.kind == "image_encoder" and not self.encoder:
             raise ValueError("`kind: image_encoder` needs an `encoder`")
+        if self.encoder and self.encoder.precision != "float32":
+            raise ValueError("the encoder's `precision` goes beside `encoder`")
         return self
 
 
@@ -155,6 +157,11 @@ class FedMme(Arm):
     def frozen(self) -> Pretrained | None:
         """The encoder, if the arm reads one."""
         return self.model if isinstance(self.model, Pretrained) and self.method in ON_FEATURES and self.vision else None
+
+    @property
+    def image_encoder(self) -> Pretrained | None:
+        """That one, or else the side input's."""
+        return self.frozen or (self.side.encoder if self.side.kind == "image_encoder" else None)
 
     @property
     def distils(self) -> bool:

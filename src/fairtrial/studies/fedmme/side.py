@@ -8,7 +8,6 @@ import numpy as np
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.models.frozen import FrozenEncoder
-from fairtrial.models.settings import Pretrained
 from fairtrial.models.sources import origin
 from fairtrial.storage.text_files import Vectors
 from fairtrial.studies.fedmme.settings import FedMme, Side
@@ -59,12 +58,13 @@ def side_input(job: Job[FedMme], vectors: Mapping[str, Vectors]) -> SideInput | 
 def side_encoder(job: Job[FedMme]) -> FrozenEncoder:
     side = job.settings.side
     assert side.encoder
-    settings = Pretrained(**dict(side.encoder), precision=side.precision)
+    settings = side.encoder.model_copy(update={"precision": side.precision})
     return FrozenEncoder(settings, side.encoder_size, job.data.images, job.data.image_hashes)
 
 
 def _encoded_images(job: Job[FedMme]) -> np.ndarray:
-    """Of DINOv2, the class token alone: the patches' mean follows it."""
+    """Of DINOv2, by default the class token alone: the patches' mean follows it."""
     encoder = side_encoder(job)
     features = encoder.features[np.arange(len(job.data.cases))]
-    return np.hsplit(features, 2)[0] if origin(encoder.settings).architecture == "dinov2" else features
+    joined = origin(encoder.settings).architecture == "dinov2" and encoder.settings.pooling == "own"
+    return np.hsplit(features, 2)[0] if joined else features

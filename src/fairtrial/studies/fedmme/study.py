@@ -43,7 +43,7 @@ def study(vectors: Mapping[str, Vectors]) -> Study[FedMme]:
         with_text=study,
         predict=partial(predict, vectors=vectors),
         check=check,
-        advice=lambda settings: unpinned(settings.frozen),
+        advice=lambda settings: unpinned(settings.image_encoder),
         untrained=untrained,
         workload=workload.cost_parts,
         step_shape=workload.step_shape,
