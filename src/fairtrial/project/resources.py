@@ -10,7 +10,7 @@ from fairtrial.config.settings import sections_in
 from fairtrial.models.weights import Weights
 from fairtrial.pipeline import workspace
 from fairtrial.pipeline.validation import Project
-from fairtrial.project import dry_run
+from fairtrial.project import dry_run, model_inputs
 from fairtrial.project.previews import present_folders, small_copy
 from fairtrial.reporting import data_card
 from fairtrial.reporting.contact_sheet import write_sheet
@@ -60,6 +60,7 @@ def inspect_resources(project: Project, *, sheets: bool = False) -> Iterator[str
         if not devices.has_bfloat16() and any("bfloat16" in dict(part).values() for part in project.parts()):
             yield emulated(devices.describe())
         yield from dict.fromkeys(dry_run.try_models(project, cohorts))
+    yield from dict.fromkeys(model_inputs.lines(project))
 
 
 def _data_card(project: Project, name: str, cohort: Cohort) -> str:
