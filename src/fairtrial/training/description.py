@@ -8,6 +8,7 @@ from fairtrial.config.errors import counted
 
 if TYPE_CHECKING:
     from fairtrial.training.augment import Augment
+    from fairtrial.training.script_settings import Script
     from fairtrial.training.settings import Arm, Schedule
 
 
@@ -41,8 +42,12 @@ def describe_run(kind: type["Arm"], about: Mapping[str, Any], cohort_size: int) 
     """From the settings that a run recorded, which in a sweep are those that it chose."""
     arm = kind.model_validate(about["settings"])
     size = arm.image_size or cohort_size
-    description = arm.describe(size, {**about, "cohort_size": cohort_size})
-    description.setup.setdefault("image size", f"{size} px")
+    if arm.script:
+        description = of_script(arm.script, arm.attribute, size, about)
+    else:
+        description = arm.describe(size, {**about, "cohort_size": cohort_size})
+    if size:  # a cohort of given features has none
+        description.setup.setdefault("image size", f"{size} px")
     if about.get("threshold") is not None:
         description.operating_point = threshold_in_words(arm.threshold_rule())
     if shortcut := arm.shortcut:
@@ -51,6 +56,19 @@ def describe_run(kind: type["Arm"], about: Mapping[str, Any], cohort_size: int) 
             f"with the class in {shortcut.strength:.0%} of them."
         )
     return description
+
+
+def of_script(script: "Script", attribute: str | None, size: int, about: Mapping[str, Any]) -> Description:
+    """Only what fairtrial handed over is known, and nothing of what the script did with it."""
+    inputs = f"images of {size} px" if size else "the given features"
+    known = f"labels and {attribute}" if attribute else "labels"
+    sentences = [f"It was the script \u201c{script.command}\u201d, whose model and budget are its own affair."]
+    if script.options:
+        sentences.append(f"Its options were {', '.join(f'{name}={value}' for name, value in script.options.items())}.")
+    sentences.append(f"It was handed a seed, {inputs}, and the {known} of the training and validation cases alone.")
+    if about.get("external_cohorts"):
+        sentences.append("It scored the external cases in the same run, as further test cases.")
+    return Description(sentences, setup={"model": f"that of {script.command}", "budget": "the script's own affair"})
 
 
 def of_training(arm: "Arm") -> Description:

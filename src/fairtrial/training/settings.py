@@ -18,7 +18,7 @@ from pydantic import (
 
 from fairtrial.config.settings import Name, Precision, Settings, Unit
 from fairtrial.tables.names import column_name
-from fairtrial.training import checks, description
+from fairtrial.training import checks, description, script_files
 from fairtrial.training.augment import Augment
 from fairtrial.training.checks import CohortFacts
 from fairtrial.training.description import Description
@@ -146,7 +146,9 @@ class Arm(Settings):
 
     def check(self, cohort: CohortFacts) -> Iterator[str]:
         """Why the arm could not run on this cohort."""
-        return checks.problems(self, cohort)
+        yield from checks.problems(self, cohort)
+        if self.script:
+            yield from script_files.problems(self.script)
 
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
         """What a run did, given the side of the images that it read and its result's `about`."""
@@ -156,6 +158,8 @@ class Arm(Settings):
     def _has_attribute(self) -> Self:
         if self.attribute is None and self.needs_groups():
             raise ValueError("this arm uses groups, so it needs an `attribute`")
+        if self.own and self.script:
+            raise ValueError("give an `own` function or a `script`, not both")
         if self.own and not self.trains():
             raise ValueError("this arm trains nothing, so `own` would never be called")
         return self

@@ -6,12 +6,15 @@ import sys
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.layout import METHODS, SOURCE
 from fairtrial.storage import code
 from fairtrial.storage.digests import digest, remembered_digest
-from fairtrial.training.settings import Own
+
+if TYPE_CHECKING:
+    from fairtrial.training.settings import Own
 
 # To read a file in methods/, code or an option must find that folder by one of these means.
 READS_FILES = re.compile(r"""__file__|__path__|importlib|pkgutil|["'/]methods["'/]""")
@@ -19,14 +22,14 @@ IMPORTS_BY_NAME = re.compile(r"importlib|__import__|runpy|\bexec\(")
 LEFT_BY_TOOLS = re.compile(r"^[.#]|~$|\.(bak|orig|swp|tmp)$|^(__pycache__|Thumbs.db|desktop.ini)$")
 
 
-def own_digest(own: Own | None) -> str | None:
+def own_digest(own: "Own | None") -> str | None:
     if own is None:
         return None
     files = own_files(own.function, json.dumps(own.options, default=str))
     return digest(own, sorted([file.name, _content(file)] for file in files))
 
 
-def method_files(own: Own | None) -> dict[str, str]:
+def method_files(own: "Own | None") -> dict[str, str]:
     """For a model's card: the digest of each file that the method has in the project."""
     files = own_files(own.function, json.dumps(own.options, default=str)) if own else []
     inside = [file for file in files if not is_ours(file) and file.absolute().is_relative_to(Path.cwd())]

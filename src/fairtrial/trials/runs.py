@@ -1,7 +1,7 @@
 """A trial as a list of runs, each with its store key; and one run, from the store if it is there."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from fairtrial.trials import keys, operating_point
 from fairtrial.trials.arms import PlannedArm, plan
 from fairtrial.trials.design import run_seed
 from fairtrial.trials.readability import with_readability
+from fairtrial.trials.rows import blind, features_of
+from fairtrial.trials.script.run import ScriptJob, new_log
 from fairtrial.trials.trial import Trial
 
 
@@ -83,9 +85,21 @@ class Run:
         return {label: own_digest(arm.user_code()) for label, arm in self.planned.candidates.items()}
 
     @cached_property
+    def _scripts(self) -> dict[str, ScriptJob]:
+        jobs = {}
+        for label, arm in self.planned.candidates.items():
+            if arm.script:
+                external = {test.name: blind(test.cohort, None, [], features_of(arm)) for test in self.trial.external}
+                jobs[label] = ScriptJob(arm.script, arm, run_seed(self.seed, self.fold), self._data(arm), external)
+        return jobs
+
+    @cached_property
     def _keys(self) -> dict[str, str]:
         found = {}
         for label, arm in self.planned.candidates.items():
+            if arm.script:
+                found[label] = self._scripts[label].key
+                continue
             size = arm.image_size or self.trial.cohort.images.shape[1]
             values: list[Any] = [self._data(arm).digest, size, run_seed(self.seed, self.fold), arm.trained_on()]
             named = keys.inputs(arm, self.trial.vectors)
@@ -106,6 +120,9 @@ class Run:
 
         arm, seed = self.planned.candidates[label], run_seed(self.seed, self.fold)
         operating_point.require_validation_cases(arm, self.data)
+        if arm.script:
+            log = new_log(f"{self.name} {self._keys[label][:8]}")
+            return stored(self._keys[label], partial(self._scripts[label].run, log), weights=self.keeps_weights)
         job = Job(arm, seed, self._data(arm), keys.code_key(self.trial.kind), self.keeps_weights)
         if job.own != self._own[label]:
             raise UserError("a file of your method changed while the stage ran: run again")
