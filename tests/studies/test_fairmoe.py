@@ -267,6 +267,40 @@ def test_a_checkpoint_gets_the_activation_that_it_was_trained_with(cohort, tmp_p
         assert np.array_equal(study.predict(job, SavedModel(card, result.weights)).scores, result.scores) == same
 
 
+def test_a_checkpoint_gets_the_normalisation_of_its_config_and_a_stored_model_its_own(cohort, tmp_path):
+    from safetensors.torch import save_file
+
+    model = backbones.open_clip_model(Backbone(clip="ViT-B-16", random=True, shape=SHAPE), 64)[0]
+    save_file(model.state_dict(), path := tmp_path / "clip.safetensors")
+    checkpoint = {"model": str(path), "revision": Weights(model=str(path)).checksum()}
+    backbone = {"clip": "ViT-B-16", "checkpoint": checkpoint, "shape": SHAPE, "activation": "gelu"}
+    settings = TINY | {"backbone": backbone, "objective": "zero_shot"}
+    job, config = make_job(FairMoe, cohort, settings, keep=True), tmp_path / "open_clip_config.json"
+    as_openai = study.run(job)
+    config.write_text(json.dumps({"preprocess_cfg": {"mean": [0.1, 0.2, 0.3], "std": [0.5, 0.5, 0.5]}}))
+    own = study.run(job)
+    assert Clip(job, 2).pixels.statistics == ((0.1, 0.2, 0.3), (0.5, 0.5, 0.5))
+    assert not np.allclose(own.scores, as_openai.scores)
+    card = migrations.model_card({"groups": 2, "settings": settings, "activation": "gelu", "unprojected": True}, 2)
+    earlier = study.predict(make_job(FairMoe, cohort, card["settings"]), SavedModel(card, as_openai.weights))
+    np.testing.assert_array_equal(earlier.scores, as_openai.scores)
+    config.unlink()
+    np.testing.assert_array_equal(study.predict(job, SavedModel(own.about, own.weights)).scores, own.scores)
+    with pytest.raises(UserError, match="Give `mean` and `sd`"):
+        backbones.normalisation(Backbone(clip="ViT-L-14", checkpoint=checkpoint))
+
+
+def test_a_dinov2_tower_gets_the_normalisation_of_its_processor(tmp_path):
+    from replicas import MEAN, VIT, save_transformers
+
+    save_transformers(tmp_path, "Dinov2Model", VIT)
+    image = {"model": str(tmp_path), "revision": Weights(model=str(tmp_path)).checksum()}
+    settings = {"prompts": [], "backbone": PAIRED | {"image": image}}
+    assert backbones.normalisation(Backbone(**settings["backbone"])).mean == tuple(MEAN)
+    earlier = migrations.model_card({"settings": settings}, 2)["settings"]
+    assert backbones.normalisation(Backbone(**earlier["backbone"])).mean == (0.485, 0.456, 0.406)
+
+
 @pytest.mark.parametrize("backbone", [TINY["backbone"], PAIRED, {**PAIRED, "frozen_trunk": True}])
 def test_every_trainable_part_is_optimised(cohort, backbone):
     settings = {

@@ -1,6 +1,6 @@
 """Which pretrained towers an arm starts from. These stand alone, as the key of their frozen outputs rests on them."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
@@ -16,6 +16,10 @@ class Backbone(Settings):
         ({"clip", "pretrained", "checkpoint", "random", "shape", "activation"}, {"image", "text"}),
         ({"pretrained"}, {"checkpoint"}, {"random"}),
     )
+
+    GO_WITH: ClassVar[dict[str, set[str]]] = {
+        key: {"mean", "sd"} for key in ("clip", "pretrained", "checkpoint", "image")
+    }
 
     clip: str | None = None  # an open_clip architecture, such as ViT-B-16
     pretrained: str | None = None  # an open_clip tag, such as openai
