@@ -15,14 +15,16 @@ import timm
 from cohorts.test_images import dicom
 from helpers import fairtrial
 from PIL import Image
-from running import call, commit, dvc, ran, replace_in
+from running import call, commit, dvc, ran, replace_in, write_eyes
 
 from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.phantoms import generate
 from fairtrial.cohorts.settings import Phantoms
 from fairtrial.config import params
 from fairtrial.config.errors import UserError
+from fairtrial.models.weights import Weights
 from fairtrial.pipeline.validation import read_project
+from fairtrial.project import disk, forecast, starter
 from fairtrial.project.starter import inline
 from fairtrial.project.survey import Headers, survey
 from fairtrial.tables import reading
@@ -306,3 +308,63 @@ def test_groups_come_from_dicom_tags_and_uncertain_labels_need_a_rule(tmp_path):
         survey(table, Headers("id", "edema", None, []), [])
     found = survey(table, Headers("id", "edema", None, ["View", "age"], {"uncertain_labels": "negative"}), [])
     assert (found.groups("view"), found.settings["bins"], found.classes) == (["AP", "PA"], {"age": [45.5]}, ["0", "1"])
+
+
+def test_each_model_reads_its_own_size_up_to_a_stated_limit(table, tmp_path, monkeypatch):
+    flags = []
+    for name, side in {"small": 48, "large": 96}.items():
+        model = timm.create_model("test_resnet", pretrained_cfg_overlay={"input_size": (3, side, side)})
+        timm.models._hub.save_for_hf(model, tmp_path / name, safe_serialization=True)
+        flags += ["--model", tmp_path / name]
+    monkeypatch.setattr(starter, "LARGEST_ON_CPU", 64)
+    said = fairtrial("new", tmp_path / "trial", "--table", table, *COLUMNS, "--group", "Sex", *flags)
+    assert "small reads images of its own size, 48 px" in said
+    assert "large was made for 96 px. It reads images of 64 px, the limit on this machine" in said
+    project = read_project(params.load(tmp_path / "trial/params.yaml"))
+    sizes = {one.arm: one.candidates[""].image_size for one in project.trials["classifier", "main"][1]}
+    assert project.cohorts["main"].image_size == 64 and sizes == {"small": 48, "large": 64, "balanced": 48}
+
+
+def test_a_name_of_the_hub_is_passed_on(monkeypatch):
+    monkeypatch.setattr(starter, "origin", lambda settings: mock.Mock(revision="a" * 40))
+    found = starter.backbones(["hf-hub:MahmoodLab/UNI", "hf-hub:paige-ai/Virchow"], 224, 224, [])
+    assert list(found) == ["uni", "virchow"]
+    assert found["uni"].settings == {"backbone": {"model": "hf-hub:MahmoodLab/UNI", "revision": "a" * 40}}
+
+
+def test_the_pages_say_which_arm_was_enlarged(table, models, tmp_path):
+    new(project := tmp_path / "trial", table, models[:2], "--folds", 0)
+    replace_in(project / "params.yaml", "        plain: {}\n", "        plain: {}\n        large: {image_size: 48}\n")
+    replace_in(project / "params.yaml", "seeds: [0, 1, 2, 3, 4]", "seeds: [0]")
+    dvc(project, "repro", "report_classifier@main")
+    caveat = "Enlarged images: for large, the cohort's 32 px were enlarged to 48 px, which adds no detail."
+    assert caveat in json.loads((project / "results/classifier/main/caveats.json").read_bytes())
+    assert "were enlarged to 48 px" in (project / "results/classifier/main/report.html").read_text()
+
+
+def test_plan_counts_unpacked_zips_and_pretrained_weights_and_names_scripts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_eyes(tmp_path / "eyes", 20)
+    Path("raw").mkdir()
+    shutil.make_archive("raw/eyes", "zip", "eyes")
+    Path("methods").mkdir()
+    Path("methods/mine.py").write_text("")
+    arms = {"plain": {"backbone": {"model": "test_resnet"}}, "mine": {"script": {"command": "python methods/mine.py"}}}
+    cohorts = {"eyes": {"dataset": "eyes", "reader": "manifest", "image_size": 32}}
+    trial = {"cohort": "eyes", "train": {"seeds": [0], "arms": arms}}
+    project = read_project({"folders": {"eyes": "raw"}, "cohorts": cohorts, "classifier": {"main": trial}})
+    project.require_no_problems()
+    assert disk.unpacked_zips(project, ["eyes"]) == sum(file.stat().st_size for file in Path("eyes").iterdir())
+    assert disk.unpacked_zips(project, []) == 0
+
+    names = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors", "pytorch_model.bin"]
+    files = [mock.Mock(filename=name, file_size=2e9, will_download=True) for name in names]
+    monkeypatch.setattr(disk, "origin", lambda settings: mock.Mock(weights=Weights(model="some/model")))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *arguments, **options: files)
+    monkeypatch.setattr(disk, "unpacked_zips", lambda project, unprepared: 1e9)
+    monkeypatch.setattr(forecast.Rates, "of", lambda self, arm, side: (0, 0))
+    said = forecast.forecast(project, measure=True, each_arm=False)
+    assert "about 5.0 GB more" in said and "unpacked 1.0" in said and "pretrained weights 4.0" in said
+    assert "Arms with a `script` are not counted in the time, memory or disk: mine." in said
+    files[2].will_download = False  # one format is there already
+    assert disk.pretrained_weights(project) == (0, [])
