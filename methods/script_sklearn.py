@@ -19,7 +19,7 @@ cases = pd.read_csv(args.cases)
 if args.features:
     inputs = np.load(args.features)
 else:
-    inputs = np.stack([np.ravel(Image.open(path).resize((16, 16))) for path in cases["image"]])
+    inputs = np.stack([np.asarray(Image.open(path).resize((16, 16))).ravel() for path in cases["image"]])
 
 train = cases["split"] == "train"
 forest = RandomForestClassifier(args.trees, random_state=args.seed).fit(inputs[train], cases["label"][train])

@@ -240,13 +240,14 @@ FILES = {
     "methods/a/named config.yaml": "",
     "methods/a/option.yaml": "",
     "methods/a/tables/weights.csv": "",
+    "methods/a/configs/first.yaml": "",
     "methods/b/__main__.py": "",
     "src/c.R": "",
 }
 KEYED = {
     "a": {
         "command": "python methods/a/train.py '--config=methods/a/named config.yaml'",
-        "options": {"more": "./methods/a/option.yaml"},
+        "options": {"more": "./methods/a/option.yaml", "folder": "methods/a/configs"},
         "files": ["methods/a/tables"],
     },
     "b": {"command": f"{sys.executable} -m methods.b"},

@@ -25,8 +25,8 @@ def script_digest(script: Script) -> str:
 def script_files(script: Script) -> set[Path]:
     if problem := next(problems(script), None):
         raise UserError(problem)
-    pending = [path for path in _named(script) if _is_watched(path) and path.is_file()]
-    for path in map(_in_project, script.files):
+    pending = []
+    for path in filter(_is_watched, [*_named(script), *map(_in_project, script.files)]):
         pending += [path] if path.is_file() else _files_in(path)
     # Python looks for a module beside the script that it was started with, wherever the import stands.
     roots = {Path(), SOURCE, *(file.parent for file in pending)}
