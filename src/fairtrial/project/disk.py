@@ -1,11 +1,11 @@
 """What a project needs on the disk besides its own outputs, for `fairtrial plan`."""
 
+import io
 import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
+from contextlib import redirect_stderr, suppress
 
 from fairtrial.cohorts.folder import Folder
 from fairtrial.config import layout
@@ -57,13 +57,13 @@ def _still_to_download(weights: Weights) -> float:
     """A repository may hold its weights in several formats, of which one is read."""
     from huggingface_hub import snapshot_download
 
-    with weights.loading():
+    with weights.loading(), redirect_stderr(io.StringIO()):  # it would draw a bar, though it downloads nothing
         files = snapshot_download(
             weights.model, revision=weights.revision, allow_patterns=["*.safetensors", "*.bin"], dry_run=True
         )
     missing: Counter[str] = Counter()
-    for file in (
-        file for file in files if Path(file.filename).parent == Path() and "training_args" not in file.filename
-    ):
-        missing[re.sub(r"-\d+-of-\d+", "", file.filename)] += file.file_size if file.will_download else 0
+    for file in files:
+        if "/" in file.filename or file.filename == "training_args.bin":  # these are never read
+            continue
+        missing[re.sub(r"-\d+-of-\d+", "", file.filename)] += (file.file_size or 0) if file.will_download else 0
     return 0 if 0 in missing.values() else max(missing.values(), default=0)

@@ -16,6 +16,8 @@ _CASE_ID = r"id|path|(case|sample|image|img|file|scan|slide)_?(id|name|path)?"
 
 def id_column(path: Path, table: pd.DataFrame, features: Sequence[Path], taken: Collection[str]) -> str | None:
     """The table's column of case ids. A `.npy` can do without one. `taken` are columns with other roles."""
+    if table.empty:
+        raise UserError(f"{path} has no rows")
     spare = [name for name in table if name not in taken]
     for file in (open_beside(one, path, table, list(taken)) for one in features):
         if isinstance(file, ParquetFile):

@@ -86,6 +86,6 @@ class Matcher:
             refuse((places == ABSENT) & (ids != ""), ids, self.path, f"has no row in {file.path.name}", advice)
         if not used.all():
             remarks.append(f"{(~used).sum():,} of the {file.count:,} vectors of {name} belong to no case.")
-        if spare := [column for column in file.spare if column != key]:
+        if spare := [column for column in file.spare if column != key and not column.startswith("__index")]:
             remarks.append(Remark.local(f"These columns of {file.path.name} are no features: {', '.join(spare[:30])}."))
         return places
