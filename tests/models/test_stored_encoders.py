@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 import yaml
-from helpers import fairtrial
+from helpers import fairtrial, make_job
 from PIL import Image
 from replicas import MEAN, SD, TIMM_VIT, VIT, assert_agree, named, ours, processed, save_timm, save_transformers
 
@@ -17,6 +17,10 @@ from fairtrial.models.libraries import library_of
 from fairtrial.models.settings import Pretrained
 from fairtrial.storage import formats, migrations
 from fairtrial.storage.model_files import read_model, save_model
+from fairtrial.studies.fedmme.clients import Federation
+from fairtrial.studies.fedmme.settings import FedMme
+from fairtrial.studies.skewprune.networks import Network
+from fairtrial.studies.skewprune.settings import Resnet
 
 TWO_TOWERS = {"vision_config": VIT, "text_config": VIT | {"vocab_size": 8, "bos_token_id": 0, "eos_token_id": 1}}
 
@@ -90,3 +94,21 @@ def test_check_gives_each_models_size_and_normalisation_and_names_enlarged_arms(
     assert "./vit gets images of 16 px (its own size is 32 px): RGB, mean 0.2/0.5/0.7, SD 0.3/0.2/0.4." in said
     assert "./vit gets images of 32 px, its own size: RGB, mean 0.3/0.2/0.4, SD 0.2/0.5/0.7." in said
     assert "classifier.main: images are enlarged from 16 px to 32 px for large," in said
+
+
+def test_a_studys_own_network_is_not_given_other_inputs_than_its_weights_had(cohort, tmp_path):
+    save_timm(tmp_path, "resnet10t", {})
+    weights = named(tmp_path).model_dump(include={"model", "revision"})
+
+    def pruned(start):
+        return Network(Resnet(family="resnet", name="resnet10t", weights=start), 2, 64).statistics
+
+    def federated(start):
+        federation = Federation(make_job(FedMme, cohort, {"backbone": {"name": "resnet10t", "weights": start}}), {})
+        federation.model()
+        return federation.pixels.statistics
+
+    for statistics in (pruned, federated):
+        with pytest.raises(UserError, match=r"Add `mean: \[0.2, 0.5, 0.7\]` and `sd: \[0.3, 0.2, 0.4\]`"):
+            statistics(weights)
+        assert statistics(weights | {"mean": MEAN, "sd": SD}) == (tuple(MEAN), tuple(SD))

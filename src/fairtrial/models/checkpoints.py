@@ -1,74 +1,22 @@
-"""Read a file of weights, whatever saved it, and see that a network takes all of them."""
+"""Find a network among a checkpoint's weights, and see that it takes all of them."""
 
-import argparse
-import pickle
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_module_registration_hook
 
 from fairtrial.config.errors import UserError
-from fairtrial.models.weights import SUFFIXES, Weights
+from fairtrial.models.weights import Weights
 
 State = dict[str, Tensor]
-FILES = ("model.safetensors", "pytorch_model.bin")
 # What a checkpoint may hold besides its encoder: heads, and the parts of a pretraining task.
 SPARE = re.compile(r"head|^fc\b|^fc\d|classifier|decoder|mask_token|projector|predictor|loss|criterion|^optimizer")
-
-
-def read_state(weights: Weights, names: tuple[str, ...] = FILES) -> State:
-    """The tensors of a single file, or else of the first of `names` that the model has."""
-    if weights.is_file:
-        return _read(weights.file(""))
-    for name in names:
-        if file := weights.file_if_there(name):
-            return _read(file)
-    for suffix in SUFFIXES if weights.local else ():
-        if files := sorted(Path(weights.model).glob(f"[!.]*{suffix}")):
-            if len(files) > 1 and not Path(weights.model, "model.safetensors.index.json").exists():
-                raise UserError(f"{weights.model} has several files of weights: call the right one {names[0]}")
-            return {name: tensor for file in files for name, tensor in _read(file).items()}
-    raise UserError(f"{weights.model} has no file of weights, such as {names[0]}")
-
-
-def _read(file: Path) -> State:
-    try:
-        if _is_safetensors(file):
-            return load_file(file)
-        # Only tensors and plain values are unpickled, so the file runs no code. Training scripts add their arguments.
-        with torch.serialization.safe_globals([argparse.Namespace]):
-            return dict(_flattened(torch.load(file, map_location="cpu", weights_only=True)))
-    except pickle.UnpicklingError:
-        raise UserError(
-            f"{file.name} is damaged, or holds Python objects, and loading those could run code. "
-            "If you trust it, load it yourself and save its tensors with `safetensors.torch.save_file`"
-        ) from None
-    except (SafetensorError, RuntimeError, EOFError) as error:
-        raise UserError(f"{file.name} is no readable file of weights: {error}") from None
-
-
-def _is_safetensors(file: Path) -> bool:
-    """By its content, as a link may lead to a file without a suffix."""
-    with file.open("rb") as stream:
-        return stream.read(9)[8:] == b"{"
-
-
-def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
-    """Lightning's `{"state_dict": {"net.w": ...}}` becomes `state_dict.net.w`."""
-    if isinstance(value, Tensor):
-        yield name.removesuffix("."), value
-    elif isinstance(value, Mapping):
-        for key, inner in value.items():
-            yield from _flattened(inner, f"{name}{key}.")
 
 
 def without_prefix(state: State, wanted: Collection[str], weights: Weights, prefix: str | None) -> State:

@@ -1,19 +1,24 @@
-"""Load pretrained networks for any use. Image encoders add to this in `libraries`."""
+"""The one reader of pretrained weights. `libraries` builds image encoders with it."""
 
+import argparse
 import logging
-from collections.abc import Callable, Iterator
+import pickle
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from fairtrial.config.errors import UserError
 from fairtrial.models import checkpoints
-from fairtrial.models.weights import Weights
+from fairtrial.models.checkpoints import State
+from fairtrial.models.weights import SUFFIXES, Weights
 
-State = dict[str, Tensor]
+FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 def from_transformers(kind: str, weights: Weights, **options: Any) -> Any:
@@ -44,7 +49,7 @@ def transformers_network(
     how = {"config": config, "dtype": torch.float32, "output_loading_info": True}
     network, report = from_transformers("AutoModel", weights, **how)
     if prefix is not None or _lacking(report):
-        stored = checkpoints.read_state(weights)
+        stored = read_state(weights)
         state = checkpoints.without_prefix(stored, network.state_dict(), weights, prefix)
         with _quiet():
             network, report = type(network).from_pretrained(None, state_dict=state, **how)
@@ -80,6 +85,52 @@ def open_clip_network(
         raise UserError(
             f"cannot load {architecture} with the weights {source}: {error}\nCheck the network, or name a local file."
         ) from None
+
+
+def read_state(weights: Weights, names: tuple[str, ...] = FILES) -> State:
+    """The tensors of a single file, or else of the first of `names` that the model has."""
+    if weights.is_file:
+        return _read(weights.file(""))
+    for name in names:
+        if file := weights.file_if_there(name):
+            return _read(file)
+    for suffix in SUFFIXES if weights.local else ():
+        if files := sorted(Path(weights.model).glob(f"[!.]*{suffix}")):
+            if len(files) > 1 and not Path(weights.model, "model.safetensors.index.json").exists():
+                raise UserError(f"{weights.model} has several files of weights: call the right one {names[0]}")
+            return {name: tensor for file in files for name, tensor in _read(file).items()}
+    raise UserError(f"{weights.model} has no file of weights, such as {names[0]}")
+
+
+def _read(file: Path) -> State:
+    try:
+        if _is_safetensors(file):
+            return load_file(file)
+        # Only tensors and plain values are unpickled, so the file runs no code. Training scripts add their arguments.
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            return dict(_flattened(torch.load(file, map_location="cpu", weights_only=True)))
+    except pickle.UnpicklingError:
+        raise UserError(
+            f"{file.name} is damaged, or holds Python objects, and loading those could run code. "
+            "If you trust it, load it yourself and save its tensors with `safetensors.torch.save_file`"
+        ) from None
+    except (SafetensorError, RuntimeError, EOFError) as error:
+        raise UserError(f"{file.name} is no readable file of weights: {error}") from None
+
+
+def _is_safetensors(file: Path) -> bool:
+    """By its content, as a link may lead to a file without a suffix."""
+    with file.open("rb") as stream:
+        return stream.read(9)[8:] == b"{"
+
+
+def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
+    """Lightning's `{"state_dict": {"net.w": ...}}` becomes `state_dict.net.w`."""
+    if isinstance(value, Tensor):
+        yield name.removesuffix("."), value
+    elif isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _flattened(inner, f"{name}{key}.")
 
 
 def fill(network: nn.Module, weights: Weights, head: str, rename: Callable[[State], State] = dict) -> None:

@@ -24,7 +24,19 @@ def require_both(mean: list[float] | None, sd: list[float] | None) -> None:
         raise ValueError("give both `mean` and `sd`, each as a list of one or three numbers")
 
 
-class Pretrained(Weights):
+class ImageWeights(Weights):
+    GO_WITH: ClassVar[dict[str, set[str]]] = {"model": {"mean", "sd"}}
+
+    mean: Means | None = None  # of red, green and blue, from 0 to 1, in place of the usual one
+    sd: Sds | None = None
+
+    @model_validator(mode="after")
+    def _has_both(self) -> Self:
+        require_both(self.mean, self.sd)
+        return self
+
+
+class Pretrained(ImageWeights):
     """`model` is a timm or Hugging Face name, `open_clip:NAME:TAG`, or a local folder or file."""
 
     GO_WITH: ClassVar[dict[str, set[str]]] = {"model": {"revision", "architecture", "pretrained", *READING}}
@@ -34,8 +46,6 @@ class Pretrained(Weights):
     precision: Precision = "float32"  # while it is frozen; `train.precision` is that of training
     options: dict[str, Any] = Field(default={})  # of its constructor, such as `init_values`
     prefix: str | None = None  # of the weights' names, where a checkpoint holds several such networks
-    mean: Means | None = None  # of red, green and blue, from 0 to 1; by default the model's own
-    sd: Sds | None = None
     pooling: Pooling = "own"  # which of its outputs are the features
     legacy: bool = False  # load, normalise and pool as for model files of formats 1 and 2
 
@@ -73,5 +83,4 @@ class Pretrained(Weights):
     def _consistent(self) -> Self:
         if self.is_file != (self.architecture is not None):
             raise ValueError("a file of weights needs its `architecture`, such as resnet18, and no other model does")
-        require_both(self.mean, self.sd)
         return self

@@ -4,11 +4,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from fairtrial.config.errors import UserError
+from fairtrial.config.settings import sections_in
 from fairtrial.models.libraries import library_of
-from fairtrial.models.settings import Pretrained
+from fairtrial.models.normalisation import stated
+from fairtrial.models.settings import ImageWeights, Pretrained
+from fairtrial.models.starting import statistics_for
 from fairtrial.pipeline.validation import Project
 from fairtrial.studies.fairmoe.settings import FairMoe
 from fairtrial.studies.fedmme.settings import FedMme
+from fairtrial.studies.skewprune.settings import Vit
+from fairtrial.training.pixels import IMAGENET, SYMMETRIC
 from fairtrial.training.settings import Arm
 
 
@@ -26,6 +31,7 @@ def lines(project: Project) -> Iterator[str]:
                     yield from (_of_encoder(encoder, side) for encoder, side in encoders)
                     if isinstance(arm, FairMoe):
                         yield _of_towers(arm, size)
+                    yield from _of_own_network(arm, size)
                 if (largest := max([size, *(side for _, side in encoders)])) > stored:
                     enlarged.setdefault(largest, {})[planned.arm] = None
         for size, arms in enlarged.items():
@@ -61,6 +67,14 @@ def _of_towers(arm: FairMoe, size: int) -> str:
         vision = backbones.open_clip_entry(backbone)[0]["vision_cfg"]
         name, own = str(backbone.clip), None if backbone.random else vision.get("image_size")
     return _line(name, size, own, str(backbones.normalisation(backbone)))
+
+
+def _of_own_network(arm: Arm, size: int) -> Iterator[str]:
+    """Of one that a study builds, if it starts from given weights."""
+    for part in sections_in(arm):
+        if isinstance(weights := getattr(part, "weights", None), ImageWeights):
+            statistics = statistics_for(weights, SYMMETRIC if isinstance(part, Vit) else IMAGENET)
+            yield _line(weights.model, size, None, str(stated(*statistics)))
 
 
 def _line(model: str, size: int, own: int | None, normalisation: str) -> str:

@@ -7,6 +7,7 @@ from fairtrial.cohorts.cohort import LEAKAGE, Cohort
 from fairtrial.cohorts.download.publishers import require_kaggle_token
 from fairtrial.config import layout
 from fairtrial.config.settings import sections_in
+from fairtrial.models.settings import ImageWeights
 from fairtrial.models.weights import Weights
 from fairtrial.pipeline import workspace
 from fairtrial.pipeline.validation import Project
@@ -92,7 +93,9 @@ def _check_text(project: Project) -> Iterator[str]:
 def _unpinned(project: Project) -> Iterator[str]:
     """A study's own kind of weights gets that study's advice."""
     for part in project.parts():
-        if (type(part) is Weights and not part.pinned) or (isinstance(part, Served) and not part.revision):
+        if type(part) not in (Weights, ImageWeights, Served):
+            continue
+        if (isinstance(part, Weights) and not part.pinned) or (isinstance(part, Served) and not part.revision):
             yield f"{part.model} can change under its name, which DVC would not see. Give a commit as its `revision`."
 
 

@@ -9,11 +9,11 @@ from typing import Any
 from torch import Tensor, nn
 
 from fairtrial.config.errors import UserError
-from fairtrial.models import checkpoints
+from fairtrial.models import checkpoints, loading
 from fairtrial.models.libraries.base import Encode, Library
 from fairtrial.models.normalisation import Normalisation, Statistics, agreed, stated
 
-FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin", *checkpoints.FILES)
+FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin", *loading.FILES)
 # The real text tower is not needed, and building it may ask for a second model, as BiomedCLIP's does.
 NO_TEXT = {"context_length": 1, "vocab_size": 1, "width": 1, "heads": 1, "layers": 1}
 
@@ -57,7 +57,7 @@ class OpenClip(Library):
         from open_clip.model import resize_pos_embed
 
         assert self.weights
-        stored = convert_state_dict(model, checkpoints.read_state(self.weights, FILES))
+        stored = convert_state_dict(model, loading.read_state(self.weights, FILES))
         tower = checkpoints.without_prefix(stored, model.visual.state_dict(), self.weights, self.settings.prefix)
         state = {f"visual.{name}": tensor for name, tensor in tower.items()}
         resize_pos_embed(state, model)

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from fairtrial.config.errors import UserError
-from fairtrial.models import checkpoints
+from fairtrial.models import checkpoints, loading
 from fairtrial.models.libraries.base import Encode, Library
 from fairtrial.models.normalisation import Normalisation, agreed, stated
 from fairtrial.models.pooling import Outputs
 
-FILES = (*checkpoints.FILES, "open_clip_model.safetensors", "open_clip_pytorch_model.bin")
+FILES = (*loading.FILES, "open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 
 
 class Timm(Library):
@@ -63,7 +63,7 @@ class Timm(Library):
             source = {"file": str(weights.file(""))} if weights.is_file else None
             return timm.create_model(self._name, pretrained=True, pretrained_cfg_overlay=source, **options)
         whole = self._skeleton
-        stored = checkpoints.read_state(weights, FILES)
+        stored = loading.read_state(weights, FILES)
         state = checkpoints.without_prefix(stored, whole.state_dict(), weights, settings.prefix)
         # Through timm, which converts other layouts and resizes position embeddings.
         overlay = {"source": "", "state_dict": state}

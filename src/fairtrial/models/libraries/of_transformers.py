@@ -27,7 +27,7 @@ class Transformers(Library):
     weights: Weights
 
     def own_size(self) -> int | None:
-        side = self._processed((0, 0, 0)).shape[-1] if self._processor else PROBE_SIDE
+        side: Any = self._processed((0, 0, 0)).shape[-1] if self._processor else PROBE_SIDE
         side = getattr(self._config, "image_size", None) if side == PROBE_SIDE else side
         return side[-1] if isinstance(side, list | tuple) else side
 

@@ -126,7 +126,7 @@ def _training_rows(job: Job[FairMoe], log: Log) -> np.ndarray:
 def predict(job: Job[FairMoe], model: SavedModel) -> Result:
     backbone = job.settings.backbone
     if backbone.checkpoint:
-        said = {name: model.card[name] for name in ("activation", "mean", "sd") if name in model.card}
+        said: dict[str, Any] = {name: model.card[name] for name in ("activation", "mean", "sd") if name in model.card}
         backbone = backbone.model_copy(update=said)
         job = replace(job, settings=job.settings.model_copy(update={"backbone": backbone}))
     task = build(job, model.card["groups"], model.weights, unprojected=model.card["unprojected"])

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from fairtrial.config.errors import UserError
 from fairtrial.models.resnet import live_taps
+from fairtrial.models.starting import statistics_for
 from fairtrial.storage.digests import derive_seed, digest
 from fairtrial.storage.text_files import Vectors
 from fairtrial.studies.fedmme.model import CentredLinear, Fusion
@@ -60,7 +61,8 @@ class Federation:
         self.job, self.settings, self.vectors = job, job.settings, vectors
         self.side = side_input(job, vectors)
         self._starts: dict[tuple[str, bool], Fusion] = {}
-        self.pixels = Pixels(job.data.images, job.size, IMAGENET if job.settings.backbone.weights else SYMMETRIC)
+        start = job.settings.backbone.weights
+        self.pixels = Pixels(job.data.images, job.size, statistics_for(start, IMAGENET if start else SYMMETRIC))
 
     @cached_property
     def shares(self) -> list[np.ndarray]:

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from fairtrial.models.resnet import create_resnet
+from fairtrial.models.starting import require_usual
 from fairtrial.studies.fedmme.settings import ClientNetwork, FedMme
+from fairtrial.training.pixels import IMAGENET
 
 
 class CentredLinear(nn.Linear):
@@ -25,6 +27,8 @@ class CentredLinear(nn.Linear):
 def backbone(settings: ClientNetwork, pretrained: bool = True) -> Any:
     channels = tuple(max(1, round(full * settings.width)) for full in (64, 128, 256, 512))
     model = create_resnet(settings.name, settings.weights if pretrained else None, 0, channels=channels)
+    if pretrained:
+        require_usual(settings.weights, IMAGENET)
     if settings.small_stem:
         model.conv1, model.maxpool = nn.Conv2d(3, model.bn1.num_features, 3, padding=1, bias=False), nn.Identity()
     return model

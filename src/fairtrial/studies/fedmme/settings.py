@@ -15,8 +15,7 @@ from pydantic import (
 
 from fairtrial.config.settings import Precision, Settings, Share
 from fairtrial.models.moments.settings import Moments
-from fairtrial.models.settings import Pretrained
-from fairtrial.models.weights import Weights
+from fairtrial.models.settings import ImageWeights, Pretrained
 from fairtrial.studies.fedmme import checks, description
 from fairtrial.training.checks import CohortFacts
 from fairtrial.training.description import Description
@@ -48,7 +47,7 @@ class Partition(Settings):
 
 class ClientNetwork(Settings):
     name: str = "resnet18"  # a timm ResNet
-    weights: Weights | None = None
+    weights: ImageWeights | None = None
     width: PositiveFloat = 1
     small_stem: bool = False  # 3x3 at stride 1 and no pooling, as the papers use at 28 px
 

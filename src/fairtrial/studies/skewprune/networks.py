@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from fairtrial.config.errors import UserError
 from fairtrial.models import loading
 from fairtrial.models.resnet import create_resnet
+from fairtrial.models.starting import require_usual, statistics_for
 from fairtrial.studies.skewprune.checks import size_problems
 from fairtrial.studies.skewprune.prunable import Heads, PaddedProjection, PrunableLayer, prunable_channels
 from fairtrial.studies.skewprune.settings import Kind, Resnet, Vgg, Vit
@@ -32,7 +33,10 @@ class Network(nn.Module):
         }
         self.model, layers = builders[settings.family](settings, classes, size, pretrained)
         self.layers = {layer.name: layer for layer in layers}
-        self.statistics = SYMMETRIC if isinstance(settings, Vit) else IMAGENET
+        weights, usual = getattr(settings, "weights", None), SYMMETRIC if isinstance(settings, Vit) else IMAGENET
+        if pretrained:
+            require_usual(weights, usual)
+        self.statistics = statistics_for(weights, usual)
         self.kept: Kept = {}
         self._lay_out()
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from fairtrial.config.settings import Settings, Share
-from fairtrial.models.weights import Weights
+from fairtrial.models.settings import ImageWeights
 from fairtrial.studies.skewprune import checks, description
 from fairtrial.training.checks import CohortFacts
 from fairtrial.training.description import Description
@@ -32,7 +32,7 @@ class Vgg(Settings):
 class Resnet(Settings):
     family: Literal["resnet"]
     name: str = "resnet18"  # a timm ResNet
-    weights: Weights | None = None
+    weights: ImageWeights | None = None
 
 
 class Vit(Settings):
@@ -43,7 +43,7 @@ class Vit(Settings):
     width: PositiveInt = 768
     depth: PositiveInt = 12
     heads: PositiveInt = 12
-    weights: Weights | None = None  # in transformers' layout, such as google/vit-base-patch16-224
+    weights: ImageWeights | None = None  # in transformers' layout, such as google/vit-base-patch16-224
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:

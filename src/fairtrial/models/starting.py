@@ -1,0 +1,43 @@
+"""The normalisation of a network that a study builds itself, and starts from given weights.
+
+Its saved model predicts without those weights' files. So the settings alone decide it, and the files only check it.
+"""
+
+import json
+
+import numpy as np
+
+from fairtrial.config.errors import UserError
+from fairtrial.models.libraries import library_of
+from fairtrial.models.normalisation import RGB, Normalisation, stated
+from fairtrial.models.settings import ImageWeights, Pretrained
+from fairtrial.training.pixels import Colour
+
+Statistics = tuple[Colour, Colour]
+
+
+def statistics_for(weights: ImageWeights | None, usual: Statistics) -> Statistics:
+    given = stated(weights.mean, weights.sd) if weights and weights.mean and weights.sd else stated(*usual)
+    return given.mean, given.sd
+
+
+def require_usual(weights: ImageWeights | None, usual: Statistics) -> None:
+    """Refuse weights whose files state another normalisation, unless the settings give one."""
+    if weights is None or weights.mean or (own := _published(weights)) is None:
+        return
+    if own.mix != RGB:
+        raise UserError(f"{weights.model} takes {own}; this network must take red, green and blue")
+    if not np.allclose([own.mean, own.sd], usual, atol=1e-3):
+        raise UserError(
+            f"{weights.model} was trained on other inputs than this network's usual ones. "
+            f"Add `mean: {list(own.mean)}` and `sd: {list(own.sd)}` to its `weights`"
+        )
+
+
+def _published(weights: ImageWeights) -> Normalisation | None:
+    if not weights.is_file and weights.file_if_there("preprocessor_config.json"):
+        return library_of(Pretrained(**dict(weights))).normalisation()
+    file = weights.file_if_there("config.json")
+    with weights.reading():
+        config = json.loads(file.read_bytes()).get("pretrained_cfg", {}) if file else {}
+    return stated(config["mean"], config["std"]) if {"mean", "std"} <= config.keys() else None
