@@ -27,11 +27,12 @@ def _option(metavar: str, text: str, **limits: Any) -> Any:
 
 def new(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder for the project.")],
+    *,
     table: Annotated[Path, _option("FILE", "A row per image or case: CSV, TSV, xlsx or Parquet.")],
-    label: Annotated[str, _option("COL", "The column of classes.")],
     image: Annotated[
         str | None, _option("COL", "The column of file names or paths. With --features, that of the cases' ids.")
     ] = None,
+    label: Annotated[str, _option("COL", "The column of classes.")],
     features: Annotated[
         list[Path] | None,
         _option(
