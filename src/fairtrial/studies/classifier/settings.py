@@ -76,7 +76,7 @@ class Classifier(Arm):
                 "`train.augment`"
             )
         if self.frozen and self.train.augment != Schedule().augment:
-            raise ValueError("a probe reads fixed features, so `train.augment` needs another `mode`")
+            raise ValueError("a probe reads fixed features, so `train.augment` needs `mode: blocks`, `lora` or `full`")
         if self.own and self.own_method:
             raise ValueError("give an `own` function or a `method` of your own, not both")
         if self.method == "moments" and (not self.solved or self.options):
