@@ -14,7 +14,7 @@ classifier:
   modes:
     cohort: blood
     train:
-      seeds: [0]
+      seeds: [0, 1, 2]
       save_weights: [probe, lora, full]
       settings:
         backbone: {model: timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k, revision: 7d3afdd0cf93ad84d986eb2d6bcc5812ebd0b106}

@@ -20,6 +20,7 @@ from fairtrial.studies.registry import STUDIES
 
 PIPELINE = params.load(ROOT / "dvc.yaml")["stages"]
 WEIGHTS, COLUMN = {"model": "a"}, {"file": "a", "column": "a"}
+COLOURS = {"mean": [0.5], "sd": [0.5]}
 TEXT = {"reporters": {"a": {"engine": "notes"}}, "encoder": {"weights": WEIGHTS}}
 COMPARISON = {"arm": "a", "control": "b", "metric": "auc", "attribute": ["tone"]}
 ARMS = {
@@ -47,6 +48,7 @@ BASE = {
     **{study: {"a": trial(study), "other": trial(study) | {"cohort": "other"}} for study in STUDIES},
 }
 OWN = {"own": {"function": "methods.logit_adjustment:train"}, "sweep": {"by": "auc", "values": {"train.eps": [0.1]}}}
+SCRIPT = {"script": {"command": "a"}}
 MORE = [
     {"train": {"settings": {"shortcut": {"attribute": "tone", "group": "a", "strength": 0.9}}}},
     {"judge": {"posthoc": ["a"]}},
@@ -85,21 +87,24 @@ VARIANTS = {
         {"reporters": {"a": {"engine": "planted", "signal": 1}}},
     ],
     **{
-        (study, "a"): [{"train": {"settings": own}} for own in [OWN, {}, *variants]] + [{"external": ["other"]}, *MORE]
+        (study, "a"): [{"train": {"settings": own}} for own in [OWN, {}, SCRIPT, *variants]]
+        + [{"external": ["other"]}, *MORE]
         for study, variants in {
             "classifier": [
                 {"backbone": {"model": "a.safetensors", "architecture": "a"}},
-                {"mode": "full"},
+                {"mode": "full", "backbone": COLOURS},
                 {"method": "moments"},
             ],
             "fairmoe": [
                 {"backbone": {"image": WEIGHTS, "text": WEIGHTS}},
-                {"backbone": {"checkpoint": WEIGHTS}},
+                {"backbone": {"checkpoint": WEIGHTS, **COLOURS}},
                 {"backbone": {"pretrained": "a", "frozen_trunk": True}},
             ],
-            "skewprune": [{"network": {"family": family, "weights": WEIGHTS}} for family in ("resnet", "vit")],
+            "skewprune": [
+                {"network": {"family": family, "weights": WEIGHTS | COLOURS}} for family in ("resnet", "vit")
+            ],
             "fedmme": [
-                {"backbone": {"weights": WEIGHTS}, "side": {"kind": "reports", "encoder": WEIGHTS}},
+                {"backbone": {"weights": WEIGHTS | COLOURS}, "side": {"kind": "reports", "encoder": WEIGHTS}},
                 {"method": "moments", "model": WEIGHTS},
                 {"method": "moments", "model": {"model": "a.safetensors", "architecture": "a"}},
                 {"method": "fedavg", "partition": {"kind": "site", "column": "tone"}},
@@ -108,7 +113,7 @@ VARIANTS = {
     },
 }
 # These cannot change alone, or are tried below.
-APART = {"Backbone.random", "extends"}
+APART = {"Backbone.random", "Classifier.features", "extends"}
 NUMBERS = [2, 3, 24, 32, 128, 500, 0.25, 0.5, 1536]
 TEXTS = [
     "other",
@@ -123,7 +128,15 @@ TEXTS = [
     "methods.logit_adjustment:b",
 ]
 VALUES = [True, False, *NUMBERS, *TEXTS, [0.5, 0.5], ["other"], ["other", "sex"], ["a:b"], ["tpr"], [1], ["sex"]]
-VALUES += [["channels"], ["feature_text"], ["supplied", "bevan"], {"train": 5}, {"image": "b"}, {"age": [60]}]
+VALUES += [
+    ["methods"],
+    ["channels"],
+    ["feature_text"],
+    ["supplied", "bevan"],
+    {"train": 5},
+    {"image": "b"},
+    {"age": [60]},
+]
 VALUES += [
     {"tone": ["a", "b"]},
     {"tone": [1]},
@@ -285,6 +298,14 @@ def test_each_leaf_gives_a_new_key_to_the_stages_that_read_it_and_no_others(sect
 )
 def test_so_do_the_keys_outside_the_classes_and_the_order_of_arms(path, value, stages):
     assert changed_stages(read_project(BASE), read_project(with_value(BASE, path, value))) == stages
+
+
+def test_so_does_an_arms_choice_of_given_features():
+    cohort = {"reader": "manifest", "dataset": "a", "features": {"a": "a.npy", "b": "b.npy"}}
+    trial = {"cohort": "given", "train": {"seeds": [0], "arms": {"a": {"features": "a"}}}}
+    values = with_value(with_value(BASE, ("cohorts", "given"), cohort), ("classifier", "a"), trial)
+    changed = with_value(values, ("classifier", "a", "train", "arms", "a", "features"), "b")
+    assert changed_stages(read_project(values), read_project(changed)) == {"train_classifier@a", "report_classifier@a"}
 
 
 def test_a_change_reaches_the_trial_that_inherits_it_unless_that_overrides_it():

@@ -214,7 +214,10 @@ def test_a_wrong_model_or_revision_is_named(cohort, host, code):
     pinned = REPORTER.model_copy(update={"revision": "abc"})
     host.script.append((code, "{}"))
     for ask in (lambda: describe(first(cohort, 1), pinned), lambda: server.try_server(pinned)):
-        with pytest.raises(UserError, match=r"has tiny, and not tiny@abc.*--revision abc --tokenizer-revision abc --served-model-name tiny@abc"):
+        with pytest.raises(
+            UserError,
+            match=r"has tiny, and not tiny@abc.*--revision abc --tokenizer-revision abc --served-model-name tiny@abc",
+        ):
             ask()
     assert [request["model"] for *_, request in host.requests] == ["tiny@abc"]
 

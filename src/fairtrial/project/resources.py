@@ -6,17 +6,16 @@ from dataclasses import replace
 from fairtrial.cohorts.cohort import LEAKAGE, Cohort
 from fairtrial.cohorts.download.publishers import require_kaggle_token
 from fairtrial.config import layout
-from fairtrial.config.settings import sections_in
 from fairtrial.models.settings import ImageWeights
 from fairtrial.models.weights import Weights
 from fairtrial.pipeline import workspace
 from fairtrial.pipeline.validation import Project
 from fairtrial.project import dry_run, model_inputs
 from fairtrial.project.previews import present_folders, small_copy
+from fairtrial.project.text_check import check_text
 from fairtrial.reporting import data_card
 from fairtrial.reporting.contact_sheet import write_sheet
-from fairtrial.text.server import try_server
-from fairtrial.text.settings import Local, Served
+from fairtrial.text.settings import Served
 from fairtrial.training import devices
 from fairtrial.training.checks import emulated
 from fairtrial.training.settings import Own
@@ -47,12 +46,12 @@ def inspect_resources(project: Project, *, sheets: bool = False) -> Iterator[str
         if cohort:
             yield _data_card(project, name, cohort)
             cohorts[name] = cohort
-            if sheets:
+            if sheets and not cohort.features:
                 write_sheet(cohort, path := layout.SHEETS / f"{name}.png")
                 yield f"Its contact sheet is {path}. It shows patients' images, and git ignores it."
     for name in cohorts:
         yield from dry_run.try_cases(project, name, cohorts)
-    yield from _check_text(project)
+    yield from check_text(project)
     yield from dict.fromkeys(_unpinned(project))
     _check_methods(project)
     with project.noting():
@@ -72,22 +71,6 @@ def _data_card(project: Project, name: str, cohort: Cohort) -> str:
         told = [remark for remark in told if remark.kind != LEAKAGE]
     remarks = [f"- {line}\n" for line in [*told, *data_card.concerns(cohort), *cohort.card["local_remarks"]]]
     return f"\nCohort {name}\n{data_card.counts(cohort).to_string(index=False)}\n{''.join(remarks)}"
-
-
-def _check_text(project: Project) -> Iterator[str]:
-    """A reporter may be too large to load, so its weights are only looked up."""
-    asked = set()
-    for part in sections_in(project.text):
-        with project.noting():
-            if isinstance(part, Weights):
-                part.require("config.json")
-            elif isinstance(part, Served) and part.served_name not in asked:
-                asked.add(part.served_name)
-                yield try_server(part)
-            elif isinstance(part, Local) and part.tile:
-                from fairtrial.text.local import tiling
-
-                tiling(part)
 
 
 def _unpinned(project: Project) -> Iterator[str]:

@@ -16,7 +16,7 @@ PACKAGE = Path(__file__).parents[1]
 PLUMBING = (PACKAGE / "config", PACKAGE / "storage")
 PROSE = ("description.py", "checks.py", "workload.py")
 MESSAGE_CALLS = ("print", "out_of_memory")
-LIBRARIES = ("torch", "torchvision", "timm", "transformers", "open_clip_torch", "POT", "numpy", "scipy")
+LIBRARIES = ("torch", "torchvision", "timm", "transformers", "open_clip_torch", "peft", "POT", "numpy", "scipy")
 
 _STATES_AT_START = {file: file_state(file) for file in PACKAGE.rglob("*.py")}
 

@@ -112,6 +112,10 @@ class Model:
         weights, unchanged = weights_of(self.method, frozen_too=True), self._unchanged()
         return {name: array for name, array in weights.items() if name not in unchanged}
 
+    def parameters_saved(self) -> int:
+        unchanged = self._unchanged()
+        return sum(one.numel() for name, one in self.method.named_parameters() if name not in unchanged)
+
     def load(self, weights: dict[str, np.ndarray]) -> None:
         state = weights_of(self.method, frozen_too=True)
         load_weights(self.method, {name: state[name] for name in self._unchanged()} | weights)

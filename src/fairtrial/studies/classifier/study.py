@@ -15,7 +15,7 @@ from fairtrial.studies.classifier import checks, heads, summed, workload
 from fairtrial.studies.classifier.baselines import Dfr
 from fairtrial.studies.classifier.model import Model, StoredFeatures, method_class, task_info
 from fairtrial.studies.classifier.settings import Classifier
-from fairtrial.training.job import Job, count_parameters
+from fairtrial.training.job import Job
 from fairtrial.training.log import Log
 from fairtrial.training.loop import Task
 from fairtrial.training.method import TaskInfo
@@ -54,7 +54,7 @@ def _fit(model: Model, log: Log) -> tuple[np.ndarray, Tensors]:
     if job.settings.solved and not isinstance(model.method, Dfr) and len(job.data.scored) == len(job.data.val):
         heads.install(model, heads.refitted(model))  # a final model, whose validation cases have done their job
     trained = sum(parameter.numel() for parameter in model.method.parameters() if parameter.requires_grad)
-    log.cost(parameters_trained=trained, parameters_saved=count_parameters(model.method))
+    log.cost(parameters_trained=trained, parameters_saved=model.parameters_saved())
     return scores, model.weights() if job.keep else {}
 
 
