@@ -84,6 +84,7 @@ def test_only_the_registry_and_the_sites_name_a_papers_study():
     naming = [file for file in outside if re.search("(?i)fair-?moe|skew-?prune|fedmme", file.read_text())]
     assert relative(naming) == {
         "studies/registry.py",
+        "federation/encoders.py",
         "federation/recipe.py",
         "federation/sites.py",
         "federation/sums.py",

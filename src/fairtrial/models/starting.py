@@ -4,6 +4,7 @@ Its saved model predicts without those weights' files. So the settings alone dec
 """
 
 import json
+from pathlib import Path
 
 import numpy as np
 
@@ -35,9 +36,19 @@ def require_usual(weights: ImageWeights | None, usual: Statistics) -> None:
 
 
 def _published(weights: ImageWeights) -> Normalisation | None:
-    if not weights.is_file and weights.file_if_there("preprocessor_config.json"):
+    if not weights.is_file and _config(weights, "preprocessor_config.json"):
         return library_of(Pretrained(**dict(weights))).normalisation()
-    file = weights.file_if_there("config.json")
+    file = _config(weights, "config.json")
     with weights.reading():
         config = json.loads(file.read_bytes()).get("pretrained_cfg", {}) if file else {}
     return stated(config["mean"], config["std"]) if {"mean", "std"} <= config.keys() else None
+
+
+def _config(weights: ImageWeights, name: str) -> Path | None:
+    """Training needs the weights alone, so the cache of a node that is offline may hold nothing else."""
+    from huggingface_hub import constants, try_to_load_from_cache
+
+    if weights.local or not constants.HF_HUB_OFFLINE:
+        return weights.file_if_there(name)
+    cached = try_to_load_from_cache(weights.model, name, revision=weights.revision)
+    return Path(cached) if isinstance(cached, str) else None

@@ -8,7 +8,7 @@ from fairtrial.config import renamed
 Record = dict[str, Any]
 # How images were prepared before a card said so.
 FIRST_PREPARATION = {"fit": "crop", "pixel_spacing": False, "clip_outliers": False, "transparent": "black"}
-# The mean and SD that Fair-MoE gave to any `checkpoint`, and to any pair of towers.
+# The mean and SD that an arm with `prompts` gave to any `checkpoint`, and to any pair of towers.
 OPENAI = {"mean": [0.48145466, 0.4578275, 0.40821073], "sd": [0.26862954, 0.26130258, 0.27577711]}
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "sd": [0.229, 0.224, 0.225]}
 

@@ -59,3 +59,19 @@ def emulated(device: str) -> str:
         f"bfloat16 is only emulated on this machine ({device}), which can be many times slower than float32. "
         "Set `precision: float32` wherever the params say bfloat16."
     )
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    """The images that a pretrained model is given."""
+
+    model: str
+    size: int
+    normalisation: str
+    own_size: int | None = None
+    caveat: str = ""
+
+    def __str__(self) -> str:
+        own = self.own_size
+        made_for = "" if own is None else ", its own size" if own == self.size else f" (its own size is {own} px)"
+        return f"{self.model} gets images of {self.size} px{made_for}: {self.normalisation}. {self.caveat}".strip()

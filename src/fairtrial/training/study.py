@@ -6,7 +6,7 @@ from typing import Any, Generic
 
 from fairtrial.config.errors import UserError
 from fairtrial.storage.digests import derive_seed
-from fairtrial.training.checks import TO_SAVE_MEMORY
+from fairtrial.training.checks import TO_SAVE_MEMORY, ModelInput
 from fairtrial.training.determinism import naming_the_switch
 from fairtrial.training.devices import out_of_memory
 from fairtrial.training.job import Job, seed_everything
@@ -30,6 +30,7 @@ class Study(Generic[A]):
     predict: Callable[[Job[A], SavedModel], Result] | None = None  # scores `job.data.scored`
     check: Callable[[Job[A]], object] = lambda job: None  # raises what the job's cases would, and trains nothing
     advice: Callable[[A], Iterable[str]] = lambda arm: ()  # what `check` prints, though it is no problem
+    model_inputs: Callable[[A, int], Iterable[ModelInput]] = lambda arm, size: ()  # likewise, at the arm's image size
     untrained: Callable[[Job[A]], Task] | None = None  # the model and loss of an arm's main phase
     workload: Callable[[A, Sizes], list[CostPart]] = one_training
     step_shape: Callable[[A], Any] = lambda arm: arm.architecture()  # equal where a step takes about as long

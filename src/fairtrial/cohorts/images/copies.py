@@ -4,10 +4,12 @@ Each image is set against the one that is most like it in outline. The two are c
 does their fine detail, which that of two patients does not, however alike their anatomy.
 """
 
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import Image
+
+from fairtrial.config.machine import cores
 
 SIDE = 32  # of a thumbnail
 LEAST_RANK = 5  # a thumbnail with fewer independent rows shows too little to tell a copy from chance
@@ -17,7 +19,8 @@ FREQUENCIES = 12  # of an outline, in each direction
 SAME_OUTLINE, SAME_SHAPES, SAME_DETAIL = 0.5, 0.92, 0.7
 CENTRE = np.s_[:, 6:-6, 6:-6]  # around it lie the rims and frames that a camera gives all its images
 ALIGNMENT_STEPS = 4
-BLOCK = 1024  # images at a time
+BLOCK = 512  # images at a time, on each thread
+MOST_THREADS = 16
 FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))  # the direction of the rows and of the columns
 
 
@@ -30,36 +33,41 @@ def thumbnail(image: Image.Image) -> np.ndarray:
 def pairs(thumbnails: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
     """(pairs, 2): the row of an image, and that of its copy among `others`, or else among the rows before it."""
     among_own = others is None
-    others = thumbnails if others is None else others
-    found = [np.zeros((0, 2), int)]
-    for rows, matches, flips in _nearest(thumbnails, others, only_earlier=among_own):
-        if len(rows):
-            ours = thumbnails[rows].astype(np.float32)
-            flipped = [others[match, ::down, ::across] for match, (down, across) in zip(matches, flips, strict=True)]
-            theirs = np.array(flipped, np.float32)
-            same = _are_copies(ours, theirs) | _are_copies(ours, _aligned(theirs, ours))
-            found.append(np.column_stack([rows, matches])[same])
-    return np.vstack(found)
+    candidates = thumbnails if others is None else others
+    outlines = [_outlines(candidates[start : start + BLOCK]) for start in range(0, len(candidates), BLOCK)]
+
+    def in_block(start: int) -> np.ndarray:
+        ours = thumbnails[start : start + BLOCK].astype(np.float32)
+        own = _outlines(ours)
+        matches = _nearest(own, outlines[: start // BLOCK + 1] if among_own else outlines, ends_with_own=among_own)
+        if not len(rows := np.flatnonzero(matches >= 0)):
+            return np.zeros((0, 2), int)
+        theirs = _flipped_to_match(candidates[matches[rows]].astype(np.float32), own[rows])
+        same = _are_copies(ours[rows], theirs) | _are_copies(ours[rows], _aligned(theirs, ours[rows]))
+        return np.column_stack([start + rows, matches[rows]])[same]
+
+    with ThreadPoolExecutor(min(cores(), MOST_THREADS)) as pool:
+        return np.vstack([np.zeros((0, 2), int), *pool.map(in_block, range(0, len(thumbnails), BLOCK))])
 
 
-def _nearest(ours: np.ndarray, theirs: np.ndarray, *, only_earlier: bool) -> Iterator[tuple[np.ndarray, ...]]:
-    """For each block of our images: the rows that have a match in outline, their best match, and its flip."""
-    outlines = [_outlines(theirs[start : start + BLOCK]) for start in range(0, len(theirs), BLOCK)]
-    for start in range(0, len(ours), BLOCK):
-        own = _outlines(ours[start : start + BLOCK])
-        best, matches = np.full(len(own), SAME_OUTLINE), np.full(len(own), -1)
-        for place, other in enumerate(outlines[: start // BLOCK + 1] if only_earlier else outlines):
-            alike = _best_correlations(own, other)
-            if only_earlier and place * BLOCK == start:
-                alike = np.tril(alike, -1)
-            top = alike.argmax(axis=1)
-            better = (value := alike[np.arange(len(own)), top]) > best
-            best[better], matches[better] = value[better], place * BLOCK + top[better]
-        rows = np.flatnonzero(matches >= 0)
-        # A flip changes the sign of the odd frequencies.
-        signs = [np.outer(down ** np.arange(FREQUENCIES), across ** np.arange(FREQUENCIES)) for down, across in FLIPS]
-        by_flip = np.einsum("nij,fij->nf", own[rows] * _outlines(theirs[matches[rows]]), signs)
-        yield start + rows, matches[rows], np.array(FLIPS)[by_flip.argmax(axis=1)]
+def _nearest(own: np.ndarray, blocks: list[np.ndarray], *, ends_with_own: bool) -> np.ndarray:
+    """For each outline, the row of the one in `blocks` that is most like it, or -1 if none is."""
+    best, matches = np.full(len(own), SAME_OUTLINE), np.full(len(own), -1)
+    for place, other in enumerate(blocks):
+        alike = _best_correlations(own, other)
+        if ends_with_own and place == len(blocks) - 1:
+            alike = np.tril(alike, -1)
+        top = alike.argmax(axis=1)
+        better = (value := alike[np.arange(len(own)), top]) > best
+        best[better], matches[better] = value[better], place * BLOCK + top[better]
+    return matches
+
+
+def _flipped_to_match(thumbnails: np.ndarray, outlines: np.ndarray) -> np.ndarray:
+    # A flip changes the sign of the odd frequencies.
+    signs = [np.outer(down ** np.arange(FREQUENCIES), across ** np.arange(FREQUENCIES)) for down, across in FLIPS]
+    flips = np.array(FLIPS)[np.einsum("nij,fij->nf", outlines * _outlines(thumbnails), signs).argmax(axis=1)]
+    return np.array([one[::down, ::across] for one, (down, across) in zip(thumbnails, flips, strict=True)])
 
 
 def _outlines(thumbnails: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from torch import nn
 
 from fairtrial.config.errors import UserError
-from fairtrial.models.checks import unpinned
+from fairtrial.models.checks import of_encoder, unpinned
 from fairtrial.models.sources import origin
 from fairtrial.storage.digests import derive_seed
 from fairtrial.studies.classifier import checks, heads, summed, workload
@@ -139,6 +139,7 @@ STUDY = Study(
     to_save_memory=checks.TO_SAVE_MEMORY,
     predict=predict,
     check=check,
+    model_inputs=lambda settings, size: of_encoder(settings.backbone, size),
     advice=lambda settings: unpinned(settings.backbone),
     untrained=untrained,
     workload=workload.cost_parts,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fairtrial.training.checks import CohortFacts
+from fairtrial.training.checks import CohortFacts, ModelInput
 
 if TYPE_CHECKING:
     from fairtrial.studies.fairmoe.settings import FairMoe
@@ -42,3 +42,17 @@ def advice(arm: "FairMoe") -> Iterator[str]:
             f"The weights '{backbone.pretrained}' can change under their name, which DVC would not see. "
             f"In place of `pretrained`, give `checkpoint` with the `model` {repository.rstrip('/')} and a `revision`."
         )
+
+
+def model_inputs(arm: "FairMoe", size: int) -> Iterator[ModelInput]:
+    from fairtrial.models.libraries import library_of
+    from fairtrial.models.settings import Pretrained
+    from fairtrial.studies.fairmoe.backbones import normalisation, open_clip_entry
+
+    backbone = arm.backbone
+    if backbone.image:
+        name, own = backbone.image.model, library_of(Pretrained(**dict(backbone.image))).own_size()
+    else:
+        vision = open_clip_entry(backbone)[0]["vision_cfg"]
+        name, own = str(backbone.clip), None if backbone.random else vision.get("image_size")
+    yield ModelInput(name, size, str(normalisation(backbone)), own)

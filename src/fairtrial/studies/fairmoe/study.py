@@ -155,6 +155,7 @@ STUDY = Study(
     predict=predict,
     check=check,
     advice=checks.advice,
+    model_inputs=checks.model_inputs,
     untrained=lambda job: training_task(job, Log()),
     workload=workload.cost_parts,
     step_shape=workload.step_shape,

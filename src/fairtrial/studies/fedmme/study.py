@@ -43,6 +43,7 @@ def study(vectors: Mapping[str, Vectors]) -> Study[FedMme]:
         with_text=study,
         predict=partial(predict, vectors=vectors),
         check=check,
+        model_inputs=checks.model_inputs,
         advice=lambda settings: unpinned(settings.image_encoder),
         untrained=untrained,
         workload=workload.cost_parts,

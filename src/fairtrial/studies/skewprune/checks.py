@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fairtrial.training.checks import CohortFacts
+from fairtrial.training.checks import CohortFacts, ModelInput
 
 if TYPE_CHECKING:
     from fairtrial.studies.skewprune.settings import NetworkSettings, SkewPrune
@@ -28,3 +28,11 @@ def size_problems(network: "NetworkSettings", size: int) -> Iterator[str]:
 def advice(arm: "SkewPrune") -> Iterator[str]:
     if "epochs" not in arm.finetune.model_fields_set:
         yield f"`finetune.epochs` is not set, so each arm is fine-tuned for {arm.finetune.epochs} more epochs."
+
+
+def model_inputs(arm: "SkewPrune", size: int) -> Iterator[ModelInput]:
+    from fairtrial.models.checks import of_own_network
+    from fairtrial.training.pixels import IMAGENET, SYMMETRIC
+
+    usual = SYMMETRIC if arm.network.family == "vit" else IMAGENET
+    return of_own_network(getattr(arm.network, "weights", None), usual, size)

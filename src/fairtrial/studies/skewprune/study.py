@@ -60,6 +60,7 @@ STUDY = Study(
     predict=predict,
     check=check,
     advice=checks.advice,
+    model_inputs=checks.model_inputs,
     untrained=untrained,
     workload=workload.cost_parts,
     stand_in=workload.stand_in,
