@@ -4,12 +4,11 @@ Each image is set against the one that is most like it in outline. The two are c
 does their fine detail, which that of two patients does not, however alike their anatomy.
 """
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import Image
-
-from fairtrial.config.machine import cores
 
 SIDE = 32  # of a thumbnail
 LEAST_RANK = 5  # a thumbnail with fewer independent rows shows too little to tell a copy from chance
@@ -46,7 +45,7 @@ def pairs(thumbnails: np.ndarray, others: np.ndarray | None = None) -> np.ndarra
         same = _are_copies(ours[rows], theirs) | _are_copies(ours[rows], _aligned(theirs, ours[rows]))
         return np.column_stack([start + rows, matches[rows]])[same]
 
-    with ThreadPoolExecutor(min(cores(), MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
         return np.vstack([np.zeros((0, 2), int), *pool.map(in_block, range(0, len(thumbnails), BLOCK))])
 
 
