@@ -54,12 +54,14 @@ def judge(
     setups: Setups = _NONE,
     reservations: Reservations = _NONE,
     metrics: Collection[str] = METRICS,
+    looks: Mapping[str, int] = _NONE,
 ) -> Evaluation:
     """Estimate the `metrics` of every arm, and test the comparisons that the settings ask for.
 
     With `pipeline`, claims are about methods, so single runs cannot settle them. Nor can an arm in `arm_notes`,
     or one with `reservations`, which may still serve the positive control.
     `training_subjects` is checked against the test subjects of a DataFrame, which `external` may go with.
+    `looks` counts, by claim, how often it was judged before with fewer seeds.
     """
     internal, outside = settings.on_cohort(None), []
     if isinstance(predictions, pd.DataFrame):

@@ -27,20 +27,23 @@ def _columns(text: str, floats: str = "", counts: str = "") -> dict[str, str]:
 
 TABLES = {
     "estimates": _columns(
-        "condition arm metric attribute group value low high cases subjects note noise_floor seeds warnings remarks",
-        floats="value low high noise_floor",
-        counts="cases subjects seeds",
+        "condition arm metric attribute group value low high cases subjects note noise_floor seeds warnings remarks "
+        "finding adjusted p rank rank_low rank_high",
+        floats="value low high noise_floor p",
+        counts="cases subjects seeds rank rank_low rank_high",
     ),
     "comparisons": _columns(
         "claim condition arm control metric attribute group difference low high p p_holm margin seeds noise_floor "
         "detectable verdict warnings note arm_value control_value arm_floor control_floor "
         "standard_error seed_share more aim remarks expect outcome reason settled_by runs subjects "
-        "gain gain_low gain_high shown_over shown_under",
+        "gain gain_low gain_high shown_over shown_under "
+        "finding adjusted about margin_share level gain_least gain_most times_subjects times_runs",
         floats="difference low high p p_holm margin noise_floor detectable arm_value control_value arm_floor "
-        "control_floor standard_error seed_share gain gain_low gain_high shown_over shown_under",
-        counts="seeds runs subjects",
+        "control_floor standard_error seed_share gain gain_low gain_high shown_over shown_under "
+        "margin_share level gain_least gain_most",
+        counts="seeds runs subjects times_subjects times_runs",
     ),
-    "claims": _columns("claim statement verdict warnings note remarks outcome reason settled_by"),
+    "claims": _columns("claim statement verdict warnings note remarks outcome reason settled_by finding about"),
 }
 FILES = (*(f"{name}.csv" for name in TABLES), "metrics.json")
 

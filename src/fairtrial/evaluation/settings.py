@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from itertools import pairwise
+from math import inf
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -13,6 +14,7 @@ from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
 from fairtrial.tables.names import column_name
 
 POSITIVE_CONTROL = "positive_control"  # its name among the claims
+EVERY_FINDING = "all"
 
 
 def parts(attribute: str) -> list[str]:
@@ -37,10 +39,24 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _margin(value: Any) -> float | str:
+    text = str(value).strip()
+    try:
+        size = float(text.removesuffix("%"))
+    except ValueError:
+        raise ValueError("expected a number, or a share of the control's gap such as 25%") from None
+    if not 0 < size < (100 if text.endswith("%") else inf):
+        raise ValueError("a margin must be over 0, and a share under 100%")
+    return f"{size:g}%" if text.endswith("%") else size
+
+
 MetricKey = Annotated[str, AfterValidator(_known_metric)]
 Expectation = Literal["better", "no_worse", "equivalent"]
 OperatingPoint = dict[Literal["sensitivity", "specificity"], Annotated[float, Field(gt=0, le=1)]]
-Margin = Annotated[float, Field(gt=0, lt=1)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+# In the metric's own units, or a share of the control's gap, such as `25%`.
+Margin = Annotated[float | str, BeforeValidator(_margin)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
 class Comparison(Settings):
@@ -55,13 +71,15 @@ class Comparison(Settings):
     arm: str
     control: str = ""
     metric: MetricKey
-    attribute: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    attribute: Names = ()
     group: str | None = None
     condition: str | None = None
     margin: Margin | None = None
     cohort: str | None = None  # one of the trial's external cohorts; by default its own
     expect: Expectation = "better"
-    target: Annotated[float, Field(ge=0, le=2)] | None = None  # without a control; 0 for a gap or a contrast
+    target: Annotated[float, Field(allow_inf_nan=False)] | None = None  # without a control; 0 for a gap or a contrast
+    finding: str | None = None  # a finding, class, cut or column of values, or `all`; by default the whole task
+    adjust: Names | None = None  # for a contrast, in place of the judge's `adjust`
 
     @property
     def aims_at_zero(self) -> bool:
@@ -77,6 +95,17 @@ class Comparison(Settings):
             raise ValueError("a group needs exactly one attribute")
         if self.expect != "better" and self.margin is None:
             raise ValueError(f"`expect: {self.expect}` needs a `margin`")
+        metric = METRICS[self.metric]
+        if isinstance(self.margin, str) and not (self.control and self.aims_at_zero):
+            raise ValueError(
+                "a margin in % is a share of the control's gap, so it needs a control and a gap or contrast"
+            )
+        if isinstance(self.margin, float) and self.margin >= 1 and metric.largest < inf:
+            raise ValueError(f"a margin on {self.metric} must be less than 1")
+        if self.target is not None and not metric.least <= self.target <= metric.largest:
+            raise ValueError(f"a target for {self.metric} must lie between {metric.least:g} and {metric.largest:g}")
+        if self.adjust and " - " not in (self.group or ""):
+            raise ValueError("only a contrast, `group: A - B`, can be adjusted")
         if self.control and self.target is not None:
             raise ValueError("give a `control` or a `target`, not both")
         if not self.control and self.target is None and not self.aims_at_zero:
@@ -112,7 +141,13 @@ class JudgeSettings(Settings):
     resamples: int = Field(default=2000, ge=100, le=20_000)
     claims: dict[str, Claim] = Field(default_factory=dict)
     operating_point: OperatingPoint = Field(default_factory=dict)  # gives each `posthoc` arm ARM+sensitivity, say
-    positive_control: Comparison | None = None  # unless it holds, no claim is ruled out
+    positive_control: Comparison | None = None  # unless it holds, no claim is ruled out for want of a gain
+    cluster: str | None = None  # a column, such as the site: claims are then about new ones
+    adjust: Names = ()  # columns over whose strata the claimed contrasts are standardised
+    prevalence: Share | None = None  # to which `ppv` and `npv` are reweighted
+    risk: Share | None = None  # the threshold of `net_benefit`
+    lower_is_better: bool = False  # of a number for each case
+    per_subject: Literal["mean", "max"] | None = None  # score subjects, from the scores of their images
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -185,6 +220,10 @@ class JudgeSettings(Settings):
         """The attributes that are listed, contrasted or claimed, intersections included."""
         claimed = [name for _, comparison in self.claimed() for name in comparison.attribute]
         return list(dict.fromkeys([*(self.attributes or ()), *self.contrasts, *claimed]))
+
+    def adjusted_for(self) -> list[str]:
+        """The columns that any contrast is adjusted for."""
+        return list(dict.fromkeys([*self.adjust, *(name for _, one in self.claimed() for name in one.adjust or ())]))
 
     def columns(self) -> set[str]:
         """The attribute columns that these settings name."""

@@ -15,6 +15,7 @@ from fairtrial.evaluation.inputs.attributes import Attribute, AttributeReader, a
 from fairtrial.evaluation.inputs.columns import Coded, NamedTable
 from fairtrial.evaluation.inputs.labels import Outcomes, read_outcomes
 from fairtrial.evaluation.inputs.stated import Stated
+from fairtrial.evaluation.metrics.kinds import Task
 from fairtrial.evaluation.settings import JudgeSettings, parts
 from fairtrial.tables.ids import ROUNDED, is_rounded, subjects_of
 from fairtrial.tables.names import SPLIT_WORDS, column_name, fold
@@ -47,6 +48,13 @@ class Split:
     subjects: np.ndarray  # [case], numbered from 0
     attributes: dict[str, Attribute]
     runs: dict[str, dict[str, ModelOutput]]  # by arm and seed
+    task: Task = "classes"  # with `values`, there is one class, and a run's one row of scores holds its values
+    clusters: np.ndarray | None = None  # [case], numbered from 0: what is resampled in place of the subjects
+    # The findings of a condition number their subjects and clusters together, and so share their resamples. This is
+    # how many of those that are resampled they have in all; 0 if this split has them all.
+    population: int = 0
+    strata: dict[str, Attribute] = field(default_factory=dict)  # the columns that contrasts are adjusted for
+    has_sites: bool = False  # whether a column tells several sites apart
 
     @property
     def folds(self) -> int:
@@ -63,6 +71,9 @@ class Condition:
     shared_subjects: int  # test subjects that are also in another split
     cohort: str | None = None  # the external cohort that the test cases are from
     val_by_fold: dict[tuple[str, int], Split] = field(default_factory=dict)  # by seed and fold, in place of `val`
+    # A finding, a cut such as `>=2`, or a column of values, on the cases where it is known. Conditions of one title
+    # belong together. If none of them is without a finding, their mean stands for the whole task.
+    finding: str = ""
 
     @property
     def title(self) -> str:

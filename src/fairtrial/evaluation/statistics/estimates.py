@@ -100,7 +100,7 @@ class MeasuredArm:
 
     def _find_ends(self, quantity: Quantity) -> Ends | None:
         metric = quantity.metric
-        is_share = metric.key in GROUP_METRICS and GROUP_METRICS[metric.key].is_share
+        is_share = metric.key in GROUP_METRICS and GROUP_METRICS[metric.key].interval == "share"
         if is_share and not quantity.is_contrast:
             return self._share(quantity).share_interval
         if quantity.is_size_of_contrast:

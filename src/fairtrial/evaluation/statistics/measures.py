@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairtrial.evaluation.inputs.predictions import ModelOutput
-from fairtrial.evaluation.metrics import GROUP_METRICS, AttributeMetric, Compared, GroupMetric
+from fairtrial.evaluation.metrics import GROUP_METRICS
+from fairtrial.evaluation.metrics.kinds import AttributeMetric, Compared, GroupMetric
 from fairtrial.evaluation.statistics.inference import ALPHA, Resampled
 from fairtrial.evaluation.statistics.quantities import Key, Quantity
 from fairtrial.evaluation.statistics.resampling import Resampler, Tallies

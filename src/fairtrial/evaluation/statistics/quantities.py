@@ -9,7 +9,8 @@ import numpy as np
 from fairtrial.config.remarks import Remark, distinct
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.inputs.predictions import Split
-from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, GROUP_METRICS, METRICS, Metric
+from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, GROUP_METRICS, METRICS
+from fairtrial.evaluation.metrics.kinds import Metric
 from fairtrial.evaluation.statistics.resampling import Resampler
 from fairtrial.evaluation.warnings import Caution
 
@@ -20,6 +21,7 @@ class Key(NamedTuple):
     metric: str
     attribute: str = ""
     group: str = ""
+    finding: str = ""  # empty for the whole task
 
 
 class Contrast(NamedTuple):

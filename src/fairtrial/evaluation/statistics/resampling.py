@@ -65,7 +65,9 @@ class Tallies:
 class Resampler:
     """The resamples of one split, shared by all its runs. Group 0 is everyone; each attribute's groups follow."""
 
-    def __init__(self, split: Split, resamples: int) -> None:
+    def __init__(
+        self, split: Split, resamples: int, prevalence: float | None = None, risk: float | None = None
+    ) -> None:
         self.labels = split.labels
         self.subjects = int(split.subjects.max()) + 1
         self.classes = len(split.classes)
