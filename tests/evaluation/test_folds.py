@@ -19,9 +19,9 @@ def folded(table, folds=4):
 def test_scores_are_ranked_within_a_fold():
     table = folded(trial({"new": 1.5}, seeds=1))
     parts = [own for _, own in table.groupby("fold")]
-    pairs, positives = [own.label.sum() * (1 - own.label).sum() for own in parts], [own.label.sum() for own in parts]
+    pairs = [own.label.sum() * (1 - own.label).sum() for own in parts]
     auc = np.average([roc_auc_score(own.label, own.score) for own in parts], weights=pairs)
-    auprc = np.average([average_precision_score(own.label, own.score) for own in parts], weights=positives)
+    auprc = average_precision_score(table.label, table.groupby("fold").score.rank())  # the folds are of one size
     shifted = table.assign(score=(table.score + table.fold) / 4)
     for one in (table, shifted):
         assert [estimate(judged(one), name).value for name in ("auc", "auprc")] == pytest.approx([auc, auprc])

@@ -13,10 +13,12 @@ from sklearn.calibration import calibration_curve
 from fairtrial.evaluation import metrics
 from fairtrial.evaluation.audit import audit
 from fairtrial.evaluation.inputs.predictions import load
+from fairtrial.evaluation.metrics.kinds import GroupMetric
+from fairtrial.evaluation.metrics.of_attributes import equity_scaled
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.statistics import resampling
 from fairtrial.evaluation.statistics.measures import measure
-from fairtrial.evaluation.statistics.quantities import plan
+from fairtrial.evaluation.statistics.quantities import Key, plan
 from fairtrial.evaluation.statistics.weights import draw_weights
 from fairtrial.reporting.audit import audit_page
 
@@ -115,6 +117,7 @@ def test_values_equal_scikit_learn_and_fairlearn(seed, classes):
     found = judged(table.drop(columns="prediction"), {"contrasts": {"site": ["c", "a"]}}).estimates.dropna(
         subset="value"
     )
+    found = found[~found.metric.str.contains("tive_auc|calibration_")]  # test_tallies.py has these
     assert {(row.attribute, row.group, row.metric): row.value for row in found.itertuples()} == pytest.approx(
         {(*scope, metric): value for scope, values in expected.items() for metric, value in values.items()}, abs=1e-9
     )
@@ -134,7 +137,7 @@ def test_a_resample_equals_the_table_with_its_subjects_repeated(classes, cases):
         for scope, part in {("", ""): repeated, ("site", "c"): repeated[repeated.site == "c"]}.items():
             for metric, value in reference_levels(part).items():
                 tolerance = 6 / len(part) if metric == "auprc" else 1e-6  # its resamples are right to first order
-                assert found[metric, *scope].values.draws[draw] == pytest.approx(value, abs=tolerance), metric
+                assert found[Key(metric, *scope)].values.draws[draw] == pytest.approx(value, abs=tolerance), metric
 
 
 # FairCLIP's README: overall AUC, then the group AUCs and ES-AUC for race, gender and ethnicity.
@@ -150,7 +153,7 @@ PUBLISHED = [
 def test_es_auc_reproduces_published_rows(published):
     overall, *attributes = published
     for *groups, expected in attributes:
-        assert metrics.equity_scaled(np.array(overall), np.array(groups)) == pytest.approx(expected, abs=0.0002)
+        assert equity_scaled(np.array(overall), np.array(groups)) == pytest.approx(expected, abs=0.0002)
 
 
 def from_confusions(**confusions: list[list[int]]) -> pd.DataFrame:
@@ -210,7 +213,7 @@ def test_a_contrast_has_newcombes_interval():
 
 
 def test_a_new_metric_is_one_entry(monkeypatch):
-    youden = metrics.GroupMetric(
+    youden = GroupMetric(
         "youden", "Youden's index", "", "", lambda t: t.scored(t.hits / t.actual - t.false_alarms / t.others)
     )
     monkeypatch.setitem(metrics.METRICS, "youden", youden)

@@ -21,6 +21,7 @@ from fairtrial.evaluation.rows import Row, deciding, grouped, judged_claims, rea
 from fairtrial.evaluation.settings import POSITIVE_CONTROL, Comparison, JudgeSettings
 from fairtrial.evaluation.statistics.inference import holm
 from fairtrial.evaluation.statistics.quantities import Contrast, Key, left_out
+from fairtrial.evaluation.statistics.weights import release_weights
 from fairtrial.evaluation.verdicts.comparisons import compare
 from fairtrial.evaluation.verdicts.decisions import (
     FAILED_CONTROL,
@@ -84,6 +85,7 @@ def judge(
             findings.append(finding := compare(measured, request, pipeline=pipeline))
             if differences := _differences(measured, request, setups.get(condition.name, {})):
                 finding.warn(Caution.UNEQUAL, differences)
+    release_weights()
     known = list(dict.fromkeys(row["arm"] for row in estimates))
     if unknown := [arm for arm in settings.named_arms() if arm not in known]:
         raise UserError(f"a comparison names the unknown arm '{unknown[0]}' ({suggest(unknown[0], known)})")

@@ -1,6 +1,7 @@
 """The metrics that have a value for all cases, and one for each group."""
 
 from dataclasses import replace
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from fairtrial.evaluation.metrics.kinds import ALL, LOWER, NEGATIVE, NEITHER, POSITIVE, Array, GroupMetric
@@ -16,6 +17,8 @@ def _calibration_noise(t: "Tallies") -> Array:
 
 _ON_RANKS: dict[str, Any] = {"needs_scores": True, "leverage": 0.5}
 _RISK_ERROR: dict[str, Any] = {"direction": LOWER, "needs_scores": True, "over_classes": "pooled", "cells": ALL}
+_OF_RISKS: dict[str, Any] = {"needs_scores": True, "over_classes": "undefined", "interval": "plain", "least": -inf}
+_FITTED: dict[str, Any] = _OF_RISKS | {"direction": NEITHER, "largest": inf, "leverage": 0}
 _TPR = GroupMetric(
     "tpr",
     "sensitivity",
@@ -118,17 +121,17 @@ ENTRIES = [
         "ppv",
         "PPV",
         "the share of flagged cases that have the finding; it depends on how common that is",
-        "TP / (TP + FP)",
-        lambda t: t.scored(t.hits / t.predicted),
-        calls=lambda t: t.predicted,
+        "TP / (TP + FP), at the stated prevalence if there is one",
+        lambda t: t.scored(t.flagged.share),
+        calls=lambda t: t.flagged.calls,
     ),
     GroupMetric(
         "npv",
         "NPV",
         "the share of cleared cases that lack the finding",
-        "TN / (TN + FN)",
-        lambda t: t.scored((t.others - t.false_alarms) / (t.cases - t.predicted)),
-        calls=lambda t: t.cases - t.predicted,
+        "TN / (TN + FN), at the stated prevalence if there is one",
+        lambda t: t.scored(t.cleared.share),
+        calls=lambda t: t.cleared.calls,
     ),
     GroupMetric(
         "auprc",
@@ -137,5 +140,78 @@ ENTRIES = [
         "average precision: the mean, over positives, of ppv at their scores",
         lambda t: t.precisions / t.scored(t.actual),
         **_ON_RANKS,
+    ),
+    GroupMetric(
+        "positive_auc",
+        "AUC of positives",
+        "a group's sensitivity, averaged over all thresholds; a lower one means that its findings are missed more",
+        "chance that a positive of the group outscores a negative of any group",
+        lambda t: t.positives_against_all,
+        cells=POSITIVE,
+        least_variance=0.5,
+        **_ON_RANKS,
+    ),
+    GroupMetric(
+        "negative_auc",
+        "AUC of negatives",
+        "a group's specificity, averaged over all thresholds; a lower one means that it gets more false alarms",
+        "chance that a positive of any group outscores a negative of the group",
+        lambda t: t.negatives_against_all,
+        cells=NEGATIVE,
+        least_variance=0.5,
+        **_ON_RANKS,
+    ),
+    GroupMetric(
+        "calibration_slope",
+        "calibration slope",
+        "1 if the predicted risks are spread rightly; under 1 they are too extreme, and over 1 too timid",
+        "slope of a logistic regression of the label on the score's logit",
+        lambda t: t.calibration_line[1],
+        **_FITTED,
+    ),
+    GroupMetric(
+        "calibration_intercept",
+        "calibration intercept",
+        "0 if the predicted risks are right on average; under 0 they are too high, and over 0 too low",
+        "intercept of that regression with its slope fixed at 1",
+        lambda t: t.calibration_line[0],
+        **_FITTED,
+    ),
+    GroupMetric(
+        "net_benefit",
+        "net benefit",
+        "the share of all cases that are rightly acted on at the stated risk, less the cost of the false alarms",
+        "TP / n - FP / n x risk / (1 - risk), calling a case at a score of risk or more",
+        lambda t: t.benefit / t.cases,
+        setting="risk",
+        cells=ALL,
+        **_OF_RISKS,
+    ),
+    GroupMetric(
+        "qwk",
+        "weighted kappa",
+        "how well the predicted grades agree with the true ones, a far miss counting more; 0 is chance, and 1 perfect",
+        "Cohen's kappa with quadratic weights",
+        lambda t: 1 - t.squared_steps / t.squared_steps_by_chance,
+        tasks=("grades",),
+        over_classes="pooled",
+        cells=ALL,
+        least=-1,
+        interval="plain",
+    ),
+    GroupMetric(
+        "mean",
+        "mean",
+        "the average of the cases' values",
+        "sum of the values / cases",
+        lambda t: t.mean,
+        tasks=("values",),
+        needs_scores=True,
+        over_classes="pooled",
+        cells=ALL,
+        least=-inf,
+        largest=inf,
+        interval="skewed",
+        leverage=0,  # it depends on the values' own scale
     ),
 ]

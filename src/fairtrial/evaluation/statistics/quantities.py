@@ -94,6 +94,8 @@ def plan(
     """Every quantity of a split. An attribute with no stated contrast gets those that suggest themselves."""
     counts = _Counts(split, resampler)
     contrasts = list(contrasts)
+    metrics = [key for key in metrics if split.task in METRICS[key].tasks]
+    metrics = [key for key in metrics if not METRICS[key].setting or getattr(resampler, METRICS[key].setting)]
     per_group = [metric for metric in GROUP_METRICS if metric in metrics]
     found = [counts.quantity(Key(metric), [0]) for metric in per_group]
     for name, attribute in split.attributes.items():

@@ -1,5 +1,8 @@
 """A resample as a column of weights, one per subject; and sums under all resamples as products with those weights."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 from scipy import sparse, special
 
@@ -7,12 +10,27 @@ _SEED = 0
 # Products are taken in pieces that fit the processor's cache, so that time grows with the rows and no faster.
 FEW_SUBJECTS = 4096  # the weights of so few fit it whole
 _TILE_SUBJECTS = 1024
+_DENSE_ROWS = 64  # held at a time
 
 Weights = list[np.ndarray]  # how often each subject is drawn, in chunks of [subject, resample]
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # of a sparse matrix: row, subject, value
 
+_last_drawn: dict[tuple[int, int], Weights] = {}  # the findings of a task ask for the same weights in turn
+
 
 def draw_weights(subjects: int, resamples: int) -> Weights:
+    """The same counts always give the same weights. The last are kept until `release_weights`."""
+    if (weights := _last_drawn.get((subjects, resamples))) is None:
+        release_weights()
+        weights = _last_drawn[subjects, resamples] = _draw(subjects, resamples)
+    return weights
+
+
+def release_weights() -> None:
+    _last_drawn.clear()
+
+
+def _draw(subjects: int, resamples: int) -> Weights:
     """They are not stratified: strata would freeze each group's prevalence and make intervals of rates too narrow."""
     rng = np.random.default_rng(_SEED)
     if subjects > FEW_SUBJECTS:
@@ -61,6 +79,21 @@ def weighted_sums(entries: list[Entries], rows: int, weights: Weights) -> np.nda
         for chunk in weights
     ]
     return np.column_stack([matrix @ np.ones(subjects), *resampled])
+
+
+def dense_sums(rows: Iterator[np.ndarray], weights: Weights) -> np.ndarray:
+    """As `weighted_sums`, for rows that have a value for every subject."""
+    parts = [slice(start, start + _TILE_SUBJECTS // 4) for start in range(0, len(weights[0]), _TILE_SUBJECTS // 4)]
+    if len(weights[0]) <= FEW_SUBJECTS:
+        parts = [slice(None)]
+    sums = []
+    while batch := [row.astype(np.float32) for row in islice(rows, _DENSE_ROWS)]:
+        matrix = np.stack(batch)
+        resampled = [
+            sum(matrix[:, part] @ chunk[part].astype(np.float32, copy=False) for part in parts) for chunk in weights
+        ]
+        sums.append(np.column_stack([matrix.sum(axis=1, dtype=float), *resampled]))
+    return np.vstack(sums)
 
 
 def _columns(matrix: sparse.csc_array, part: slice) -> sparse.csc_array:

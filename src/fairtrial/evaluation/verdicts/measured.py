@@ -81,7 +81,7 @@ def measure_condition(
     """`labels` and `reservations` are by arm. Only `metrics` are measured, with those that the guards need."""
     baselines = posthoc.baselines(condition, settings)
     split, contrasts = baselines.test, stated_contrasts(baselines.test, settings)
-    resampler = Resampler(split, settings.resamples)
+    resampler = Resampler(split, settings.resamples, settings.prevalence, settings.risk)
     quantities = plan(split, resampler, contrasts, {*metrics, *GUARDING})
     arms = {name: MeasuredArm(name, runs, resampler, quantities) for name, runs in split.runs.items()}
 
