@@ -204,6 +204,11 @@ class JudgeSettings(Settings):
             changes["attributes"] = self.attributes and tuple(filter(present, self.attributes))
             changes["bins"] = {name: cuts for name, cuts in self.bins.items() if present(name)}
             changes["contrasts"] = {}  # its groups may be others
+            changes["cluster"] = self.cluster if self.cluster and present(self.cluster) else None
+            # A contrast that is claimed there needs all its strata, or it would be another claim.
+            contrasts = [one for claim in claims.values() for one in claim.comparisons if " - " in (one.group or "")]
+            if all(one.adjust is not None for one in contrasts):
+                changes["adjust"] = tuple(filter(present, self.adjust))
         return self.model_copy(update=changes)
 
     def pairs(self) -> list[tuple[str, str]]:
@@ -228,6 +233,11 @@ class JudgeSettings(Settings):
     def columns(self) -> set[str]:
         """The attribute columns that these settings name."""
         return {column for name in self.named_attributes() for column in parts(name)} | set(self.bins)
+
+    def needed_columns(self) -> set[str]:
+        """Those, and the columns of the clusters and the strata."""
+        strata = {column for name in self.adjusted_for() for column in parts(name)}
+        return self.columns() | strata | ({self.cluster} if self.cluster else set())
 
     def check(self, arms: Collection[str], conditions: Collection[str]) -> None:
         """Refuse a name that is none of the trial's arms, post-hoc baselines or conditions."""

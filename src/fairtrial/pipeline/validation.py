@@ -64,7 +64,10 @@ class Project:
         settings = self.cohorts[cohort]
         reporters = list(self.text[cohort].reporters) if cohort in self.text else []
         side = 0 if (features := settings.feature_names()) else settings.image_size
-        return CohortFacts(side, settings.attribute_names(), settings.grouped(), reporters, features=features)
+        attributes, grouped, has_cuts = settings.attribute_names(), settings.grouped(), bool(settings.cuts())
+        return CohortFacts(
+            side, attributes, grouped, reporters, features=features, task=settings.task(), has_cuts=has_cuts
+        )
 
     def check_arms(self, study: str, trial: str, facts: CohortFacts) -> None:
         for where, settings in self.arms(study, trial):
@@ -179,7 +182,7 @@ def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
         project.problems += [f"{where}.train.stratify: {problem}" for problem in check_groups(attribute, facts)]
     if trial.train.folds and "fold" in facts.attributes:
         raise UserError(f"{where}: with `folds`, the attribute `fold` needs another name")
-    for column in sorted(trial.judge.on_cohort(None).columns()):
+    for column in sorted(trial.judge.on_cohort(None).needed_columns()):
         _known(column_name(column), facts.attributes, f"{where}.judge", "attribute")
     _check_external(project, trial, where)
     for place, settings in project.arms(study, name):
@@ -208,7 +211,7 @@ def _check_external(project: Project, trial: TrialSettings, where: str) -> None:
         facts = project.facts(name)
         if problem := _other_inputs(project, trial.cohort, name):
             raise UserError(f"{where}.external: {problem}")
-        for column in sorted(trial.judge.on_cohort(name, facts.attributes).columns()):
+        for column in sorted(trial.judge.on_cohort(name, facts.attributes).needed_columns()):
             _known(column_name(column), facts.attributes, f"{where}.judge (cohort {name})", "attribute")
 
 
