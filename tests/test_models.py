@@ -110,7 +110,7 @@ def test_sites_that_disagree_are_refused(tmp_path, manifest, change, message):
 
 def test_predict_loses_nothing_and_names_what_it_cannot_read(tmp_path, manifest):
     model = site(tmp_path, manifest, "model", range(4))
-    assert read_model_card(tmp_path / model)["format"] == 3
+    assert read_model_card(tmp_path / model)["format"] == 4
     (tmp_path / "case000001.png").write_bytes(b"broken")
     (tmp_path / "case000002.png").rename("=cmd.png")
     for arguments, message in (

@@ -48,7 +48,7 @@ def test_any_partition_in_any_order_gives_the_pooled_scores(seed):
 @pytest.mark.parametrize("shrinkage", [None, 0.01, 0.7])
 def test_the_plain_head_is_scikit_learns_shrunk_discriminant(width, classes, shrinkage):
     features, labels, codes = cases(0, 100, width, classes)
-    head = fit_head(summed(features, labels, codes, classes), shrinkage=shrinkage)
+    head = fit_head(summed(features, labels, codes, classes), shrinkage=shrinkage, calibrate=False)
     theirs = LinearDiscriminantAnalysis("lsqr", head.shrinkage).fit(features.astype(float), labels)
     np.testing.assert_allclose(head.probabilities(features), theirs.predict_proba(features.astype(float)), atol=1e-7)
     assert shrinkage in (None, head.shrinkage)
@@ -64,7 +64,7 @@ def test_the_ridge_head_is_scikit_learns_at_unit_length():
 
 def test_balancing_by_class_only_takes_the_prior_away():
     sums = summed(*cases(0))
-    plain, balanced = (fit_head(sums, balance=name) for name in ("none", "class"))
+    plain, balanced = (fit_head(sums, balance=name, calibrate=False) for name in ("none", "class"))
     np.testing.assert_allclose(plain.weight, balanced.weight)
     np.testing.assert_allclose(plain.bias - balanced.bias, np.log(sums.counts.sum(1)))
 
@@ -78,8 +78,8 @@ def test_balancing_by_cell_is_the_plain_head_of_data_with_equal_cells():
         cells = [(label, code) for label in (0, 1) for code in (0, 1) for _ in range(copies[label][code])]
         return sum_batches([(cloud + means[cell], *(np.full(10, one) for one in cell)) for cell in cells], 2, 2)
 
-    balanced = fit_head(sums([[9, 1], [2, 5]]), balance="cell", shrinkage=0.1)
-    expected = fit_head(sums([[1, 1], [1, 1]]), shrinkage=0.1)
+    balanced = fit_head(sums([[9, 1], [2, 5]]), balance="cell", shrinkage=0.1, calibrate=False)
+    expected = fit_head(sums([[1, 1], [1, 1]]), shrinkage=0.1, calibrate=False)
     np.testing.assert_allclose(balanced.probabilities(cloud), expected.probabilities(cloud), atol=1e-10)
 
 

@@ -235,3 +235,6 @@ def test_a_file_of_an_earlier_release_joins_once_the_recipe_has_what_the_error_s
     fairtrial("site", "site.csv", "--recipe", "recipe.yaml", "--out", "again", "--trusted")
     fairtrial("combine", "again", release / f"{old}.safetensors", "--out", "both")
     assert read_model(Path("both"))[0]["fit"] == "crop" and len(predicted("both")) == 30
+    if old == "site_sums":
+        cards = [read_model(path)[0] for path in (release / f"{old}.safetensors", Path("both"))]
+        assert [card["settings"]["moments"]["calibrate"] for card in cards] == [False, True]

@@ -157,7 +157,8 @@ def _terms(card: dict[str, Any], path: Path) -> dict[str, Any]:
     if encoder and encoder["model"].startswith((".", "/")):
         del encoder["model"]  # each site has its own path, and the revision is the files' checksum
     terms |= {"encoder": encoder, "revision": card["revision"], "attribute": settings.attribute}
-    return terms | {"moments": settings.moments, "seed": card["seed"] if settings.moments.random_features else None}
+    moments = settings.moments.model_dump(exclude={"calibrate"})  # which changes no sum
+    return terms | {"moments": moments, "seed": card["seed"] if settings.moments.random_features else None}
 
 
 def _made_by(text: dict[str, Any] | None) -> list[Any] | None:

@@ -44,6 +44,8 @@ def model_card(card: Record, version: int) -> Record:
             card = {"activation": "gelu", "unprojected": False} | card
     if version < 3:
         card = card | {"settings": _encoders_as_then(card["settings"])}
+    if version < 4 and (settings := card["settings"]).get("method") == "moments":
+        card = card | {"settings": settings | {"moments": settings.get("moments", {}) | {"calibrate": False}}}
     return FIRST_PREPARATION | card
 
 

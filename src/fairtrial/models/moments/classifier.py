@@ -30,9 +30,8 @@ class MomentClassifier:
     def head(self, sums: Sums, *, has_attribute: bool) -> LinearHead:
         settings = self.settings
         blocks = [part.shape[1] for part in self._blocks(np.arange(1))] if self.image and self.side else ()
-        return fit_head(
-            sums, settings.head, settings.balanced_by(has_attribute=has_attribute), settings.shrinkage, blocks
-        )
+        balance = settings.balanced_by(has_attribute=has_attribute)
+        return fit_head(sums, settings.head, balance, settings.shrinkage, blocks, calibrate=settings.calibrate)
 
     def scores(self, head: LinearHead) -> np.ndarray:
         return np.vstack([head.probabilities(self.features(rows)) for rows in in_chunks(self.data.scored)])

@@ -14,4 +14,7 @@ def moments_sentences(settings: "Moments", attribute: str | None) -> list[str]:
     count = settings.random_features
     features = f"{count:,} random projections of the features" if count else "the features"
     chosen = "fixed" if settings.shrinkage else "chosen from the same sums by generalised cross-validation"
-    return [f"The head was {head} from the summed moments of {features}{weights}.", f"Its shrinkage was {chosen}."]
+    told = [f"The head was {head} from the summed moments of {features}{weights}.", f"Its shrinkage was {chosen}."]
+    if settings.calibrate and settings.head == "discriminant":
+        told.append("Its logits were calibrated by one factor, which was estimated from those sums.")
+    return told

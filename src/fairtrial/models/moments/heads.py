@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg, special
 
 from fairtrial.config.errors import UserError
+from fairtrial.models.moments import calibration
 from fairtrial.models.moments.sums import Sums
 
 PENALTIES = np.logspace(-4, 3, 71)  # as multiples of the features' mean variance
@@ -39,6 +40,8 @@ def fit_head(
     balance: str = "none",
     shrinkage: float | None = None,
     blocks: Sequence[int] = (),
+    *,
+    calibrate: bool = True,
 ) -> LinearHead:
     """`blocks` are the widths of features from different encoders. Each block is scaled to the same mean variance."""
     present = sums.counts.sum(1) > 0
@@ -47,7 +50,7 @@ def fit_head(
     scale = _block_scales(sums, blocks or [len(sums.gram)])
     scaled = Sums(sums.gram * np.outer(scale, scale), sums.features[present] * scale, sums.counts[present])
     weight, bias = np.zeros((len(present), len(scale))), np.full(len(present), -np.inf)
-    fitted = _ridge(scaled, shrinkage) if head == "ridge" else _discriminant(scaled, balance, shrinkage)
+    fitted = _ridge(scaled, shrinkage) if head == "ridge" else _discriminant(scaled, balance, shrinkage, calibrate)
     weight[present], bias[present] = fitted.weight * scale, fitted.bias
     return LinearHead(weight, bias, fitted.shrinkage)
 
@@ -68,7 +71,7 @@ def _mean(sums: Sums) -> np.ndarray:
     return sums.features.sum((0, 1)) / sums.counts.sum()
 
 
-def _discriminant(sums: Sums, balance: str, shrinkage: float | None) -> LinearHead:
+def _discriminant(sums: Sums, balance: str, shrinkage: float | None, calibrate: bool) -> LinearHead:
     """w_k = S^-1 m_k, with S = (1 - shrinkage) C + shrinkage x (C's mean variance) x I, as in scikit-learn."""
     means, covariance = _balanced_by_cell(sums) if balance == "cell" else _pooled(sums)
     variance = max(np.trace(covariance) / len(covariance), 1e-6)  # it is 0 if each class has one case
@@ -78,8 +81,16 @@ def _discriminant(sums: Sums, balance: str, shrinkage: float | None) -> LinearHe
     shrunk = (1 - shrinkage) * covariance + shrinkage * variance * np.eye(len(covariance))
     centre = _mean(sums)  # this changes no probability, and keeps the logits small
     weight = linalg.solve(shrunk, (means - centre).T, assume_a="pos").T
-    prior = np.log(sums.counts.sum(1)) if balance == "none" else 0
-    return LinearHead(weight, prior - (weight * (means + centre)).sum(1) / 2, shrinkage)
+    counts = sums.counts.sum(1)
+    prior = counts if balance == "none" else np.ones_like(counts)
+    bias = np.log(prior) - (weight * (means + centre)).sum(1) / 2
+    if not calibrate:
+        return LinearHead(weight, bias, shrinkage)
+    class_means, within = _pooled(sums)
+    seen = calibration.Logits(class_means @ weight.T + bias, weight @ within @ weight.T)
+    unseen = calibration.of_new_cases(seen, counts, covariance, shrinkage, shrinkage * variance)
+    factor = calibration.factor(unseen, counts, prior / prior.sum())
+    return LinearHead(factor * weight, factor * bias, shrinkage)
 
 
 def _pooled(sums: Sums) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ class Moments(Settings):
     head: Literal["discriminant", "ridge"] = "discriminant"  # ridge is Fed3R's, as a control
     balance: Literal["none", "class", "cell"] | None = None  # by default `cell` if there is an attribute
     shrinkage: Annotated[float, Field(gt=0, le=1)] | None = None  # by default chosen from the totals
+    calibrate: bool = True  # a discriminant's scores, from the totals. It changes no call
     random_features: Annotated[int, Field(ge=0, le=MOST_FEATURES)] = 0  # so many of max(0, xR) take the place of x
     shuffle_groups: bool = False  # a control: groups of the same sizes that mean nothing
 
