@@ -116,7 +116,8 @@ def test_a_failed_claim_has_the_colour_and_mark_of_its_outcome_though_its_verdic
     assert found.claims[["verdict", "outcome"]].values.tolist() == [["equivalent", "ruled_out"]]
     claimed = audit_page(found).split("<summary>Methods")[0].split("</style>")[1]
     assert set(re.findall(r'class="(?:badge|bar|claim) (\w+)', claimed)) == {"ruled_out"}
-    assert "\u2717 Ruled out" in claimed and "smaller than the margin of 0.03" in claimed
+    assert "\u2717 Ruled out" in claimed and "A gain of 0.03 or more is ruled out" in claimed
+    assert "new is better than old in AUC, by 0.03 or more" in claimed
 
 
 def test_a_warning_stays_with_the_figure_that_it_is_about():
@@ -139,7 +140,7 @@ def test_an_audit_exports_groups_counts_and_margins_and_replaces_only_its_own_fi
         re.search(r"\| patients \|.*\| margin \|.*\| 600 \|.*\| 0.02 \|", table, re.DOTALL) and "only 2 seeds" in table
     )
     curves = [file.name.split("-", 2)[2] for file in tmp_path.glob("paper/figure-*roc*")]
-    assert len(set(curves)) == len(curves) == 4
+    assert len(set(curves)) == len(curves) == 5  # the arms together, and each by two attributes
 
     write_audit(audited(TABLE.query("arm == 'old'")), "title", tmp_path)
     assert not [*tmp_path.glob("paper/claims.*"), *tmp_path.glob("paper/forest.*")]

@@ -1,9 +1,8 @@
-"""The top of a report: what was compared, what became of each claim, and the results by group."""
+"""The top of a report: what was compared, what became of each claim, and the main results."""
 
 from collections.abc import Mapping
 
-from fairtrial.config.errors import counted
-from fairtrial.reporting import bars, claims, groups, words
+from fairtrial.reporting import adjusted, bars, claims, confusion, finding_map, findings, groups, ranking, words
 from fairtrial.reporting.html import Html, fragment, tag
 from fairtrial.reporting.judged import Judged
 
@@ -11,30 +10,55 @@ NAMED_ARMS = 8
 
 
 def answer(judged: Judged, statements: Mapping[str, str] | None = None) -> Html:
-    """Without claims, the results by group take their place. `statements` replace the claims' own."""
+    """Without claims, the results take their place. `statements` replace the claims' own."""
     limits = claims.limits_box(judged.claims, judged.cautions(judged.headline_arms))
     top = tag("p", scope(judged), css="scope")
     said = [claim.deciding.metric for claim in judged.claims]
-    by_group = [groups.section(judged), claims.terms(metric for metric in groups.SHOWN if metric not in said)]
+    results = [
+        ranking.section(judged) if leads_with_ranking(judged) else Html(),
+        groups.section(judged),
+        claims.terms(metric for metric in groups.main_metrics(judged) if metric not in said),
+        adjusted.section(judged),
+        finding_map.section(judged),
+        *(findings.section(judged, parts) for parts in judged.view.parts),
+        confusion.section(judged),
+    ]
     if not judged.claims:
-        return fragment(top, limits, *by_group)
+        return fragment(top, whole_result(judged), limits, *results)
     lines = claims.claim_list(judged.claims, statements)
-    return fragment(top, lines, limits, claims.terms(said, bars.LEGEND), *by_group)
+    return fragment(top, lines, limits, claims.terms(said, bars.LEGEND, claims.alone(judged.claims)), *results)
+
+
+def leads_with_ranking(judged: Judged) -> bool:
+    """Otherwise the claims say how the arms compare, and the ranking is among all results."""
+    return not judged.claims or len(judged.arms) > NAMED_ARMS
 
 
 def scope(judged: Judged) -> str:
-    overall = [row for row in judged.estimates if not row.attribute and row.metric == "accuracy"]
+    overall = [row for row in judged.estimates if not row.attribute and row.metric == judged.view.headline]
     first, arms, named = overall[0], judged.arms, judged.arms
     if len(arms) > NAMED_ARMS:
         named = [*judged.headline_arms, f"{len(arms) - len(judged.headline_arms)} more"]
     who = f"{len(arms)} models were compared ({words.joined(named)})"
     if len(arms) == 1:
         who = f"One model ({arms[0]}) was tested"
-    cases = words.images_of(first.cases, first.subjects, judged.unit, judged.item)
-    if first.cases == first.subjects and judged.unit != judged.item:
-        cases = f"{first.cases:,} {judged.counted} with one {judged.item} each"
-    where = f" under the condition {first.condition}" if any(row.cases != first.cases for row in overall) else ""
-    test = judged.test_cases(first.condition)
-    runs = int(first.seeds) * (test.folds if test else 1)
-    repeats = f" Each figure rests on {counted(runs, 'training run')}." if runs > 1 else ""
-    return f"{who} at telling {words.task(judged.classes)}, on {cases}{where}.{repeats}"
+    varies = first.condition and any(row.cases != first.cases for row in overall)
+    where = f" under the condition {first.condition}" if varies else ""
+    folds = max((test.folds for test in judged.splits(first.condition)), default=1)
+    fewest, most = (extreme(int(row.seeds) * folds for row in overall) for extreme in (min, max))
+    repeats = f" Each figure rests on {most} training runs." if most > 1 else ""
+    if fewest < most:
+        repeats = f" A model's figures rest on {fewest} to {most} distinct training runs."
+    return f"{who} {judged.view.activity}, on {judged.tested(first.cases, first.subjects)}{where}.{repeats}"
+
+
+def whole_result(judged: Judged) -> Html:
+    """Where there are findings and no claim, the first screen still answers for the whole task."""
+    parts, metric = judged.view.findings, judged.view.headline
+    if parts is None or judged.ranked:
+        return Html()
+    rows = [row for row in judged.estimates if (row.metric, row.attribute) == (metric, "")]
+    rows = [row for row in rows if row.condition == judged.page_conditions[0] and row.arm in judged.headline_arms]
+    figures = words.joined([f"{words.interval(row.value, row.low, row.high)} for {row.arm}" for row in rows])
+    over = f", averaged over the {parts.noun}s," if judged.view.averages_findings else ""
+    return tag("p", tag("b", f"The {words.measure(metric, '')}{over} is {figures}."), css="scope")

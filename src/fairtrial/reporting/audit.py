@@ -9,10 +9,11 @@ from fairtrial.config.errors import UserError
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.audit import Audit, require_own_results
 from fairtrial.evaluation.metrics import METRICS
-from fairtrial.evaluation.rows import Row
-from fairtrial.reporting import estimates, methods_text, paper, verdicts, words
+from fairtrial.evaluation.rows import JudgedClaim
+from fairtrial.reporting import estimates, methods_text, paper, usefulness, verdicts, words
 from fairtrial.reporting.answer import answer
 from fairtrial.reporting.curves import curves_section
+from fairtrial.reporting.effects import is_contrast
 from fairtrial.reporting.html import Html, chapter, join, page, tag
 from fairtrial.reporting.judged import AT_HALF, Judged
 from fairtrial.storage.files import whole_file
@@ -22,8 +23,12 @@ OPENING = "We judged a table of predictions with fairtrial, which did not see ho
 
 
 class AuditedTable(Judged):
+    THRESHOLDS = "A threshold other than 0.5 is the lowest test score that was called, with its range over the runs."
+
     def __init__(self, audit: Audit) -> None:
         self.unit = audit.unit
+        if audit.predictions.conditions[0].test.task == "values":  # a row may be a scan, a slide or anything else
+            self.item, self.unit = "case", "case" if audit.unit == "image" else audit.unit
         super().__init__(audit, audit.predictions, audit.settings)
 
     @property
@@ -34,14 +39,30 @@ class AuditedTable(Judged):
     def methods(self) -> str:
         return " ".join([OPENING, *methods_text.judging(self), *self.evaluation.notices])
 
-    def operating_point(self, condition: str, arm: str) -> str:
-        test = self.test_cases(condition)
-        runs = list(test.runs[arm].values()) if test else []
+    def operating_point(self, condition: str, arm: str, finding: str = "") -> str:
+        whole = None if finding else self.test_cases(condition)
+        tests = [whole] if whole else [test for test in self.splits(condition) if len(test.classes) == 2]
+        runs = [run for test in tests for run in test.runs.get(arm, {}).values()]
         if runs and all(len(run.scores) == 1 and np.array_equal(run.predictions, run.scores[0] >= 0.5) for run in runs):
             return AT_HALF
         if runs and all(len(run.scores) > 1 and np.array_equal(run.predictions, run.scores.argmax(0)) for run in runs):
             return "the class with the highest score"
         return "the table's own prediction"
+
+    def thresholds(self, condition: str, arm: str, finding: str) -> list[float]:
+        """As far as the calls show them. There are none if the calls do not follow the scores."""
+        if arm in self.baselines or (test := self.test_cases(condition, finding)) is None:
+            return []
+        found = []
+        for run in test.runs[arm].values():
+            folds = np.zeros(len(run.predictions)) if run.folds is None else run.folds
+            for fold in np.unique(folds) if len(run.scores) else ():
+                scores, called = run.scores[0][folds == fold], run.predictions[folds == fold] == 1
+                lowest = 0.5 if np.array_equal(called, scores >= 0.5) else scores[called].min(initial=np.inf)
+                if not np.array_equal(called, scores >= lowest) or np.isinf(lowest):
+                    return []
+                found.append(float(lowest))
+        return found
 
 
 def audit_page(audit: Audit, title: str = "Audit") -> str:
@@ -53,22 +74,25 @@ def _body(audited: AuditedTable) -> Html:
     sections = {
         "Each claim in detail": verdicts.claims_section(audited),
         "Methods": tag("p", audited.methods),
+        "More results by group": usefulness.section(audited),
         "All results": estimates.estimates_section(audited),
         "All comparisons": verdicts.comparisons_section(audited),
-        "ROC and calibration curves": curves_section(audited),
-        "What the metrics mean": estimates.glossary(),
+        "ROC, calibration and decision curves": curves_section(audited),
+        "What the metrics mean": estimates.glossary(audited),
     }
-    statements = {claim.claim: _statement(row, len(rows)) for claim, rows, row in audited.claims}
+    statements = {claim.row.claim: _statement(claim) for claim in audited.claims}
     return join([answer(audited, statements), *(chapter(heading, body) for heading, body in sections.items() if body)])
 
 
-def _statement(row: Row, comparisons: int) -> str:
+def _statement(claim: JudgedClaim) -> str:
+    row, count = claim.deciding, len(claim.comparisons)
+    what = words.quantity(row) if count == 1 else METRICS[row.metric].name
+    each = f"In each of {count} comparisons, " if count > 1 else ""
+    if is_contrast(row) and not row.control and not row.control_value:
+        return f"{each}{'for' if each else 'For'} {row.arm}, the {'gap in ' * bool(each)}{what} is too small to matter"
     relation = {"better": "better than", "no_worse": "no worse than", "equivalent": "alike to"}[row.expect]
     other = row.control or f"a target of {row.control_value:g}".replace(" of nan", "")
-    what = words.quantity(row) if comparisons == 1 else f"{METRICS[row.metric].name}, in every comparison"
-    if words.is_contrast(row) and not row.control and not row.control_value:
-        return f"For {row.arm}, the {what} is too small to matter"
-    return f"{row.arm} is {relation} {other} in {what}"
+    return f"{each}{row.arm} is {relation} {other} in {what}"
 
 
 def require_own_files(out: Path) -> None:

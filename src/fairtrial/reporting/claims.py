@@ -8,6 +8,7 @@ from fairtrial.evaluation.rows import JudgedClaim, Row, reasons_undefined, warni
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
 from fairtrial.reporting import bars, words
 from fairtrial.reporting.html import Html, join, tag
+from fairtrial.reporting.repeats import warnings_once
 
 CONTROL = "Positive control: a check that this trial can find an effect that is known to be there"
 
@@ -20,31 +21,58 @@ def statement(claim: Row) -> str:
     return CONTROL if claim.claim == POSITIVE_CONTROL else claim.statement
 
 
+def by_margin(deciding: Row) -> str:
+    """To follow a statement. What is ruled out is a gain of the margin's size, and never that an arm is better."""
+    if (deciding.outcome, deciding.expect) != ("ruled_out", "better") or not (margin := words.margin(deciding)):
+        return ""
+    return f", by {margin} or more"
+
+
+def heading(claim: JudgedClaim, stated: str | None = None) -> str:
+    """What stands beside a claim's badge. `stated` replaces its own statement."""
+    text, size = stated or statement(claim.row), by_margin(claim.deciding)
+    return text.removesuffix(".") + size if size else text
+
+
 def sentence(claim: Row, comparisons: list[Row], deciding: Row) -> str:
-    among = f" That is the deciding one of {len(comparisons)} comparisons." if len(comparisons) > 1 else ""
+    sentences = [f"{words.outcome(deciding)}: {words.effect(deciding)}"]
+    if len(comparisons) > 1:
+        sentences.append(f"That is the deciding one of {len(comparisons)} comparisons")
     unjudged = claim.verdict == "undefined" and claim.outcome == "open"
-    why = as_text(reasons_undefined(comparisons)) if unjudged else claim.reason
-    said = f"{words.outcome(deciding)}: {words.effect(deciding)}.{among}"
-    return f"{said} {words.capitalised(why)}." if why else said
+    sentences.append(claim.reason or (as_text(reasons_undefined(comparisons)) if unjudged else ""))
+    sentences.append(claim.about and f"This is about {claim.about}")
+    return " ".join(f"{words.capitalised(text)}." for text in sentences if text)
+
+
+def alone(claims: Sequence[JudgedClaim]) -> str:
+    """To follow the legend."""
+    return " Each claim is judged alone, without a correction for the others." if len(claims) > 1 else ""
 
 
 def claim_list(claims: Sequence[JudgedClaim], statements: Mapping[str, str] | None = None) -> Html:
     """`statements` replace the claims' own."""
     lines = []
-    for place, (claim, comparisons, deciding) in enumerate(claims, 1):
-        heading = tag("b", f"{place}. {(statements or {}).get(claim.claim, statement(claim))}")
+    for place, judged in enumerate(claims, 1):
+        claim, comparisons, deciding = judged
+        title = tag("b", f"{place}. {heading(judged, (statements or {}).get(claim.claim))}")
         warned = tag("small", " (see the warnings below)", css="caution") if warnings_of(claim) else ""
-        text = tag("div", heading, warned, tag("p", sentence(claim, comparisons, deciding)))
+        text = tag("div", title, warned, tag("p", sentence(claim, comparisons, deciding)))
         picture = bars.bar(deciding, bars.reach([deciding]), claim.outcome)
         lines.append(tag("section", badge(claim.outcome), text, picture, css=f"claim {claim.outcome}"))
     return tag("div", *lines, css="answers")
+
+
+def warnings(claim: JudgedClaim) -> list[Remark]:
+    """Those of its comparisons, with their findings, and any of its own."""
+    of_rows = {warning for row in claim.comparisons for warning in warnings_of(row)}
+    return [*warnings_once(claim.comparisons), *(one for one in warnings_of(claim.row) if one not in of_rows)]
 
 
 def limits(claims: Sequence[JudgedClaim], caveats: Iterable[Remark]) -> list[tuple[str, str]]:
     """A lead and its details for each kind of caveat or warning."""
     concerned: dict[Remark, list[int]] = {caveat: [] for caveat in caveats}
     for place, claim in enumerate(claims, 1):
-        for warning in warnings_of(claim.row):
+        for warning in warnings(claim):
             concerned.setdefault(warning, []).append(place)
     by_lead: dict[str, list[str]] = {}
     for warning, places in concerned.items():

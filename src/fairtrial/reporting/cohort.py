@@ -9,11 +9,12 @@ import pandas as pd
 from fairtrial.config import layout
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.reporting.data_card import class_names, concerns, counts
-from fairtrial.reporting.frames import number, table, without_blank_columns
+from fairtrial.reporting.frames import table, without_blank_columns
 from fairtrial.reporting.html import Html, bullets, folded, fragment, join, nothing, tag
 from fairtrial.reporting.methods_text import features_in_words
 from fairtrial.reporting.trial import FinishedTrial
 from fairtrial.reporting.units import worded
+from fairtrial.reporting.words import interval
 from fairtrial.storage.text_files import STATUSES, read_reports
 
 
@@ -63,24 +64,22 @@ def skin_tone(trial: FinishedTrial) -> Html:
 def tone_sensitivity(trial: FinishedTrial) -> Html:
     """Each claimed comparison by tone, again with the groups of every other estimator."""
     rows = trial.evaluation.comparisons
-    same = ["condition", "arm", "control", "metric", "group"]
+    same = ["condition", "arm", "control", "metric", "group", "finding"]
     claimed = rows[(rows["claim"] != "") & (rows["attribute"] == "tone")]
     pairs = claimed.merge(rows[rows["attribute"].str.startswith("tone_")], on=same, suffixes=("", "_other"))
     if pairs.empty:
         return nothing("No claimed comparison is repeated with a second estimator of tone.")
 
     def said(suffix: str) -> list[str]:
-        cells = pairs[[name + suffix for name in ("verdict", "difference", "low", "high")]].itertuples(index=False)
-        return [
-            f"{verdict}: {number(effect)} ({number(low)} to {number(high)})" for verdict, effect, low, high in cells
-        ]
+        cells = pairs[[name + suffix for name in ("verdict", "gain", "gain_low", "gain_high")]].itertuples(index=False)
+        return [f"{verdict}: a gain of {interval(*gain, '+')}" for verdict, *gain in cells]
 
     shown = pairs[["claim", *same[:4]]].assign(
         **{"by tone": said(""), "other": pairs["attribute_other"], "by the other": said("_other")},
         survives=np.where(pairs["verdict"] == pairs["verdict_other"], "yes", "no"),
     )
     shown["metric"] = [METRICS[metric].name for metric in shown["metric"]]
-    note = "The repeated comparisons are exploratory, so Holm's correction does not apply to them."
+    note = "The repeated comparisons are exploratory, and settle no claim."
     return fragment(table(without_blank_columns(shown)), tag("p", note, css="muted"))
 
 
@@ -118,7 +117,8 @@ def reports(trial: FinishedTrial) -> Html:
 def against_majority(trial: FinishedTrial) -> Html:
     """Accuracy beside what always answering the commonest class would score."""
     test = trial.cases.query("split == 'test'")["label"]
-    rows = trial.evaluation.estimates.query("attribute == '' and metric in ['accuracy', 'balanced_accuracy']")
+    rows = trial.evaluation.estimates.query("attribute == '' and finding == ''")
+    rows = rows[rows["metric"].isin(["accuracy", "balanced_accuracy"])]
     wide = rows.pivot_table(index=["condition", "arm"], columns="metric", values="value", sort=False).reset_index()
     wide = wide.assign(majority_rate=test.value_counts(normalize=True).max(), balanced_chance=1 / test.nunique())
     return table(without_blank_columns(wide).rename(columns=lambda name: name.replace("_", " ")))

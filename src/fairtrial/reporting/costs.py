@@ -14,7 +14,7 @@ COSTS = {
 
 def beside(trial: FinishedTrial, *metrics: str) -> Html:
     rows = trial.evaluation.estimates
-    rows = rows[(rows["attribute"] == "") & rows["metric"].isin(metrics)]
+    rows = rows[(rows["attribute"] == "") & (rows["finding"] == "") & rows["metric"].isin(metrics)]
     wide = rows.pivot_table(index=["condition", "arm"], columns="metric", values="value", sort=False)
     wide, costs = wide.rename(columns=lambda name: name.replace("_", " ")), trial.table("cost")
     run = [name for name in ("condition", "arm", "seed", "fold") if name in costs]

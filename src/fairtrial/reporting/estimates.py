@@ -5,9 +5,11 @@ import pandas as pd
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
 from fairtrial.evaluation.rows import Row, grouped, notes_of, warnings_of
+from fairtrial.reporting import ranking
+from fairtrial.reporting.answer import leads_with_ranking
 from fairtrial.reporting.footnotes import Footnotes, in_every
 from fairtrial.reporting.frames import number, table
-from fairtrial.reporting.groups import GAP_NAMES, within_noise
+from fairtrial.reporting.groups import within_noise
 from fairtrial.reporting.html import Html, bullets, by_condition, folded, fragment, grid, join, tag
 from fairtrial.reporting.judged import Judged
 
@@ -20,17 +22,20 @@ def estimates_section(judged: Judged) -> Html:
         "if they were truly equal, and a contrast is one group's figure minus another's."
     )
     conditions = grouped(judged.estimates, lambda row: row.condition)
-    blocks = {name: _estimates(rows, judged.counted) for name, rows in conditions.items()}
-    return fragment(tag("p", reading, css="muted"), by_condition(blocks))
+    blocks = {name: _estimates(judged, rows) for name, rows in conditions.items()}
+    others = "Every metric of each part of the task is in estimates.csv." if judged.view.parts else ""
+    ranked = Html() if leads_with_ranking(judged) else ranking.section(judged)
+    return fragment(tag("p", reading, " ", others, css="muted"), by_condition(blocks), ranked)
 
 
 def gaps_section(judged: Judged) -> Html:
-    """Whether each arm's gaps in sensitivity and specificity are more than noise."""
-    rows = [row for row in judged.estimates if row.metric in GAP_NAMES and row.arm in judged.headline_arms]
+    """Whether each arm's main gaps are more than noise."""
+    gaps = judged.view.gaps
+    rows = [row for row in judged.estimates if row.metric in gaps and row.arm in judged.headline_arms]
     lines = []
     for row in (row for row in rows if pd.notna(row.low)):
         standing = "within it" if within_noise(row) else tag("b", "above it")
-        what = [f"{row.arm} {row.condition}".strip(), row.attribute, GAP_NAMES[row.metric]]
+        what = [f"{row.arm} {row.condition}".strip(), row.attribute, gaps[row.metric]]
         lines.append([*what, _estimate(row, Footnotes(notes_of(row)), []), standing])
     if not lines:
         return Html()
@@ -38,23 +43,23 @@ def gaps_section(judged: Judged) -> Html:
     return fragment(folded("Does a gap stand above the noise floor?", shown, shown=len(lines) <= 16))
 
 
-def _estimates(rows: list[Row], counted: str) -> Html:
+def _estimates(judged: Judged, rows: list[Row]) -> Html:
     by_attribute = grouped(rows, lambda row: row.attribute)
     overall, few = by_attribute.pop(""), len({row.arm for row in rows}) <= 4
     said = [warning for row in overall for warning in warnings_of(row)]
-    blocks = [_pivot(overall, ["arm"], said, counted), bullets(said, "warnings")]
+    blocks = [_pivot(judged, overall, ["arm"], said), bullets(said, "warnings")]
     for place, (attribute, part) in enumerate(by_attribute.items()):
         gaps = [row for row in part if row.metric in ATTRIBUTE_METRICS]
         groups = [row for row in part if row.metric not in ATTRIBUTE_METRICS]
         tables = [
-            _pivot(gaps, ["arm"], said, counted),
-            folded("Groups and contrasts", _pivot(groups, ["arm", "group"], said, counted), shown=few),
+            _pivot(judged, gaps, ["arm"], said),
+            folded("Groups and contrasts", _pivot(judged, groups, ["arm", "group"], said), shown=few),
         ]
         blocks.append(folded(f"By {attribute}", *tables, shown=place == 0))
     return join(blocks)
 
 
-def _pivot(rows: list[Row], keys: list[str], said: list[Remark], counted: str) -> Html:
+def _pivot(judged: Judged, rows: list[Row], keys: list[str], said: list[Remark]) -> Html:
     """One line per `keys` and one column per metric."""
     notes = Footnotes(said)
     metrics = list(dict.fromkeys(row.metric for row in rows))
@@ -70,11 +75,11 @@ def _pivot(rows: list[Row], keys: list[str], said: list[Remark], counted: str) -
         lines.append([*names[:-1], name, counts, *(cells.get(metric, "") for metric in metrics)])
     arrows = {1: " \u2191", -1: " \u2193", 0: ""}
     header = [
-        tag("abbr", METRICS[name].name + arrows[METRICS[name].direction], title=METRICS[name].meaning)
+        tag("abbr", METRICS[name].name + arrows[judged.view.direction(name)], title=METRICS[name].meaning)
         for name in metrics
     ]
     numeric = range(len(keys), len(keys) + 1 + len(metrics))
-    return join([grid([*keys, counted, *header], lines, numeric, "estimates"), notes.listed()])
+    return join([grid([*keys, judged.counted, *header], lines, numeric, "estimates"), notes.listed()])
 
 
 def _estimate(row: Row, notes: Footnotes, common: list[Remark]) -> Html:
@@ -88,8 +93,15 @@ def _estimate(row: Row, notes: Footnotes, common: list[Remark]) -> Html:
     return join([f"{row.value:z.3f}", mark, *(tag("small", line) for line in lines if line)])
 
 
-def glossary() -> Html:
-    rows = [(metric.name, metric.meaning, key, metric.formula, metric.aim) for key, metric in METRICS.items()]
+def glossary(judged: Judged | None = None) -> Html:
+    """Of the metrics that were taken, or else of all."""
+    taken = {row.metric for own in judged.by_finding.values() for row in own} if judged else METRICS
+    aims = {1: "higher", -1: "lower", 0: "neither"}
+    rows = [
+        (metric.name, metric.meaning, key, metric.formula, aims[judged.view.direction(key)] if judged else metric.aim)
+        for key, metric in METRICS.items()
+        if key in taken
+    ]
     note = "With more than two classes, AUC, rates and gaps are means over the classes, each set against the rest."
     shown = table(pd.DataFrame(rows, columns=["metric", "meaning", "key", "formula", "better"]))
-    return fragment(tag("p", note, css="muted"), shown)
+    return fragment(tag("p", note, css="muted") if not judged or judged.view.classes else "", shown)

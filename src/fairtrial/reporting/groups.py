@@ -1,19 +1,21 @@
-"""Sensitivity, specificity, PPV and AUC by group, with counts: the one table that a page leaves open."""
+"""A task's main metrics by group, with counts: the table that every page leaves open."""
 
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import isnan
+from types import MappingProxyType
 
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
-from fairtrial.evaluation.metrics import METRICS
+from fairtrial.evaluation.metrics import GROUP_METRICS, METRICS
 from fairtrial.evaluation.rows import Row, grouped, notes_of
+from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting import words
 from fairtrial.reporting.html import Html, grid, join, tag
 from fairtrial.reporting.judged import Judged
 
-SHOWN = ("sensitivity", "specificity", "ppv", "auc")
-GAP_NAMES = {"tpr_gap": "sensitivity", "fpr_gap": "specificity"}
+AT_ALL_THRESHOLDS = ("positive_auc", "negative_auc")
 ROWS = 32  # beyond these, fewer arms are shown
 
 
@@ -23,6 +25,7 @@ class GroupResult:
     arm: str
     attribute: str  # empty for all cases
     group: str
+    finding: str  # empty for the whole task
     subjects: int
     cases: int
     positives: int | None
@@ -33,37 +36,42 @@ class GroupResult:
         return f"{self.attribute}: {self.group}" if self.attribute else "All"
 
 
-def results(judged: Judged, arms: list[str]) -> list[GroupResult]:
+Namer = Callable[[GroupResult], object]  # gives the first cell of a line
+
+
+def results(judged: Judged, arms: list[str], finding: str = "") -> list[GroupResult]:
     """By condition and arm: all cases, then the attributes in the order of their largest gaps."""
-    rows = [row for row in judged.estimates if row.arm in arms]
+    everyones = judged.by_finding.get(finding, [])
+    rows = [row for row in everyones if row.arm in arms]
     conditions = list(dict.fromkeys(row.condition for row in rows))
-    attributes = list(dict.fromkeys(["", *(row.attribute for row in [*_gaps(rows), *rows])]))
-    contrasts = _contrasts({(row.attribute, row.group) for row in rows})
-    shown = [row for row in judged.estimates if row.metric in SHOWN and (row.attribute, row.group) not in contrasts]
+    attributes = list(dict.fromkeys(["", *(row.attribute for row in [*_gaps(judged, rows), *rows])]))
+    contrasted = contrasts(rows)
+    shown = [row for row in everyones if row.metric in GROUP_METRICS and not row.adjusted]
     by_group = grouped(shown, lambda row: (row.condition, row.arm, row.attribute, row.group))
     found = []
     for (condition, arm, attribute, group), own in by_group.items():
-        if arm not in arms:
+        if arm not in arms or (attribute, group) in contrasted:
             continue
         estimates = {row.metric: row for row in own}
         if arm in judged.baselines:  # it moves only its arm's threshold, so it has that arm's AUC
             of_base = by_group[condition, judged.baselines[arm][0], attribute, group]
             estimates |= {row.metric: row for row in of_base if METRICS[row.metric].needs_scores}
-        counts = own[0].subjects, own[0].cases, judged.positives(condition, attribute, group)
-        found.append(GroupResult(condition, arm, attribute, group, *counts, estimates))
+        counts = own[0].subjects, own[0].cases, judged.positives(condition, attribute, group, finding)
+        found.append(GroupResult(condition, arm, attribute, group, finding, *counts, estimates))
     return sorted(
         found, key=lambda one: (conditions.index(one.condition), arms.index(one.arm), attributes.index(one.attribute))
     )
 
 
-def _contrasts(names: set[tuple[str, str]]) -> set[tuple[str, str]]:
-    """Among these (attribute, group). A group's own name may hold " - ", so a contrast is known by both its sides."""
-    found = set()
+def contrasts(rows: Iterable[Row]) -> dict[tuple[str, str], tuple[str, str]]:
+    """The two sides of each (attribute, group) that is a raw contrast. A group's own name may hold " - "."""
+    names, found = {(row.attribute, row.group) for row in rows}, {}
     for attribute, group in names:
         parts = group.split(" - ")
         for cut in range(1, len(parts)):
-            if {(attribute, " - ".join(parts[:cut])), (attribute, " - ".join(parts[cut:]))} <= names:
-                found.add((attribute, group))
+            first, second = " - ".join(parts[:cut]), " - ".join(parts[cut:])
+            if {(attribute, first), (attribute, second)} <= names:
+                found[attribute, group] = first, second
     return found
 
 
@@ -71,19 +79,21 @@ def within_noise(gap: Row) -> bool:
     return any(note.kind == Caution.WITHIN_NOISE for note in notes_of(gap))
 
 
-def _gaps(rows: list[Row]) -> list[Row]:
+def _gaps(judged: Judged, rows: list[Row]) -> list[Row]:
     """Those that chance does not explain come first, each kind from the largest down."""
-    gaps = [row for row in rows if row.metric in GAP_NAMES and not isnan(row.low)]
+    gaps = [row for row in rows if row.metric in judged.view.gaps and not isnan(row.low)]
     return sorted(gaps, key=lambda gap: (within_noise(gap), -gap.value))
 
 
 def largest_gap(judged: Judged, shown: list[GroupResult]) -> str:
-    keys = {(one.condition, one.arm) for one in shown}
-    if not (gaps := _gaps([row for row in judged.estimates if (row.condition, row.arm) in keys])):
+    view, keys = judged.view, {(one.condition, one.arm) for one in shown}
+    if not (gaps := _gaps(judged, [row for row in judged.estimates if (row.condition, row.arm) in keys])):
         return ""
     if within_noise(gap := gaps[0]):
-        return "No gap in sensitivity or specificity is beyond chance, which does not show that there is none."
-    metric, who = GAP_NAMES[gap.metric], " ".join(filter(None, [gap.arm, gap.condition and f"({gap.condition})"]))
+        scope = f"Averaged over the {view.findings.noun}s, no" if view.findings and view.averages_findings else "No"
+        names = " or ".join(METRICS[metric].name for metric in view.gaps.values())
+        return f"{scope} gap in {names} is beyond chance, which does not show that there is none."
+    metric, who = view.gaps[gap.metric], " ".join(filter(None, [gap.arm, gap.condition and f"({gap.condition})"]))
     values = {
         one.group: one.estimates[metric].value
         for one in shown
@@ -92,66 +102,106 @@ def largest_gap(judged: Judged, shown: list[GroupResult]) -> str:
         and not isnan(one.estimates[metric].low)
     }
     ends = ""
-    if len(judged.classes) == 2 and values:  # with more classes, a gap is a mean over them
-        best, worst = max(values, key=values.__getitem__), min(values, key=values.__getitem__)
-        ends = f": {values[best]:.2f} for {best} against {values[worst]:.2f} for {worst}"
+    if values and not view.is_mean:
+        high, low = max(values, key=values.__getitem__), min(values, key=values.__getitem__)
+        ends = f": {values[high]:.2f} for {high} against {values[low]:.2f} for {low}"
     size = words.interval(gap.value, gap.low, gap.high, digits=2)
-    return f"The largest gap beyond chance is {size}, in the {metric} of {who} by {gap.attribute}{ends}."
+    return f"The largest gap beyond chance is {size}, in the {METRICS[metric].name} of {who} by {gap.attribute}{ends}."
 
 
 def operating_points(judged: Judged, shown: list[GroupResult]) -> str:
+    if not judged.view.calls:
+        return ""
     arms: dict[str, dict[str, None]] = {}
     for one in shown:
-        arms.setdefault(judged.called_by(one.condition, one.arm), {})[one.arm] = None
+        arms.setdefault(judged.called_by(one.condition, one.arm, one.finding), {})[one.arm] = None
     points = [point + (f" ({', '.join(own)})" if len(arms) > 1 else "") for point, own in arms.items()]
     return f"A case was called by {words.joined(points)}."
 
 
+def at_prevalence(judge: JudgeSettings) -> str:
+    return f"Predictive values are at a prevalence of {100 * judge.prevalence:g}%." if judge.prevalence else ""
+
+
 def reading(judged: Judged, shown: list[GroupResult]) -> str:
     """What the figures count, and at which operating point."""
-    finding = f"The finding is \u201c{judged.classes[-1]}\u201d."
-    if len(judged.classes) > 2:
-        finding = f"Each class is taken in turn as the finding: {'; '.join(judged.classes)}."
-        finding += " Figures and gaps are means over them, so a gap can exceed the difference of two rows."
-    return (
-        f"{finding} {operating_points(judged, shown)} Brackets hold 95% intervals, which need "
-        f"{MIN_SUBJECTS} {judged.counted} of each kind."
-    )
+    needed = f"{MIN_SUBJECTS} {judged.counted}" + (" of each kind" if judged.view.calls else "")
+    sentences = [judged.view.reading, operating_points(judged, shown), at_prevalence(judged.judge)]
+    return " ".join(filter(None, [*sentences, f"Brackets hold 95% intervals, which need {needed}."]))
 
 
-def on_the_page(judged: Judged) -> list[GroupResult]:
-    shown = results(judged, judged.table_arms)
-    # Of the trial's own conditions, the first that is claimed; and every external cohort.
-    first = next((row.condition for row in judged.claimed if judged.test_cases(row.condition)), shown[0].condition)
-    external = {one.condition for one in shown if not judged.test_cases(one.condition)}
-    shown = [one for one in shown if one.condition in (first, *external)]
+def on_the_page(judged: Judged, finding: str = "") -> list[GroupResult]:
+    shown = [one for one in results(judged, judged.table_arms, finding) if one.condition in judged.page_conditions]
     arms = list(dict.fromkeys(one.arm for one in shown))
-    arms = arms[: max(2, ROWS * len(arms) // len(shown))]
+    if shown and len(judged.view.shown) > 1:  # or else the arms stand side by side
+        arms = arms[: max(2, ROWS * len(arms) // len(shown))]
     return [one for one in shown if one.arm in arms]
+
+
+def main_metrics(judged: Judged) -> list[str]:
+    """Without scores, a table still says that the AUC is undefined."""
+    present = {row.metric for row in judged.estimates}
+    return [metric for metric in judged.view.shown if metric in present]
 
 
 def section(judged: Judged) -> Html:
     shown = on_the_page(judged)
-    binary = len(judged.classes) == 2
-    header = ["Model and group", *(words.capitalised(METRICS[metric].name) for metric in SHOWN)]
-    header += [*map(words.capitalised, judged.counts(0, 0)), *(["With the finding"] if binary else [])]
-    lines = []
-    for one in shown:
-        name = one.title if one.attribute else join([tag("b", f"{one.arm} {one.condition}".strip()), ": all"])
-        positives = ["" if one.positives is None else f"{one.positives:,}"] if binary else []
-        figures = [_figure(one.estimates.get(metric)) for metric in SHOWN]
-        lines.append([name, *figures, *judged.counts(one.subjects, one.cases).values(), *positives])
     return join(
         [
             tag("h2", "Results by group" if any(one.attribute for one in shown) else "Results"),
             tag("p", tag("b", largest_gap(judged, shown)), " ", reading(judged, shown), css="scope"),
-            tag("div", grid(header, lines, range(1, len(header)), "groups"), css="tall"),
+            by_group(judged, shown, main_metrics(judged), css="groups"),
         ]
     )
 
 
-def _figure(row: Row) -> Html:
+def by_group(judged: Judged, shown: list[GroupResult], metrics: Sequence[str], css: str = "figures") -> Html:
+    def name(one: GroupResult) -> object:
+        return one.title if one.attribute else join([tag("b", f"{one.arm} {one.condition}".strip()), ": all"])
+
+    if len(metrics) == 1:
+        return arms_side_by_side(judged, shown, metrics[0], "group", lambda one: one.title, css)
+    return table(judged, shown, metrics, "model and group", name, css=css)
+
+
+def table(
+    judged: Judged,
+    shown: list[GroupResult],
+    metrics: Sequence[str],
+    heading: str,
+    name: Namer,
+    further: Mapping[str, Sequence[str]] = MappingProxyType({}),
+    css: str = "figures",
+) -> Html:
+    """A line for each result, with a column for each metric, the `further` columns and the counts."""
+    with_positives = any(one.positives is not None for one in shown)
+    header = [heading, *(METRICS[metric].name for metric in metrics), *further, *judged.counts(0, 0)]
+    header += ["with the finding"] if with_positives else []
+    lines = []
+    for place, one in enumerate(shown):
+        line = [name(one), *(figure(one.estimates.get(metric)) for metric in metrics)]
+        line += [*(cells[place] for cells in further.values()), *judged.counts(one.subjects, one.cases).values()]
+        lines.append(line + (["" if one.positives is None else f"{one.positives:,}"] if with_positives else []))
+    return tag("div", grid(list(map(words.capitalised, header)), lines, range(1, len(header)), css), css="tall")
+
+
+def arms_side_by_side(
+    judged: Judged, shown: list[GroupResult], metric: str, heading: str, name: Namer, css: str = "figures"
+) -> Html:
+    """One metric, with a column for each arm."""
+    arms, lines = list(dict.fromkeys(one.arm for one in shown)), []
+    for (condition, title), own in grouped(shown, lambda one: (one.condition, name(one))).items():
+        rows = {one.arm: one.estimates.get(metric) for one in own}
+        counts = judged.counts(own[0].subjects, own[0].cases).values()
+        figures = [figure(rows.get(arm), digits=3) for arm in arms]
+        lines.append([f"{title} ({condition})" if condition else title, *figures, *counts])
+    header = [words.capitalised(heading), *arms, *map(words.capitalised, judged.counts(0, 0))]
+    return tag("div", grid(header, lines, range(1, len(header)), css), css="tall")
+
+
+def figure(row: Row, digits: int = 2) -> Html:
     if row is None or isnan(row.value):
         return tag("span", "undefined", css="muted")
-    ends = "" if isnan(row.low) else f"({row.low:.2f} to {row.high:.2f})"
-    return join([f"{row.value:.2f} ", tag("span", ends, css="interval")])
+    form = f"z.{3 if row.metric == 'net_benefit' else digits}f"  # it is at most the prevalence
+    ends = "" if isnan(row.low) else f"({row.low:{form}} to {row.high:{form}})"
+    return join([f"{row.value:{form}} ", tag("span", ends, css="interval")])

@@ -3,15 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from functools import cached_property
+from math import isnan
 
 import numpy as np
+import pandas as pd
 
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.inputs.predictions import Predictions, Split
 from fairtrial.evaluation.results import Evaluation, rows_of
-from fairtrial.evaluation.rows import judged_claims, warnings_of
+from fairtrial.evaluation.rows import Row, grouped, judged_claims
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.reporting.repeats import warnings_once
+from fairtrial.reporting.task import TaskView, view_of
 from fairtrial.reporting.units import PLURALS, worded, worded_rows
+from fairtrial.reporting.words import images_of
 from fairtrial.training.description import threshold_in_words
 
 CURVE_ARMS = 4
@@ -22,14 +27,18 @@ class Judged(ABC):
     unit: str = "patient"  # what a subject is: a key of `PLURALS`. A subclass sets it before `__init__` runs
 
     item = "image"  # what a sentence calls one case
+    THRESHOLDS = "Where runs differ in a threshold, its range is shown."  # follows the table that has them
 
     def __init__(self, evaluation: Evaluation, predictions: Predictions, judge: JudgeSettings) -> None:
         self.evaluation, self.predictions, self.judge = evaluation, predictions, judge
-        self.estimates = worded_rows(rows_of(evaluation.estimates), self.unit)
+        self.by_finding = grouped(worded_rows(rows_of(evaluation.estimates), self.unit), lambda row: row.finding)
+        self.estimates = self.by_finding[""]  # of the whole task
         self.comparisons = worded_rows(rows_of(evaluation.comparisons), self.unit)
         self.claims = judged_claims(worded_rows(rows_of(evaluation.claims), self.unit), self.comparisons)
         self.claimed = [row for row in self.comparisons if row.claim]
-        self.classes = predictions.conditions[0].test.classes  # under the user's own names
+        self._tests = {(one.name, one.finding): one.test for one in predictions.conditions}
+        # Of the whole task, under the user's own names.
+        self.classes = min(predictions.conditions, key=lambda one: bool(one.finding)).test.classes
         self.arms = list(dict.fromkeys(arm for condition in predictions.conditions for arm in condition.test.runs))
 
     @property
@@ -43,8 +52,22 @@ class Judged(ABC):
         """The methods paragraph."""
 
     @abstractmethod
-    def operating_point(self, condition: str, arm: str) -> str:
+    def operating_point(self, condition: str, arm: str, finding: str = "") -> str:
         """How an arm of the predictions turned its scores into classes."""
+
+    @cached_property
+    def view(self) -> TaskView:
+        return view_of(self.predictions.conditions, self.classes, self.judge)
+
+    @cached_property
+    def measured(self) -> set[str]:
+        """The metrics that have a value somewhere."""
+        return {row.metric for rows in self.by_finding.values() for row in rows if not isnan(row.value)}
+
+    @cached_property
+    def scored(self) -> str:
+        """What one test case is."""
+        return self.unit if self.judge.per_subject else self.item
 
     def worded(self, text: str) -> str:
         """A sentence about subjects, as one about patients, lesions or images."""
@@ -59,18 +82,27 @@ class Judged(ABC):
         return f"distinct {self.item}s" if copies else PLURALS[self.unit]
 
     def counts(self, subjects: int, cases: int) -> dict[str, str]:
-        """A table's columns of counts. They are one, if each image is a subject."""
-        return {self.counted: f"{subjects:,}", f"{self.item}s": f"{cases:,}"}
+        """A table's columns of counts. They are one, if each case is a subject."""
+        return {self.counted: f"{subjects:,}", PLURALS[self.scored]: f"{cases:,}"}
+
+    def tested(self, cases: int, subjects: int) -> str:
+        """Such as `90 images of 40 patients`."""
+        if rule := self.judge.per_subject:
+            scores = f"{'highest' if rule == 'max' else 'mean'} {'score' if self.view.calls else 'value'}"
+            return f"{subjects:,} {self.counted}, each taken as one case with the {scores} of its {self.item}s"
+        if cases == subjects and self.unit != self.item:
+            return f"{cases:,} {self.counted} with one {self.item} each"
+        return images_of(cases, subjects, self.unit, self.item)
 
     def cautions(self, arms: Collection[str]) -> list[Remark]:
         """The caveats; and, if no claim carries them, these arms' warnings."""
-        rows = [] if self.claims else [row for row in self.estimates if row.arm in arms]
-        return [*self.caveats, *(warning for row in rows for warning in warnings_of(row))]
+        rows = [] if self.claims else [row for own in self.by_finding.values() for row in own if row.arm in arms]
+        return [*self.caveats, *warnings_once(rows)]
 
-    def called_by(self, condition: str, arm: str) -> str:
+    def called_by(self, condition: str, arm: str, finding: str = "") -> str:
         """The operating point of any arm, or of a post-hoc baseline."""
         if arm not in self.baselines:
-            return self.operating_point(condition, arm)
+            return self.operating_point(condition, arm, finding)
         _, kind = self.baselines[arm]
         if kind.startswith("by_"):
             return f"a threshold for each group of {kind.removeprefix('by_')}, set on validation cases"
@@ -100,25 +132,56 @@ class Judged(ABC):
 
     @cached_property
     def headline_arms(self) -> list[str]:
-        """The arms that claims name, or else the first few."""
-        return ([arm for arm in self._claimed_arms if arm in self.arms] or self.arms)[:CURVE_ARMS]
+        """The arms that claims name, or else the leading ones."""
+        return ([arm for arm in self._claimed_arms if arm in self.arms] or self._leading_arms)[:CURVE_ARMS]
+
+    @cached_property
+    def _leading_arms(self) -> list[str]:
+        """The best first, if there are too many to show."""
+        ranked = [row.arm for row in self.ranked if row.arm in self.arms] if len(self.arms) > CURVE_ARMS else []
+        return list(dict.fromkeys([*ranked, *self.arms]))
+
+    @cached_property
+    def ranked(self) -> list[Row]:
+        """The estimates that have a rank, from the best down."""
+        rows = [row for row in self.estimates if row.condition == self.page_conditions[0] and pd.notna(row.rank)]
+        return sorted(rows, key=lambda row: row.rank)
+
+    @cached_property
+    def page_conditions(self) -> list[str]:
+        """Of the trial's own conditions, the first that is claimed; and every external cohort."""
+        own = [name for name, _ in self._tests]
+        first = next((row.condition for row in self.claimed if row.condition in own), own[0])
+        return [first, *dict.fromkeys(row.condition for row in self.estimates if row.condition not in own)]
 
     @cached_property
     def table_arms(self) -> list[str]:
         """For results by group: the arms at the user's stated operating point, and then those that claims name."""
         stated = [arm for arm, (_, kind) in self.baselines.items() if kind in self.judge.operating_point]
         claimed = [arm for arm in self._claimed_arms if arm in self.arms_and_baselines]
-        return list(dict.fromkeys([*stated, *(claimed or self.arms)]))[:CURVE_ARMS]
+        return list(dict.fromkeys([*stated, *(claimed or self._leading_arms)]))[:CURVE_ARMS]
 
-    def test_cases(self, condition: str) -> Split | None:
-        """None for an external cohort."""
-        return next((one.test for one in self.predictions.conditions if one.name == condition), None)
+    def test_cases(self, condition: str, finding: str = "") -> Split | None:
+        """None for an external cohort, a class, and a mean over findings."""
+        return self._tests.get((condition, finding))
 
-    def positives(self, condition: str, attribute: str, group: str) -> int | None:
-        """How many of a group's test cases have the finding."""
-        if (test := self.test_cases(condition)) is None or len(self.classes) != 2:
+    def splits(self, condition: str) -> list[Split]:
+        """The test cases of the whole task and of each finding."""
+        return [test for (name, _), test in self._tests.items() if name == condition]
+
+    def positives(self, condition: str, attribute: str, group: str, finding: str = "") -> int | None:
+        """How many of a group's test cases have the finding, or are of the class."""
+        if (test := self.test_cases(condition, finding)) and len(test.classes) == 2:
+            positive = test.labels == 1
+        elif (test := self.test_cases(condition)) and finding in test.classes:
+            positive = test.labels == test.classes.index(finding)
+        else:
             return None
         if not attribute:
-            return int(test.labels.sum())
+            return int(positive.sum())
         own = test.attributes[attribute]
-        return int(np.sum(test.labels[own.codes == own.groups.index(group)]))
+        return int(np.sum(positive[own.codes == own.groups.index(group)]))
+
+    @abstractmethod
+    def thresholds(self, condition: str, arm: str, finding: str) -> list[float]:
+        """Those of an arm's models for a finding or a cut."""

@@ -20,6 +20,7 @@ from fairtrial.reporting.trial import FinishedTrial
 
 LINE_ARMS = 8  # more lines than this cannot be told apart
 SIGNED = re.compile("_saved|_minus_")  # the names of differences
+SHARES = re.compile("auc|accuracy|share|threshold|_saved|agreement")  # the names of what never passes 1
 SMALLEST_MAP = 4  # cells a side; a smaller one shows nothing
 MARKS = "osD^v"
 LOG_RANGE = 5  # values within this factor of each other read better on a linear scale
@@ -99,7 +100,7 @@ def _use_log_scale(axes: Axes) -> None:
     axes.yaxis.set_minor_locator(NullLocator())
 
 
-def over_seeds(logged: Iterable[float], *, signed: bool = False) -> Html:
+def over_seeds(logged: Iterable[float], *, signed: bool = False, largest: float = np.inf) -> Html:
     """The mean, with its 95% t interval over seeds. Unless it is `signed`, what is never negative ends at 0."""
     values = np.array([value for value in logged if not np.isnan(value)])
     mean = values.mean() if len(values) else np.nan
@@ -107,7 +108,15 @@ def over_seeds(logged: Iterable[float], *, signed: bool = False) -> Html:
         return join([number(int(mean) if mean == np.rint(mean) else mean)])
     reach = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / len(values) ** 0.5
     low = max(mean - reach, -np.inf if signed or (values < 0).any() else 0)
-    return join([number(mean), tag("small", f"{number(low)} to {number(mean + reach)}")])
+    high = min(mean + reach, largest if values.max() <= largest else np.inf)
+    return join([number(mean), tag("small", f"{number(low)} to {number(high)}")])
+
+
+def _logged(name: str, values: Iterable[float]) -> Html:
+    """Within the scale that the name implies."""
+    metric = next((METRICS[key] for key in METRICS if f"_{name}".endswith(f"_{key}")), None)
+    largest = 1 if SHARES.search(name) else metric.largest if metric else np.inf
+    return over_seeds(values, signed=bool(SIGNED.search(name)), largest=largest)
 
 
 def values(trial: FinishedTrial, source: str, *names: str) -> Html:
@@ -118,7 +127,7 @@ def values(trial: FinishedTrial, source: str, *names: str) -> Html:
         shown, body = list(dict.fromkeys(row.name for row in rows)), []
         for line, own in grouped(rows, lambda row: tuple(getattr(row, key) for key in keys)).items():
             logged = {name: [row.value for row in own if row.name == name] for name in shown}
-            body.append([*line, *(over_seeds(logged[name], signed=bool(SIGNED.search(name))) for name in shown)])
+            body.append([*line, *(_logged(name, logged[name]) for name in shown)])
         return grid([*keys, *map(_words, shown)], body, range(len(keys), len(keys) + len(shown)))
 
     def block(frame: pd.DataFrame) -> Html:
@@ -205,7 +214,9 @@ def shares(trial: FinishedTrial, name: str) -> Html:
 def trade_off(trial: FinishedTrial, cost: str, metric: str) -> Html:
     """Each arm's gap, with its interval, against what it saves."""
     colours, costs = arm_colours(trial.arms), _named(trial, "cost", [cost])
-    rows = trial.evaluation.estimates.query("metric == @metric and group == ''").dropna(subset="value")
+    rows = trial.evaluation.estimates.query("metric == @metric and group == '' and finding == ''").dropna(
+        subset="value"
+    )
     rows = rows.merge(costs.groupby(["condition", "arm"])["value"].mean().rename("cost").reset_index())
 
     def chart(attribute: str, own: pd.DataFrame) -> Html:

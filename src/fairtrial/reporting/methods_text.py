@@ -109,7 +109,7 @@ def judging(judged: Judged) -> Iterator[str]:
     """The groups, the operating points, the claims with their margins, and the statistics."""
     shown = groups.results(judged, list(dict.fromkeys([*judged.arms, *judged.table_arms])))
     first = [one for one in shown if (one.condition, one.arm) == (shown[0].condition, shown[0].arm)]
-    yield f"The test cases were {words.images_of(first[0].cases, first[0].subjects, judged.unit, judged.item)}."
+    yield f"The test cases were {judged.tested(first[0].cases, first[0].subjects)}."
     for attribute in dict.fromkeys(one.attribute for one in first[1:]):
         own = [f"{one.group} ({one.subjects:,})" for one in first if one.attribute == attribute]
         named = words.joined(own) if len(own) <= NAMED_GROUPS else f"{len(own)} in all"
@@ -130,7 +130,7 @@ def judging(judged: Judged) -> Iterator[str]:
         f"Metrics were computed on each model's test {judged.item}s and averaged over seeds. A 95% interval adds any "
         f"variance over training runs to that over {resamples}, with Welch-Satterthwaite degrees of freedom."
     )
-    if (test := judged.test_cases(first[0].condition)) and test.folds > 1:
+    if any(test.folds > 1 for test in judged.splits(first[0].condition)):
         yield "Scores were ranked within folds, and intervals were widened because folds share training cases."
     if tested := sum(pd.notna(row.p_holm) for row in judged.claimed):
         yield f"Holm's correction was applied across the claims' {counted(tested, 'testable comparison')}."

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fairtrial.evaluation.inputs.predictions import Split
 from fairtrial.reporting.curves import drawn_groups, roc_curve
 from fairtrial.reporting.figures import arm_colours
 from fairtrial.reporting.frames import without_formulas
@@ -13,15 +14,18 @@ from fairtrial.reporting.trial import FinishedTrial
 
 def write_plots(trial: FinishedTrial, folder: Path) -> None:
     roc, by_group = [], []
-    for condition in trial.predictions.conditions:
-        test, drawn = condition.test, drawn_groups(condition.test)
+    for name in dict.fromkeys(condition.name for condition in trial.predictions.conditions):
+        whole = trial.test_cases(name)
+        tests = [whole] if whole else trial.splits(name)
+        everyone = [(test, np.arange(len(test.labels))) for test in tests]
+        groups: dict[tuple[str, str], list[tuple[Split, np.ndarray]]] = {}
+        for test in tests:
+            for attribute, drawn in drawn_groups(test).items():
+                for group, cases in drawn.items():
+                    groups.setdefault((attribute, group), []).append((test, cases))
         for arm in trial.headline_arms:
-            fpr, tpr = roc_curve(test.runs[arm].values(), test.labels, np.arange(len(test.labels)))
-            roc += [(condition.name, arm, x, y) for x, y in zip(fpr, tpr, strict=True)]
-            for attribute, groups in drawn.items():
-                for group, cases in groups.items():
-                    curve = zip(*roc_curve(test.runs[arm].values(), test.labels, cases), strict=True)
-                    by_group += [(condition.name, arm, attribute, group, x, y) for x, y in curve]
+            roc += [(name, arm, *point) for point in _mean_roc(arm, everyone)]
+            by_group += [(name, arm, *key, *point) for key, own in groups.items() for point in _mean_roc(arm, own)]
 
     tables = {
         "roc": pd.DataFrame(roc, columns=["condition", "arm", "fpr", "tpr"]),
@@ -31,6 +35,13 @@ def write_plots(trial: FinishedTrial, folder: Path) -> None:
     for name, table in tables.items():
         coloured = table.assign(colour=table["arm"].map(arm_colours(trial.arms)))
         without_formulas(coloured).to_csv(folder / f"{name}.csv", index=False, float_format="%.5g", lineterminator="\n")
+
+
+def _mean_roc(arm: str, parts: list[tuple[Split, np.ndarray]]) -> np.ndarray:
+    """[point, (fpr, tpr)], on these cases of each split. With findings, it is the mean over them."""
+    curves = [roc_curve(test.runs[arm].values(), test.labels, cases) for test, cases in parts]
+    drawn = [curve for curve in curves if len(curve[0])]
+    return np.mean(drawn, axis=0).T if drawn else np.empty((0, 2))
 
 
 def _learning(trial: FinishedTrial) -> pd.DataFrame:

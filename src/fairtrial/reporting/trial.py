@@ -114,11 +114,17 @@ class FinishedTrial(Judged):
         """Of the images that a run read. It is 0 with given features."""
         return run["about"]["settings"]["image_size"] or self.cohort.images.shape[1]
 
-    def operating_point(self, condition: str, arm: str) -> str:
+    def operating_point(self, condition: str, arm: str, finding: str = "") -> str:
         runs = [run for run in self.record["runs"] if run["arm"] == arm]
         # An external cohort's condition is no run's own.
         point = self.description(next((run for run in runs if run["condition"] == condition), runs[0])).operating_point
-        return AT_HALF if len(self.classes) == 2 and point == Description.operating_point else point
+        return AT_HALF if not self.view.classes and point == Description.operating_point else point
+
+    def thresholds(self, condition: str, arm: str, finding: str) -> list[float]:
+        runs = [run for run in self.record["runs"] if run["arm"] == arm]
+        own = [run for run in runs if run["condition"] == condition] or runs
+        recorded = (run["about"].get("threshold") for run in own)
+        return [by_finding[finding] for by_finding in recorded if isinstance(by_finding, dict)]
 
     @cached_property
     def methods(self) -> str:

@@ -7,14 +7,17 @@ from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.rows import Row, grouped, notes_of, warnings_of
 from fairtrial.reporting import bars, claims, words
+from fairtrial.reporting.effects import effect_of, is_contrast, level_of
 from fairtrial.reporting.footnotes import Footnotes, in_every
 from fairtrial.reporting.html import Html, bullets, folded, fragment, grid, join, nothing, tag
 from fairtrial.reporting.judged import Judged
 
 _READING = (
-    f"{bars.LEGEND} Pictures of one metric share a scale. A verdict says whether the two differ at all: better, worse, "
-    "equivalent (the difference lies within the margin) or inconclusive. A p-value is the chance of so large a "
-    "difference between equal models, and Holm's correction allows for testing several."
+    f"{bars.LEGEND} Pictures of one metric share a scale. A gain is positive where the arm is better than its control, "
+    "so a smaller gap is a gain. Against a target, the arm's own value is shown. A verdict says whether the two differ "
+    "at all: better, worse, equivalent (the difference lies within the margin) or inconclusive. A p-value is the "
+    "chance of so large a difference between equal models. Each claim is judged alone, by p. Holm p is corrected over "
+    "all of the trial's claims, for a reader who would count any one of them as a success."
 )
 
 
@@ -33,22 +36,28 @@ def claims_section(judged: Judged) -> Html:
     cards = [
         tag(
             "section",
-            tag("h3", claims.badge(claim.outcome), " ", claims.statement(claim)),
-            tag("p", claims.sentence(claim, rows, row)),
-            _forest(judged, rows, said=warnings_of(claim)),
-            bullets(warnings_of(claim), "warnings"),
+            tag("h3", claims.badge(claim.row.outcome), " ", claims.heading(claim)),
+            tag("p", claims.sentence(claim.row, claim.comparisons, claim.deciding)),
+            _forest(judged, claim.comparisons, said=warnings_of(claim.row)),
+            bullets(claims.warnings(claim), "warnings"),
         )
-        for claim, rows, row in judged.claims
+        for claim in judged.claims
     ]
     return fragment(*cards, tag("p", _READING, css="muted"))
 
 
 def comparisons_section(judged: Judged) -> Html:
-    """A forest plot of every comparison, by pair of arms."""
-    if not judged.comparisons:
+    """A forest plot of the comparisons, by pair of arms. Of a finding, those that are claimed or lead."""
+    leading = judged.view.headline, "auc"
+    listed = [
+        row
+        for row in judged.comparisons
+        if row.claim or not row.finding or (row.metric in leading and not row.attribute)
+    ]
+    if not listed:
         return nothing("No arms were compared.")
     blocks = []
-    pairs = grouped(judged.comparisons, lambda row: (row.condition, row.arm, row.control))
+    pairs = grouped(listed, lambda row: (row.condition, row.arm, row.control))
     for place, ((condition, arm, control), rows) in enumerate(pairs.items()):
         shared = in_every(map(warnings_of, rows))
         scopes = [
@@ -60,7 +69,8 @@ def comparisons_section(judged: Judged) -> Html:
     caution = (
         "A row with no claim is exploratory: its p is not corrected, so up to 1 in 20 shows a difference by chance."
     )
-    return fragment(tag("p", f"{caution} {_READING}", css="muted"), *blocks)
+    others = " The file comparisons.csv has further ones." if len(listed) < len(judged.comparisons) else ""
+    return fragment(tag("p", f"{caution}{others} {_READING}", css="muted"), *blocks)
 
 
 def _forest(judged: Judged, rows: list[Row], said: list[Remark], *, pair: bool = True) -> Html:
@@ -76,29 +86,29 @@ def _forest(judged: Judged, rows: list[Row], said: list[Remark], *, pair: bool =
         verdict = [result, notes.mark([*notes_of(row), *warnings_of(row)]), tag("small", judged.worded(_evidence(row)))]
         picture = bars.bar(row, reach[row.metric], row.outcome if row.claim else row.verdict)
         lines.append([what, picture, _effect(row), join(verdict)])
-    return join(
-        [grid(["Comparison", "", "Difference (95% interval)", "Verdict"], lines, [2], "forest"), notes.listed()]
-    )
+    return join([grid(["Comparison", "", "Result", "Verdict"], lines, [2], "forest"), notes.listed()])
 
 
 def _effect(row: Row) -> Html:
     if pd.isna(row.difference):
         return Html("undefined")
-    interval = "" if pd.isna(row.low) else f" ({row.low:+z.3f} to {row.high:+z.3f})"
-    floors = "" if pd.isna(row.noise_floor) else f"noise floors {row.arm_floor:.3f} and {row.control_floor:.3f}"
-    values = f"{row.arm_value:z.3f} against {row.control_value:z.3f}"
-    return join([tag("b", f"{row.difference:+z.3f}"), interval, tag("small", values), tag("small", floors)])
+    effect, sign = effect_of(row), "+" if is_contrast(row) else ""
+    result = [] if pd.isna(effect.value) else [f"{effect.name} ", tag("b", effect.number)]
+    details = [
+        effect.interval.strip(" ()"),
+        f"{row.arm_value:{sign}z.3f} against {row.control_value:{sign}z.3f}",
+        "" if pd.isna(row.noise_floor) else f"noise floors {row.arm_floor:.3f} and {row.control_floor:.3f}",
+    ]
+    return join([*result, *(tag("small", detail) for detail in details if detail)])
 
 
 def _evidence(row: Row) -> str:
     if pd.isna(row.p):
         return ""
-    name, p = ("p", row.p) if pd.isna(row.p_holm) else ("Holm p", row.p_holm)
-    text = f"{name} {'< 0.001' if p < 0.001 else f'= {p:.3f}'}, {counted(row.seeds, 'seed')}"
-    if pd.notna(row.runs) and row.runs > row.seeds:
-        text += f" of {row.runs // row.seeds} folds"
+    facts = [f"{name} {words.equals(p)}" for name, p in (("p", row.p), ("Holm p", row.p_holm)) if pd.notna(p)]
+    text = ", ".join([*facts, counted(row.seeds if pd.isna(row.runs) else row.runs, "run")])
     if row.verdict == "inconclusive" and METRICS[row.metric].is_gap and max(abs(row.low), abs(row.high)) < row.margin:
         text += ". It lies within the margin, but a gap is never called equivalent, as noise inflates it"
-    elif row.verdict == "inconclusive" and p >= 0.05:
+    elif row.verdict == "inconclusive" and row.p >= level_of(row) and row.more:
         text += f". Could detect {row.detectable:.3f}; more {row.more} would help most"
     return text

@@ -7,17 +7,17 @@ from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.rows import Row
 from fairtrial.evaluation.warnings import Caution
+from fairtrial.reporting.effects import confidence, effect_of, is_contrast, level_of
 from fairtrial.reporting.units import PLURALS, WITHOUT_IDS, worded
 
 MARKS = {"holds": "\u2713 Holds", "ruled_out": "\u2717 Ruled out", "open": "? Open"}
 _OUTCOMES = {
     ("holds", "better"): "The claim holds",
-    ("holds", "no_worse"): "The claim holds, as any loss is smaller than the margin of {margin:g}",
-    ("holds", "equivalent"): "The claim holds, as the difference lies within the margin of {margin:g}",
-    ("ruled_out", "better"): "The claim is ruled out, as any gain is smaller than the margin of {margin:g}",
-    ("ruled_out", "worse"): "The claim is ruled out, as the opposite was found",
-    ("ruled_out", "no_worse"): "The claim is ruled out, as the loss is larger than the margin of {margin:g}",
-    ("ruled_out", "equivalent"): "The claim is ruled out, as the difference is larger than the margin of {margin:g}",
+    ("holds", "no_worse"): "The claim holds, as any loss is smaller than the margin of {margin}",
+    ("holds", "equivalent"): "The claim holds, as the difference lies within the margin of {margin}",
+    ("ruled_out", "better"): "A gain of {margin} or more is ruled out",
+    ("ruled_out", "no_worse"): "The claim is ruled out, as the loss is larger than the margin of {margin}",
+    ("ruled_out", "equivalent"): "The claim is ruled out, as the difference is larger than the margin of {margin}",
 }
 # The kinds of warning whose own names are terms of art.
 _LEADS: dict[str, str] = {
@@ -49,12 +49,6 @@ def images_of(cases: int, subjects: int, unit: str, item: str = "image") -> str:
     return f"{cases:,} {item}s" + (f", which are {subjects:,} without copies" if subjects != cases else "")
 
 
-def task(classes: Sequence[str]) -> str:
-    if len(classes) == 2:
-        return f"\u201c{classes[1]}\u201d from \u201c{classes[0]}\u201d"
-    return f"{len(classes)} classes apart"
-
-
 def interval(value: float, low: float, high: float, sign: str = "", digits: int = 3) -> str:
     if isnan(value):
         return "undefined"
@@ -62,18 +56,44 @@ def interval(value: float, low: float, high: float, sign: str = "", digits: int 
     return f"{value:{form}}" + ("" if isnan(low) else f" ({low:{form}} to {high:{form}})")
 
 
-def is_contrast(row: Row) -> bool:
-    return row.aim == "closer to 0"
+def quoted(name: str) -> str:
+    return f"\u201c{name}\u201d"
+
+
+def minus(contrast: str) -> str:
+    """`A - B` as `A minus B`, unless a group's own name holds the same dash."""
+    return contrast.replace(" - ", " minus ") if contrast.count(" - ") == 1 else contrast
+
+
+def p_value(p: float) -> str:
+    return "" if isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def equals(p: float) -> str:
+    """To follow the letter p."""
+    return p_value(p) if p < 0.001 else f"= {p_value(p)}"
+
+
+def measure(metric: str, finding: str) -> str:
+    return METRICS[metric].name + (f" of {quoted(finding)}" if finding else "")
 
 
 def quantity(row: Row) -> str:
     """What a row of the comparisons measures, such as `sensitivity for sex female`."""
-    name = METRICS[row.metric].name
+    name = measure(row.metric, row.finding)
     if is_contrast(row):
-        return f"gap in {name} ({row.attribute} {row.group.replace(' - ', ' minus ', 1)})"
+        return f"gap in {name} ({row.attribute} {minus(row.group)})"
     if row.group:
         return f"{name} for {row.attribute} {row.group}"
     return f"{name} by {row.attribute}" if row.attribute else name
+
+
+def margin(row: Row) -> str:
+    """Such as `0.02`, or `0.031 (25% of the control's gap)`."""
+    if isnan(row.margin_share):
+        return "" if isnan(row.margin) else f"{row.margin:g}"
+    share = f"{100 * row.margin_share:g}% of the control's gap"
+    return share if isnan(row.margin) else f"{row.margin:.3g} ({share})"
 
 
 def effect(row: Row) -> str:
@@ -81,35 +101,30 @@ def effect(row: Row) -> str:
     what = f"the {quantity(row)}" + (f", under the condition {row.condition}," if row.condition else "")
     if isnan(row.arm_value):
         return f"{what} could not be measured"
-    sign = "+" if is_contrast(row) else ""
+    sign, shown = "+" if is_contrast(row) else "", effect_of(row)
     ours = f"{row.arm_value:{sign}z.3f} for {row.arm}"
     if not row.control:
-        ends = _ends(row.low + row.control_value, row.high + row.control_value, sign)
-        return f"{what} was {ours}{ends}, against a target of {row.control_value:g}"
+        return f"{what} was {ours}{shown.interval}, against a target of {row.control_value:g}"
     both = f"{what} was {ours} and {row.control_value:{sign}z.3f} for {row.control}"
-    if isnan(row.gain) or row.aim == "neither":
-        return f"{both}, a difference of {row.difference:+z.3f}{_ends(row.low, row.high, '+')}"
-    return f"{both}, a gain of {row.gain:+z.3f}{_ends(row.gain_low, row.gain_high, '+')}"
-
-
-def _ends(low: float, high: float, sign: str) -> str:
-    return "" if isnan(low) else f" (95% interval {low:{sign}z.3f} to {high:{sign}z.3f})"
+    return both if isnan(shown.value) else f"{both}, a {shown.name} of {shown.number}{shown.interval}"
 
 
 def outcome(row: Row) -> str:
     """Of the comparison that decides a claim."""
     if row.outcome == "open":
         return "This trial cannot tell"
-    lost = row.outcome == "ruled_out" and row.expect == "better" and (row.verdict == "worse" or isnan(row.margin))
-    if row.outcome == "holds" and row.expect == "better" and row.shown_under < row.margin:
-        return f"The claim holds, though the gain is smaller than the margin of {row.margin:g}"
+    if row.outcome == "ruled_out" and row.expect == "better" and (row.verdict == "worse" or isnan(row.margin)):
+        gain = f"A gain of {margin(row)} or more" if margin(row) else "A gain"
+        return f"{gain} is ruled out, and {'a loss was found' if row.control else 'the target was missed'}"
     if row.outcome == "holds" and row.expect == "no_worse" and row.verdict == "worse":
-        return f"The claim holds, as there is a loss, but one smaller than the margin of {row.margin:g}"
-    sentence = _OUTCOMES[row.outcome, "worse" if lost else row.expect].format(margin=row.margin)
-    # A margin is tested one-sidedly, so the 95% interval may reach past it.
+        return f"The claim holds, as there is a loss, but one smaller than the margin of {margin(row)}"
+    sentence = _OUTCOMES[row.outcome, row.expect].format(margin=margin(row))
+    # A margin is tested one-sidedly, so the two-sided interval may reach past it.
     limits = {"better": [row.margin], "no_worse": [-row.margin], "equivalent": [-row.margin, row.margin]}[row.expect]
-    straddles = "margin" in sentence and any(row.gain_low < limit < row.gain_high for limit in limits)
-    return f"{sentence}, by the 90% interval" if straddles else sentence
+    by_margin = (row.outcome, row.expect) != ("holds", "better")
+    if by_margin and any(row.gain_low < limit < row.gain_high for limit in limits):
+        return f"{sentence}, by the one-sided {confidence(level_of(row))} bound"
+    return sentence
 
 
 def plainly(warning: Remark) -> tuple[str, str]:
