@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairtrial.cohorts import findings
 from fairtrial.config.remarks import LOCAL, Remark, as_pairs, distinct, from_pairs
 from fairtrial.storage import formats, migrations
 from fairtrial.storage.arrays import create_array
@@ -30,7 +31,7 @@ FOR_TRIALS = "for trials"  # of a remark that says nothing of images that are on
 @dataclass(frozen=True)
 class Cohort:
     images: np.ndarray  # (cases, side, side, 3) uint8, memory-mapped. With given features, the side is 0
-    cases: pd.DataFrame  # case, subject, split, label (class index), note, image_hash, then the attributes
+    cases: pd.DataFrame  # case, subject, split, label (see `labels`), note, image_hash, then the attributes
     card: dict[str, Any]
     thumbnails: np.ndarray | None = None  # of the whole images, by which copies are found; phantoms have none
     features: dict[str, np.ndarray] = field(default_factory=dict)  # given ones by name: (cases, width) float32, mapped
@@ -41,8 +42,35 @@ class Cohort:
         return "case" if self.features else "image"
 
     @property
+    def task(self) -> str:
+        """classes, grades or findings. Phantoms and the first cards do not say."""
+        return self.card.get("task", "classes")
+
+    @property
     def classes(self) -> list[str]:
+        """Or the grades in their order, or the findings."""
         return self.card["classes"]
+
+    @property
+    def cuts(self) -> list[str]:
+        """The grades that each stand for a finding, "this grade or more"."""
+        return self.card.get("cuts", [])
+
+    @property
+    def labels(self) -> np.ndarray:
+        """(cases,) indices into `classes`. Of findings, (cases, findings), with 1, 0 or -1 for unknown."""
+        return np.array(self.cases["label"].tolist(), np.int64)
+
+    def marks(self) -> pd.DataFrame:
+        """For any task, a column for each of `classes`: 1 where a case has it, 0 where not, and -1 for unknown."""
+        marks = self.labels if self.task == "findings" else self.labels[:, None] == np.arange(len(self.classes))
+        return pd.DataFrame(marks.astype(np.int64), self.cases.index, self.classes)
+
+    def label_names(self) -> pd.Series:
+        """Each case's class, or its findings in words."""
+        if self.task == "findings":
+            return findings.in_words(self.cases["label"], self.classes)
+        return self.cases["label"].map(self.classes.__getitem__)
 
     @property
     def attributes(self) -> list[str]:
@@ -66,6 +94,8 @@ class Cohort:
         card = json.loads((folder / "card.json").read_bytes())
         card = migrations.cohort_card(card, formats.require("cohort", card.get("format"), folder))
         cases = pd.read_parquet(folder / "cases.parquet")
+        if card.get("task") == "findings":  # Parquet gives arrays, by which nothing can be grouped
+            cases["label"] = findings.as_labels(findings.as_table(cases["label"]), cases.index)
         if names := card.get("features"):
             features = {name: np.load(folder / features_file(name), mmap_mode="r") for name in names}
             return cls(no_images(len(cases)), cases, card, features=features)

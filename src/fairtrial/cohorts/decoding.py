@@ -1,6 +1,5 @@
 """Decode a cohort's images into its array, on threads and in bounded memory."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -17,6 +16,7 @@ from fairtrial.cohorts.images import copies, pictures
 from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError
+from fairtrial.config.machine import image_threads
 from fairtrial.config.remarks import Remark, Remarks
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ Decode = Callable[[str], Decoded]
 def each(title: str, work: Callable[[str], T], files: Sequence[str]) -> Iterator[T]:
     """`work` on each file, in order."""
     bar = tqdm(desc=title, total=len(files), unit="image", mininterval=1, delay=1)
-    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool, bar:
+    with ThreadPoolExecutor(image_threads()) as pool, bar:
         for start in range(0, len(files), CHUNK):
             for result in pool.map(work, files[start : start + CHUNK]):
                 bar.update()

@@ -1,17 +1,48 @@
 """Whether one cohort can serve as the external test of another: the same classes, and no shared image or subject."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 from PIL import Image
 
+from fairtrial.cohorts import findings
 from fairtrial.cohorts.cohort import GIVEN_ID, Cohort, hash_column, is_blank
 from fairtrial.cohorts.features.writing import require_same_layout
 from fairtrial.cohorts.images import copies
 from fairtrial.config.errors import UserError, listed
 from fairtrial.tables.ids import id_key
-from fairtrial.tables.names import fold
+from fairtrial.tables.names import column_name, fold
 
 
-def class_order(internal: Cohort, external: Cohort) -> np.ndarray:
+def labelled_as(internal: Cohort, external: Cohort) -> Cohort:
+    """The external cohort with the internal one's task."""
+    if (internal.task == "findings") != (external.task == "findings"):
+        raise UserError("it and the trial's own cohort must both have `findings`, or neither")
+    card = external.card | {"task": internal.task, "classes": internal.classes, "cuts": internal.cuts}
+    if internal.task != "findings":
+        labels = _class_order(internal, external)[external.labels]
+        return replace(external, cases=external.cases.assign(label=labels), card=card)
+    marks = _same_findings(internal, external)
+    if absent := [name for name in marks if (marks[name] == findings.UNKNOWN).all()]:
+        card["remarks"] = [*card["remarks"], f"It has no labels of {', '.join(absent)}, so those are not tested on it."]
+    cases = external.cases.assign(label=findings.as_labels(marks.to_numpy(), marks.index))
+    return replace(external, cases=cases, card=card)
+
+
+def _same_findings(internal: Cohort, external: Cohort) -> pd.DataFrame:
+    """Its labels of the internal findings. One that it does not name is unknown, as nobody may have looked for it."""
+    ours = {fold(column_name(name)): name for name in internal.classes}
+    marks = external.marks().rename(columns=lambda name: ours.get(fold(column_name(name)), name))
+    if marks.columns.intersection(internal.classes).empty:
+        raise UserError(
+            f"its findings are {', '.join(external.classes)}, but the models know {', '.join(internal.classes)}. "
+            "Give them the same names in both tables"
+        )
+    return marks.reindex(columns=internal.classes, fill_value=findings.UNKNOWN)
+
+
+def _class_order(internal: Cohort, external: Cohort) -> np.ndarray:
     """For each of the external cohort's classes, its index in the internal one."""
     ours, theirs = (list(map(fold, cohort.classes)) for cohort in (internal, external))
     if sorted(ours) != sorted(theirs):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairtrial.cohorts import archives, columns, splits, subjects
+from fairtrial.cohorts import archives, columns, findings, grades, splits, subjects
 from fairtrial.cohorts.array_files import keep_rows
 from fairtrial.cohorts.cohort import (
     COPY_OF,
@@ -40,7 +40,7 @@ from fairtrial.cohorts.readers import (
     rsna,
 )
 from fairtrial.cohorts.reuse import OtherCohorts
-from fairtrial.cohorts.settings import CohortSettings, ReaderSettings
+from fairtrial.cohorts.settings import CohortSettings, Manifest, ReaderSettings
 from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError, listed
 from fairtrial.config.remarks import Remark, Remarks
@@ -77,7 +77,9 @@ def prepare(settings: CohortSettings, raw: Folder, out: Path, others: OtherCohor
         source=settings.reader,
         synthetic=False,
         unit=source.unit,
+        task=settings.task(),
         classes=classes,
+        cuts=grades.cuts_among(classes, settings),
         attributes=settings.attribute_names(),
         features={name: layout_of(file) for name, file in source.features.items()},
         remarks=source.remarks,
@@ -90,7 +92,11 @@ def _make(
 ) -> tuple[pd.DataFrame, list[str]]:
     remarks = source.remarks
     cases, classes = _relabel(source.cases, source.classes, {new.name: new.of for new in settings.classes})
+    if settings.ordinal:
+        classes = grades.in_order(classes, settings)
+        grades.cuts_among(classes, settings)  # a wrong one stops before the images are decoded
     cases = _present(cases, settings, folder.path, source)
+    cases, classes = _without_rare(cases, classes, settings, remarks)
     remarks += _official_remarks(cases, settings, folder)
 
     def checksum(file: str) -> str:
@@ -106,14 +112,31 @@ def _make(
         text = f"Subset: a seeded cap on subjects keeps {len(cases):,} of {len(uncapped):,} cases."
         remarks.append(Remark(SUBSET, text))
     cases = _decoded(cases.sort_values("case"), settings, source, out, others).reset_index(drop=True)
-    cases = _without_leaks(cases, settings, source, out, capped=capped)
+    cases = _without_leaks(cases, classes, settings, source, out, capped=capped)
 
     if empty := [split for split in SPLITS if not (cases["split"] == split).any()]:
         raise UserError(f"{folder.path}: none of the {len(cases)} cases falls in the split {empty[0]}")
     remarks += splits.leakage(cases, "a vector" if source.features else "an image")
     cases["note"] = columns.notes(cases, settings, folder, remarks)
     cases = columns.with_groups(cases, settings, folder, remarks)
-    return cases.assign(label=cases["label"].map(classes.index)), classes
+    if settings.task() != "findings":
+        return cases.assign(label=cases["label"].map(classes.index)), classes
+    cases, classes = _without_rare(cases, classes, settings, remarks)  # caps and copies may have thinned one out
+    if _split_is_given(settings, source):
+        return findings.without_one_sided(cases, classes, remarks)
+    return cases, classes
+
+
+def _without_rare(
+    cases: pd.DataFrame, classes: list[str], settings: ReaderSettings, remarks: Remarks
+) -> tuple[pd.DataFrame, list[str]]:
+    if isinstance(settings, Manifest) and settings.findings:
+        return findings.without_rare(cases, classes, settings.min_subjects, remarks)
+    return cases, classes
+
+
+def _split_is_given(settings: ReaderSettings, source: Source) -> bool:
+    return bool(settings.split_files or settings.official_split or source.keep_split)
 
 
 def _official_remarks(cases: pd.DataFrame, settings: CohortSettings, folder: Folder) -> list[str]:
@@ -178,7 +201,8 @@ def _without(
     if skipped.any():
         remarks.append(Remark(SUBSET, f"Subset: {skipped.sum():,} of {len(cases):,} {why} and were skipped."))
         grouped = columns.with_bins(cases, settings)
-        for name in ["label", *(name for name in settings.grouped() if name in cases)]:
+        by_class = [] if settings.task() == "findings" else ["label"]
+        for name in [*by_class, *(name for name in settings.grouped() if name in cases)]:
             counts = skipped.groupby(grouped[name].replace("", "unknown")).agg(["sum", "size"])
             shares = ", ".join(f"{group} {lost:,} of {size:,}" for group, (lost, size) in counts.iterrows())
             remarks.append(f"Skipped by {name}: {shares}.")
@@ -186,15 +210,18 @@ def _without(
 
 
 def _without_leaks(
-    cases: pd.DataFrame, settings: CohortSettings, source: Source, out: Path, *, capped: bool
+    cases: pd.DataFrame, classes: list[str], settings: CohortSettings, source: Source, out: Path, *, capped: bool
 ) -> pd.DataFrame:
     """Most copies show only in the decoded images. Those come after the split, so that a cap spares the decoding."""
+    # A remark on copies with different labels quotes them.
+    named = cases.assign(label=findings.in_words(cases["label"], classes)) if settings.task() == "findings" else cases
     if source.features:
-        linked, what = subjects.with_equal_vectors_linked(cases, source.features, source.remarks), "vector"
+        linked, what = subjects.with_equal_vectors_linked(named, source.features, source.remarks), "vector"
     else:
         thumbnails = np.load(out / THUMBNAILS, mmap_mode="r") if settings.copies == "alike" else None
-        linked, what = subjects.with_copies_linked(cases, thumbnails, source.remarks), "image"
-    if settings.split_files or settings.official_split or source.keep_split:
+        linked, what = subjects.with_copies_linked(named, thumbnails, source.remarks), "image"
+    linked = linked.assign(label=cases["label"])
+    if _split_is_given(settings, source):
         if settings.parted_subjects == "keep" or not (leaking := subjects.parted(linked, source.remarks, what)).any():
             return linked
         for name in list(map(features_file, source.features)) or (IMAGES, THUMBNAILS):

@@ -15,8 +15,9 @@ Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 Estimator = Literal["lightness", "masked", "bevan", "supplied"]
 Copies = Literal["alike", "identical"]
 Parted = Literal["drop", "keep"]
-Role = Literal["image", "label", "subject", "split", "site", "text"]
-RESERVED = "case subject split label note file row image_hash arm seed condition score prediction epoch external_cohort"
+Role = Literal["image", "label", "finding", "subject", "split", "site", "text"]
+RESERVED = "case subject split label finding note file row image_hash arm seed condition score prediction epoch "
+    "external_cohort"
 
 
 def _attribute(text: str) -> str:
@@ -111,6 +112,8 @@ class Join(Settings):
 class ReaderSettings(Preparation):
     """What the cohorts of all readers have in common."""
 
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     dataset: Name
     fit: Fit = "crop"  # as the papers do
     copies: Copies = "identical"  # which images are one subject: the same pixels, or also those that were edited
@@ -124,9 +127,18 @@ class ReaderSettings(Preparation):
     unreadable_images: Literal["error", "skip"] = "error"
     # With two classes the last is positive. A list, because DVC does not see a mapping's order change.
     classes: list[Merged] = Field(default=[])
+    # The classes are ordered grades: true for the order of their numbers or of `classes`, or a list from the lowest.
+    ordinal: bool | Annotated[list[str], Field(min_length=3)] = False
+    cut: str | list[str] = Field(default=[])  # grades. Each gives a finding, "this grade or more", from the same model
     bins: dict[AttributeName, Annotated[list[float], Field(min_length=1)]] = Field(default={})
     tone: Tone | None = None
     notes: Column | None = None
+
+    def task(self) -> str:
+        return "grades" if self.ordinal else "classes"
+
+    def cuts(self) -> list[str]:
+        return [self.cut] if isinstance(self.cut, str) else self.cut
 
     def feature_names(self) -> list[str]:
         """Of the given features that take the place of images."""
@@ -156,6 +168,8 @@ class ReaderSettings(Preparation):
             raise ValueError("official_split and split_files exclude each other")
         if len(self.classes) == 1 or len({merged.name for merged in self.classes}) < len(self.classes):
             raise ValueError("classes: give two or more, with different names")
+        if self.cuts() and not self.ordinal:
+            raise ValueError("a `cut` is for ordered grades, so it needs `ordinal`")
         if wrong := [name for name in self.bins if name not in self.numeric()]:
             raise ValueError(f"bins: this data set records no number called {wrong[0]}")
         if len(set(self.attribute_names())) < len(self.attribute_names()):
@@ -164,9 +178,8 @@ class ReaderSettings(Preparation):
 
 
 class WithPositive(ReaderSettings):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
     # The finding, or several classes that together are. Of more than two classes, it stands against the rest.
+    # With `findings`, it picks some of those.
     positive: str | Annotated[list[str], Field(min_length=1)] | None = None
 
     def positives(self) -> list[str]:
@@ -176,6 +189,8 @@ class WithPositive(ReaderSettings):
     def _one_way_to_merge(self) -> Self:
         if self.positive is not None and self.classes:
             raise ValueError("give `positive` or `classes`, not both; of two `classes`, the last is positive")
+        if self.positive is not None and self.ordinal:
+            raise ValueError("`positive` would merge the grades into two classes: with `ordinal`, give a `cut`")
         return self
 
 
@@ -272,9 +287,31 @@ class Manifest(OwnImages):
     features: dict[Name, str] = Field(default={})
     # merge: the rows of one image are one case, if they agree. findings: each of them may name another finding.
     repeated_images: Literal["error", "merge", "findings"] = "error"
+    # Several findings for each case. true: the labels are lists, or an image has a row for each finding. Or list the
+    # columns, each of which says yes or no to one finding.
+    findings: bool | Annotated[list[str], Field(min_length=1)] = False
+    min_subjects: PositiveInt = 20  # a finding is left out unless so many subjects have it, and so many lack it
     attributes: list[AttributeName] = Field(default=[])  # further columns to keep; those under `bins` need no listing
     join: list[Join] = Field(default=[])
     encoding: str | None = None  # of the tables, if it is not UTF-8
+
+    def task(self) -> str:
+        return "findings" if self.findings else super().task()
+
+    def finding_columns(self) -> list[str]:
+        return self.findings if isinstance(self.findings, list) else []
+
+    @model_validator(mode="after")
+    def _findings_are_no_classes(self) -> Self:
+        if self.findings and (given := [key for key in ("classes", "ordinal") if getattr(self, key)]):
+            raise ValueError(f"`{given[0]}` is for one class for each case, so it does not go with `findings`")
+        if self.finding_columns() and (given := [role for role in ("label", "finding") if self.columns.get(role)]):  # type: ignore[call-overload]
+            raise ValueError(f"`findings` lists the columns of labels, so leave `{given[0]}` out of `columns`")
+        if self.columns.get("finding") and not self.findings:
+            raise ValueError("a column `finding` needs `findings: true`")
+        if self.findings and self.blank_labels == "class":
+            raise ValueError("with `findings`, a blank label is no class: `blank_labels` can be negative or skip")
+        return self
 
     def recorded(self) -> list[str]:
         return list(dict.fromkeys([*self.attributes, *self.bins, *self.dicom_tags]))
@@ -336,6 +373,12 @@ class Phantoms(Settings):
         return ["tone", "sex"]
 
     grouped = attribute_names
+
+    def task(self) -> str:
+        return "classes"
+
+    def cuts(self) -> list[str]:
+        return []
 
     def feature_names(self) -> list[str]:
         return []

@@ -5,7 +5,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from fairtrial.cohorts import findings
 from fairtrial.cohorts.cohort import LEAKAGE, SPLITS
+from fairtrial.cohorts.stratification import share_out, strata_of
 from fairtrial.config.remarks import Remark
 from fairtrial.storage.digests import digest
 
@@ -16,7 +18,9 @@ def shuffled(subjects: pd.Series | pd.Index, *seed: object) -> list[str]:
 
 
 def hold_out(cases: pd.DataFrame, shares: dict[str, float], seed: int) -> pd.Series:
-    """A split for each case: `shares` of each class's subjects, and `train` for the rest."""
+    """A split for each case: `shares` of each class's or finding's subjects, and `train` for the rest."""
+    if any(isinstance(label, tuple) for label in cases["label"].head(1)):
+        return _hold_out_findings(cases, shares, seed)
     # A subject with several labels is stratified by its rarest.
     rarity = cases["label"].map(cases["label"].value_counts())
     strata = cases.assign(rarity=rarity).sort_values(["rarity", "label"]).groupby("subject")["label"].first()
@@ -27,6 +31,13 @@ def hold_out(cases: pd.DataFrame, shares: dict[str, float], seed: int) -> pd.Ser
         for name, part in zip([*shares, "train"], np.split(np.array(order), ends), strict=True):
             split |= dict.fromkeys(part.tolist(), name)
     return cases["subject"].map(split)
+
+
+def _hold_out_findings(cases: pd.DataFrame, shares: dict[str, float], seed: int) -> pd.Series:
+    subjects = pd.Index(shuffled(cases["subject"], "split", seed)).get_indexer(cases["subject"])
+    strata = strata_of(subjects, findings.as_table(cases["label"]))
+    parts = share_out(strata, [*shares.values(), 1 - sum(shares.values())])
+    return pd.Series(np.array([*shares, "train"])[parts[subjects]], cases.index)
 
 
 def cap(cases: pd.DataFrame, limits: dict[str, int], seed: int) -> pd.DataFrame:

@@ -17,6 +17,11 @@ def cores() -> int:
     return joblib.cpu_count()
 
 
+def image_threads() -> int:
+    """For work on many images whose result does not depend on the number of threads. Each holds images in memory."""
+    return min(os.cpu_count() or 1, 16)
+
+
 def die_with(parent: int) -> None:
     """A killed process leaves its children running, which could write old results over those of the next one."""
 

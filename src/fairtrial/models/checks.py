@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from fairtrial.models.libraries import library_of
-from fairtrial.models.normalisation import stated
+from fairtrial.models.normalisation import Statistics, stated
 from fairtrial.models.settings import ImageWeights, Pretrained
 from fairtrial.models.sources import origin
-from fairtrial.models.starting import Statistics, statistics_for
+from fairtrial.models.starting import statistics_for
 from fairtrial.training.checks import ModelInput
 
 

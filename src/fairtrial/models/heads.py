@@ -11,23 +11,25 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairtrial.config.errors import UserError
+from fairtrial.training.targets import Classes, Target
 
 PENALTIES = np.logspace(2, -5, 15)  # for features of unit variance
 PATIENCE = 2  # weaker penalties that are tried after the best so far
 TOLERANCE = 1e-4  # of the largest gradient, in the scaled coordinates
 MAX_STEPS = 2000
 PROBE_PENALTY = 10  # on the sum of the cases' losses, where no penalty is chosen
+ANY_CLASSES = Classes([])  # a loss reads no name
 
 
 @dataclass(frozen=True)
 class Sample:
     features: Tensor  # (cases, width), centred or nearly so
     labels: Tensor
-    weights: Tensor
+    weights: Tensor  # one for each label
+    target: Target = ANY_CLASSES
 
     def loss(self, logits: Tensor) -> Tensor:
-        losses = F.cross_entropy(logits.double(), self.labels, reduction="none")
-        return losses @ self.weights.double() / self.weights.sum()
+        return self.target.mean_loss(logits.double(), self.labels, self.weights)
 
 
 @dataclass(frozen=True)

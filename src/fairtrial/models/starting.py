@@ -10,14 +10,12 @@ import numpy as np
 
 from fairtrial.config.errors import UserError
 from fairtrial.models.libraries import library_of
-from fairtrial.models.normalisation import RGB, Normalisation, stated
+from fairtrial.models.normalisation import RGB, Normalisation, Statistics, stated
 from fairtrial.models.settings import ImageWeights, Pretrained
 from fairtrial.training.pixels import Colour
 
-Statistics = tuple[Colour, Colour]
 
-
-def statistics_for(weights: ImageWeights | None, usual: Statistics) -> Statistics:
+def statistics_for(weights: ImageWeights | None, usual: Statistics) -> tuple[Colour, Colour]:
     given = stated(weights.mean, weights.sd) if weights and weights.mean and weights.sd else stated(*usual)
     return given.mean, given.sd
 

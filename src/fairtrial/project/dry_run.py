@@ -22,6 +22,7 @@ from fairtrial.training.data import UNKNOWN, Data
 from fairtrial.training.job import Job
 from fairtrial.training.loop import Learner
 from fairtrial.training.settings import Arm, Criterion
+from fairtrial.training.targets import target_of
 from fairtrial.training.user_code import citing_the_users_line
 from fairtrial.trials.arms import PlannedArm
 from fairtrial.trials.design import Design, run_seed
@@ -71,7 +72,7 @@ def _try_runs(study: str, planned: PlannedArm, settings: Arm, design: Design) ->
         data = design.data_of(settings, seed, fold)
         if fold is not None or seed == design.train.seeds[0]:
             _try_groups(settings, data, [*chosen_by, planned.sweep.by] if planned.sweep else chosen_by)
-        require_validation_cases(settings, data)
+        require_validation_cases(settings, data, target_of(design.cohort.card))
         if settings.script:
             continue
         try:
@@ -83,11 +84,11 @@ def _try_runs(study: str, planned: PlannedArm, settings: Arm, design: Design) ->
 
 def _refuse_rare_classes(design: Design, data: Data) -> None:
     cohort = design.cohort
-    for label in sorted(set(range(len(cohort.classes))) - set(data.labels[data.train].tolist())):
-        subjects = counted(cohort.cases.loc[cohort.cases["label"] == label, "subject"].nunique(), "subject")
+    for name in data.target.unseen(data.labels[data.train]):
+        subjects = counted(cohort.cases.loc[cohort.marks()[name] == 1, "subject"].nunique(), "subject")
         fixed_split = f", or use one fixed split with {option('folds: 0')}" if design.train.folds else ""
         raise UserError(
-            f"no training case is of the class {cohort.classes[label]}, which has {subjects}. Merge it with another "
+            f"no training case is of the class {name}, which has {subjects}. Merge it with another "
             f"class by {option('positive')} or `classes` in the params, drop its rows from the table{fixed_split}"
         )
 
@@ -98,7 +99,7 @@ def _try_groups(settings: Arm, data: Data, chosen_by: list[Criterion]) -> None:
         raise UserError(f"no training case has a known {settings.attribute}")
     scores = np.random.default_rng(0).dirichlet(np.ones(len(data.classes)), len(data.val))
     for name in chosen_by:
-        criteria.best([criteria.criterion(name, data.labels[data.val], scores, codes[data.val])], name)
+        criteria.best([criteria.of_target(data.target, name, data.labels[data.val], scores, codes[data.val])], name)
 
 
 def try_models(project: Project, cohorts: dict[str, Cohort]) -> Iterator[str]:

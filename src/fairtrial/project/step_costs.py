@@ -45,15 +45,15 @@ def noise(settings: Arm, count: int, side: int, groups: int = 2) -> Data:
 def noise_like(settings: Arm, data: Data, side: int) -> Data:
     """Two training cases of each of a cohort's cells, with random inputs."""
     cases = data.cases.iloc[data.train].groupby(["label", *filter(None, [settings.attribute])]).head(2)
-    return _with_noise(settings, cases.reset_index(drop=True), data.classes, side)
+    return _with_noise(settings, cases.reset_index(drop=True), data.classes, side, data.task)
 
 
-def _with_noise(settings: Arm, cases: pd.DataFrame, classes: list[str], side: int) -> Data:
+def _with_noise(settings: Arm, cases: pd.DataFrame, classes: list[str], side: int, task: str = "classes") -> Data:
     """For an arm that reads given features, `side` is their width."""
     rng = np.random.default_rng(0)
     if features_of(settings):
-        return Data(no_images(len(cases)), cases, classes, rng.standard_normal((len(cases), side), np.float32))
-    return Data(rng.integers(256, size=(len(cases), side, side, 3), dtype=np.uint8), cases, classes)
+        return Data(no_images(len(cases)), cases, classes, rng.standard_normal((len(cases), side), np.float32), task)
+    return Data(rng.integers(256, size=(len(cases), side, side, 3), dtype=np.uint8), cases, classes, task=task)
 
 
 def untrained(settings: Arm, data: Data) -> Task:

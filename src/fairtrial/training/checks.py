@@ -24,6 +24,8 @@ class CohortFacts:
     classes: list[str] | None = None
     has_notes: bool | None = None
     features: list[str] = field(default_factory=list)  # the names of the given ones, which take the place of images
+    task: str = "classes"  # or grades, or findings
+    has_cuts: bool = False
 
 
 def problems(arm: "Arm", cohort: CohortFacts) -> Iterator[str]:
@@ -33,8 +35,23 @@ def problems(arm: "Arm", cohort: CohortFacts) -> Iterator[str]:
     reporter = arm.reporter()
     if reporter and reporter not in cohort.reporters:
         yield f"unknown reporter '{reporter}' ({suggest(reporter, cohort.reporters)})"
-    if arm.threshold_rule() not in (None, "tuned") and cohort.classes and len(cohort.classes) > 2:
-        yield "`threshold` is for two classes"
+    if cohort.task == "findings":
+        yield from _check_findings(arm)
+    elif arm.threshold_rule() not in (None, "tuned") and len(cohort.classes or ()) > 2 and not cohort.has_cuts:
+        yield "`threshold` is for two classes, findings, or the cuts of grades"
+
+
+def _check_findings(arm: "Arm") -> Iterator[str]:
+    problem = "needs one class for each case, and the cohort has `findings`"
+    one_finding = "make a cohort of one finding, with `positive` and without `findings`"
+    if not arm.DOES_FINDINGS:
+        yield f"this study {problem}. Use the study classifier, or {one_finding}"
+    elif arm.script:
+        yield f"a `script` {problem}. Write it as a `Method`, or {one_finding}"
+    elif "class" in arm.train.balance:
+        yield f"`train.balance: {arm.train.balance}` {problem}. Use `method: balance_classes` or `balance_cells`"
+    if arm.shortcut and not arm.shortcut.classes:
+        yield "name the findings that the `shortcut` goes with, as its `classes`"
 
 
 def _check_inputs(arm: "Arm", cohort: CohortFacts) -> Iterator[str]:

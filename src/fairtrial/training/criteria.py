@@ -6,8 +6,21 @@ They are apart from `evaluation`, so that an edit to how verdicts are made retra
 import numpy as np
 
 from fairtrial.config.errors import UserError
-from fairtrial.training.data import UNKNOWN
 from fairtrial.training.settings import Criterion
+from fairtrial.training.targets import UNKNOWN, Target
+
+
+def of_target(
+    target: Target,
+    name: Criterion,
+    labels: np.ndarray,
+    scores: np.ndarray,
+    groups: np.ndarray,
+    predicted: np.ndarray | None = None,
+) -> float:
+    """Of findings, it is the mean over those for which it is defined."""
+    choices = target.choices(labels, scores, predicted)
+    return _mean([criterion(name, one.labels, one.scores, groups[one.known], one.predicted) for one in choices])
 
 
 def criterion(

@@ -9,8 +9,8 @@ import pandas as pd
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.storage.digests import digest
+from fairtrial.training.targets import TARGETS, UNKNOWN, Target
 
-UNKNOWN = -1
 SAMPLE = 1000
 CASE_COLUMNS = ["subject", "split", "label", "image_hash"]
 
@@ -25,9 +25,15 @@ class Groups:
 class Data:
     images: np.ndarray  # (cases, side, side, 3) uint8
     cases: pd.DataFrame  # CASE_COLUMNS, and whichever of the note and the attributes the arm reads
-    classes: list[str]
+    classes: list[str]  # or the grades, or the findings
     # The given features that the arm reads, (cases, width). The images' side is then 0, and `image_hash` is a vector's.
     features: np.ndarray | None = None
+    task: str = "classes"
+
+    @cached_property
+    def target(self) -> Target:
+        """Without the cuts of grades, which shape no training."""
+        return TARGETS[self.task](self.classes)
 
     @cached_property
     def digest(self) -> str:
@@ -37,7 +43,7 @@ class Data:
     @cached_property
     def cases_digest(self) -> str:
         """Without the notes and attributes."""
-        return digest(self.classes, self.cases[CASE_COLUMNS].to_dict("list"))
+        return digest(self.task, self.classes, self.cases[CASE_COLUMNS].to_dict("list"))
 
     @cached_property
     def image_hashes(self) -> list[str]:
@@ -45,7 +51,8 @@ class Data:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return self.cases["label"].to_numpy(np.int64)
+        """(cases,) indices of classes. Of findings, (cases, findings), with 1, 0 or UNKNOWN."""
+        return np.array(self.cases["label"].tolist(), np.int64)
 
     @cached_property
     def train(self) -> np.ndarray:

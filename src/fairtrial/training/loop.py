@@ -63,16 +63,16 @@ class Task:
         if self.losses:
             return self.losses(rows, rng)
         labels = to_device(self.data.labels[rows])
-        return {"loss": F.cross_entropy(self.forward(rows, rng).float(), labels, reduction="none")}
+        return {"loss": self.data.target.loss(self.forward(rows, rng).float(), labels)}
 
     @torch.no_grad()
     def predict(self, rows: np.ndarray, batch: int) -> np.ndarray:
-        """Class probabilities, (rows, classes). The softmax is in float64, where confident scores do not tie."""
+        """Probabilities, (rows, classes or findings). They are in float64, where confident scores do not tie."""
         self.model.eval()
         logits = torch.cat([self.forward(part, None) for part in batches(rows, batch)]).cpu()
         if not logits.isfinite().all():
             raise UserError("the model's outputs are not finite: lower the learning rate")
-        return logits.double().softmax(1).numpy()
+        return self.data.target.probabilities(logits.double()).numpy()
 
 
 class Learner:
@@ -154,10 +154,11 @@ def _validate(task: Task, schedule: Schedule, log: Log, part: str, epoch: int) -
     """Log the held-out scores, and return the one by which an epoch is chosen."""
     scores = task.predict(task.held_out, schedule.batch_size)
     held = task.data.labels[task.held_out], scores, task.groups.codes[task.held_out]
-    log.history(part, epoch, **{f"val_{name}": criteria.criterion(name, *held) for name in ("auc", "accuracy")})
+    target = task.data.target
+    log.history(part, epoch, **{f"val_{name}": criteria.of_target(target, name, *held) for name in ("auc", "accuracy")})
     if task.after_epoch:
         task.after_epoch(epoch, scores)
-    return math.nan if schedule.select == "last" else float(criteria.criterion(schedule.select, *held))
+    return math.nan if schedule.select == "last" else criteria.of_target(target, schedule.select, *held)
 
 
 def batches(rows: np.ndarray, size: int) -> list[np.ndarray]:

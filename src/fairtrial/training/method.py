@@ -4,23 +4,31 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
+
+from fairtrial.training.targets import TARGETS, Target
 
 
 @dataclass(frozen=True)
 class TaskInfo:
-    classes: list[str]
+    classes: list[str]  # or the grades, or the findings
     groups: list[str]  # of the arm's `attribute`
     image_size: int  # 0 with given features
-    counts: Tensor  # (classes, groups + 1): the training cases in each cell. The last column is the unknown group
+    # The training cases in each cell: (classes, groups + 1), or (findings, 2, groups + 1). The last group is unknown.
+    counts: Tensor
     frozen: bool  # whether the backbone gives fixed features
+    kind: str = "classes"  # or grades, or findings
+
+    @property
+    def target(self) -> Target:
+        """Its `loss(logits, labels)` suits every kind, and passes over unknown labels."""
+        return TARGETS[self.kind](self.classes)
 
 
 @dataclass(frozen=True)
 class Batch:
     images: Tensor  # (batch, 3, size, size), normalised for the backbone. Of given features, (batch, width)
-    labels: Tensor  # (batch,): indices into `classes`
+    labels: Tensor  # (batch,): indices into `classes`. Of findings, (batch, findings): 1, 0, or -1 for unknown
     groups: Tensor  # (batch,): indices into `groups`, or -1 for unknown
 
 
@@ -49,7 +57,7 @@ class Method(nn.Module):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Named terms, which are logged and summed. Each is one number, or one for each case."""
-        return {"loss": F.cross_entropy(self(batch.images).float(), batch.labels, reduction="none")}
+        return {"loss": self.task.target.loss(self(batch.images).float(), batch.labels)}
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Groups for the optimiser, as in torch, where some parameters need another `lr` or `weight_decay`."""

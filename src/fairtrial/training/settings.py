@@ -82,13 +82,14 @@ class Shortcut(Settings):
     strength: Annotated[
         float, Field(ge=0.5, le=1)
     ]  # the share of `classes` that is in the group, and of the rest outside it
-    classes: list[str] = Field(default=[])  # by default the last one, which of two is the positive
+    classes: list[str] = Field(default=[])  # or findings. By default the last class, which of two is positive
 
 
 class Arm(Settings):
     """The settings of one run. Each study adds its own."""
 
     READS_TEXT: ClassVar[bool] = False  # whether the study's runs are given the vectors of the cohort's reports
+    DOES_FINDINGS: ClassVar[bool] = False  # whether its models can learn several findings at once
     ALSO_KEYED: ClassVar[
         tuple[str, ...]
     ] = ()  # numerical files of the package that its runs use, beyond the usual folders

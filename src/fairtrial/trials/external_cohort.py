@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import pandas as pd
-
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.cohorts.overlap import class_order, require_apart, require_same_features
+from fairtrial.cohorts.overlap import labelled_as, require_apart, require_same_features
 from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.training.data import Data
@@ -17,7 +15,7 @@ from fairtrial.trials.rows import blind
 
 @dataclass(frozen=True)
 class ExternalCohort:
-    """A cohort whose cases are all test cases, with the classes of the trial's own."""
+    """A cohort whose cases are all test cases, with the classes, cuts or findings of the trial's own."""
 
     name: str
     cohort: Cohort
@@ -25,13 +23,12 @@ class ExternalCohort:
     @classmethod
     def of(cls, name: str, cohort: Cohort, internal: Cohort, *, own_ids: bool) -> Self:
         try:
-            order = class_order(internal, cohort)
+            relabelled = labelled_as(internal, cohort)
             require_same_features(internal, cohort)
             require_apart(internal, cohort, own_ids=own_ids)
         except UserError as error:
             raise UserError(f"the external cohort {name}: {error}") from None
-        cases = cohort.cases.assign(label=order[cohort.cases["label"]], split="test")
-        return cls(name, replace(cohort, cases=cases, card=cohort.card | {"classes": internal.classes}))
+        return cls(name, replace(relabelled, cases=relabelled.cases.assign(split="test")))
 
     @classmethod
     def read(cls, name: str, internal: Cohort) -> Self:
@@ -48,7 +45,7 @@ class ExternalCohort:
     def summary(self) -> dict[str, Any]:
         """What a report says of it."""
         cases = self.cohort.cases
-        counts = pd.Series(self.cohort.classes).iloc[cases["label"]].value_counts()
+        counts = (self.cohort.marks() == 1).sum()
         return {
             "cases": len(cases),
             "subjects": cases["subject"].nunique(),

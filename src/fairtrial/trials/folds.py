@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairtrial.cohorts.cohort import Cohort
+from fairtrial.cohorts.stratification import share_out, strata_of
 from fairtrial.config.errors import UserError
 from fairtrial.storage.digests import derive_seed
 from fairtrial.trials.rows import Rows
@@ -35,12 +36,33 @@ def fold_rows(
     subjects = cases["subject"].factorize(sort=True)[0]
     if subjects.max() + 1 < 2 * folds:
         raise UserError(f"{folds} folds need at least {2 * folds} subjects, and the cohort has {subjects.max() + 1}")
-    strata = [cases[name].factorize(sort=True)[0] for name in ("label", *stratify)]
+    groups = [cases[name].factorize(sort=True)[0] for name in stratify]
     rng = np.random.default_rng(derive_seed(seed, "folds"))
+    if cohort.task == "findings":
+        return _over_findings(subjects, strata_of(subjects, cohort.labels, groups), folds, val_share, rng)
+    strata = [cases["label"].factorize(sort=True)[0], *groups]
     fold_of, found = deal(subjects, strata, folds, rng), {}
     for fold in (*range(folds), None):
         rest = np.flatnonzero(fold_of != fold)
         places = _places(subjects[rest], [values[rest] for values in strata], rng) + rng.random() / val_share
         validates = np.floor((places + 1) * val_share) > np.floor(places * val_share)  # evenly along the line
         found[fold] = Rows(rest[~validates], rest[validates], np.flatnonzero(fold_of == fold))
+    return found
+
+
+def _over_findings(
+    subjects: np.ndarray, strata: np.ndarray, folds: int, val_share: float, rng: np.random.Generator
+) -> dict[int | None, Rows]:
+    """A subject with several findings has no one place in a line. `strata` is (subjects, strata)."""
+
+    def parts(among: np.ndarray, shares: list[float]) -> np.ndarray:
+        """Each case's part, or -1 if its subject is not among these."""
+        order, part_of = rng.permutation(np.unique(among)), np.full(len(strata), -1)
+        part_of[order] = share_out(strata[order], shares)
+        return part_of[subjects]
+
+    fold_of, found = parts(subjects, [1 / folds] * folds), {}
+    for fold in (*range(folds), None):
+        part = parts(subjects[fold_of != fold], [1 - val_share, val_share])
+        found[fold] = Rows(np.flatnonzero(part == 0), np.flatnonzero(part == 1), np.flatnonzero(fold_of == fold))
     return found

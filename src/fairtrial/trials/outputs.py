@@ -17,6 +17,7 @@ from fairtrial.cohorts.cohort import Cohort
 from fairtrial.cohorts.images.preparation import Preparation, for_card
 from fairtrial.storage.model_files import read_model, read_model_card, save_model
 from fairtrial.storage.run_records import read_record, write_record
+from fairtrial.training import targets
 from fairtrial.training.data import Data
 from fairtrial.training.description import Description
 from fairtrial.training.log import SCHEMAS, Log
@@ -24,9 +25,9 @@ from fairtrial.training.result import Result, stored
 from fairtrial.training.settings import Arm
 from fairtrial.training.user_files import method_files
 from fairtrial.trials.rows import Rows, features_of
-from fairtrial.trials.scores import class_names, score_columns, score_matrix, scored_cases
+from fairtrial.trials.scores import by_name, class_names, prediction_rows, score_columns, score_matrix
 
-TABLE_RULES = ("positive", "classes", "blank_labels", "uncertain_labels", "bins")
+TABLE_RULES = ("positive", "classes", "findings", "repeated_images", "blank_labels", "uncertain_labels", "bins")
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,7 @@ def labelled(table: pd.DataFrame, run: FinishedRun) -> pd.DataFrame:
 
 
 def predictions_of(run: FinishedRun, cohort: Cohort, data: Data) -> pd.DataFrame:
-    scores = score_columns(run.result.scores, run.result.predictions, cohort.classes)
-    return labelled(scored_cases(cohort, data).assign(**scores), run)
+    return labelled(prediction_rows(cohort, data, run.result), run)
 
 
 def write_external(folder: Path, tables: list[pd.DataFrame], cohorts: dict[str, Any]) -> None:
@@ -77,13 +77,17 @@ def write_runs(
 ) -> None:
     """`finals` are the models that were saved after a cross-validation. They scored only their validation cases."""
     tables: dict[str, list[pd.DataFrame]] = {name: [] for name in ("predictions", "epochs", *SCHEMAS)}
+    target = targets.target_of(cohort.card)
     for run in runs:
         result = run.result
         assert run.data
-        tables["predictions"].append(predictions := predictions_of(run, cohort, run.data))
+        cases = cohort.cases[["case"]].iloc[run.data.scored].reset_index(drop=True)
+        tables["predictions"].append(predictions_of(run, cohort, run.data))
+        if not target.EXCLUSIVE:  # the predictions lack the scores of unknown labels, which a teammate's store needs
+            tables.setdefault("scores", []).append(labelled(cases.assign(**by_name(result.scores, target.names)), run))
         for epoch, values in enumerate([] if result.epoch_scores is None else result.epoch_scores, 1):
             scores = score_columns(values, None, cohort.classes)
-            tables["epochs"].append(labelled(predictions[["case"]].assign(epoch=epoch, **scores), run))
+            tables["epochs"].append(labelled(cases.assign(epoch=epoch, **scores), run))
         for name, table in result.log.tables().items():
             tables[name].append(labelled(table, run))
 
@@ -100,7 +104,7 @@ def write_runs(
     (folder / "setups.json").write_text(json.dumps(setups, indent=1) + "\n")
     (folder / "reservations.json").write_text(json.dumps(reservations(runs), indent=1) + "\n")
     saved = [_entry(run) | {"scores": run.result.scores.tolist()} for run in finals]
-    write_record(folder, {"classes": cohort.classes, **digests, "runs": list(map(_entry, runs)), "finals": saved})
+    write_record(folder, {**targets.for_card(target), **digests, "runs": list(map(_entry, runs)), "finals": saved})
 
 
 def _entry(run: FinishedRun) -> dict[str, Any]:
@@ -124,8 +128,10 @@ def reservations(runs: list[FinishedRun]) -> dict[str, dict[str, list[str]]]:
 def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
     """The inverse of `write_runs` and `write_model`."""
     record = read_record(folder)
-    classes = record["classes"]
-    tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in ("predictions", "epochs", *SCHEMAS)}
+    classes, exclusive = record["classes"], targets.target_of(record).EXCLUSIVE
+    tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in ("epochs", *SCHEMAS)}
+    scored = pd.read_parquet(folder / ("predictions.parquet" if exclusive else "scores.parquet"))
+    tables["predictions"] = scored[scored["finding"] == ""] if "finding" in scored else scored
     keys = [key for key in ("condition", "arm", "seed", "fold") if key in tables["predictions"]]
     rows = {name: table.groupby(keys).indices for name, table in tables.items()}
 
@@ -133,7 +139,9 @@ def read_runs(folder: Path, models: Path) -> Iterator[FinishedRun]:
         ids = tuple(entry[key] for key in keys)
         own = {name: table.iloc[rows[name].get(ids, [])] for name, table in tables.items()}
         scores = score_matrix(own["predictions"], classes)
-        predictions = pd.Index(class_names(classes)).get_indexer(own["predictions"]["prediction"])
+        predictions = (
+            pd.Index(class_names(classes)).get_indexer(own["predictions"]["prediction"]) if exclusive else None
+        )
         epochs = score_matrix(own["epochs"], classes).reshape(-1, *scores.shape) if len(own["epochs"]) else None
         yield _finished(entry, Result(scores, Log.from_tables(own), predictions, epochs), models)
     for entry in record["finals"]:
@@ -158,7 +166,8 @@ def store_runs(folder: Path, models: Path) -> None:
 def write_model(folder: Path, run: FinishedRun, study: str, cohort: Cohort, arm: Arm) -> None:
     """The card says nothing about single cases."""
     about = {name: value for name, value in run.result.about.items() if name not in ("owners", "readability")}
-    card = {"study": study, **run.ids, "key": run.key, "classes": cohort.classes, "cohort_size": cohort.images.shape[1]}
+    card = {"study": study, **run.ids, "key": run.key, "cohort_size": cohort.images.shape[1]}
+    card |= targets.for_card(targets.target_of(cohort.card))
     settings = {} if cohort.card.get("synthetic") else cohort.card.get("settings", {})
     # How the user's table was read, so that `predict` and `audit` can read a new one alike.
     card |= {"columns": settings.get("columns", {}), "attributes": cohort.attributes}

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.cohorts.cohort import SPLITS, Cohort, hash_column
-from fairtrial.training.data import UNKNOWN, Data
+from fairtrial.training.data import Data
 from fairtrial.training.settings import Arm
+from fairtrial.training.targets import target_of
 
 
 def grouped_attributes(cohort: Cohort) -> list[str]:
@@ -61,9 +62,10 @@ def blind(
     cases = cohort.cases[["subject", "label", "image_hash", *further]].copy()
     cases.insert(1, "split", (rows or Rows.stated(cohort)).splits(len(cases)).tolist())
     hidden = ~cases["split"].isin(["train", "val"])
-    cases.loc[hidden, "label"] = UNKNOWN
+    unknown = target_of(cohort.card).unknown
+    cases["label"] = [unknown if hide else label for hide, label in zip(hidden, cases["label"].tolist(), strict=True)]
     cases.loc[hidden, further] = ""
     if features is None:
-        return Data(cohort.images, cases, cohort.classes)
+        return Data(cohort.images, cases, cohort.classes, task=cohort.task)
     cases["image_hash"] = cohort.cases[hash_column(features)]
-    return Data(cohort.images, cases, cohort.classes, cohort.features[features])
+    return Data(cohort.images, cases, cohort.classes, cohort.features[features], cohort.task)

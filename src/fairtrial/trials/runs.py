@@ -62,7 +62,7 @@ class Run:
         # The choice reads the candidates' predictions, and is made again from their stored scores.
         thresholds = [arm.threshold_rule() for arm in self.planned.candidates.values()]
         code = [source_digest(file) for file in (Path(__file__), *operating_point.FILES)]
-        return digest(self.planned.sweep, trained, thresholds, code)
+        return digest(self.planned.sweep, trained, thresholds, self.trial.target.binaries, code)
 
     def is_stored(self) -> bool:
         """Whether nothing is left to train."""
@@ -113,13 +113,13 @@ class Run:
         arm, key = self.planned.candidates[label], self._keys[label]
         result = load(key, weights=self.keeps_weights) or self._train(label)
         result = replace(result, about=result.about | {"settings": arm.model_dump(mode="json")})
-        return operating_point.with_threshold(result, arm, self.data)
+        return operating_point.with_threshold(result, arm, self.data, self.trial.target)
 
     def _train(self, label: str) -> Result:
         from fairtrial.training.job import Job
 
         arm, seed = self.planned.candidates[label], run_seed(self.seed, self.fold)
-        operating_point.require_validation_cases(arm, self.data)
+        operating_point.require_validation_cases(arm, self.data, self.trial.target)
         if arm.script:
             log = new_log(f"{self.name} {self._keys[label][:8]}")
             return stored(self._keys[label], partial(self._scripts[label].run, log), weights=self.keeps_weights)
@@ -131,12 +131,12 @@ class Run:
     def _choose(self) -> Result:
         assert self.planned.sweep
         by, val, values = self.planned.sweep.by, self.data.val, {}
+        target, labels = self.trial.target, self.data.labels[val]
         for label, arm in self.planned.candidates.items():
             tried, groups = self._candidate(label), self.data.groups(arm.attribute).codes
-            predicted = None if tried.predictions is None else tried.predictions[: len(val)]  # as it will be judged
-            values[label] = criteria.criterion(
-                by, self.data.labels[val], tried.scores[: len(val)], groups[val], predicted
-            )
+            calls = operating_point.predicted(target, tried)  # as it will be judged
+            calls = None if calls is None else calls[: len(val)]
+            values[label] = criteria.of_target(target, by, labels, tried.scores[: len(val)], groups[val], calls)
         chosen = list(values)[criteria.best(list(values.values()), by)]
         result = self._candidate(chosen)
         for label, value in values.items():

@@ -18,7 +18,7 @@ def with_shortcut(cohort: Cohort, rows: Rows, shortcut: Shortcut) -> Rows:
     values = cohort.cases[shortcut.attribute]
     group = _named(in_words(shortcut.group), sorted(set(values) - {""}), f"{shortcut.attribute} has no group")
     classes = [_named(name, cohort.classes, "there is no class") for name in shortcut.classes] or cohort.classes[-1:]
-    inside = cohort.cases["label"].isin([cohort.classes.index(name) for name in classes])
+    inside = (cohort.marks()[classes] == 1).any(axis=1)
     cases = pd.DataFrame({"subject": cohort.cases["subject"], "inside": inside, "agrees": inside == (values == group)})
     known = (values != "").groupby(cases["subject"]).transform("all").to_numpy()
     train, val = (_thinned(cases.iloc[own[known[own]]], shortcut.strength) for own in (rows.train, rows.val))

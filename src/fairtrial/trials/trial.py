@@ -11,6 +11,7 @@ from fairtrial.config import layout
 from fairtrial.storage.code import require_unchanged
 from fairtrial.storage.text_files import Vectors
 from fairtrial.training.settings import Arm, Train
+from fairtrial.training.targets import Target, target_of
 from fairtrial.trials import keys
 from fairtrial.trials.design import Design
 from fairtrial.trials.external_cohort import ExternalCohort
@@ -47,6 +48,10 @@ class Trial:
         study = self.load()
         require_unchanged(keys.study_files(self.kind))
         return study.with_text(self.vectors) if study.with_text and self.vectors else study
+
+    @cached_property
+    def target(self) -> Target:
+        return target_of(self.cohort.card)
 
     @cached_property
     def design(self) -> Design:

@@ -4,11 +4,12 @@ Each image is set against the one that is most like it in outline. The two are c
 does their fine detail, which that of two patients does not, however alike their anatomy.
 """
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import Image
+
+from fairtrial.config.machine import image_threads
 
 SIDE = 32  # of a thumbnail
 LEAST_RANK = 5  # a thumbnail with fewer independent rows shows too little to tell a copy from chance
@@ -19,7 +20,6 @@ SAME_OUTLINE, SAME_SHAPES, SAME_DETAIL = 0.5, 0.92, 0.7
 CENTRE = np.s_[:, 6:-6, 6:-6]  # around it lie the rims and frames that a camera gives all its images
 ALIGNMENT_STEPS = 4
 BLOCK = 512  # images at a time, on each thread
-MOST_THREADS = 16
 FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))  # the direction of the rows and of the columns
 
 
@@ -45,7 +45,7 @@ def pairs(thumbnails: np.ndarray, others: np.ndarray | None = None) -> np.ndarra
         same = _are_copies(ours[rows], theirs) | _are_copies(ours[rows], _aligned(theirs, ours[rows]))
         return np.column_stack([start + rows, matches[rows]])[same]
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(image_threads()) as pool:
         return np.vstack([np.zeros((0, 2), int), *pool.map(in_block, range(0, len(thumbnails), BLOCK))])
 
 

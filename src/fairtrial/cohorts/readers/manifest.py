@@ -8,11 +8,12 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
+from fairtrial.cohorts import findings
 from fairtrial.cohorts.cohort import FOR_TRIALS
 from fairtrial.cohorts.features.matching import ROW_ID, Matcher, open_beside, row_ids
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.options import option
-from fairtrial.cohorts.readers import classes, manifest_columns
+from fairtrial.cohorts.readers import classes, finding_labels, manifest_columns
 from fairtrial.cohorts.readers.image_search import SPLIT_COLUMN, Search
 from fairtrial.cohorts.readers.joins import joined
 from fairtrial.cohorts.readers.paths import normal
@@ -42,7 +43,7 @@ def read(folder: Folder, settings: Manifest) -> Source:
     if elsewhere:
         _require_watched(elsewhere, source.cases["path"])
     manifest_columns.refuse_personal_groups(source, settings, path)
-    return classes.with_classes(source, settings, path)
+    return source if settings.findings else classes.with_classes(source, settings, path)
 
 
 def _search(folder: Folder, settings: Manifest, table: Path) -> Search:
@@ -79,14 +80,21 @@ class ManifestTable:
         self.path, self.settings, self.labelled = path, settings, labelled
         self.source = Source(pd.DataFrame(), [])
         named = {role: column_name(name) for role in get_args(Role) if (name := settings.columns.get(role, role))}
+        self.finding_columns = list(map(column_name, settings.finding_columns()))
+        if self.finding_columns:
+            named.pop("label", None)
+        if settings.findings is not True:
+            named.pop("finding", None)
         # Both of these map a name of ours to the table's column.
         self.attributes = {name: name for name in settings.recorded() if name not in settings.dicom_tags}
         if "site" in self.attributes:
             self.attributes["site"] = named.get("site", "site")
         needed = {*([] if settings.features else ["image"]), *settings.columns, *(["label"] if labelled else [])}
         wanted = [*(column for role, column in named.items() if role in needed), *self.attributes.values()]
+        wanted += self.finding_columns
+        label_column = named.get("label") or next(iter(self.finding_columns), None)
         # A row that a table of labels lacks is unlabelled, and not negative.
-        label = named.get("label") if settings.blank_labels == "negative" else None
+        label = label_column if settings.blank_labels == "negative" else None
         self.table = joined(path, wanted, settings.join, folder, settings.encoding, self.source.remarks, label)
         self.roles = {role: column for role, column in named.items() if column in self.table and role != "site"}
         if settings.features:  # a .npy has a row for each of the table's, also for those that are left out here
@@ -94,15 +102,16 @@ class ManifestTable:
             if "image" not in self.roles:
                 self.table = self.table.assign(**{ROW_ID: pd.Series(row_ids(len(self.rows)), self.rows, str)})
                 self.roles["image"] = ROW_ID
-        if "image" not in self.roles or (labelled and "label" not in self.roles):
+        if "image" not in self.roles or (labelled and not label_column):
             raise UserError(f"{path}: `columns` cannot do without image and label")
-        if labelled:
+        self.merges_rows = settings.repeated_images != "error" or "finding" in self.roles
+        if labelled and not settings.findings:
             labels = classes.settled(self._cells("label"), settings, self.source.remarks)
             self.table = self.table.loc[labels.index].assign(**{self.roles["label"]: labels})
         self.left_out = pd.Series(False, self.table.index)
 
     def with_features(self, paths: dict[str, Path]) -> Source:
-        roles = [*self.roles.values(), *self.attributes.values()]
+        roles = self._used_columns()
         self.source.features = {name: open_beside(path, self.path, self.table, roles) for name, path in paths.items()}
         matcher = Matcher(self.source.features, self.path, self.rows, skip=self.settings.missing_images == "skip")
         return self.as_source(matcher.locate)
@@ -120,14 +129,23 @@ class ManifestTable:
         image_ids = cases["file"].where(cases["file"] != "", cases["case"])
         self._check_images(cases, image_ids)
         self._add_subjects(cases)
+        if self.settings.findings:
+            self._add_findings(cases, image_ids)
+        else:
+            self._add_classes(cases)
         self._add_columns(cases)
-        if self.settings.repeated_images != "error":
+        if self.merges_rows:
             self._merge_repeats(cases, image_ids)
+        if self.settings.findings:
+            self._leave_out_unlabelled(cases)
         self._point_out_unused()
         self.source.cases = cases[~self.left_out]
         if len(self.source.cases):
             manifest_columns.add_tags(self.source, self.settings, self.path)
         return self.source
+
+    def _used_columns(self) -> list[str]:
+        return [*self.roles.values(), *self.attributes.values(), *self.finding_columns]
 
     def _cells(self, name: str) -> pd.Series:
         return self.table[self.roles.get(name) or self.attributes[name]]
@@ -140,9 +158,10 @@ class ManifestTable:
     def _check_images(self, cases: pd.DataFrame, image_ids: pd.Series) -> None:
         blank = self._cells("image") == ""
         self._refuse(blank, "image", "is blank")
-        if self.settings.repeated_images == "error":
+        if not self.merges_rows:
             problem = f"lists {'a case' if self.source.features else 'an image'} more than once"
-            problem += " (`repeated_images: merge` makes one case of rows that agree)"
+            problem += " (`repeated_images: merge` makes one case of rows that agree"
+            problem += ", and `findings` of rows that each name one)" if self.settings.findings is True else ")"
             self._refuse(image_ids.duplicated(keep=False) & ~blank, "image", problem)
         if self.settings.missing_images == "error":
             problem = f"names no file in the data set's folder ({option('missing_images: skip')} leaves such rows out)"
@@ -150,19 +169,34 @@ class ManifestTable:
 
     def _add_subjects(self, cases: pd.DataFrame) -> None:
         column = self.roles.get("subject")
-        taken = {*self.roles.values(), *self.attributes.values()} - {column}
+        taken = set(self._used_columns()) - {column}
         if self.source.features:  # a case's id may well be its patient's
             taken.discard(self.roles["image"])
         finder = SubjectFinder(self.source, self.settings, self.path, self.table.drop(columns=list(taken)))
         declined = self.settings.columns.get("subject", "subject") is None
         cases["subject"] = finder.subjects(column, declined=declined, strict=self.labelled)
 
-    def _add_columns(self, cases: pd.DataFrame) -> None:
+    def _add_findings(self, cases: pd.DataFrame, image_ids: pd.Series) -> None:
+        cases["label"], self.source.classes = finding_labels.read(
+            self.table, self.roles, image_ids, self.settings, self.path, self.source.remarks
+        )
+
+    def _leave_out_unlabelled(self, cases: pd.DataFrame) -> None:
+        unlabelled = (findings.as_table(cases["label"]) == findings.UNKNOWN).all(axis=1) & ~self.left_out
+        if unlabelled.any():
+            self.source.remarks.append(
+                f"{unlabelled.sum():,} {self.source.item}s have no known label, and were left out."
+            )
+        self.left_out |= unlabelled
+
+    def _add_classes(self, cases: pd.DataFrame) -> None:
         if "label" in self.roles:
             cases["label"] = classes.unified(self._cells("label"))
         if self.labelled:
             wrong, problem = classes.unknown(cases["label"], self.settings)
             self._refuse(wrong, "label", problem)
+
+    def _add_columns(self, cases: pd.DataFrame) -> None:
         if "split" in self.roles:
             cases["split"], self.source.keep_split = self._cells("split").map(fold).map(SPLIT_WORDS), True
             self._refuse(cases["split"].isna(), "split", "must be train, val or test")
@@ -174,7 +208,7 @@ class ManifestTable:
     def _merge_repeats(self, cases: pd.DataFrame, image_ids: pd.Series) -> None:
         if image_ids.is_unique:
             return
-        if self.settings.repeated_images == "findings":
+        if self.settings.repeated_images == "findings" and not self.settings.findings:
             known = cases.loc[~self.left_out, "label"]
             cases.loc[known.index, "label"] = known.groupby(image_ids).transform(lambda own: "|".join(sorted(set(own))))
         # An image may show several lesions.
@@ -183,7 +217,10 @@ class ManifestTable:
         subjects = cases["subject"].to_numpy()
         if "subject" not in self.roles:
             cases["subject"] = linked(cases["subject"], pairs[subjects[pairs[:, 0]] != subjects[pairs[:, 1]]])
-        for name in [name for name in self.roles | self.attributes if name != "image"]:
+        if self.finding_columns:
+            differs = cases["label"].groupby(image_ids).transform("nunique") > 1
+            self._refuse(differs & (cases["file"] != ""), "image", "is repeated with other labels")
+        for name in [name for name in self.roles | self.attributes if name not in ("image", "finding")]:
             values = cases["note" if name == "text" and name in self.roles else name]
             differs = values.groupby(image_ids).transform("nunique", dropna=False) > 1
             hint = option("repeated_images: findings") if name == "label" else ""
@@ -196,7 +233,7 @@ class ManifestTable:
         self.left_out |= later
 
     def _point_out_unused(self) -> None:
-        used = {*self.roles.values(), *self.attributes.values(), *(name for name, _ in id_columns(self.table))}
+        used = {*self._used_columns(), *(name for name, _ in id_columns(self.table))}
         for file in self.source.features.values():  # one file may be both the table and its features
             used |= set(file.values)
         unused = [column for column in self.table if column not in used]

@@ -18,14 +18,16 @@ class Weighted(Method):
 
     def __init__(self, backbone: Any, task: TaskInfo) -> None:
         super().__init__(backbone, task)
-        self.register_buffer("weights", self.cell_weights(task.counts), persistent=False)
+        self.register_buffer("weights", task.target.cell_weights(self.cell_weights, task.counts), persistent=False)
 
     @staticmethod
     def cell_weights(counts: Tensor) -> Tensor:
         return torch.ones_like(counts)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        return {"loss": super().losses(batch)["loss"] * self.weights[batch.labels, batch.groups]}
+        target = self.task.target
+        weights = self.weights[target.cell_of(batch.labels, batch.groups)]
+        return {"loss": target.loss(self(batch.images).float(), batch.labels, weights)}
 
 
 class BalanceClasses(Weighted):

@@ -19,6 +19,10 @@ METHODS = {
     "adversarial": "It was trained against an adversary that tried to read {attribute} from it, given the class.",
     "moments": "",  # its settings say what it does
 }
+FINDINGS = (
+    "One model learnt all findings, each as two classes of its own. Their losses were summed, without those of unknown "
+    "labels."
+)
 
 
 def describe(arm: "Classifier", image_size: int, about: Mapping[str, Any]) -> Description:
@@ -28,6 +32,8 @@ def describe(arm: "Classifier", image_size: int, about: Mapping[str, Any]) -> De
         sentences = [f"It trained a head on {setup['model']}."]
     if about.get("revision") and about["backbone_used"]:
         sentences.append(f"The weights were those of revision {about['revision']}.")
+    if about.get("task") == "findings":
+        sentences.append(FINDINGS)
     options = ", ".join(f"{name}={value}" for name, value in arm.options.items())
     if not arm.own:
         sentences += filter(None, [METHODS.get(arm.method, "Its method was {method}.").format(**dict(arm))])

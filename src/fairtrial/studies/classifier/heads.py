@@ -80,7 +80,9 @@ def install(model: Model, head: Head) -> None:
 
 def _sample(job: Job, features: Tensor, rows: np.ndarray, weigh: CellWeights) -> Sample:
     labels, groups = to_device(job.data.labels[rows]), to_device(job.groups.codes[rows])
-    return Sample(features, labels, weigh(cell_counts(job, rows))[labels, groups])
+    target = job.data.target
+    weights = target.cell_weights(weigh, cell_counts(job, rows))
+    return Sample(features, labels, weights[target.cell_of(labels, groups)], target)
 
 
 def _fitted(job: Job, sample: Sample, tuning: tuple[Sample, Sample]) -> Head:

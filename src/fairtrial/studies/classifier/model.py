@@ -68,13 +68,11 @@ def method_class(settings: Classifier) -> Iterator[type[Method]]:
 
 def task_info(job: Job[Classifier]) -> TaskInfo:
     counts = cell_counts(job, job.data.train)
-    return TaskInfo(job.data.classes, job.groups.names, job.size, counts, job.settings.frozen)
+    return TaskInfo(job.data.classes, job.groups.names, job.size, counts, job.settings.frozen, job.data.task)
 
 
 def cell_counts(job: Job[Classifier], rows: np.ndarray) -> Tensor:
-    counts = np.zeros((len(job.data.classes), len(job.groups.names) + 1), np.float32)
-    np.add.at(counts, (job.data.labels[rows], job.groups.codes[rows]), 1)
-    return to_device(counts)
+    return to_device(job.data.target.counts(job.data.labels[rows], job.groups.codes[rows], len(job.groups.names)))
 
 
 class Model:

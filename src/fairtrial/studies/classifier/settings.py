@@ -1,7 +1,7 @@
 """The settings of one classifier arm."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
@@ -11,7 +11,8 @@ from fairtrial.config.settings import Name, Share, suggest
 from fairtrial.models.lora import Lora
 from fairtrial.models.moments.settings import Moments
 from fairtrial.models.settings import Pretrained
-from fairtrial.studies.classifier import description
+from fairtrial.studies.classifier import checks, description
+from fairtrial.training.checks import CohortFacts
 from fairtrial.training.description import Description
 from fairtrial.training.settings import Arm, Own, Schedule
 
@@ -23,7 +24,7 @@ ON_IMAGES = {"epochs": 10, "batch_size": 32, "lr_schedule": "cosine", "warmup": 
 ON_IMAGES |= {"augment": {"flip": "horizontal", "crop": 0.8}}  # type: ignore[dict-item]
 
 
-Target = Annotated[
+OperatingPoint = Annotated[
     dict[Literal["sensitivity", "specificity"], Annotated[float, Field(gt=0, le=1)]], Field(min_length=1, max_length=1)
 ]
 
@@ -31,6 +32,7 @@ Target = Annotated[
 class Classifier(Arm):
     """A backbone, how much of it is trained, and by which method. The defaults of `train` depend on `mode`."""
 
+    DOES_FINDINGS: ClassVar[bool] = True
     GO_WITH: ClassVar[dict[str, set[str]]] = {"method": {"options"}}
 
     backbone: Pretrained | None = None  # none for a script, or a method that brings its own network
@@ -44,8 +46,9 @@ class Classifier(Arm):
     options: dict[str, Any] = Field(default={})  # the method's
     solver: Literal["exact", "loop"] = "exact"  # of a probe. A method that is no logistic regression takes the loop
     penalty: Annotated[float, Field(ge=0)] | None = None  # a probe's L2 penalty; by default chosen on validation cases
-    # With two classes. `tuned` has the best balanced accuracy on validation cases, and a target is met there.
-    threshold: Literal["tuned"] | Share | Target = "tuned"
+    # Of two classes, or of each finding or cut. `tuned` has the best balanced accuracy on validation cases, and a
+    # target is met there.
+    threshold: Literal["tuned"] | Share | OperatingPoint = "tuned"
     moments: Moments = Moments()  # of `method: moments`
 
     @model_validator(mode="before")
@@ -121,6 +124,10 @@ class Classifier(Arm):
 
     def threshold_rule(self) -> Any:
         return self.threshold
+
+    def check(self, cohort: CohortFacts) -> Iterator[str]:
+        yield from super().check(cohort)
+        yield from checks.problems(self, cohort)
 
     def describe(self, image_size: int, about: Mapping[str, Any]) -> Description:
         return description.describe(self, image_size, about)

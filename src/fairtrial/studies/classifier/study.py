@@ -37,6 +37,7 @@ def run(job: Job[Classifier]) -> Result:
     about: dict[str, Any] = {
         "groups": info.groups,
         "counts": info.counts.tolist(),
+        "task": info.kind,
         "revision": _revision(job.settings),
         "backbone_used": used,
         "backbone_lr": model.backbone_lr,
@@ -114,14 +115,15 @@ def predict(job: Job[Classifier], saved: SavedModel) -> Result:
         return Result(summed.predict(job, saved.weights))
     counts = to_device(np.array(card["counts"], np.float32))
     with method_class(settings) as kind:
-        model = Model(job, kind, TaskInfo(job.data.classes, card["groups"], job.size, counts, settings.frozen))
+        info = TaskInfo(job.data.classes, card["groups"], job.size, counts, settings.frozen, job.data.task)
+        model = Model(job, kind, info)
         model.load(saved.weights)
         return Result(_scores(model, model.task()))
 
 
 def check(job: Job[Classifier]) -> None:
     data, settings = job.data, job.settings
-    if absent := [name for label, name in enumerate(data.classes) if label not in data.labels[data.train]]:
+    if absent := data.target.unseen(data.labels[data.train]):
         raise UserError(f"no training case is of the class {absent[0]}")
     if settings.needs_groups() and len(set(job.groups.codes[data.train]) - {-1}) < 2:
         raise UserError(f"it needs training cases from two groups of {settings.attribute}")
