@@ -16,8 +16,10 @@ Estimator = Literal["lightness", "masked", "bevan", "supplied"]
 Copies = Literal["alike", "identical"]
 Parted = Literal["drop", "keep"]
 Role = Literal["image", "label", "finding", "subject", "split", "site", "text"]
-RESERVED = "case subject split label finding note file row image_hash arm seed condition score prediction epoch "
+RESERVED = (
+    "case subject split label finding note file row image_hash arm seed condition score prediction epoch "
     "external_cohort"
+)
 
 
 def _attribute(text: str) -> str:
