@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation import audit as auditing
-from fairtrial.evaluation.inputs import predictions
+from fairtrial.evaluation.inputs import runs as run_table
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.settings import JudgeSettings
 
@@ -292,8 +292,8 @@ def test_codes_are_not_cut(column, options):
 
 
 def test_the_limit_on_runs_is_the_one_that_its_message_states(monkeypatch):
-    assert predictions.MAX_RUNS == 10_000
-    monkeypatch.setattr(predictions, "MAX_RUNS", 3)
+    assert run_table.MAX_RUNS == 10_000
+    monkeypatch.setattr(run_table, "MAX_RUNS", 3)
     runs = [TABLE.assign(arm=arm, seed=seed) for arm in "ab" for seed in (0, 1)]
     assert len(set(audit(pd.concat(runs[:3])).estimates.arm)) == 2
     with pytest.raises(UserError, match="more than 3 runs"):

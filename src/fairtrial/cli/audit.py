@@ -1,11 +1,11 @@
 """`fairtrial audit`: judge anyone's predictions."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from fairtrial.cli.audit_output import print_audit
 from fairtrial.config.errors import UserError
 
 
@@ -32,17 +32,25 @@ def audit(
     ] = None,
     compare: Annotated[list[str] | None, _option("ARM:CONTROL", "Two arms to compare.")] = None,
     metric: Annotated[
-        list[str] | None, _option("NAME", "A claimed metric, as NAME[:ATTRIBUTE[:GROUP]]. Default: auc.")
+        list[str] | None, _option("NAME", "A claimed metric, as NAME[:ATTRIBUTE[:GROUP]]. Default: auc, qwk or mean.")
     ] = None,
-    margin: Annotated[float | None, _option("X", "The smallest difference that matters.")] = None,
+    margin: Annotated[
+        str | None, _option("X", "The smallest difference that matters, or a share of the control's gap, as 25%.")
+    ] = None,
     bins: Annotated[list[str] | None, _option("COL:CUTS", "Cut points of a numeric attribute, as age:40,60.")] = None,
     contrast: Annotated[list[str] | None, _option("COL:A:B", "Two groups whose signed difference is reported.")] = None,
     posthoc: Annotated[list[str] | None, _option("ARM", "Add this arm under thresholds fitted on val rows.")] = None,
     resamples: Annotated[int, _option("N", "Resamples of the subjects. Default: 2000.")] = 2000,
     positive: Annotated[
-        list[str] | None, _option("CLASS", "The class that 'score' is the probability of. Several count together.")
+        list[str] | None,
+        _option("CLASS", "The class that 'score' is the probability of. Several count together. Or a finding."),
     ] = None,
-    label: Annotated[str | None, _column("label", "true classes")] = None,
+    label: Annotated[
+        list[str] | None,
+        _option(
+            "COL", "The column of true classes, if it is not 'label'. With --findings, repeat it for each finding."
+        ),
+    ] = None,
     score: Annotated[
         list[str] | None,
         _option("COL", "The positive class's probability, if it is not 'score'. Repeat it for a column of each arm."),
@@ -55,7 +63,9 @@ def audit(
     arm: Annotated[str | None, _column("arm", "method names")] = None,
     seed: Annotated[str | None, _column("seed", "training seeds")] = None,
     condition: Annotated[str | None, _column("condition", "settings that all arms share")] = None,
-    split: Annotated[str | None, _column("split", "test or val")] = None,
+    split: Annotated[
+        str | None, _option("COL", "The column of test or val, if it is not 'split'; or none.", "--split")
+    ] = None,
     fold: Annotated[str | None, _column("fold", "folds of a cross-validation")] = None,
     expect: Annotated[
         str | None,
@@ -77,18 +87,37 @@ def audit(
     blank: Annotated[str, _option("RULE", "What a blank or unknown label is: negative, skip, or a class.")] = "error",
     uncertain: Annotated[str, _option("RULE", "What the label -1 is: positive, negative or skip.")] = "class",
     encoding: Annotated[str | None, _option("NAME", "The tables' encoding, if it is not UTF-8.")] = None,
+    cluster: Annotated[str | None, _option("COL", "Such as the site. Claims are then about new ones.")] = None,
+    adjust: Annotated[list[str] | None, _option("COL", "Standardise contrasts over this column's groups.")] = None,
+    prevalence: Annotated[float | None, _option("P", "The prevalence at which ppv and npv are given.")] = None,
+    risk: Annotated[float | None, _option("P", "The risk threshold of net_benefit.")] = None,
+    findings: Annotated[bool, _flag("--findings", "A case can have several findings, each with its score.")] = False,
+    finding_column: Annotated[
+        str | None, _option("COL", "With a row for each finding, the column of its name, if it is not 'finding'.")
+    ] = None,
+    finding: Annotated[
+        list[str] | None, _option("NAME", "Claim this finding, cut or value, or all. Default: the whole task.")
+    ] = None,
+    ordinal: Annotated[bool, _flag("--ordinal", "The classes are ordered grades.")] = False,
+    grades: Annotated[str | None, _option("A,B,C", "The grades, lowest first, if no numbers order them.")] = None,
+    cut: Annotated[list[str] | None, _option("GRADE", "Also judge the finding 'this grade or more'.")] = None,
+    value: Annotated[list[str] | None, _option("COL", "A number for each case, such as Dice, to judge.")] = None,
+    lower_is_better: Annotated[bool, _flag("--lower-is-better", "Of --value, as with a distance.")] = False,
+    per_subject: Annotated[str | None, _option("HOW", "Score subjects, by the mean or max of their images.")] = None,
 ) -> None:
     """Judge a table of predictions: estimates by group, comparisons with verdicts, and a report."""
     from fairtrial.evaluation import audit as auditing
-    from fairtrial.evaluation.inputs.predictions import ROLES
-    from fairtrial.evaluation.rows import warnings_of
+    from fairtrial.evaluation.inputs.runs import ROLES
     from fairtrial.reporting.audit import require_own_files, write_audit
 
     require_own_files(out)
-    tables, scores = table, score or []
+    tables, scores, truths = table, score or [], label or []
+    if len(truths) > 1 and not findings:
+        raise UserError(f"--label is given {len(truths)} times, but takes one value unless you pass --findings")
+    outputs = [given[0] if len(given) == 1 else None for given in (truths, scores)]
     named = zip(
-        ROLES,
-        (label, scores[0] if len(scores) == 1 else None, prediction, case, subject, arm, seed, condition, split, fold),
+        (*ROLES, "finding"),
+        (*outputs, prediction, case, subject, arm, seed, condition, split, fold, finding_column),
         strict=True,
     )
     result = auditing.audit(
@@ -117,27 +146,25 @@ def audit(
         blank=blank,
         uncertain=uncertain,
         encoding=encoding,
+        cluster=cluster,
+        adjust=adjust or (),
+        prevalence=prevalence,
+        risk=risk,
+        findings=truths if len(truths) > 1 else findings,
+        claimed_findings=finding or (),
+        ordinal=[grade.strip() for grade in grades.split(",")] if grades else ordinal,
+        cuts=cut or (),
+        values=value or (),
+        lower_is_better=lower_is_better,
+        per_subject=per_subject,
         target=target,
         operating_point={
             name: values[0]
             for name, values in _by_column(operating_point, "\n", "--operating-point sensitivity:0.9").items()
         },
     )
-    notes = write_audit(result, f"Audit of {', '.join(one.name for one in tables)}", out)
-
-    for notice in (*result.notices, *notes):
-        print(f"note: {notice}", file=sys.stderr)
-    rows = [*result.estimates.itertuples(), *result.claims.itertuples()]
-    for warning in dict.fromkeys(warning for row in rows for warning in warnings_of(row)):
-        print(f"warning: {warning}", file=sys.stderr)
-    for claim in result.claims.itertuples():
-        # A verdict answers "is it better?", and would mislead as the heading of any other claim.
-        print(f"{claim.verdict if expect in (None, 'better') else claim.outcome}: {claim.statement}")
-        print(f"  outcome: {claim.outcome}" + (f", as {claim.reason}" if claim.reason else ""))
-        for row in result.comparisons[result.comparisons.claim == claim.claim].itertuples():
-            what = " ".join(filter(None, (row.condition, row.metric, row.attribute, row.group)))
-            effect = f"{row.difference:+.3f} ({row.low:+.3f} to {row.high:+.3f}), Holm p = {row.p_holm:.2g}"
-            print(f"  {what}: {row.verdict}, {row.note if row.verdict == 'undefined' else effect}")
+    notes = write_audit(result, f"Audit of {', '.join(dict.fromkeys(one.name for one in tables))}", out)
+    print_audit(result, notes)
     print(f"Wrote {out / 'report.html'}")
 
 

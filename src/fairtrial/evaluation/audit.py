@@ -10,19 +10,25 @@ import pandas as pd
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import parse, suggest
+from fairtrial.evaluation.audit_claims import Asked
 from fairtrial.evaluation.inputs.assembly import Assembly, Table
 from fairtrial.evaluation.inputs.columns import NamedTable
-from fairtrial.evaluation.inputs.predictions import MAX_RUNS, Predictions, load
+from fairtrial.evaluation.inputs.grades import has_one_score
+from fairtrial.evaluation.inputs.predictions import Predictions, load
+from fairtrial.evaluation.inputs.runs import MAX_RUNS
 from fairtrial.evaluation.inputs.stated import Stated
 from fairtrial.evaluation.inputs.subjects import with_subjects
 from fairtrial.evaluation.judge import judge
-from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.result_files import FILES, is_result_file
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.evaluation.settings import Comparison, JudgeSettings, parts
+from fairtrial.evaluation.settings import JudgeSettings, parts
 from fairtrial.evaluation.verdicts.reversed_scores import doubt_reversed
 from fairtrial.tables.ids import Unit
 from fairtrial.tables.names import BlankRule, UncertainRule, column_name
+
+# Those that take a score for a probability. One score for all grades only puts the cases in order.
+_OF_PROBABILITIES = {"brier", "ece", "calibration_slope", "calibration_intercept", "net_benefit"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +59,7 @@ def audit(
     groups: Sequence[str] = (),
     compare: Sequence[str] = (),
     metrics: Sequence[str] = (),
-    margin: float | None = None,
+    margin: float | str | None = None,
     bins: Mapping[str, Sequence[float]] | None = None,
     contrasts: Mapping[str, Sequence[str]] | None = None,
     posthoc: Sequence[str] = (),
@@ -74,6 +80,17 @@ def audit(
     class_scores: Mapping[str, str] | None = None,
     codes: Sequence[str] = (),
     worse_than_chance: bool = False,
+    cluster: str | None = None,
+    adjust: Sequence[str] = (),
+    prevalence: float | None = None,
+    risk: float | None = None,
+    findings: bool | Sequence[str] = False,
+    ordinal: bool | Sequence[str] = False,
+    cuts: Sequence[str | int] = (),
+    values: Sequence[str] = (),
+    lower_is_better: bool = False,
+    per_subject: str | None = None,
+    claimed_findings: Sequence[str] = (),
 ) -> Audit:
     """Audit a predictions table, or the file that holds one.
 
@@ -82,6 +99,10 @@ def audit(
     With `expect` or `target` and no `compare`, the claims are about each arm alone. Several tables, or several `scores`
     columns, are an arm each, and `labels` is a table of the cases' labels and attributes. `positive` is one class, or
     a list of those that are positive together. `class_scores` maps a class to the column of its scores.
+
+    `findings` is True, or else lists the columns of labels, one for each finding. `ordinal` is True, or else lists the
+    grades, lowest first. `values` are columns with a number for each case. Claims are about the whole task, or else
+    about each of `claimed_findings`, where `all` is one claim about every finding.
     """
     options: dict[str, Any] = {
         "attributes": groups or None,
@@ -90,7 +111,8 @@ def audit(
         "compare": compare,
     }
     options |= {"metrics": list(METRICS), "margin": margin, "posthoc": posthoc, "resamples": resamples}
-    options["operating_point"] = operating_point or {}
+    options |= {"operating_point": operating_point or {}, "cluster": cluster, "adjust": adjust, "risk": risk}
+    options |= {"prevalence": prevalence, "lower_is_better": lower_is_better, "per_subject": per_subject}
     named = parse(JudgeSettings, options, "audit")  # first without the claims, so that a message names the option
     for metric in metrics:
         if (name := metric.split(":")[0]) not in METRICS:
@@ -100,6 +122,10 @@ def audit(
     if both := set(map(column_name, codes)) & set(map(column_name, bins or ())):
         raise UserError(f"'{min(both)}' cannot have both --codes and --bins")
     positives = [] if positive is None else list(dict.fromkeys(map(str, np.atleast_1d(positive))))
+    values, ordered = _listed(values), bool(ordinal or cuts)
+    _require_one_task(findings=bool(findings), ordered=ordered, values=bool(values), positive=bool(positives))
+    if lower_is_better and not values:
+        raise UserError("--lower-is-better is said of a --value, and there is none")
     assembly = Assembly(
         columns=dict(columns or {}),
         scores=scores,
@@ -109,10 +135,15 @@ def audit(
         uncertain=parse(UncertainRule, uncertain, "--uncertain"),
         subset=subset,
         encoding=encoding,
+        findings=bool(findings),
+        label_columns={name: name for name in _listed(findings)},
+        values=values,
     )
     source = assembly.assemble([table] if isinstance(table, pd.DataFrame | str | Path) else table, labels)
-    grouped_by = {*named.columns(), *codes, *(part for one in metrics for part in parts(f"{one}:".split(":")[1]))}
-    source, subjects = with_subjects(source, assembly.columns, set(map(column_name, grouped_by)))
+    claimed = [part for one in metrics for part in parts(f"{one}:".split(":")[1])]
+    grouped_by = set(map(column_name, [*named.needed_columns(), *codes, *claimed]))
+    source, subjects = with_subjects(source, assembly.columns, grouped_by, [*values, *assembly.label_columns])
+    measured = _measured(metrics, one_score=ordered and "label" in source and has_one_score(source))
     frame, name = source.frame, source.name
     del source
     alone = not compare and (expect is not None or target is not None)
@@ -121,27 +152,41 @@ def audit(
         if alone
         else [pair.split(":") for pair in compare]
     )
-    asked = {"margin": margin, "expect": expect or "better", "target": target}
-    claims = dict(_claim(arm, control, metric, asked) for arm, control in pairs for metric in metrics or ["auc"])
+    asked = Asked(
+        task="values" if values else "grades" if ordered else "classes",
+        metrics=metrics,
+        findings=_listed(claimed_findings),
+        margin=margin,
+        expect=expect or "better",
+        target=target,
+    )
+    claims = asked.claims(pairs)
     settings = parse(JudgeSettings, options | {"claims": claims}, "audit")
     stated = Stated(
         positives=positives,
         scale="logits" if logits else "percent" if percent else None,
         codes=list(map(column_name, codes)),
-        unknown_is_a_class=blank == "class",
+        blank=assembly.blank,
+        uncertain=assembly.uncertain,
         ids=subjects.columns,
         knows_patients=subjects.unit == "patient",
+        subset=subset,
+        findings=bool(findings),
+        label_columns=assembly.label_columns,
+        values=values,
+        grades=_listed(ordinal),
+        cuts=_listed(cuts),
     )
-    predictions = load(frame, settings, name=name, stated=stated)
+    predictions = load(frame, settings, name=name, stated=stated, ordered=ordered)
     del frame  # as text, a large table takes more memory than all that follows
     try:
-        found = judge(predictions, settings)
+        found = judge(predictions, settings, metrics=measured)
         if not worse_than_chance and (doubts := doubt_reversed(found.estimates, predictions)):
-            found = judge(predictions, settings, arm_notes=doubts)
+            found = judge(predictions, settings, arm_notes=doubts, metrics=measured)
     except UserError as error:
         raise UserError(f"{name}: {error}") from None
-    notices = (*assembly.notices, *subjects.notices, *found.notices)
-    if not claims and (metrics or margin):
+    notices = tuple(dict.fromkeys([*predictions.scope, *assembly.notices, *subjects.notices, *found.notices]))
+    if not claims and (metrics or margin or claimed_findings):
         notices += (
             "Nothing is compared, so --metric and --margin have no effect: add --compare ARM:CONTROL, or --expect.",
         )
@@ -157,18 +202,21 @@ def _arms(frame: pd.DataFrame, name: str, posthoc: Sequence[str], point: Mapping
     ]
 
 
-def _claim(arm: str, control: str, metric: str, asked: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    name, attribute, group = (*metric.split(":", 2), "", "")[:3]
-    every = " for every attribute" if name in ATTRIBUTE_METRICS else ""
-    where = f" for {attribute} {group}".rstrip() if attribute else every
-    comparison = {"arm": arm, "control": control, "metric": name, "group": group or None, **asked}
-    comparison["attribute"] = [attribute] if attribute else []
-    parse(Comparison, comparison, f"the claim on {metric}")
-    margin = asked["margin"]
-    relation = {
-        "better": "better than",
-        "no_worse": f"no more than {margin} worse than",
-        "equivalent": f"within {margin} of",
-    }[asked["expect"]]
-    statement = f"{arm} is {relation} {control or asked['target'] or 0} on {name}{where}"
-    return f"{':'.join(filter(None, [arm, control]))} {metric}", {"statement": statement, "comparisons": [comparison]}
+def _listed(names: bool | Sequence[str | int]) -> list[str]:
+    """One name alone is a list too, and a bare yes or no names nothing."""
+    return [] if isinstance(names, bool) else list(dict.fromkeys(map(str, np.atleast_1d(np.array(names, object)))))
+
+
+def _require_one_task(*, findings: bool, ordered: bool, values: bool, positive: bool) -> None:
+    given = [flag for flag, on in (("--findings", findings), ("--ordinal", ordered), ("--value", values)) if on]
+    if len(given) > 1:
+        raise UserError(f"{given[0]} and {given[1]} are different tasks: pass one")
+    if ordered and positive:
+        raise UserError("--positive would merge the grades into two classes: with --ordinal, pass --cut")
+
+
+def _measured(claimed: Sequence[str], *, one_score: bool) -> list[str]:
+    left_out = _OF_PROBABILITIES if one_score else set()
+    if needing := left_out & {metric.split(":")[0] for metric in claimed}:
+        raise UserError(f"{min(needing)} needs a probability of each grade, and the table has one score for all")
+    return [name for name in METRICS if name not in left_out]

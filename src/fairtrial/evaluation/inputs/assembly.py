@@ -12,15 +12,20 @@ import pandas as pd
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.columns import NamedTable
-from fairtrial.evaluation.inputs.labels_file import with_labels
-from fairtrial.evaluation.inputs.predictions import ROLES
+from fairtrial.evaluation.inputs.labels_file import column_for_each_finding, column_with_ids, with_labels
+from fairtrial.evaluation.inputs.runs import ROLES
 from fairtrial.evaluation.inputs.score_columns import possible_score_columns
+from fairtrial.evaluation.inputs.scores import is_missing, numbers_or_blanks
+from fairtrial.evaluation.inputs.stated import Stated
+from fairtrial.evaluation.inputs.tasks import has_finding_rows
+from fairtrial.tables.findings import one_row_each
 from fairtrial.tables.labels import NEGATIVE, POSITIVE, findings, settled_labels
-from fairtrial.tables.names import FORMULA, MISSING, SPACE, SPLIT_WORDS, BlankRule, UncertainRule, column_name, fold
+from fairtrial.tables.names import FORMULA, SPLIT_WORDS, BlankRule, UncertainRule, column_name, fold
 from fairtrial.tables.reading import read_table
 
 Table: TypeAlias = pd.DataFrame | str | Path
 
+NO_SPLIT = "none"
 _SUBSET = "Results without them can be far too good. To leave them out all the same, pass --subset"
 
 
@@ -34,42 +39,82 @@ class Assembly:
     uncertain: UncertainRule
     subset: bool
     encoding: str | None
+    findings: bool = False
+    label_columns: dict[str, str] = field(default_factory=dict)  # by finding
+    values: Sequence[str] = ()
     notices: list[str] = field(default_factory=list)
 
     def assemble(self, tables: Sequence[Table], labels: Table | None) -> NamedTable:
         for role in self.columns:
-            if role not in ROLES:
+            if role not in (*ROLES, "finding"):
                 raise UserError(f"unknown role '{role}' ({suggest(role, ROLES)})")
         self.columns = {role: column_name(column) for role, column in self.columns.items()}
-        key = self._column("label" if labels is None else "case")
-        parts = [self._read(table, key, "predictions") for table in tables]
-        truth = None if labels is None else self._read(labels, key, "labels")
+        self.label_columns = {name: column_name(column) for name, column in self.label_columns.items()}
+        truths = list(self.label_columns.values()) or [self._column("label")]
+        wanted = self.values or (truths if labels is None else [self._column("case")])
+        parts = [self._read(table, wanted, "predictions") for table in tables]
+        truth = None if labels is None else self._read_labels(labels, parts)
+        if self.columns.get("split") == NO_SPLIT and not any(NO_SPLIT in one for one in (*parts, truth or ())):
+            del self.columns["split"]
+            parts, truth = list(map(_without_split, parts)), truth and _without_split(truth)
         if truth is not None:
             parts = self._labelled(parts, truth)
         parts = [self._by_arm(self._with_roles(part)) for part in parts]
         table = parts[0] if len(parts) == 1 else _stacked(parts)
         if truth is not None:  # a faulty label is cited by its prediction's row
             table = NamedTable(table.frame, f"{table.name}, with the labels of {truth.name}")
-        return self._predicted(self._settled(_with_plain_classes(table))) if "label" in table else table
+        if "label" not in table or self.values:
+            return table
+        if self.findings or has_finding_rows(table, Stated()):  # blanks are settled for each finding
+            return _with_plain_classes(table)
+        return self._predicted(self._settled(_with_plain_classes(table)))
 
     def _column(self, role: str) -> str:
         return self.columns.get(role, role)
 
-    def _read(self, table: Table, wanted: str, name: str) -> NamedTable:
+    def _read(self, table: Table, wanted: Sequence[str], name: str) -> NamedTable:
         if not isinstance(table, pd.DataFrame):
-            return NamedTable(read_table(table, [wanted], self.encoding, self.notices), str(table))
+            return NamedTable(read_table(table, wanted, self.encoding, self.notices), str(table))
         frame = table.rename(columns=column_name)
         if frame.columns.has_duplicates:
             raise UserError(f"{name}: has more than one column '{frame.columns[frame.columns.duplicated()][0]}'")
         return NamedTable(frame, name)
 
+    def _read_labels(self, labels: Table, parts: list[NamedTable]) -> NamedTable:
+        """With one row for each case, under the header that the predictions have for it."""
+        case, label, finding = map(self._column, ("case", "label", "finding"))
+        try:
+            truth = self._read(labels, [case], "labels")
+        except UserError:  # the ids may have another header there, or `with_labels` says that they are missing
+            truth = self._read(labels, [], "labels")
+        if case not in truth and (other := column_with_ids(truth, parts, case)):
+            self.notices.append(f"The cases of '{case}' were found in the labels' column '{other}'.")
+            truth = NamedTable(truth.frame.rename(columns={other: case}), truth.name)
+        if not self.findings or self.label_columns or case not in truth or label not in truth:
+            return truth
+        text = pd.DataFrame({column: truth.text(column).cells() for column in truth.frame}, truth.frame.index)
+        if finding not in truth or finding == label:
+            return NamedTable(one_row_each(text, case, label), truth.name)
+        truth, self.label_columns = column_for_each_finding(NamedTable(text, truth.name), case, finding, label)
+        self.columns.pop("label", None)
+        if not any(finding in part for part in parts):
+            self.columns.pop("finding", None)
+        return truth
+
     def _labelled(self, parts: list[NamedTable], truth: NamedTable) -> list[NamedTable]:
         label = self._column("label")
         outputs = [self._column("score"), self._column("prediction"), *self.scores, *self.class_scores.values()]
-        if label in map(column_name, outputs) and label in truth:  # a submission and its answer key share a header
-            self.columns["label"] = f"true {label}"
-            truth = NamedTable(truth.frame.rename(columns={label: self._column("label")}), truth.name)
+        renamed = {}  # a submission and its answer key share their headers
+        if label in map(column_name, outputs) and label in truth:
+            renamed[label] = self.columns["label"] = f"true {label}"
+        for name, column in self.label_columns.items():
+            if column in truth and any(column in part for part in parts):
+                renamed[column] = self.label_columns[name] = f"true {column}"
+        truth = NamedTable(truth.frame.rename(columns=renamed), truth.name)
+        split_is_theirs = "split" in truth and "split" not in self.columns and "split" not in parts[0]
         parts, left = with_labels(parts, truth, self._column("case"), self._column("label"))
+        if self.values and split_is_theirs:
+            _refuse_a_data_sets_split(parts[0], truth.name)
         scored = self._to_be_scored(truth)
         if (missing := left & scored).any():
             problem = f"has {missing.sum():,} cases with no prediction"
@@ -95,7 +140,9 @@ class Assembly:
         """The named columns under their roles' names. An id may have two roles, as a case that is its own subject."""
         by_class = {f"score_{column_name(name)}": column_name(column) for name, column in self.class_scores.items()}
         frame, named = table.frame, self.columns | by_class
-        for role, column in [*named.items(), *(("score", column_name(one)) for one in self.scores)]:
+        repeated = {"score": self.scores, "value": self.values, "label": self.label_columns.values()}
+        further = [(role, column_name(one)) for role, columns in repeated.items() for one in columns]
+        for role, column in [*named.items(), *further]:
             if column not in frame:
                 hint = suggest(column, frame.columns[:30])
                 raise UserError(f"{table.name}: no column '{column}' for the {role} ({hint})")
@@ -114,10 +161,9 @@ class Assembly:
             raise UserError(
                 f"{table.name}: each --score is an arm, so name each once, in a table with no arm or prediction"
             )
-        scores = NamedTable(table.frame[columns].apply(lambda cells: cells.mask(_is_missing(cells))), table.name)
         shared = table.frame.drop(columns=columns)
         arms = [
-            shared.assign(arm=arm, score=scores.numbers(column))
+            shared.assign(arm=arm, score=numbers_or_blanks(table, column))
             for arm, column in zip(self.scores, columns, strict=True)
         ]
         return NamedTable(pd.concat(arms), table.name)
@@ -145,7 +191,7 @@ class Assembly:
         by_class = [] if "score" in frame else possible_score_columns(table, table.text("label").names)
         for columns, what in ((["score"], "scores"), (by_class, "scores"), (["prediction"], "values")):
             if columns and columns[0] in frame:
-                missing = np.logical_and.reduce([_is_missing(frame[column]) for column in columns])
+                missing = np.logical_and.reduce([is_missing(frame[column]) for column in columns])
                 if not self.subset:
                     table.refuse(columns[0], missing, f"has missing {what}", _SUBSET)
                 lacking |= missing
@@ -177,22 +223,35 @@ def _plain_class(name: str) -> str:
     return re.sub(f"^'{FORMULA}", r"\1", name)
 
 
-def _is_missing(cells: pd.Series) -> np.ndarray:
-    if pd.api.types.is_numeric_dtype(cells):
-        return cells.isna().to_numpy()
-    return cells.astype("string").fillna("").str.strip(SPACE).str.lower().isin(["", *MISSING - {"-"}]).to_numpy()
+def _without_split(table: NamedTable) -> NamedTable:
+    return NamedTable(table.frame.drop(columns="split", errors="ignore"), table.name)
+
+
+def _refuse_a_data_sets_split(table: NamedTable, labels: str) -> None:
+    """A public data set's own split says nothing about models that were trained elsewhere."""
+    if count := table.text("split").where(lambda name: SPLIT_WORDS.get(fold(name)) != "test").sum():
+        raise UserError(
+            f"{table.name}: {count:,} of its rows are not test cases by the column 'split' of {labels}. If the models "
+            f"were trained on that split, pass --split split. To judge all cases, pass --split {NO_SPLIT}"
+        )
 
 
 def _stacked(parts: list[NamedTable]) -> NamedTable:
-    """A table without arms is one arm, named after its file. A message cites a row by its file."""
-    frames, stems = [], [Path(part.name.removesuffix(".gz")).stem for part in parts if "arm" not in part]
-    if len(set(stems)) < len(stems):
+    """A table without arms is one arm, named after its file, or its folder. A message cites a row by its file."""
+    paths = [Path(part.name.removesuffix(".gz")) for part in parts if "arm" not in part]
+    by_folder = len(paths) > 1 and len({path.stem for path in paths}) == 1
+    frames, arms = [], [path.absolute().parent.name if by_folder else path.stem for path in paths]
+    if len(set(arms)) < len(arms):
         raise UserError("arms are named after their files, so give the tables different names, or a column 'arm'")
     for part in parts:
         if lacking := [
             role for role in ROLES if role != "arm" and role not in part and any(role in one for one in parts)
         ]:
             raise UserError(f"{part.name}: no column '{lacking[0]}', which another table has")
-        frame = part.frame if "arm" in part else part.frame.assign(arm=stems.pop(0))
-        frames.append(frame.set_axis(frame.index.astype(str) + f" of {Path(part.name).name}"))
-    return NamedTable(pd.concat(frames), ", ".join(part.name for part in parts))
+        frame = part.frame if "arm" in part else part.frame.assign(arm=arms.pop(0))
+        file = Path(*Path(part.name).parts[-2 if by_folder else -1 :])
+        frames.append(frame.set_axis(frame.index.astype(str) + f" of {file}"))
+    names = [part.name for part in parts]
+    return NamedTable(
+        pd.concat(frames), ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
+    )

@@ -49,7 +49,7 @@ class AttributeReader:
         """The attributes, and why any `spare` column is none. A page shows those reasons, so they quote no cell."""
         source, named = self.source, {column_name(column) for column in self.settings.columns()}
         named |= set(self.stated.codes if self.stated else ())
-        if missing := sorted(named - set(source.frame)):
+        if missing := sorted({*named, *map(column_name, self.settings.needed_columns())} - set(source.frame)):
             raise UserError(f"{source.name}: no attribute column '{missing[0]}' ({suggest(missing[0], spare)})")
         wanted = [
             *(sorted(spare) if self.settings.attributes is None else ()),
@@ -64,14 +64,18 @@ class AttributeReader:
                     raise
                 reason = error.problem if isinstance(error, BadCells) else str(error)
                 skipped[column] = reason.removeprefix(f"{source.name}: ")
-        attributes = {}
-        for name in wanted:
-            if set(parts(name)) <= set(columns):
-                count = int(np.prod([len(columns[part].groups) - 1.0 for part in parts(name)]))
-                if count > MAX_GROUPS:
-                    raise source.too_many(name, count, MAX_GROUPS)
-                attributes[name] = reduce(_cross, (columns[part] for part in parts(name)))
-        return attributes, skipped
+        complete = [name for name in wanted if set(parts(name)) <= set(columns)]
+        return {name: self._crossed(name, [columns[part] for part in parts(name)]) for name in complete}, skipped
+
+    def strata(self) -> dict[str, Attribute]:
+        """The columns that contrasts are adjusted for."""
+        names = map(attribute_name, self.settings.adjusted_for())
+        return {name: self._crossed(name, list(map(self._named, parts(name)))) for name in names}
+
+    def _crossed(self, name: str, columns: list[Attribute]) -> Attribute:
+        if (count := int(np.prod([len(column.groups) - 1.0 for column in columns]))) > MAX_GROUPS:
+            raise self.source.too_many(name, count, MAX_GROUPS)
+        return reduce(_cross, columns)
 
     def _named(self, column: str) -> Attribute:
         bins = {column_name(name): cuts for name, cuts in self.settings.bins.items()}

@@ -75,7 +75,7 @@ class _Reader:
                 f"{source.name}: needs a column 'score', a column 'score_<class>' per class, or 'prediction'. Name "
                 "yours with --score, --class-score or --prediction"
             )
-        if not stated.unknown_is_a_class:
+        if stated.blank != "class":
             self._refuse_unknown()
             self._refuse_words_among_grades()
         self._refuse_other_numbering()

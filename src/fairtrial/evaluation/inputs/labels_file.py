@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation.inputs.columns import NamedTable
+from fairtrial.tables.findings import MAX_FINDINGS, one_row_each
 from fairtrial.tables.ids import id_key, unique
 from fairtrial.tables.names import fold
 
@@ -35,6 +36,27 @@ def with_labels(
         own = table.frame.drop(columns=shared, errors="ignore")
         joined.append(NamedTable(own.assign(**found.frame), table.name))
     return joined, pd.Index(ids).isin(known[key][~predicted])
+
+
+def column_with_ids(truth: NamedTable, tables: list[NamedTable], key: str) -> str | None:
+    """The one column of `truth` that holds all the tables' cases. Plain numbers could be found in any column."""
+    ids = {name for table in tables if key in table for name in table.text(key).names}
+    if all(id_key(name).isdecimal() for name in ids):
+        return None
+    found = [column for column in truth.frame if ids <= set(truth.text(column).names)]
+    return found[0] if len(found) == 1 else None
+
+
+def column_for_each_finding(truth: NamedTable, key: str, finding: str, label: str) -> tuple[NamedTable, dict[str, str]]:
+    """A text table with a row for each case and finding, as one with a row for each case; and each finding's column."""
+    names = truth.names(finding, MAX_FINDINGS)
+    rows = truth.frame.assign(**{finding: names.cells()})
+    repeats = rows.duplicated([key, finding]) & ~rows.duplicated([key, finding, label])
+    truth.refuse(key, repeats.to_numpy(), "has a finding again, with another label")
+    columns = {name: f"label of {name}" for name in names.names}
+    labels = rows.drop_duplicates([key, finding]).pivot(index=key, columns=finding, values=label)
+    cases = one_row_each(rows, key, finding).drop(columns=[finding, label], errors="ignore")
+    return NamedTable(cases.join(labels.fillna("").rename(columns=columns), on=key), truth.name), columns
 
 
 def _rows_of(table: NamedTable, key: str, known: pd.Index, where: str) -> np.ndarray:

@@ -8,6 +8,7 @@ from scipy.special import expit, log_softmax, logsumexp
 
 from fairtrial.evaluation.inputs.columns import NamedTable
 from fairtrial.evaluation.inputs.stated import Scale
+from fairtrial.tables.names import MISSING, SPACE
 
 ROUNDING = 1e-4  # by which a probability may lie outside 0-1
 _SATURATED = 15  # the sigmoid of a larger logit is within 1e-6 of 1
@@ -41,6 +42,10 @@ class ScoreColumns:
             return sigmoid(logsumexp(own or zero, axis=0) - logsumexp(rest or zero, axis=0))
         return np.sum(own, axis=0) if own else 1 - np.sum(rest, axis=0)
 
+    def of_finding(self, column: str) -> np.ndarray:
+        """Findings do not exclude each other, so each logit has a sigmoid of its own."""
+        return sigmoid(self.values[column]) if self.logits else self.values[column]
+
     def of_each(self) -> list[np.ndarray]:
         if not self.logits:
             return list(self.values.values())
@@ -50,6 +55,18 @@ class ScoreColumns:
         # The top class's 1 - p may round to 0, so it is summed from the other classes.
         log_of_rest = np.where(is_top, logsumexp(lower, axis=0), np.log1p(-np.exp(lower)))
         return [sigmoid(odds) for odds in logs - log_of_rest]
+
+
+def numbers_or_blanks(source: NamedTable, column: str) -> np.ndarray:
+    """A column's numbers, with NaN for a blank or a word such as NA."""
+    cells = source.frame[column]
+    return NamedTable(cells.mask(is_missing(cells)).to_frame(), source.name).numbers(column)
+
+
+def is_missing(cells: pd.Series) -> np.ndarray:
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells.isna().to_numpy()
+    return cells.astype("string").fillna("").str.strip(SPACE).str.lower().isin(["", *MISSING - {"-"}]).to_numpy()
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:

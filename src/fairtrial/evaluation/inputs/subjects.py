@@ -28,15 +28,18 @@ class Subjects(NamedTuple):
     notices: list[str]  # which quote no id
 
 
-def with_subjects(table: NamedTable, roles: Mapping[str, str], groups: Collection[str]) -> tuple[NamedTable, Subjects]:
+def with_subjects(
+    table: NamedTable, roles: Mapping[str, str], groups: Collection[str], outputs: Collection[str]
+) -> tuple[NamedTable, Subjects]:
     """The table with the best id as its `subject`.
 
-    `roles` has the headers that the user named, and `groups` the columns that they want results by.
+    `roles` has the headers that the user named, `groups` the columns that they want results by, and `outputs` those
+    of values, or of the findings' labels.
     """
-    if "label" not in table:
+    if "label" not in table and not outputs:
         return table, Subjects("image", [], [])  # which `load` refuses
     # A class's scores may be in a column named after it, such as `lesion`.
-    classes = set(map(column_name, table.text("label").names))
+    classes = set(map(column_name, outputs or table.text("label").names))
     columns = id_columns(table.frame.drop(columns=[*classes, "subject"], errors="ignore"))
     if personal := {"case", "subject", *(name for name, unit in columns if unit == "patient")} & set(groups):
         raise UserError(

@@ -26,7 +26,8 @@ class Baselines:
 def baselines(condition: Condition, settings: JudgeSettings) -> Baselines:
     test = condition.test
     runs, origins, warnings = dict(test.runs), {}, {}
-    for base in (arm for arm in settings.posthoc if arm in test.runs):
+    # Grades have no threshold. Their cuts do, and `load` refuses post-hoc baselines where there is no cut.
+    for base in (arm for arm in settings.posthoc if arm in test.runs and test.task != "grades"):
         if len(test.classes) != 2 or not all(len(run.scores) for run in test.runs[base].values()):
             raise UserError(f"post-hoc baselines of '{base}' need two classes and scores")
         for name, sources, fit in _recipes(base, test, settings):
@@ -57,7 +58,8 @@ def _validation(condition: Condition, run: ModelOutput, seed: str, base: str) ->
         ]
     for cases, val in models:
         if val is None or len(np.unique(val.labels)) < 2:
-            each = "" if run.folds is None else ", in each fold"
+            each = f" of {condition.finding}" if condition.finding else ""
+            each += "" if run.folds is None else ", in each fold"
             raise UserError(
                 f"post-hoc baselines of '{base}' are fitted on rows whose split is val, of both classes{each}"
             )

@@ -4,7 +4,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from fairtrial.config.errors import UserError
-from fairtrial.evaluation.inputs.predictions import Predictions
+from fairtrial.evaluation.inputs.predictions import Predictions, Split
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.statistics.inference import ALPHA
 
@@ -14,19 +14,36 @@ DOUBT = "its scores may be the other class's. If they are not, pass --worse-than
 
 def doubt_reversed(estimates: pd.DataFrame, predictions: Predictions) -> dict[str, str]:
     """Refuse arms that are clearly worse than chance. Those that bad luck could explain get a note against verdicts."""
-    test = predictions.conditions[0].test
-    has_scores = all(len(run.scores) for runs in test.runs.values() for run in runs.values())
-    if not has_scores and len(test.classes) > 2:
-        return {}
-    metric = "auc" if has_scores else "balanced_accuracy"
     arms = {arm for condition in predictions.conditions for arm in condition.test.runs}
-    rows = estimates[(estimates.metric == metric) & (estimates.attribute == "") & estimates.arm.isin(arms)]
-    widening = ndtri(FALSE_ALARMS / len(rows)) / ndtri(ALPHA / 2)
-    for row in rows[rows.value + (rows.high - rows.value) * widening < 0.5].itertuples():
-        where = f" under {row.condition}" if row.condition else ""
+    telling = {(one.title, one.finding, _telling_metric(one.test)) for one in predictions.conditions}
+    rows = estimates[(estimates.attribute == "") & estimates.arm.isin(arms)]
+    rows = rows[[key in telling for key in zip(rows.condition, rows.finding, rows.metric, strict=True)]]
+    if rows.empty:
+        return {}
+    rows = rows.assign(chance=(rows.metric != "qwk") * 0.5)
+
+    def under_chance(false_alarms: float) -> pd.DataFrame:
+        widening = ndtri(false_alarms) / ndtri(ALPHA / 2)
+        return rows[rows.value + (rows.high - rows.value) * widening < rows.chance]
+
+    for row in under_chance(FALSE_ALARMS / len(rows)).itertuples():
+        where = (f" for {row.finding}" if row.finding else "") + (f" under {row.condition}" if row.condition else "")
+        advice = "If they are another class's, name that with --positive CLASS, or with --class-score CLASS:COL to keep"
+        advice += " the positive class"
+        if row.finding or row.metric == "qwk":
+            advice = "A higher score must mean a likelier finding, or a higher grade"
         raise UserError(
-            f"the scores look reversed: the {METRICS[metric].name} of {row.arm}{where} is {row.value:.3f}, and chance "
-            "gives 0.5. If they are another class's, name that with --positive CLASS, or with --class-score CLASS:COL "
-            "to keep the positive class. If the model really is that bad, pass --worse-than-chance"
+            f"the scores look reversed: the {METRICS[str(row.metric)].name} of {row.arm}{where} is {row.value:.3f}, "
+            f"and chance gives {row.chance:g}. {advice}. If the model really is that bad, pass --worse-than-chance"
         )
-    return dict.fromkeys(rows.arm[rows.high < 0.5], DOUBT)
+    return dict.fromkeys(under_chance(ALPHA / 2 / rows.finding.nunique()).arm, DOUBT)
+
+
+def _telling_metric(test: Split) -> str | None:
+    if test.task == "values":
+        return None
+    if all(len(run.scores) for runs in test.runs.values() for run in runs.values()):
+        return "auc"
+    if test.task == "grades":
+        return "qwk"
+    return "balanced_accuracy" if len(test.classes) == 2 else None

@@ -1,0 +1,61 @@
+"""Runs that lack some of a finding's cases. A model often fails on the hard ones, so none drops out unremarked."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fairtrial.config.errors import UserError
+from fairtrial.evaluation.inputs.runs import RunTable
+from fairtrial.evaluation.inputs.targets import Target
+
+
+def on_shared_cases(targets: list[Target], table: RunTable, subset: bool) -> tuple[list[Target], list[str]]:
+    """The targets on the cases for which every run has an output, and a notice that counts the others by arm."""
+    lacking: dict[str, list[np.ndarray]] = {}  # by arm
+    kept, findings = [], []
+    for target in targets:
+        if target.rows is None:
+            kept.append(target)
+            continue
+        rows = target.rows.copy()
+        for runs in _alike_runs(table):
+            labelled = {run: own[rows[own]] for run, own in runs.items()}
+            expected = np.unique(table.cases.codes[np.concatenate(list(labelled.values()))])
+            gaps = []
+            for (_, _, arm, _), own in labelled.items():
+                scored = own if target.failed is None else own[~target.failed[own]]
+                if len(gap := np.setdiff1d(expected, table.cases.codes[scored])):
+                    lacking.setdefault(arm, []).append(gap)
+                    gaps.append(gap)
+            if gaps:
+                findings.append(target.finding)
+                for own in labelled.values():
+                    rows[own[np.isin(table.cases.codes[own], np.concatenate(gaps))]] = False
+        kept.append(replace(target, rows=rows))
+    if not lacking:
+        return targets, []
+    cases = {arm: np.unique(np.concatenate(gaps)) for arm, gaps in lacking.items()}
+    counts = ", ".join(f"{arm} for {len(own):,}" for arm, own in cases.items())
+    total, where = (
+        len(np.unique(np.concatenate(list(cases.values())))),
+        ", ".join(filter(None, dict.fromkeys(findings))),
+    )
+    output = "finite value" if targets[0].task == "values" else "prediction"
+    problem = f"For {total:,} cases, some run has no {output}{f' of {where}' if where else ''}: {counts}"
+    if not subset:
+        example = table.cases.names[next(iter(cases.values()))[0]]
+        raise UserError(
+            f"{table.source.name}: {problem}. One is '{example}'. If a model failed on them, write its worst result "
+            "there, such as a Dice of 0. To compare the arms on the cases that they share, pass --subset"
+        )
+    return kept, [f"{problem}. They were left out of every arm, which flatters a model that failed on them."]
+
+
+def _alike_runs(table: RunTable) -> list[dict[tuple[str, ...], np.ndarray]]:
+    """The rows of runs that must have the same cases. In a cross-validation, each seed has its own val cases."""
+    groups: dict[tuple[str, ...], dict[tuple[str, ...], np.ndarray]] = {}
+    for run, rows in table.rows.items():
+        condition, split, _, seed = run
+        if split != "train":
+            groups.setdefault((condition, split, seed if table.folds and split == "val" else ""), {})[run] = rows
+    return list(groups.values())
