@@ -8,6 +8,7 @@ from fairtrial.config import layout, params
 from fairtrial.evaluation.inputs.epoch_chosen_on_test import with_test_selected
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.storage.run_records import read_record
 
 
 def main(study: str, trial: str) -> None:
@@ -21,6 +22,7 @@ def main(study: str, trial: str) -> None:
         predictions,
         settings,
         pipeline=True,
+        ordered=read_record(runs).get("task") == "grades",
         arm_notes=notes,
         training_subjects=trained_on,
         external=pd.read_parquet(runs / "external.parquet"),

@@ -56,18 +56,21 @@ def judge(
     reservations: Reservations = _NONE,
     metrics: Collection[str] = METRICS,
     looks: Mapping[str, int] = _NONE,
+    ordered: bool = False,
 ) -> Evaluation:
     """Estimate the `metrics` of every arm, and test the comparisons that the settings ask for.
 
     With `pipeline`, claims are about methods, so single runs cannot settle them. Nor can an arm in `arm_notes`,
     or one with `reservations`, which may still serve the positive control.
     `training_subjects` is checked against the test subjects of a DataFrame, which `external` may go with.
-    `looks` counts, by claim, how often it was judged before with fewer seeds.
+    `looks` counts, by claim, how often it was judged before with fewer seeds. `ordered` classes are grades.
     """
     internal, outside = settings.on_cohort(None), []
     if isinstance(predictions, pd.DataFrame):
-        outside = [] if external is None else list(external_conditions(predictions, external, settings))
-        predictions = load(predictions, internal, training_subjects=training_subjects)
+        outside = (
+            [] if external is None else list(external_conditions(predictions, external, settings, ordered=ordered))
+        )
+        predictions = load(predictions, internal, training_subjects=training_subjects, ordered=ordered)
     for name, comparison in settings.claimed():
         if comparison.cohort not in (None, *(condition.cohort for condition, _ in outside)):
             raise UserError(f"the claim '{name}' is about the cohort '{comparison.cohort}', which has no predictions")

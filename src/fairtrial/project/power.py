@@ -59,7 +59,8 @@ def from_counts(
                 for arm, seed, fold in runs
             ]
         table, tests = pd.concat(inside, ignore_index=True), pd.concat(outside, ignore_index=True) if outside else None
-        found.append(_claimed(judge(table, settings, pipeline=True, external=tests, metrics=metrics)))
+        ordered = design.cohort.task == "grades"
+        found.append(_claimed(judge(table, settings, pipeline=True, external=tests, metrics=metrics, ordered=ordered)))
     numbers = ["half_width", "over_subjects", "over_runs"]
     means = pd.concat(found).groupby(KEY, sort=False)[numbers].mean()
     return found[0].drop(columns=numbers).join(means, on=KEY).assign(unit=unit_on_pages(design.cohort))
