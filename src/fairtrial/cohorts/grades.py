@@ -1,13 +1,10 @@
 """The order of a cohort's grades, and the cuts between them."""
 
-import re
-
 from fairtrial.cohorts.options import option
 from fairtrial.cohorts.settings import OwnImages, ReaderSettings
 from fairtrial.config.errors import UserError
+from fairtrial.tables.grades import grade_numbers, may_mean_ungradable
 from fairtrial.tables.labels import class_named
-
-_NUMBER = r"(?<![\w.])-?\d+(?:[.,]\d+)?|\d+"
 
 
 def in_order(classes: list[str], settings: ReaderSettings) -> list[str]:
@@ -29,13 +26,10 @@ def _as_listed(classes: list[str], listed: list[str]) -> list[str]:
 
 
 def _by_number(classes: list[str]) -> list[str]:
-    """Such as `2`, `R2` or `2 - moderate`. The alphabet would put `none` between `moderate` and `severe`."""
-    found = {name: re.findall(_NUMBER, name) for name in classes}
-    numbers = {name: float(own[0].replace(",", ".")) for name, own in found.items() if len(own) == 1}
     way = f"list them, lowest first, with {option('ordinal: [LOWEST, ..., HIGHEST]')}"
-    if len(set(numbers.values())) < len(classes):
+    if (numbers := grade_numbers(classes)) is None:
         raise UserError(f"the grades {', '.join(classes)} have no plain order: {way}")
-    if [number for number in numbers.values() if number < 0] == [-1]:
+    if may_mean_ungradable(numbers):
         raise UserError(
             f"the label -1 could be the lowest grade, or mean ungradable. Leave it out with "
             f"{option('uncertain_labels: skip')} or, if it is a grade, {way}"
@@ -45,7 +39,7 @@ def _by_number(classes: list[str]) -> list[str]:
 
 def cuts_among(grades: list[str], settings: ReaderSettings) -> list[str]:
     """As the cohort spells them, lowest first."""
-    cuts = {class_named(name, grades, option("cut")) for name in settings.cuts()}
+    cuts = {class_named(name.removeprefix(">=").strip(), grades, option("cut")) for name in settings.cuts()}
     if grades[0] in cuts:
         raise UserError(f"{option('cut')}: every case is of grade {grades[0]} or more, so choose a higher one")
     return [grade for grade in grades if grade in cuts]

@@ -18,7 +18,7 @@ Parted = Literal["drop", "keep"]
 Role = Literal["image", "label", "finding", "subject", "split", "site", "text"]
 RESERVED = (
     "case subject split label finding note file row image_hash arm seed condition score prediction epoch "
-    "external_cohort"
+    "external_cohort threshold_rule"
 )
 
 

@@ -60,7 +60,12 @@ def labelled(table: pd.DataFrame, run: FinishedRun) -> pd.DataFrame:
 
 
 def predictions_of(run: FinishedRun, cohort: Cohort, data: Data) -> pd.DataFrame:
-    return labelled(prediction_rows(cohort, data, run.result), run)
+    rows, rule = prediction_rows(cohort, data, run.result), run.result.about.get("settings", {}).get("threshold")
+    if isinstance(rule, dict):
+        [(metric, target)] = rule.items()
+        rule = f"{metric}:{target:.10f}".rstrip("0").removesuffix(".")
+    # With the rule by which val cases set the threshold, the judge can set one for subjects.
+    return labelled(rows.assign(threshold_rule=rule) if isinstance(rule, str) else rows, run)
 
 
 def write_external(folder: Path, tables: list[pd.DataFrame], cohorts: dict[str, Any]) -> None:
