@@ -17,6 +17,7 @@ def errors(
     ] = None,
     arm: Annotated[str | None, typer.Option(help="Whose errors to show. Default: the first arm's.")] = None,
     condition: Annotated[str | None, typer.Option(help="Default: the first.")] = None,
+    finding: Annotated[str | None, typer.Option(help="One finding, or a cut such as '>=2'. Default: all.")] = None,
     count: Annotated[int, typer.Option(min=1, help="Images for each class of each group.")] = 8,
 ) -> None:
     """Write a local page of each group's most confident errors, to spot a shortcut or a wrong label."""
@@ -35,7 +36,7 @@ def errors(
         raise UserError(f"{trial} has no predictions or no images here: run `dvc repro` or `dvc pull` first")
     if (cases := Cohort.read(cohort)).features:
         raise UserError(f"{trial} has given features and no images to show. Each case's scores are in {predictions}")
-    rows = chosen_rows(pd.read_parquet(predictions), arm, condition)
+    rows = chosen_rows(pd.read_parquet(predictions), arm, condition, finding)
     names = [name for name in (*trial.split("/"), rows["condition"].iloc[0], rows["arm"].iloc[0]) if name]
     path = layout.SHEETS / f"errors-{'-'.join(names)}.html"
     further = [*unit_maps(pd.read_parquet(predictions.with_name("mechanism.parquet")), rows.iloc[0])]

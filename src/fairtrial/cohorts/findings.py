@@ -12,6 +12,7 @@ from fairtrial.tables.labels import COMMON, MAX_CLASSES
 
 UNKNOWN = -1
 NAMED = 20
+LEFT_OUT = "findings left out"  # the kind of a remark that a page shows on its first screen
 
 
 def as_labels(table: np.ndarray, index: pd.Index) -> pd.Series:
@@ -57,7 +58,7 @@ def without_rare(cases: pd.DataFrame, names: list[str], least: int, remarks: Rem
     if rare:
         listed = [f"{names[place]} ({having[place]:,} with, {lacking[place]:,} without)" for place in public]
         listed += [counted(len(local), "rarer finding" if public else "finding")] if local else []
-        remarks.append(f"Left out as too rare: {', '.join(listed)}. {rule}")
+        remarks.append(Remark(LEFT_OUT, f"Left out as too rare: {', '.join(listed)}. {rule}"))
     if local:
         listed = [f"'{names[place]}'" for place in local[:NAMED]] + (["..."] if local[NAMED:] else [])
         remarks.append(Remark.local(f"The rarest findings are {', '.join(listed)}."))
@@ -73,7 +74,7 @@ def without_one_sided(cases: pd.DataFrame, names: list[str], remarks: Remarks) -
     if not kept.any():
         raise UserError(f"no finding can be learnt, as {why} each")
     if lost := [name for name, keep in zip(names, kept, strict=True) if not keep]:
-        remarks.append(f"Left out, as {why} it: {', '.join(lost)}.")
+        remarks.append(Remark(LEFT_OUT, f"Left out, as {why} it: {', '.join(lost)}."))
     return _only(cases, names, kept)
 
 

@@ -23,8 +23,6 @@ OPENING = "We judged a table of predictions with fairtrial, which did not see ho
 
 
 class AuditedTable(Judged):
-    THRESHOLDS = "A threshold other than 0.5 is the lowest test score that was called, with its range over the runs."
-
     def __init__(self, audit: Audit) -> None:
         self.unit = audit.unit
         if audit.predictions.conditions[0].test.task == "values":  # a row may be a scan, a slide or anything else
@@ -49,21 +47,6 @@ class AuditedTable(Judged):
             return "the class with the highest score"
         return "the table's own prediction"
 
-    def thresholds(self, condition: str, arm: str, finding: str) -> list[float]:
-        """As far as the calls show them. There are none if the calls do not follow the scores."""
-        if arm in self.baselines or (test := self.test_cases(condition, finding)) is None:
-            return []
-        found = []
-        for run in test.runs[arm].values():
-            folds = np.zeros(len(run.predictions)) if run.folds is None else run.folds
-            for fold in np.unique(folds) if len(run.scores) else ():
-                scores, called = run.scores[0][folds == fold], run.predictions[folds == fold] == 1
-                lowest = 0.5 if np.array_equal(called, scores >= 0.5) else scores[called].min(initial=np.inf)
-                if not np.array_equal(called, scores >= lowest) or np.isinf(lowest):
-                    return []
-                found.append(float(lowest))
-        return found
-
 
 def audit_page(audit: Audit, title: str = "Audit") -> str:
     """One self-contained page: the answer first, and what it rests on folded below."""
@@ -71,8 +54,9 @@ def audit_page(audit: Audit, title: str = "Audit") -> str:
 
 
 def _body(audited: AuditedTable) -> Html:
+    statements = {claim.row.claim: _statement(claim) for claim in audited.claims}
     sections = {
-        "Each claim in detail": verdicts.claims_section(audited),
+        "Each claim in detail": verdicts.claims_section(audited, statements),
         "Methods": tag("p", audited.methods),
         "More results by group": usefulness.section(audited),
         "All results": estimates.estimates_section(audited),
@@ -80,7 +64,6 @@ def _body(audited: AuditedTable) -> Html:
         "ROC, calibration and decision curves": curves_section(audited),
         "What the metrics mean": estimates.glossary(audited),
     }
-    statements = {claim.row.claim: _statement(claim) for claim in audited.claims}
     return join([answer(audited, statements), *(chapter(heading, body) for heading, body in sections.items() if body)])
 
 

@@ -28,7 +28,9 @@ def data_card(trial: FinishedTrial) -> Html:
     facts = [f"Source: {card['source']}, {inputs}.", *map(str, cohort.remarks)]
     if not card["synthetic"]:
         facts += [f"The class {new['name']} is {', '.join(new['of'])}." for new in card["settings"]["classes"]]
-    if len(card["classes"]) == 2:
+    if cohort.task == "grades":
+        facts.append(f"The grades are, in order: {'; '.join(cohort.classes)}.")
+    if len(card["classes"]) == 2 and cohort.task != "findings":
         facts.append(f"The positive class is {card['classes'][1]}.")
     facts += [f"Each case is tested once for each seed, in one of {trial.folds} folds."] if trial.folds else []
     warnings = [worded(text, trial.own_unit) for text in concerns(cohort)]
@@ -42,7 +44,7 @@ def skin_tone(trial: FinishedTrial) -> Html:
     if "tone" not in cases:
         return nothing("This cohort has no skin tone.")
     groups = cases["tone"].replace("", "unknown").rename("tone")
-    parts = [table(pd.crosstab(groups, class_names(cohort)).rename_axis(columns=None))]
+    parts = [table((cohort.marks() == 1).groupby(groups).sum())]
     if "source" in cases:
         parts.append(table(pd.crosstab(groups, cases["source"].replace("", "unknown")).rename_axis(columns=None)))
 

@@ -16,8 +16,8 @@ def write_sheet(cohort: Cohort, path: Path) -> None:
     """A random sample of each class and of each skin tone, and then the images with the fewest grey levels."""
     if cohort.features:
         raise UserError("a cohort of given features has no images for a contact sheet: leave out --sheets")
-    labels, rng = cohort.cases["label"].to_numpy(), np.random.default_rng(0)
-    bands = [(name, rng.permutation(np.flatnonzero(labels == index))) for index, name in enumerate(cohort.classes)]
+    marks, rng = cohort.marks(), np.random.default_rng(0)
+    bands = [(name, rng.permutation(np.flatnonzero(marks[name] == 1))) for name in cohort.classes]
     if "tone" in cohort.cases:
         tones = cohort.cases.groupby("tone").indices
         bands += [(f"tone: {name or 'unknown'}", rng.permutation(rows)) for name, rows in tones.items()]

@@ -43,10 +43,6 @@ class Line:
     def runs(self) -> list[ModelOutput]:
         return list(self.split.runs[self.arm].values())
 
-    @property
-    def has_risks(self) -> bool:
-        return all(0 <= run.scores.min() <= run.scores.max() <= 1 for run in self.runs)
-
 
 Areas = Mapping[tuple[str, ...], float]  # by condition, finding, arm, attribute and group
 
@@ -56,30 +52,37 @@ def curves_section(judged: Judged) -> Html:
     """The curves of the headline arms. A legend gives each line's AUC."""
     rows = [row for own in judged.by_finding.values() for row in own if row.metric == "auc" and not np.isnan(row.value)]
     areas: Areas = {(row.condition, row.finding, row.arm, row.attribute, row.group): row.value for row in rows}
-    drawer = _Drawer(judged.headline_arms, areas)
+    drawer = _Drawer(judged.headline_arms, areas, has_risks=judged.has_risks)
     drawable = [one for one in judged.predictions.conditions if judged.view.calls and drawer.scored_arms(one.test)]
     blocks = {name: drawer.condition(own) for name, own in grouped(drawable, lambda one: one.name).items()}
     if not blocks:
         return nothing("There are no scores to draw curves from.")
-    reading = [
-        "An ROC curve shows the sensitivity that each threshold buys with its false alarms. A calibration curve shows "
-        "how often cases with a score really have the finding.",
-        "A decision curve shows the net benefit of acting on every case whose score reaches a risk. A model helps "
-        "where it lies above both treating none and treating all, which is dotted. It takes the scores as risks, "
-        "at the prevalence of the test cases." * any(len(one.test.classes) == 2 for one in drawable),
-        f"All are means over seeds, for up to {_MAX_GROUPS} of the largest groups with at least {MIN_SUBJECTS} "
-        f"{judged.counted} (counted in brackets). A calibration bin needs {MIN_SUBJECTS} cases.",
-        "With more than two classes, ROC is the one-against-rest mean and calibration is that of the top score."
-        * bool(judged.view.classes),
-    ]
-    return fragment(tag("p", " ".join(filter(None, reading)), css="muted"), by_condition(blocks))
+    reading = ["An ROC curve shows the sensitivity that each threshold buys with its false alarms."]
+    if judged.has_risks:
+        reading.append(
+            "A calibration curve shows how often cases with a score really have the finding, in bins of at least "
+            f"{MIN_SUBJECTS} cases."
+        )
+    if judged.has_risks and any(len(one.test.classes) == 2 for one in drawable):
+        reading.append(
+            "A decision curve shows the net benefit of acting on every case whose score reaches a risk, at the "
+            "prevalence of the test cases. A model helps where it lies above both treating none and treating all, "
+            "which is dotted."
+        )
+    reading.append(
+        f"Curves are means over seeds, for up to {_MAX_GROUPS} of the largest groups with at least {MIN_SUBJECTS} "
+        f"{judged.counted} (counted in brackets)."
+    )
+    if any(len(one.test.classes) > 2 for one in drawable):
+        reading.append("Over several classes, ROC is the one-against-rest mean and calibration is the top score's.")
+    return fragment(tag("p", " ".join(reading), css="muted"), by_condition(blocks))
 
 
 class _Drawer:
     """Making axes takes longer than drawing in them, so all panels of a kind share theirs."""
 
-    def __init__(self, arms: list[str], areas: Areas) -> None:
-        self.arms, self.areas = arms, areas
+    def __init__(self, arms: list[str], areas: Areas, *, has_risks: bool) -> None:
+        self.arms, self.areas, self.has_risks = arms, areas, has_risks
         self.square, self.benefit = new_axes(3.1, 2.9, left=0.53), new_axes(3.1, 2.9, left=0.62)
         self.square.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
         self.square.plot((0, 1), (0, 1), color="#c5cbd3", linewidth=0.8)
@@ -140,7 +143,7 @@ class _Drawer:
         }
         self.square.set(xlabel="1 - specificity", ylabel="Sensitivity")
         drawn = [_panel(self.square, rocs, f"ROC of {of}", "lower right")]
-        if not (lines := [line for line in lines if line.has_risks]):
+        if not self.has_risks:
             return drawn
         calibrations = {line.name: calibration_curve(line.runs, line.split.labels, line.cases) for line in lines}
         self.square.set(xlabel="Score", ylabel="Observed frequency")

@@ -8,7 +8,7 @@ from fairtrial.cohorts.cohort import COPY_OF, HEIGHT, SPLITS, WIDTH, Cohort
 from fairtrial.evaluation.statistics.auc import auc
 from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
 
-MAX_CLASSES = 12  # that get a column
+MAX_CLASSES = 16  # that get a column
 SHORTCUT_AUC = 0.6
 COMMON = 0.1  # a share of the cases
 
@@ -21,25 +21,32 @@ def unit_on_pages(cohort: Cohort) -> str:
 
 
 def class_names(cohort: Cohort) -> pd.Series:
+    """Each case's class, where it has just one."""
     return pd.Series(pd.Categorical.from_codes(cohort.cases["label"], cohort.classes))
+
+
+def class_word(cohort: Cohort) -> str:
+    return {"classes": "class", "grades": "grade", "findings": "finding"}[cohort.task]
 
 
 def counts(cohort: Cohort) -> pd.DataFrame:
     """Cases by split, for all, each class and each group, with the test subjects and each class's cases."""
-    cases = cohort.cases
-    columns = {"all": pd.Series("", cases.index), "class": class_names(cohort)}
+    cases, marks, word = cohort.cases, cohort.marks(), class_word(cohort)
+    members = [("all", "", pd.Series(True, cases.index))]
+    members += [(word, name, marks[name] == 1) for name in marks]
+    members += [(word, f"{name} unknown", marks[name] < 0) for name in marks if (marks[name] < 0).any()]
+    members += [("cut", f">={cut}", cases["label"] >= cohort.classes.index(cut)) for cut in cohort.cuts]
     for name in cohort.attributes:
         numeric = pd.api.types.is_numeric_dtype(cases[name])
-        columns[name] = cases[name].isna().map({False: "known", True: ""}) if numeric else cases[name]
-    rows = []
-    for name, column in columns.items():
-        for group, own in cases.groupby(column, observed=False):
-            sizes = [int((own["split"] == split).sum()) for split in SPLITS]
-            label = group or ("" if name == "all" else "unknown")
-            classes = np.bincount(own["label"], minlength=len(cohort.classes))[:MAX_CLASSES]
-            rows.append([name, label, *sizes, own.loc[own["split"] == "test", "subject"].nunique(), *classes])
+        column = cases[name].isna().map({False: "known", True: ""}) if numeric else cases[name]
+        members += [(name, group or "unknown", column == group) for group in sorted(set(column))]
+    rows, has = [], (marks == 1).iloc[:, :MAX_CLASSES]
+    for name, label, inside in members:
+        own = cases.loc[inside, ["split", "subject"]]
+        sizes = [int((own["split"] == split).sum()) for split in SPLITS]
+        rows.append([name, label, *sizes, own.loc[own["split"] == "test", "subject"].nunique(), *has[inside].sum()])
     header = ["column", "value", *(f"{split} cases" for split in SPLITS), "test subjects"]
-    table = pd.DataFrame(rows, columns=[*header, *(f"class {name}" for name in cohort.classes[:MAX_CLASSES])])
+    table = pd.DataFrame(rows, columns=[*header, *(f"{word} {name}" for name in has)])
     return table.drop(columns=["train cases", "val cases"]) if (cases["split"] == "test").all() else table
 
 
@@ -50,16 +57,27 @@ def shortcuts(cohort: Cohort) -> list[str]:
     if WIDTH in cases:
         columns["the image's size"] = cases[WIDTH] * cases[HEIGHT]
         columns["the image's shape"] = (cases[WIDTH] / cases[HEIGHT]).round(2)
+    targets = dict(cohort.marks().items()) if cohort.task == "findings" else {"the label": cases["label"]}
     for name, values in columns.items():
-        groups, labels = _group_codes(values), cases["label"].to_numpy()
-        cells = np.zeros((groups.max() + 1, len(cohort.classes)))
-        np.add.at(cells, (groups, labels), 1)
-        area = auc(labels, (cells / cells.sum(axis=1, keepdims=True))[groups])
-        # Many small groups predict anything, by chance. A subject counts once in the test.
-        cells = cells[:, cells.any(axis=0)] * cases["subject"].nunique() / len(labels)
-        if area >= SHORTCUT_AUC and independence_p(cells) < 0.001:
-            found.append(f"Possible shortcut: {name} alone predicts the label, with an AUC of {area:.2f}.")
+        groups = _group_codes(values)
+        areas = {what: _predicted_by(groups, labels.to_numpy(), cases["subject"]) for what, labels in targets.items()}
+        if told := [f"{what}, with an AUC of {area:.2f}" for what, area in areas.items() if area >= SHORTCUT_AUC]:
+            found.append(f"Possible shortcut: {name} alone predicts {'; '.join(told)}.")
     return found
+
+
+def _predicted_by(groups: np.ndarray, labels: np.ndarray, subjects: pd.Series) -> float:
+    """The AUC with which the groups predict the known labels; NaN where chance may explain it."""
+    known = labels >= 0
+    groups, labels = np.unique(groups[known], return_inverse=True)[1], labels[known]
+    if len(np.unique(labels)) < 2:
+        return np.nan
+    cells = np.zeros((groups.max() + 1, labels.max() + 1))
+    np.add.at(cells, (groups, labels), 1)
+    area = auc(labels, (cells / cells.sum(axis=1, keepdims=True))[groups])
+    # Many small groups predict anything, by chance. A subject counts once in the test.
+    cells = cells[:, cells.any(axis=0)] * subjects[known].nunique() / len(labels)
+    return area if area >= SHORTCUT_AUC and independence_p(cells) < 0.001 else np.nan
 
 
 def _group_codes(values: pd.Series) -> np.ndarray:
@@ -91,7 +109,7 @@ def parted_copies(cohort: Cohort, folds: bool) -> int:
 
 def concerns(cohort: Cohort) -> list[str]:
     """With folds, every case of `cohort` must be a test case."""
-    cases, found = cohort.cases.assign(label=class_names(cohort)), []
+    cases, has, found = cohort.cases, cohort.marks() == 1, []
     copies = cases[_copies(cases).duplicated(keep=False)]
     if len(copies):
         sets, folds = copies.groupby(_copies(copies)), bool((cases["split"] == "test").all())
@@ -103,13 +121,14 @@ def concerns(cohort: Cohort) -> list[str]:
             f"and {(sets['label'].nunique() > 1).sum():,} have different labels."
         )
     found += shortcuts(cohort)
-    trained = set(cases.loc[cases["split"] == "train", "label"])  # none if there are folds
-    if trained and (absent := [name for name in cohort.classes if name not in trained]):
-        found.append(f"No training case has the class {', '.join(absent)}.")
+    trained = has[cases["split"] == "train"]  # none if there are folds
+    if len(trained) and (absent := [name for name in trained if not trained[name].any()]):
+        found.append(f"No training case has the {class_word(cohort)} {', '.join(absent)}.")
     test = cases[cases["split"] == "test"]
     for name in (name for name in cohort.attributes if not pd.api.types.is_numeric_dtype(cases[name])):
-        groups = pd.Categorical(test[name].where(test[name] != ""), sorted(set(cases[name]) - {""}))
-        sizes = test.groupby([groups, "label"], observed=False)["subject"].nunique()
+        groups = sorted(set(cases[name]) - {""})
+        by_subject = has.loc[test.index].groupby([test[name], test["subject"]]).any()
+        sizes = by_subject.groupby(level=0).sum().reindex(groups, fill_value=0).stack()
         if small := [f"{group} with {label} ({size})" for (group, label), size in sizes[sizes < MIN_SUBJECTS].items()]:
             more = f" and {len(small) - 8} more" if len(small) > 8 else ""
             found.append(f"Too few test subjects to judge by {name}: {', '.join(small[:8])}{more}.")

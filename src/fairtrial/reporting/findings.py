@@ -1,7 +1,6 @@
 """Results for each finding, cut, class or column of values."""
 
-from fairtrial.config.errors import counted
-from fairtrial.reporting import groups, words
+from fairtrial.reporting import groups
 from fairtrial.reporting.groups import GroupResult
 from fairtrial.reporting.html import Html, folded, join, tag
 from fairtrial.reporting.judged import Judged
@@ -28,8 +27,8 @@ def section(judged: Judged, parts: Parts) -> Html:
     if not shown:
         return Html()
     explained, heading = EXPLAINED[parts.noun], tag("h2", f"Results by {parts.noun}")
-    if parts.thresholds:
-        explained += f" {groups.operating_points(judged, shown)} {judged.THRESHOLDS}"
+    if parts.thresholds and judged.has_risks:
+        explained += f" {groups.operating_points(judged, shown)} {judged.thresholds_shown}"
     if len(parts.metrics) == 1:
         table = groups.arms_side_by_side(judged, shown, parts.metrics[0], parts.noun, lambda one: one.finding)
         return join([heading, tag("p", explained, css="scope"), table])
@@ -44,7 +43,7 @@ def section(judged: Judged, parts: Parts) -> Html:
 
 
 def _table(judged: Judged, parts: Parts, shown: list[GroupResult]) -> Html:
-    further = {"Threshold": [threshold(judged, one) for one in shown]} if parts.thresholds else {}
+    further = {"Threshold": [threshold(judged, one) for one in shown]} if parts.thresholds and judged.has_risks else {}
     return groups.table(judged, shown, parts.metrics, parts.noun, lambda one: one.finding, further)
 
 
@@ -67,9 +66,3 @@ def by_group(judged: Judged) -> Html:
         if (shown := groups.on_the_page(judged, name))
     ]
     return join([tag("h3", f"Each {parts.noun} by group"), *tables])
-
-
-def in_words(parts: Parts) -> str:
-    """For a methods paragraph."""
-    named = f"{counted(len(parts.names), parts.noun)} ({words.joined(parts.names)})"
-    return f"Results were also taken for {named}. {EXPLAINED[parts.noun]}"

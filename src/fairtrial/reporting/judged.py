@@ -27,7 +27,6 @@ class Judged(ABC):
     unit: str = "patient"  # what a subject is: a key of `PLURALS`. A subclass sets it before `__init__` runs
 
     item = "image"  # what a sentence calls one case
-    THRESHOLDS = "Where runs differ in a threshold, its range is shown."  # follows the table that has them
 
     def __init__(self, evaluation: Evaluation, predictions: Predictions, judge: JudgeSettings) -> None:
         self.evaluation, self.predictions, self.judge = evaluation, predictions, judge
@@ -182,6 +181,27 @@ class Judged(ABC):
         own = test.attributes[attribute]
         return int(np.sum(positive[own.codes == own.groups.index(group)]))
 
-    @abstractmethod
+    @property
+    def has_risks(self) -> bool:
+        """Whether scores are probabilities. One score for all grades only puts the cases in order."""
+        return "brier" in self.measured
+
+    @property
+    def thresholds_shown(self) -> str:
+        """What `thresholds` are, for a reader."""
+        return "A threshold other than 0.5 is the lowest test score that was called, with its range over the runs."
+
     def thresholds(self, condition: str, arm: str, finding: str) -> list[float]:
-        """Those of an arm's models for a finding or a cut."""
+        """Of an arm's models, as far as their calls show them. There are none if the calls do not follow the scores."""
+        if arm in self.baselines or not self.has_risks or (test := self.test_cases(condition, finding)) is None:
+            return []
+        found = []
+        for run in test.runs[arm].values():
+            folds = np.zeros(len(run.predictions)) if run.folds is None else run.folds
+            for fold in np.unique(folds) if len(run.scores) else ():
+                scores, called = run.scores[0][folds == fold], run.predictions[folds == fold] == 1
+                lowest = 0.5 if np.array_equal(called, scores >= 0.5) else scores[called].min(initial=np.inf)
+                if np.isinf(lowest) or not np.array_equal(called, scores >= lowest):
+                    return []
+                found.append(float(lowest))
+        return found

@@ -20,7 +20,7 @@ from fairtrial.reporting.trial import FinishedTrial
 
 LINE_ARMS = 8  # more lines than this cannot be told apart
 SIGNED = re.compile("_saved|_minus_")  # the names of differences
-SHARES = re.compile("auc|accuracy|share|threshold|_saved|agreement")  # the names of what never passes 1
+SHARES = re.compile("auc|accuracy|share|threshold|_saved|agreement|dropped|crowded|shrinkage")  # never over 1
 SMALLEST_MAP = 4  # cells a side; a smaller one shows nothing
 MARKS = "osD^v"
 LOG_RANGE = 5  # values within this factor of each other read better on a linear scale

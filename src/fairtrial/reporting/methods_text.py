@@ -10,8 +10,10 @@ from fairtrial.cohorts.cohort import COPY_OF, Cohort
 from fairtrial.config.errors import counted
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.metrics import METRICS
+from fairtrial.evaluation.rows import Row
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
-from fairtrial.reporting import groups, words
+from fairtrial.reporting import finding_map, findings, groups, words
+from fairtrial.reporting.effects import LEVEL, level_of
 from fairtrial.reporting.judged import Judged
 from fairtrial.reporting.units import PLURALS, WITHOUT_IDS
 
@@ -29,8 +31,7 @@ COPIES = {
 
 def data(cohort: Cohort, unit: str) -> Iterator[str]:
     card, side = cohort.card, cohort.images.shape[1]
-    counts = cohort.cases["label"].value_counts()
-    classes = "; ".join(f"{name}: {counts.get(label, 0):,}" for label, name in enumerate(cohort.classes))
+    classes = "; ".join(f"{name}: {count:,}" for name, count in (cohort.marks() == 1).sum().items())
     source = card["settings"].get("dataset", card["source"])
     size = words.images_of(len(cohort.cases), cohort.cases["subject"].nunique(), unit, cohort.item)
     yield f"The data set \u201c{source}\u201d gave {size} ({classes})."
@@ -116,25 +117,68 @@ def judging(judged: Judged) -> Iterator[str]:
         yield f"By {attribute}, the groups were {named}."
     if any(one.group == UNKNOWN for one in first):
         yield "Cases of unknown group were left out of gaps."
-    yield groups.operating_points(judged, shown)
+    yield from _parts(judged)
+    if judged.view.calls:
+        yield groups.operating_points(judged, shown)
     if judged.judge.posthoc:
         yield f"Further thresholds for {words.joined(judged.judge.posthoc)} were fitted on validation cases."
+    if judged.judge.prevalence:
+        yield f"Predictive values were reweighted to a prevalence of {100 * judged.judge.prevalence:g}%."
+    if judged.judge.risk:
+        yield f"Net benefit was taken at a risk threshold of {judged.judge.risk:g}."
+    yield from _intervals(judged, first[0].condition)
+    yield from _claims(judged)
 
-    margins = dict.fromkeys(
-        f"{row.margin:g} in {METRICS[row.metric].name}" for row in judged.claimed if pd.notna(row.margin)
+
+def _parts(judged: Judged) -> Iterator[str]:
+    for parts in judged.view.parts:
+        yield f"Results were taken for each {parts.noun} ({words.joined(parts.names)})."
+        yield findings.EXPLAINED[parts.noun]
+    if judged.view.averages_findings:
+        yield "The whole result is their unweighted mean, whose interval comes from the same resamples for all."
+    if finding_map.maps(judged):
+        metric = METRICS[judged.view.mapped].name
+        yield f"Each model's contrasts between groups in the {metric} were corrected together by Holm's method."
+
+
+def _intervals(judged: Judged, condition: str) -> Iterator[str]:
+    judge, resampled = judged.judge, f"the test {PLURALS[judged.unit]}"
+    if judge.cluster:
+        resampled = f"whole clusters (the values of {judge.cluster})"
+    yield (
+        f"Metrics were computed on each model's test {PLURALS[judged.scored]} and averaged over its training runs, of "
+        f"which identical ones counted once. A 95% interval adds any variance over runs to that over "
+        f"{judge.resamples:,} bootstrap resamples of {resampled}, with Cochran and Cox's t."
     )
+    if any(test.folds > 1 for test in judged.splits(condition)):
+        yield (
+            "Scores were ranked within folds. Folds share training cases, so intervals hold a further variance, which "
+            "was estimated from the seeds."
+        )
+    if columns := list(dict.fromkeys(row.adjusted for row in judged.estimates if row.adjusted)):
+        yield f"Adjusted contrasts were directly standardised over the strata of {words.joined(columns)}."
+
+
+def _claims(judged: Judged) -> Iterator[str]:
+    def size(row: Row) -> str:
+        return words.margin(row) if pd.isna(row.margin_share) else words.share_of_gap(row)
+
+    margins = dict.fromkeys(f"{size(row)} in {METRICS[row.metric].name}" for row in judged.claimed if words.margin(row))
     if margins:
         yield f"The margin, which is the smallest difference that matters, was {words.joined(list(margins))}."
-    resamples = f"{judged.judge.resamples:,} resamples of the test {PLURALS[judged.unit]}"
-    yield (
-        f"Metrics were computed on each model's test {judged.item}s and averaged over seeds. A 95% interval adds any "
-        f"variance over training runs to that over {resamples}, with Welch-Satterthwaite degrees of freedom."
-    )
-    if any(test.folds > 1 for test in judged.splits(first[0].condition)):
-        yield "Scores were ranked within folds, and intervals were widened because folds share training cases."
-    if tested := sum(pd.notna(row.p_holm) for row in judged.claimed):
-        yield f"Holm's correction was applied across the claims' {counted(tested, 'testable comparison')}."
-    if margins:
-        yield "Margins were tested one-sidedly at 5%."
+    if not judged.claims:
+        return
+    levels = [f"{100 * level:.3g}%" for level in sorted(set(map(level_of, judged.claimed)), reverse=True)]
+    tested = "Differences were tested two-sidedly, and margins one-sidedly," if margins else "Tests were two-sided,"
+    yield f"{tested} at {' or '.join(levels)}."
+    if min(map(level_of, judged.claimed)) < LEVEL:
+        yield "A level under 5% allows for earlier looks at that claim with fewer seeds."
+    if len(judged.claims) > 1:
+        yield "Each claim was judged alone; p-values with Holm's correction over the claims are given as well."
+    if any(len(claim.comparisons) > 1 for claim in judged.claims):
+        yield (
+            "A claim held only if all its comparisons did (an intersection-union test), and one of them ruled it out "
+            "only after Holm's correction within the claim."
+        )
     if any(row.claim == POSITIVE_CONTROL for row in judged.claimed):
-        yield "No claim could be ruled out unless the positive control held."
+        yield "No claim could be ruled out for want of a gain unless the positive control held."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,12 +16,14 @@ from fairtrial.reporting import logs
 from fairtrial.reporting.html import Html, bullets, folded, grid, join, page, photograph, tag
 from fairtrial.reporting.sheets import local_file
 from fairtrial.storage.text_files import read_reports
+from fairtrial.training.targets import target_of
 from fairtrial.trials.scores import class_names, score_matrix
 
 SIDE = 224  # at most
 MOST_IMAGES = 2000
 COMMONEST = 8  # reports of each reporter
 PRIVATE = "This page holds patients' images, ids and reports. Keep it on this machine."
+CHANGED = "the cohort has changed since this trial was trained: run `dvc repro` first"
 MAPS = "The liveliest pruned and kept unit on one validation image, in the first and the last pruned layer."
 READING = (
     "These are the test images that most seeds got wrong, with the least score for their label first. What they share "
@@ -29,15 +31,22 @@ READING = (
 )
 
 
-def chosen_rows(predictions: pd.DataFrame, arm: str | None, condition: str | None) -> pd.DataFrame:
-    """The test rows of one arm and condition; by default the first."""
+def chosen_rows(
+    predictions: pd.DataFrame, arm: str | None, condition: str | None, finding: str | None = None
+) -> pd.DataFrame:
+    """The test rows of one arm and condition, by default the first; and of one finding or cut, by default all."""
     rows = predictions[predictions["split"] == "test"]
     for column, name in (("condition", condition), ("arm", arm)):
         known = rows[column].unique().tolist()
         if name is not None and name not in known:
             raise UserError(f"the trial has no {column} '{name}' ({suggest(name, filter(None, known))})")
         rows = rows[rows[column] == (known[0] if name is None else name)]
-    return rows
+    if finding is None:
+        return rows
+    if finding not in (known := [name for name in dict.fromkeys(rows.get("finding", ())) if name]):
+        hint = suggest(finding, known) if known else "it has only classes"
+        raise UserError(f"the trial has no finding or cut '{finding}' ({hint})")
+    return rows[rows["finding"] == finding]
 
 
 def confident_errors(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
@@ -71,19 +80,16 @@ def unit_maps(mechanism: pd.DataFrame, run: pd.Series) -> Iterator[Html]:
 def write_errors(
     cohort: Cohort, rows: pd.DataFrame, count: int, title: str, path: Path, further: Sequence[Html] = ()
 ) -> None:
-    """`count` images for each class of each group, and then the `further` sections."""
-    cases = cohort.cases.assign(row=np.arange(len(cohort.cases))).set_index("case")
-    errors = confident_errors(rows, cohort.classes)
-    if not rows["case"].isin(cases.index).all() or (cases["label"].loc[errors.index] != errors["label"]).any():
-        raise UserError("the cohort has changed since this trial was trained: run `dvc repro` first")
-    errors, tested = errors.join(cases["row"]), cases.loc[rows["case"].unique()]
-    cells = list(_cells(cohort, tested, errors))
-    if (images := sum(min(count, len(own)) for _, _, own in cells)) > MOST_IMAGES:
-        raise UserError(f"the page would hold {images:,} images, and the limit is {MOST_IMAGES:,}: lower --count")
+    """`count` images for each class of each group, and then the `further` sections. A finding has two classes."""
+    by_finding = rows.groupby(rows.get("finding", pd.Series("", rows.index)), sort=False)
+    cells = [cell for finding, own in by_finding for cell in _cells(cohort, str(finding), own)]
+    if (images := sum(min(count, len(cell.errors)) for cell in cells)) > MOST_IMAGES:
+        remedy = "lower --count" + (", or name one --finding" if len(by_finding) > 1 else "")
+        raise UserError(f"the page would hold {images:,} images, and the limit is {MOST_IMAGES:,}: {remedy}")
     blocks: dict[str, list[Html]] = {}
-    for attribute, heading, own in cells:
-        pictures = [_picture(cohort, error) for error in own.head(count).itertuples()]
-        blocks.setdefault(attribute, []).extend([tag("h3", heading), tag("div", *pictures, css="errors")])
+    for section, heading, errors in cells:
+        pictures = [_picture(cohort, error) for error in errors.head(count).itertuples()]
+        blocks.setdefault(section, []).extend([tag("h3", heading), tag("div", *pictures, css="errors")])
     sections = [folded(name, *parts, shown=place == 0) for place, (name, parts) in enumerate(blocks.items())]
     reading = tag("p", READING if sections else "There is no such error.")
     body = join([bullets([PRIVATE], "warnings"), reading, *sections, *further])
@@ -91,21 +97,40 @@ def write_errors(
         draft.write_text(page(f"Most confident errors: {title}", body), encoding="utf-8")
 
 
-def _cells(cohort: Cohort, tested: pd.DataFrame, errors: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+class Cell(NamedTuple):
+    section: str
+    heading: str
+    errors: pd.DataFrame
+
+
+def _cells(cohort: Cohort, finding: str, rows: pd.DataFrame) -> Iterator[Cell]:
+    classes, labels = _labels(cohort, finding)
+    cases = cohort.cases.assign(row=np.arange(len(cohort.cases)), label=labels).set_index("case")
+    errors = confident_errors(rows, classes)
+    if not rows["case"].isin(cases.index).all() or (cases["label"].loc[errors.index] != errors["label"]).any():
+        raise UserError(CHANGED)
+    errors = errors.join(cases["row"]).assign(called=[classes[index] for index in errors["predicted"]])
+    tested = cases.loc[rows["case"].unique()]
     grouped = [name for name in cohort.attributes if not pd.api.types.is_numeric_dtype(tested[name])]
     columns = {f"By {name}": tested[name].replace("", UNKNOWN) for name in grouped}
-    for attribute, groups in (columns or {"All cases": pd.Series("All", tested.index)}).items():
+    for section, groups in (columns or {"All cases": pd.Series("All", tested.index)}).items():
         for (group, label), members in tested.groupby([groups, "label"]):
             if len(own := errors[errors.index.isin(members.index)]):
-                yield (
-                    attribute,
-                    f"{group}, labelled {cohort.classes[label]}: {len(own):,} of {len(members):,} wrong",
-                    own,
-                )
+                heading = f"{group}, labelled {classes[label]}: {len(own):,} of {len(members):,} wrong"
+                yield Cell(f"{finding}: {section.lower()}" if finding else section, heading, own)
+
+
+def _labels(cohort: Cohort, finding: str) -> tuple[list[str], np.ndarray]:
+    """The classes of the whole task, a cut or a finding, and each case's index among them."""
+    target = target_of(cohort.card)
+    if not finding and target.EXCLUSIVE:
+        return cohort.classes, cohort.labels
+    if finding not in target.binaries:
+        raise UserError(CHANGED)
+    return [f"not {finding}", finding], target.binary_labels(cohort.labels)[:, target.binaries.index(finding)]
 
 
 def _picture(cohort: Cohort, error: Any) -> Html:
     image = Image.fromarray(np.array(cohort.images[error.row]))
     image.thumbnail((SIDE, SIDE))
-    caption = f"{error.Index}: called {cohort.classes[error.predicted]}; its label scored {error.score:.2f}"
-    return photograph(image, error.Index, caption)
+    return photograph(image, error.Index, f"{error.Index}: called {error.called}; its label scored {error.score:.2f}")

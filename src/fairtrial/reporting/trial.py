@@ -11,6 +11,7 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from fairtrial.cohorts.cohort import DOUBTFUL, LEAKAGE, LEAKY_RECIPE, SUBSET, Cohort
+from fairtrial.cohorts.findings import LEFT_OUT
 from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.config import layout, params
 from fairtrial.config.errors import counted
@@ -86,7 +87,7 @@ class FinishedTrial(Judged):
                 caveat(EXTERNAL_IDS, f"{name} has no patient ids, so patients may recur among its {self.item}s")
             )
         cohort = self.cohort_as_split
-        found += [remark for remark in cohort.remarks if remark.kind in (SUBSET, DOUBTFUL, LEAKY_RECIPE, LEAKAGE)]
+        found += [one for one in cohort.remarks if one.kind in (SUBSET, DOUBTFUL, LEAKY_RECIPE, LEAKAGE, LEFT_OUT)]
         if parted := data_card.parted_copies(cohort, bool(self.folds)):
             where = "that folds may part" if self.folds else "in more than one split"
             found.append(caveat(LEAKAGE, f"{parted:,} {self.item}s have copies {where}"))
@@ -120,7 +121,13 @@ class FinishedTrial(Judged):
         point = self.description(next((run for run in runs if run["condition"] == condition), runs[0])).operating_point
         return AT_HALF if not self.view.classes and point == Description.operating_point else point
 
+    @property
+    def thresholds_shown(self) -> str:
+        return super().thresholds_shown if self.judge.per_subject else "A range of thresholds is that over the runs."
+
     def thresholds(self, condition: str, arm: str, finding: str) -> list[float]:
+        if self.judge.per_subject:  # the runs recorded those of images
+            return super().thresholds(condition, arm, finding)
         runs = [run for run in self.record["runs"] if run["arm"] == arm]
         own = [run for run in runs if run["condition"] == condition] or runs
         recorded = (run["about"].get("threshold") for run in own)

@@ -92,8 +92,11 @@ def margin(row: Row) -> str:
     """Such as `0.02`, or `0.031 (25% of the control's gap)`."""
     if isnan(row.margin_share):
         return "" if isnan(row.margin) else f"{row.margin:g}"
-    share = f"{100 * row.margin_share:g}% of the control's gap"
-    return share if isnan(row.margin) else f"{row.margin:.3g} ({share})"
+    return share_of_gap(row) if isnan(row.margin) else f"{row.margin:.3g} ({share_of_gap(row)})"
+
+
+def share_of_gap(row: Row) -> str:
+    return f"{100 * row.margin_share:g}% of the control's gap"
 
 
 def effect(row: Row) -> str:
