@@ -166,7 +166,7 @@ ENTRIES = [
         "calibration slope",
         "1 if the predicted risks are spread rightly; under 1 they are too extreme, and over 1 too timid",
         "slope of a logistic regression of the label on the score's logit",
-        lambda t: t.calibration_line[1],
+        lambda t: t.calibration_slope,
         **_FITTED,
     ),
     GroupMetric(
@@ -174,7 +174,7 @@ ENTRIES = [
         "calibration intercept",
         "0 if the predicted risks are right on average; under 0 they are too high, and over 0 too low",
         "intercept of that regression with its slope fixed at 1",
-        lambda t: t.calibration_line[0],
+        lambda t: t.calibration_intercept,
         **_FITTED,
     ),
     GroupMetric(

@@ -4,18 +4,13 @@ An influence is the derivative by the case's weight. To first order, a resample 
 of the influences, so that no resample has to be ranked or fitted.
 """
 
-from typing import NamedTuple
-
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 SUREST = 1e-7  # no score counts as nearer to 0 or 1, whose logits are infinite; single precision ends about here
-_STEPS, _CONVERGED = 100, 1e-8  # of Newton's method
+_STEPS, _CONVERGED = 100, 1e-5  # of Newton's method, whose last step leaves an error of about its square
 
-
-class Fit(NamedTuple):
-    values: np.ndarray  # [group]; NaN where there is none
-    influences: np.ndarray  # [member], on its group's value
+Fit = tuple[float, np.ndarray]  # a value, or NaN; and each case's influence on it
 
 
 class Ranking:
@@ -47,11 +42,11 @@ class Placements:
         self._beaten, self._met = ranking.below(rivals)
         self._in_fold = np.bincount(self._rival_fold).clip(min=1)
 
-    def of(self, cases: np.ndarray) -> tuple[float, np.ndarray]:
+    def of(self, cases: np.ndarray) -> Fit:
         """The chance that one of these cases outscores a rival of its fold, and every case's influence on it."""
         beaten, met, influences = self._beaten[cases], self._met[cases], np.zeros(len(self._met))
         if not (pairs := met.sum()):
-            return np.nan, influences
+            return _no_fit(influences)
         value = beaten.sum() / pairs
         influences[cases] = (beaten - value * met) / pairs
         # The cases' influences already hold how the folds differ, so the rivals' are centred within each fold.
@@ -81,46 +76,45 @@ def logits(scores: np.ndarray) -> np.ndarray:
     return logit(scores.astype(float).clip(SUREST, 1 - SUREST))
 
 
-def logistic_intercepts(offset: np.ndarray, positive: np.ndarray, group: np.ndarray, groups: int) -> Fit:
-    """What each group must add to its logits for its mean risk to equal its share of positives."""
-    positives, cases = np.bincount(group, positive, groups), np.bincount(group, minlength=groups)
-    defined = (positives > 0) & (positives < cases)
-    value, low, high = np.zeros(groups), np.full(groups, -64.0), np.full(groups, 64.0)
+def logistic_intercept(logits: np.ndarray, positive: np.ndarray) -> Fit:
+    """What must be added to the logits for the mean risk to equal the share of positives."""
+    if positive.all() or not positive.any():
+        return _no_fit(logits)
+    value, low, high = 0.0, -64.0, 64.0
     for _ in range(_STEPS):
-        risk = expit(offset + value[group])
-        information = np.where(defined, np.bincount(group, risk * (1 - risk), groups), np.inf)
-        step = (positives - np.bincount(group, risk, groups)) / information
-        if np.abs(step).max() < _CONVERGED:
-            break
+        risk = _risks(logits + value)
+        influences = (positive - risk) / (risk @ (1 - risk))
+        if abs(step := influences.sum()) < _CONVERGED:
+            return value + step, influences
         # With extreme scores a step overshoots. The range that must hold the solution is then halved instead.
-        low, high = np.where(step > 0, value, low), np.where(step < 0, value, high)
-        value = np.where((low <= value + step) & (value + step <= high), value + step, (low + high) / 2)
-    return Fit(np.where(defined, value + step, np.nan), (positive - risk) / information[group])
+        low, high = (value, high) if step > 0 else (low, value)
+        value = value + step if low < value + step < high else (low + high) / 2
+    return _no_fit(logits)
 
 
-def logistic_slopes(x: np.ndarray, positive: np.ndarray, group: np.ndarray, groups: int) -> Fit:
-    """Of each group's logistic regression on `x`. There is none unless the two classes overlap in `x`."""
-
-    def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(group, values, groups)
-
-    lowest, highest = np.full(2 * groups, np.inf), np.full(2 * groups, -np.inf)
-    np.minimum.at(lowest, 2 * group + positive, x)
-    np.maximum.at(highest, 2 * group + positive, x)
-    defined = (lowest[::2] < highest[1::2]) & (lowest[1::2] < highest[::2])
-
-    slope, fitted = np.zeros(groups), np.zeros(len(x))
+def logistic_slope(x: np.ndarray, positive: np.ndarray) -> Fit:
+    """Of the logistic regression on `x`. There is none unless the two classes overlap in `x`."""
+    first, second = x[positive], x[~positive]
+    if not len(first) or not len(second) or first.min() >= second.max() or second.min() >= first.max():
+        return _no_fit(x)
+    slope, fitted = 0.0, np.zeros(len(x))
     for _ in range(_STEPS):
-        risk = expit(fitted)
+        risk = _risks(fitted)
         weight, residual = risk * (1 - risk), positive - risk
-        weights = np.where(defined, total(weight), np.inf)
         # About the weighted mean of x, the slope and the intercept take their steps independently.
-        centred = x - (total(weight * x) / weights)[group]
-        influences = centred * residual / np.where(defined, total(weight * centred**2), np.inf)[group]
-        step, shift = total(influences), total(residual) / weights
+        centred = x - weight @ x / weight.sum()
+        influences = centred * residual / (weight @ centred**2)
+        step, shift = influences.sum(), residual.sum() / weight.sum()
         slope += step
-        converged = np.abs(step) / (1 + np.abs(slope)) + np.abs(shift) < _CONVERGED
-        if converged.all():
-            break
-        fitted += shift[group] + step[group] * centred
-    return Fit(np.where(defined & converged, slope, np.nan), np.where(converged[group], influences, 0))
+        if abs(step) / (1 + abs(slope)) + abs(shift) < _CONVERGED:
+            return slope, influences
+        fitted += shift + step * centred
+    return _no_fit(x)
+
+
+def _risks(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-logits.clip(-36, 36)))  # quicker than `expit`, and never quite 0 or 1
+
+
+def _no_fit(cases: np.ndarray) -> Fit:
+    return np.nan, np.zeros(len(cases))

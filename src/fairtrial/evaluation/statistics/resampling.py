@@ -186,11 +186,11 @@ class Tallies:
 
     @cached_property
     def positives_against_all(self) -> np.ndarray:  # [G, scores, D] the AUC of a group's positives and all negatives
-        return self._against_all(of_positives=True)
+        return self._moved("positives", self.scored(self.actual))
 
     @cached_property
     def negatives_against_all(self) -> np.ndarray:  # [G, scores, D] the AUC of all positives and a group's negatives
-        return 1 - self._against_all(of_positives=False)
+        return 1 - self._moved("negatives", self.scored(self.others))
 
     @property
     def precisions(self) -> np.ndarray:  # [G, scores, D] the sum over positives of the precision at their scores
@@ -207,16 +207,12 @@ class Tallies:
         return self._of_scores[1]
 
     @cached_property
-    def calibration_line(self) -> list[np.ndarray]:
-        """The intercept and the slope, each [G, 1, D]. Only two classes have them."""
-        if len(self._run.scores) != 1:
-            return [self._unscored(1)] * 2
-        of = self._of
-        data = influences.logits(self._run.scores[0])[of.case], of.label == 1, of.group, self._groups
-        with np.errstate(divide="ignore", invalid="ignore"):
-            fits = influences.logistic_intercepts(*data), influences.logistic_slopes(*data)
-        moves = self._sums(*(_Terms(fit.influences) for fit in fits))
-        return [_moved(fit.values, own, self.cases) for fit, own in zip(fits, moves, strict=True)]
+    def calibration_intercept(self) -> np.ndarray:  # [G, 1, D]; only two classes have one
+        return self._moved("intercept", self.cases)
+
+    @cached_property
+    def calibration_slope(self) -> np.ndarray:  # [G, 1, D]
+        return self._moved("slope", self.cases)
 
     @cached_property
     def benefit(self) -> np.ndarray:  # [G, 1, D] cases rightly called at the risk, less its odds for each false alarm
@@ -237,7 +233,7 @@ class Tallies:
         deviations = values - means[group]
         scale = np.abs(deviations).max() or 1
         moves = self._sums(_Terms(deviations / scale))[0] * (scale / sizes[:, None, None])
-        return _moved(means, moves, self.cases)
+        return _shifted(means, moves, self.cases)
 
     @cached_property
     def _errors(self) -> list[np.ndarray]:
@@ -293,27 +289,45 @@ class Tallies:
     def _rankings(self) -> list[influences.Ranking]:
         return [influences.Ranking(scores, self._fold) for scores in self._run.scores]
 
-    def _against_all(self, *, of_positives: bool) -> np.ndarray:
-        """The chance that a group's case of one side outscores any case of the other side."""
-        if not len(self._run.scores):
-            return self._unscored(len(self._targets))
-        of, values, by_fold = self._of, [], []
-
-        def by_unit() -> Iterator[np.ndarray]:  # every case bears on every group, so the rows come one at a time
-            for ranking, target in zip(self._rankings, self._targets, strict=True):
-                side = (of.labels == target) == of_positives
+    def _influences(self) -> Iterator[tuple[str, float, np.ndarray]]:
+        """Each statistic that is no sum, for each score and then each group: its value, and every case's influence."""
+        of = self._of
+        members = [of.case[own] for own in of.members]
+        for ranking, target in zip(self._rankings, self._targets, strict=False):
+            for name, side in (("positives", of.labels == target), ("negatives", of.labels != target)):
                 placements = influences.Placements(ranking, self._fold, np.flatnonzero(~side))
-                for cases in (of.case[own] for own in of.members):
-                    value, moves = placements.of(cases[side[cases]])
-                    values.append(value)
-                    by_fold.append(np.bincount(self._fold, moves) if self._folds > 1 else [])
-                    yield np.bincount(of.unit_of_case, moves, of.units)
+                for cases in members:
+                    yield name, *placements.of(cases[side[cases]])
+        if len(self._run.scores) == 1:
+            logits = influences.logits(self._run.scores[0])
+            for name, fit in (("intercept", influences.logistic_intercept), ("slope", influences.logistic_slope)):
+                for cases in members:
+                    moves = np.zeros(len(logits))
+                    value, moves[cases] = fit(logits[cases], of.labels[cases] == 1)
+                    yield name, value, moves
 
-        moves = dense_sums(by_unit(), of.weights)
-        moves = np.hstack([moves, moves[:, :1] - np.array(by_fold)])
-        shape = (len(self._targets), self._groups, -1)
-        sizes = self.scored(self.actual if of_positives else self.others)
-        return _moved(np.reshape(values, shape).swapaxes(0, 1), moves.reshape(shape).swapaxes(0, 1), sizes)
+    @cached_property
+    def _first_order(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The names and values of `_influences`, and their sums in each draw. One pass over the weights gives all."""
+        names, values, by_fold = [], [], []
+
+        def by_unit() -> Iterator[np.ndarray]:  # these are large, so they are not all held at once
+            for name, value, moves in self._influences():
+                names.append(name)
+                values.append(value)
+                by_fold.append(np.bincount(self._fold, moves) if self._folds > 1 else [])
+                yield np.bincount(self._of.unit_of_case, moves, self._of.units)
+
+        sums = dense_sums(by_unit(), self._of.weights)
+        return np.array(names), np.array(values), np.hstack([sums, sums[:, :1] - np.array(by_fold)])
+
+    def _moved(self, name: str, sizes: np.ndarray) -> np.ndarray:
+        """One of `_influences` in every draw, given the numbers of cases that it is of."""
+        if not len(self._run.scores) or name not in self._first_order[0]:
+            return self._unscored(sizes.shape[1])
+        names, values, sums = self._first_order
+        rows = np.flatnonzero(names == name).reshape(-1, self._groups).T
+        return _shifted(values[rows], sums[rows], sizes)
 
     def _sums(self, *terms: _Terms) -> list[np.ndarray]:
         """[G, width, D] for each, from one product."""
@@ -351,7 +365,7 @@ class Tallies:
         return np.full((self._groups, width, self.cases.shape[-1]), np.nan)
 
 
-def _moved(values: np.ndarray, moves: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _shifted(values: np.ndarray, moves: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The groups' observed values in every draw, given the draws' sums of influences and their numbers of cases.
 
     A case moves a smaller sample further. That makes this exact for a mean, and undefined where no case is left.
