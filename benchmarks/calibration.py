@@ -14,14 +14,14 @@ from scipy.stats import rankdata
 from simulated_studies import ARMS, SETTINGS, FixedTest
 
 from fairtrial.evaluation.inputs.predictions import Condition, Split
-from fairtrial.evaluation.judge import conclude
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.statistics.quantities import Key
+from fairtrial.evaluation.verdicts.assessment import Request
 from fairtrial.evaluation.verdicts.comparisons import compare
-from fairtrial.evaluation.verdicts.decisions import overall
-from fairtrial.evaluation.verdicts.findings import Request
+from fairtrial.evaluation.verdicts.decisions import conclude
 from fairtrial.evaluation.verdicts.measured import measure_condition
+from fairtrial.evaluation.verdicts.outcomes import overall
 
 GROUPED = ("eod", "es_auc", "worst_cell", "tpr_gap", "worst_auc")
 MEASURES = ("AUC", "sensitivity", "contrast", *GROUPED)
@@ -70,7 +70,7 @@ def one_study(
     keys = {name: keys[name] for name in measures}
     settings = JudgeSettings(contrasts={"group": (last, "0")}, resamples=resamples)
     metrics, four = {key.metric for key in keys.values()}, []
-    measured = measure_condition(Condition("", split, None, 0), settings, {}, {}, metrics)
+    measured = measure_condition([Condition("", split, None, 0)], settings, {}, {}, metrics)
 
     def judged(*requests: Request) -> list[dict]:
         return conclude([compare(measured, request, pipeline=True) for request in requests])

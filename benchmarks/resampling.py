@@ -18,9 +18,11 @@ from timing import in_fresh_process
 
 from fairtrial.evaluation.inputs.predictions import load
 from fairtrial.evaluation.judge import judge
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.statistics.measures import measure
-from fairtrial.evaluation.statistics.quantities import Key, plan
+from fairtrial.evaluation.statistics.planning import plan
+from fairtrial.evaluation.statistics.quantities import Key
 from fairtrial.evaluation.statistics.resampling import Resampler
 
 SEEDS = 5
@@ -63,7 +65,7 @@ def against_fairlearn(rows: int, resamples: int) -> str:
         """From the same table to the same quantiles, with the checks of the table and the drawing of resamples."""
         split = load(table, JudgeSettings()).conditions[0].test
         resampler = Resampler(split, resamples)
-        wanted = plan(split, resampler, [], functions).values()
+        wanted = plan(split, resampler, [], [METRICS[name] for name in functions]).values()
         found = measure(split.runs["0"].values(), resampler, wanted)
         return {key: (one.values.value, np.quantile(one.values.draws, [0.025, 0.975])) for key, one in found.items()}
 

@@ -50,4 +50,4 @@ def row(table: pd.DataFrame, **values: str) -> pd.Series:
 
 
 def estimate(evaluation: Evaluation, metric: str, attribute: str = "", group: str = "", **others: str) -> pd.Series:
-    return row(evaluation.estimates, metric=metric, attribute=attribute, group=group, **others)
+    return row(evaluation.estimates, metric=metric, attribute=attribute, group=group, **{"finding": ""} | others)

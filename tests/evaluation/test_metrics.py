@@ -13,12 +13,14 @@ from sklearn.calibration import calibration_curve
 from fairtrial.evaluation import metrics
 from fairtrial.evaluation.audit import audit
 from fairtrial.evaluation.inputs.predictions import load
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.metrics.kinds import GroupMetric
 from fairtrial.evaluation.metrics.of_attributes import equity_scaled
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.statistics import resampling
 from fairtrial.evaluation.statistics.measures import measure
-from fairtrial.evaluation.statistics.quantities import Key, plan
+from fairtrial.evaluation.statistics.planning import plan
+from fairtrial.evaluation.statistics.quantities import Key
 from fairtrial.evaluation.statistics.weights import draw_weights
 from fairtrial.reporting.audit import audit_page
 
@@ -129,7 +131,13 @@ def test_a_resample_equals_the_table_with_its_subjects_repeated(classes, cases):
     table = random_table(2, classes, cases)
     split = load(table, JudgeSettings()).conditions[0].test
     resampler = resampling.Resampler(split, 600)
-    found = measure(split.runs["model"].values(), resampler, plan(split, resampler, []).values())
+    found = measure(
+        split.runs["model"].values(),
+        resampler,
+        plan(
+            split, resampler, [], [one for one in METRICS.values() if "classes" in one.tasks and not one.setting]
+        ).values(),
+    )
     weights = np.hstack(draw_weights(resampler.subjects, 600)).astype(int)
     assert (weights.sum(axis=0) == table.subject.nunique()).all()
     for draw in (0, 599):

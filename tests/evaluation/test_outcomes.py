@@ -14,8 +14,11 @@ from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import Comparison, JudgeSettings
 from fairtrial.evaluation.statistics.gains import Gain
-from fairtrial.evaluation.statistics.inference import Effect, Resampled
-from fairtrial.evaluation.verdicts.decisions import Evidence, decide
+from fairtrial.evaluation.statistics.inference import Effect
+from fairtrial.evaluation.statistics.quantities import Key
+from fairtrial.evaluation.statistics.resampled import Resampled
+from fairtrial.evaluation.verdicts.assessment import Assessment, Evidence, Request
+from fairtrial.evaluation.verdicts.decisions import conclude
 from fairtrial.reporting.audit import audit_page
 
 ALIKE = {"metric": "sensitivity", "attribute": "sex", "group": "female - male", "expect": "equivalent", "margin": 0.15}
@@ -25,7 +28,7 @@ ALIKE = {"metric": "sensitivity", "attribute": "sex", "group": "female - male", 
     ("new", "margin", "outcomes"),
     [
         (2.0, 0.02, ["holds", "holds", "ruled_out"]),  # a gain of 0.06
-        (1.6, 0.03, ["holds", "holds", "holds"]),  # of 0.015
+        (1.6, 0.03, ["ruled_out", "holds", "holds"]),  # of 0.015, which is real, but shown to be under the margin
         (1.5, 0.02, ["ruled_out", "holds", "holds"]),
         (1.5, 0.001, ["open", "open", "open"]),
         (1.4, 0.05, ["ruled_out", "holds", "holds"]),  # a real loss, but a small one
@@ -38,9 +41,9 @@ def test_each_expectation_has_its_outcome(new, margin, outcomes):
     }
     found = judged(trial({"new": new, "old": 1.5}), {"claims": claims})
     assert found.claims.outcome.tolist() == outcomes == [one["outcome"] for one in found.metrics["claims"].values()]
-    assert (
-        found.claims.verdict.nunique() == 1 and ((found.claims.reason != "") == (found.claims.outcome == "open")).all()
-    )
+    assert found.claims.verdict.nunique() == 1
+    assert ((found.claims.settled_by != "") == (found.claims.outcome == "open")).all()
+    assert ("the gain is real" in found.claims.reason[0]) == (new == 1.6)
 
 
 @pytest.mark.parametrize(
@@ -60,15 +63,22 @@ def test_a_gain_follows_the_metrics_better_direction(comparison):
     assert verdict_row(table, **asked, arm="old", control="new").outcome == "holds"
 
 
-def evidence(gain):
-    effect = Effect(Resampled(np.array([gain]), np.array([-1, 1]) / 2**0.5 / 100), 10**6)  # a standard error of 0.01
-    return Evidence("no_worse", 0.1, "worse", Gain.of_difference(gain, effect.interval, 1))
+def outcomes(*gains):
+    """Of a claim that no gain is under -0.1, where each has a standard error of 0.01."""
+    claimed = []
+    for value in gains:
+        effect = Effect(Resampled(np.array([value]), np.array([-1, 1]) / 2**0.5 / 100), 10**6)
+        gain = Gain(value, effect.interval)
+        evidence = Evidence(gain, gain.moved(0.1), gain.moved(-0.1), effect.variance, effect.p)
+        request = Request("c", "new", "old", Key("auc"), 0.1, "no_worse")
+        claimed.append(Assessment(request, {"claim": "c", "margin": 0.1}, evidence, "worse"))
+    return [row["outcome"] for row in conclude(claimed)]
 
 
 def test_only_ruling_out_takes_holms_correction():
-    assert [one.outcome for one in decide([evidence(-0.118)])] == ["ruled_out"]
-    assert [one.outcome for one in decide([evidence(-0.118), evidence(-0.082)])] == ["open", "holds"]
-    assert [one.outcome for one in decide([evidence(-0.121), evidence(-0.082)])] == ["ruled_out", "holds"]
+    assert outcomes(-0.118) == ["ruled_out"]
+    assert outcomes(-0.118, -0.082) == ["open", "holds"]
+    assert outcomes(-0.121, -0.082) == ["ruled_out", "holds"]
 
 
 def test_an_open_claim_says_what_would_settle_it():
@@ -80,7 +90,7 @@ def test_an_open_claim_says_what_would_settle_it():
     table = trial({"new": 1.5})
     on_the_limit = verdict_row(table, control="", metric="auc", target=estimate(judged(table), "auc").value)
     rows = [few, unsteady, levelled, on_the_limit]
-    assert [one.settled_by for one in rows] == ["more subjects", "more runs", "nothing", "a wider margin"]
+    assert [one.settled_by for one in rows] == ["more subjects", "more runs", "nothing", "nothing"]
     assert "levelled down" in levelled.reason and {one.outcome for one in rows} == {"open"}
 
 
@@ -102,7 +112,7 @@ def test_a_claim_about_one_arm(model, comparison, outcome):
 
 
 def test_a_constant_model_is_not_shown_to_serve_groups_alike():
-    found = verdict_row(trial({"new": 0}).assign(score=0.9), control="", **ALIKE)
+    found = verdict_row(trial({"new": 1.5}).eval("score = 0.5 + score / 2"), control="", **ALIKE)
     assert (found.outcome, found.settled_by) == ("open", "nothing") and "near-constant" in found.reason
 
 
@@ -120,14 +130,15 @@ def test_a_claim_that_could_never_be_decided_is_refused(comparison, message):
         parse(Comparison, {"arm": "a", "metric": "auc"} | comparison, "claim")
 
 
-@pytest.mark.parametrize(("target", "outcomes"), [(0.5, ["ruled_out", "holds"]), (0.99, ["open", "open"])])
-def test_a_failed_positive_control_keeps_claims_open(target, outcomes):
-    control = {"arm": "old", "metric": "auc", "target": target}
-    found = judged(
-        trial({"new": 1, "old": 1.5}), {"claims": {"c": claim({"metric": "auc"})}, "positive_control": control}
-    )
-    assert found.claims.outcome.tolist() == outcomes and found.claims.verdict[0] == "worse"
-    assert ("positive control" in found.claims.reason[0]) == (target > 0.5)
+@pytest.mark.parametrize(
+    ("new", "target", "outcome"), [(1.5, 0.5, "ruled_out"), (1.5, 0.99, "open"), (1, 0.99, "ruled_out")]
+)
+def test_a_failed_positive_control_keeps_a_claim_open_unless_the_method_was_found_worse(new, target, outcome):
+    control, claims = {"arm": "old", "metric": "auc", "target": target}, {"c": claim({"metric": "auc", "margin": 0.03})}
+    found = judged(trial({"new": new, "old": 1.5}), {"claims": claims, "positive_control": control})
+    assert found.claims.outcome.tolist() == [outcome, "holds" if target == 0.5 else "ruled_out"]
+    assert ("positive control" in found.claims.reason[0]) == (outcome == "open")
+    assert row(found.comparisons, claim="c").bars == ("ruled_out" if outcome == "open" else "")
 
 
 def test_a_metric_that_is_not_calibrated_rules_nothing_out():
@@ -238,5 +249,6 @@ def test_a_claim_that_waits_for_an_open_positive_control_names_what_would_settle
     control = {"arm": "new", "metric": "auc", "target": 0.835}
     found = judged(table, {"claims": {"gain": claim({"metric": "auc", "margin": 0.03})}, "positive_control": control})
     assert found.claims.outcome.tolist() == ["open", "open"]
-    assert found.claims.settled_by.tolist() == ["more subjects"] * 2
-    assert found.claims.reason[0].endswith("more subjects would settle that")
+    waiting, remedy = found.claims.settled_by
+    assert waiting == remedy and remedy.startswith("more subjects")
+    assert found.claims.reason[0].endswith(f"{remedy} would settle that")

@@ -10,7 +10,8 @@ from scipy import stats
 
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.evaluation.statistics.inference import Effect, Resampled, holm
+from fairtrial.evaluation.statistics.inference import Effect, holm
+from fairtrial.evaluation.statistics.resampled import Resampled
 
 AUC = {"claims": {"c": claim({"metric": "auc"})}}
 
@@ -30,11 +31,11 @@ def test_without_case_noise_the_procedure_is_the_paired_t_test():
 def test_variances_add_and_the_noise_floor_widens_one_end():
     effect = Effect(Resampled(np.array([-0.2, -0.4]), np.array([-0.1, 0.1, np.nan]), bias=-0.05), 11)
     variance = 0.01 + 0.02 * 1.1
-    df = variance**2 / (0.01**2 + 0.022**2 / 10)
-    low, high = stats.t.interval(0.95, df, -0.3, variance**0.5)
-    assert effect.interval() == pytest.approx((low, high + 0.05))
+    t = (0.01 * stats.t.ppf(0.975, 1) + 0.022 * stats.t.ppf(0.975, 10)) / variance  # Cochran and Cox's
+    low, high, df = -0.3 - t * variance**0.5, -0.3 + t * variance**0.5, effect.variance.df
+    assert effect.interval() == pytest.approx((low, high + 0.05), rel=1e-4)
     assert effect.p == pytest.approx(2 * stats.t.sf(0.25 / variance**0.5, df))
-    assert (effect.values.lost_draws, effect.seed_share) == pytest.approx((1, 0.01 / variance))
+    assert (effect.values.lost_draws, effect.variance.run_share) == pytest.approx((1, 0.01 / variance))
 
 
 def test_holm():
@@ -50,7 +51,8 @@ def test_holm():
         (1.5, {"metric": "auc"}, "inconclusive"),
         (1.5, {"metric": "auc", "margin": 0.02}, "equivalent"),
         (1.5, {"metric": "auc", "margin": 0.001}, "inconclusive"),
-        (1.5, {"metric": "tpr_gap", "margin": 0.5}, "inconclusive"),
+        (1.5, {"metric": "tpr_gap", "margin": 0.5}, "equivalent"),
+        (1.5, {"metric": "tpr_gap", "margin": 0.005}, "inconclusive"),
         (2.0, {"metric": "positive_rate"}, "undefined"),
     ],
 )
@@ -159,10 +161,20 @@ def test_seeds_on_which_arms_are_identical_count_as_no_difference():
     assert "identical predictions on 4 of 5 seeds" in found.warnings
 
 
-def test_arms_that_no_seed_affects_can_settle_a_claim():
-    evaluation = judged(trial({"new": 2, "old": 1}, run_noise=0), AUC, pipeline=True)
-    assert evaluation.claims.verdict.item() == "better"
-    assert "old is the same on every seed" in row(evaluation.comparisons, claim="c").note
+def test_identical_seeds_are_one_run_and_settle_a_claim_about_the_fitted_models():
+    table = trial({"new": 2, "old": 1}, run_noise=0)
+    found, single = (
+        row(judged(one, AUC, pipeline=one is table).comparisons, claim="c") for one in (table, table[table.seed == 0])
+    )
+    assert (found.outcome, found.runs, found.about) == ("holds", 1, "these fitted models")
+    assert (found.low, found.high) == pytest.approx((single.low, single.high))
+
+
+def test_a_repeated_seed_adds_no_evidence():
+    table = trial({"new": 1.6, "old": 1.5}, seeds=2)
+    once, twice = (verdict_row(one, metric="auc") for one in (table, pd.concat([table, table.eval("seed = seed + 2")])))
+    assert (twice.runs, twice.low, twice.high) == pytest.approx((2, once.low, once.high))
+    assert twice.about == "the method, on this training set" and "2 of 4 seeds repeat" in twice.note
 
 
 def test_single_runs_are_fixed_models():
@@ -205,7 +217,8 @@ def test_a_claim_needs_every_attribute_and_condition():
     evaluation = judged(table, {"claims": claims})
     assert evaluation.claims.verdict.tolist() == ["better", "inconclusive", "worse"]
     claimed = evaluation.comparisons[evaluation.comparisons.claim != ""]
-    assert claimed.p_holm.tolist() == pytest.approx(holm(claimed.p.to_numpy()))
+    weakest = claimed.loc[claimed.groupby("claim").p.idxmax()]
+    assert weakest.p_holm.tolist() == pytest.approx(holm(weakest.p.to_numpy()).tolist())
     assert evaluation.comparisons.drop(claimed.index).p_holm.isna().all()
 
 

@@ -37,7 +37,7 @@ TABLES = {
         "detectable verdict warnings note arm_value control_value arm_floor control_floor "
         "standard_error seed_share more aim remarks expect outcome reason settled_by runs subjects "
         "gain gain_low gain_high shown_over shown_under "
-        "finding adjusted about margin_share level gain_least gain_most times_subjects times_runs",
+        "finding adjusted about margin_share level gain_least gain_most times_subjects times_runs bars",
         floats="difference low high p p_holm margin noise_floor detectable arm_value control_value arm_floor "
         "control_floor standard_error seed_share gain gain_low gain_high shown_over shown_under "
         "margin_share level gain_least gain_most",

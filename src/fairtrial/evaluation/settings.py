@@ -142,6 +142,8 @@ class JudgeSettings(Settings):
     claims: dict[str, Claim] = Field(default_factory=dict)
     operating_point: OperatingPoint = Field(default_factory=dict)  # gives each `posthoc` arm ARM+sensitivity, say
     positive_control: Comparison | None = None  # unless it holds, no claim is ruled out for want of a gain
+    # The loss of AUC or balanced accuracy, overall or in a group, that a smaller gap may cost and still be a win.
+    tolerance: Annotated[float, Field(gt=0)] = 0.01
     cluster: str | None = None  # a column, such as the site: claims are then about new ones
     adjust: Names = ()  # columns over whose strata the claimed contrasts are standardised
     prevalence: Share | None = None  # to which `ppv` and `npv` are reweighted

@@ -14,6 +14,7 @@ class Caution(StrEnum):
     IDENTICAL = "identical predictions"
     TOO_SMALL = "too small to judge"
     REVERSED = "reversed sign"
+    CANCELLING = "the runs' gaps cancel"
     WITHIN_NOISE = "within the noise floor"
     LEVELLING_DOWN = "levelling down"
     COSTS_PERFORMANCE = "costs performance"

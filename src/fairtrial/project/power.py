@@ -13,7 +13,6 @@ from fairtrial.config import layout
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.evaluation.statistics.inference import SHARED_TRAINING
 from fairtrial.pipeline.sections import TrialSettings
 from fairtrial.pipeline.validation import Project
 from fairtrial.project.previews import prepared, present_folders, small_copy
@@ -24,7 +23,7 @@ from fairtrial.trials.arms import PlannedArm
 from fairtrial.trials.design import Design
 from fairtrial.trials.external_cohort import ExternalCohort
 
-KEY = ["claim", "condition", "arm", "control", "metric", "attribute", "group"]
+KEY = ["claim", "condition", "arm", "control", "metric", "attribute", "group", "finding"]
 # Standard errors in the margin that decide a claim four times in five: to find a gain of that size, or to show that a
 # difference of 0 is over the lower margin, or within both.
 NEEDED = {"better": 2.80, "no_worse": 2.49, "equivalent": 2.93}
@@ -71,9 +70,7 @@ def from_results(evaluation: Evaluation, planned: pd.DataFrame) -> pd.DataFrame:
     measured = _claimed(evaluation, exploratory_too=True).dropna(subset=["half_width", "runs", "subjects"])
     measured = measured.drop_duplicates(KEY[1:]).drop(columns="claim")
     then = planned[KEY[1:]].merge(measured, how="left", on=KEY[1:]).set_index(planned.index)
-    over_subjects = (
-        then.over_subjects * (then.subjects / planned.subjects).astype(float) * planned.sharing / then.sharing
-    )
+    over_subjects = then.over_subjects * (then.subjects / planned.subjects).astype(float)
     over_runs = then.over_runs * (then.runs / planned.runs).astype(float)
     half_width = then.half_width * np.sqrt((over_subjects + over_runs) / (then.over_subjects + then.over_runs))
     scaled = planned.assign(over_subjects=over_subjects, over_runs=over_runs, half_width=half_width, basis="results")
@@ -88,7 +85,6 @@ def _claimed(evaluation: Evaluation, *, exploratory_too: bool = False) -> pd.Dat
         half_width=((rows.high - rows.low) / 2).where(judged),
         over_subjects=variance * (1 - rows.seed_share),
         over_runs=variance * rows.seed_share,
-        sharing=np.where((rows.runs > rows.seeds).fillna(False), SHARED_TRAINING, 1),
         basis="counts",
     )
 
@@ -114,7 +110,7 @@ def needs(forecast: pd.DataFrame) -> pd.DataFrame:
 
 def title(row: object) -> str:
     arm, control, *what = (
-        getattr(row, name) for name in ("arm", "control", "metric", "attribute", "group", "condition")
+        getattr(row, name) for name in ("arm", "control", "finding", "metric", "attribute", "group", "condition")
     )
     return f"{' '.join(filter(None, what))}, {arm} against {control or 'its target'}"
 

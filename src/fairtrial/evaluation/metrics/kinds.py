@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from fairtrial.evaluation.statistics.resampling import Tallies
@@ -11,16 +11,6 @@ Array = Any  # of numpy
 Task = Literal["classes", "grades", "values"]  # grades are ordered classes; values are a number for each case
 HIGHER, LOWER, NEITHER = 1, -1, 0
 ALL, POSITIVE, NEGATIVE, BOTH = ("all",), ("positive",), ("negative",), ("positive", "negative")
-
-
-class Compared(NamedTuple):
-    """The groups of one attribute, as the formula of an `AttributeMetric` gets them."""
-
-    tpr: Array  # [group, class, D]
-    fpr: Array
-    positive_rate: Array
-    aucs: Array  # [1 + group, D], with everyone first
-    recalls: Array  # [group x class, D]
 
 
 @dataclass(frozen=True)
@@ -72,6 +62,15 @@ class GroupMetric(Metric):
 
 @dataclass(frozen=True)
 class AttributeMetric(Metric):
-    """Has one value for all groups of an attribute."""
+    """Has one value for all groups of an attribute.
 
-    compute: Callable[[Compared], Array]  # [D], or [class, D] to be averaged
+    Its formulas get an array for each name in `reads`. That of a group metric is [group, class, D]. `aucs` is
+    [1 + group, D], with everyone first, and `recalls` is [group x class, D].
+    """
+
+    compute: Callable[..., Array]  # [D], or [class, D] to be averaged
+    # Linear formulas, each [term, D]. The loss, which is the metric turned so that lower is better, is the mean over
+    # terms of their largest. They get the control's observed arrays as `near`, for a metric that must be linearised.
+    pieces: Callable[..., list[Array]]
+    _: KW_ONLY
+    reads: tuple[str, ...]

@@ -212,6 +212,5 @@ ENTRIES = [
         least=-inf,
         largest=inf,
         interval="skewed",
-        leverage=0,  # it depends on the values' own scale
     ),
 ]

@@ -1,104 +1,62 @@
-"""The one procedure: variance over runs plus variance over subjects, with a t interval. See docs/statistics.md."""
-
-import operator
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+"""Intervals and p-values: a t interval, which is widened where a resample cannot show what may happen."""
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from fairtrial.evaluation.statistics.resampled import Interval, Resampled
+from fairtrial.evaluation.statistics.variances import NO_VARIANCE, Noise, Runs
+
 ALPHA = 0.05
 POWER = 0.8
-# One fold's test cases train the other folds, which no resample shows. This is Nadeau and Bengio's factor for 5 folds.
-SHARED_TRAINING = 1.25
-_NO_VARIANCE = 1e-6  # resamples are summed in single precision
-
-Interval = tuple[float, float]
+_ALL_RUNS = Runs()
 
 
-@dataclass(frozen=True)
-class Resampled:
-    """One quantity of one arm, or the paired sum or difference of two."""
+def level_after(looks: int) -> float:
+    """A claim's level after so many earlier looks at its results. The first pays nothing, and the rest sum to 3/8."""
+    return ALPHA / 4 / 3 ** (looks - 1) if looks else ALPHA
 
-    by_seed: np.ndarray  # as observed
-    draws: np.ndarray  # the mean over seeds under each resample; NaN where it is undefined
-    bias: float = 0.0  # what noise alone adds when groups are truly equal: the noise floor, with its sign
-    slack: Interval | None = None  # how far bias may have moved the value up, and down; by default as far as `bias`
-    seed_draws: np.ndarray | None = None  # [seed, resample]: the first seeds under the first resamples
-    by_fold: np.ndarray | None = None  # [seed, fold]: each fold's jackknife pseudo-value
 
-    @cached_property
-    def value(self) -> float:
-        return float(self.by_seed.mean())
-
-    @property
-    def lost_draws(self) -> int:
-        return int(np.isnan(self.draws).sum())
-
-    @property
-    def widening(self) -> Interval:
-        """Of an interval's low end, and of its high end."""
-        return self.slack or (max(self.bias, 0), -min(self.bias, 0))
-
-    def __sub__(self, other: "Resampled") -> "Resampled":
-        return self._combined(other, operator.sub, other.widening[::-1])
-
-    def __add__(self, other: "Resampled") -> "Resampled":
-        return self._combined(other, operator.add, other.widening)
-
-    def _combined(self, other: "Resampled", how: Callable[[Any, Any], Any], widening: Interval) -> "Resampled":
-        def both(name: str) -> Any:
-            ours, theirs = getattr(self, name), getattr(other, name)
-            return None if ours is None or theirs is None else how(ours, theirs)
-
-        slack = (self.widening[0] + widening[0], self.widening[1] + widening[1]) if self.slack or other.slack else None
-        return Resampled(both("by_seed"), both("draws"), both("bias"), slack, both("seed_draws"), both("by_fold"))
+def next_level(level: float) -> float:
+    return min(level / 3, level_after(1))
 
 
 class Effect:
-    """The uncertainty of resampled values whose smallest cell has `smallest` subjects, at least two.
+    """The uncertainty of resampled values whose smallest cell has `smallest` subjects or clusters, at least two.
 
-    `unit` is how far one subject of that cell can move the value.
+    `unit` is how far one subject of that cell can move a value whose cases lie between 0 and 1. For any other number,
+    `room` says how far below and above the value a case may lie.
     """
 
-    def __init__(self, values: Resampled, smallest: float, unit: float = 0.0) -> None:
-        self.values, self.value, self.smallest, self.unit = values, values.value, smallest, unit
+    def __init__(
+        self,
+        values: Resampled,
+        smallest: float,
+        unit: float = 0.0,
+        runs: Runs = _ALL_RUNS,
+        *,
+        follows_training: bool = False,
+        room: Interval | None = None,
+    ) -> None:
+        self.values, self.value, self.smallest, self.unit, self.room = values, values.value, smallest, unit, room
         self.widening = values.widening
-        draws = values.draws[~np.isnan(values.draws)]
-        seeds, inflation = len(values.by_seed), smallest / (smallest - 1)
-        over_subjects = float(draws.var(ddof=1)) * inflation if len(draws) > 1 else np.inf
-        # The part of one seed's variance over subjects that the other seeds do not share.
-        unshared = _unshared_variance(values.seed_draws) * inflation
-        if values.by_fold is None:
-            # Obuchowski-Rockette-Hillis: the spread of the seeds already holds the unshared part.
-            runs = seeds
-            spread = over_runs = float(values.by_seed.var(ddof=1)) / runs if runs > 1 else 0.0
-            over_subjects = max(over_subjects - unshared / seeds, 0)
-        else:
-            # Folds differ by their cases too, which the resamples already count.
-            by_run, folds = values.by_fold[~np.isnan(values.by_fold)], values.by_fold.shape[1]
-            runs = len(by_run)
-            spread = float(by_run.var(ddof=1)) / runs if runs > 1 else 0.0
-            one_seed = over_subjects + unshared * (seeds - 1) / seeds
-            over_runs = max(spread - folds * one_seed / max(runs, 1), 0)
-            over_subjects *= SHARED_TRAINING
-        self.error = (over_runs + over_subjects) ** 0.5
-        self.varies = self.error > _NO_VARIANCE
-        self.seed_share = over_runs / self.error**2 if self.varies else 0.0
-        # Welch-Satterthwaite
-        spread_share = min(spread / self.error**2, 1) if self.varies else 0.0
-        self.df = 1 / (spread_share**2 / max(runs - 1, 1) + (1 - self.seed_share) ** 2 / (smallest - 1))
-        self.df = max(self.df, min(max(runs - 1, 1), smallest - 1))
+        self.noise = Noise(values, smallest, runs.distinct)
+        self.variance = self.noise.variance(runs.shared_training, follows_training=follows_training)
+        self.error = self.variance.total**0.5
+        self._least = NO_VARIANCE * (max(room) if room else 1)
+        self.varies = self.error > self._least
+        self._quantiles: dict[float, float] = {}
 
     def _quantile(self, level: float) -> float:
-        return float(stdtrit(self.df, level))
+        if level not in self._quantiles:
+            self._quantiles[level] = float(stdtrit(self.variance.df, level))
+        return self._quantiles[level]
 
     def interval(self, alpha: float = ALPHA) -> Interval:
         """The bias is only known within a range, so it widens the ends and corrects nothing."""
-        t = self._quantile(1 - alpha / 2)
-        return -self._high_end(self.widening[0] - self.value, t), self._high_end(self.value + self.widening[1], t)
+        t, low, high = self._quantile(1 - alpha / 2), self.value - self.widening[0], self.value + self.widening[1]
+        if self.room:
+            return low - self._reach(self.room[0], t), high + self._reach(self.room[1], t)
+        return -self._high_end(-low, t), self._high_end(high, t)
 
     def _high_end(self, value: float, t: float) -> float:
         """A resample cannot show a failure that the sample lacks.
@@ -110,6 +68,11 @@ class Effect:
         ends = [value + t * self.error, *_wilson(value, pull), *(-end for end in _wilson(-value, pull))]
         return max(ends)
 
+    def _reach(self, room: float, t: float) -> float:
+        """As `_high_end`, for failures on top of the variance: it solves d² = t² (error² + unit d (room - d))."""
+        pull, plain = t**2 * self.unit, t * self.error
+        return max((pull * room / 2 + ((pull * room / 2) ** 2 + (1 + pull) * plain**2) ** 0.5) / (1 + pull), plain)
+
     def share_interval(self, alpha: float = ALPHA) -> Interval:
         """Wilson's interval for a value between 0 and 1, at the sample size that the standard error implies.
 
@@ -117,26 +80,34 @@ class Effect:
         """
         share = min(max(self.value, 0), 1)
         spread = share * (1 - share)
-        if not self.varies and spread > _NO_VARIANCE:
+        if not self.varies and spread > NO_VARIANCE:
             return share, share
         pull = self._quantile(1 - alpha / 2) ** 2 * max(
-            self.error**2 / spread if self.varies else 1 / self.smallest, self.unit
+            self.error**2 / spread if self.varies and spread else 1 / self.smallest, self.unit
         )
         low, high = _wilson(share, pull) or (share, share)
-        return max(low, 0), min(high, 1)
+        return max(low - self.widening[0], 0), min(high + self.widening[1], 1)
+
+    def log_interval(self, alpha: float = ALPHA) -> Interval:
+        """For a mean of errors, most of which are small: the fewer large ones a sample has, the less it varies."""
+        factor = float(np.exp(min(self._quantile(1 - alpha / 2) * self.error / self.value, 30)))
+        return self.value / factor, max(self.value * factor, self.interval(alpha)[1])
 
     @property
     def p(self) -> float:
         """Two-sided. It is below alpha exactly when the interval leaves out 0."""
         size = max(self.value - self.widening[0], -self.value - self.widening[1], 0)
-        t = size / self.error if self.varies else np.inf if size > _NO_VARIANCE else 0.0
-        if self.unit:
+        t = size / self.error if self.varies else np.inf if size > self._least else 0.0
+        if self.room and size:
+            unseen = self.unit * size * max(self.room[self.value < 0] - size, 0)
+            t = size / (self.error**2 + unseen) ** 0.5 if unseen else t
+        elif self.unit:
             t = min(t, (4 * size * (1 + size) / self.unit) ** 0.5)  # where `_high_end` first reaches across 0
-        return float(2 * stdtr(self.df, -t))
+        return float(2 * stdtr(self.variance.df, -t))
 
     @property
     def detectable(self) -> float:
-        """The smallest true difference that this trial would find four times in five, before Holm's correction."""
+        """The smallest true difference that this trial would find four times in five."""
         return (self._quantile(1 - ALPHA / 2) + self._quantile(POWER)) * self.error + min(self.widening)
 
 
@@ -146,15 +117,6 @@ def _wilson(value: float, pull: float) -> tuple[float, ...]:
     if square < 0 or not pull:
         return ()
     return (value + pull / 2 - square**0.5) / (1 + pull), (value + pull / 2 + square**0.5) / (1 + pull)
-
-
-def _unshared_variance(seed_draws: np.ndarray | None) -> float:
-    if seed_draws is None or len(seed_draws) < 2:
-        return 0.0
-    complete = seed_draws[:, ~np.isnan(seed_draws).any(axis=0)].astype(float)
-    if complete.shape[1] < 2:
-        return 0.0
-    return float((complete - complete.mean(axis=0)).var(axis=1, ddof=1).sum()) / (len(complete) - 1)
 
 
 def contrast_interval(first: Effect, second: Effect, contrast: Effect, alpha: float = ALPHA) -> Interval:

@@ -1,6 +1,6 @@
 """Every quantity of an arm, on each seed and under each resample."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,12 +8,16 @@ import numpy as np
 
 from fairtrial.evaluation.inputs.predictions import ModelOutput
 from fairtrial.evaluation.metrics import GROUP_METRICS
-from fairtrial.evaluation.metrics.kinds import AttributeMetric, Compared, GroupMetric
-from fairtrial.evaluation.statistics.inference import ALPHA, Resampled
+from fairtrial.evaluation.metrics.kinds import NEGATIVE, POSITIVE, AttributeMetric, GroupMetric
+from fairtrial.evaluation.statistics.inference import ALPHA
 from fairtrial.evaluation.statistics.quantities import Key, Quantity
+from fairtrial.evaluation.statistics.resampled import Interval, Resampled, pseudo_values
 from fairtrial.evaluation.statistics.resampling import Resampler, Tallies
 
-KEPT_SEEDS, KEPT_DRAWS = 20, 256  # enough to tell what seeds share, and to size a bias
+KEPT_SEEDS, KEPT_DRAWS = 20, 256  # enough to tell what seeds share, to size a bias, and to pair two gaps
+
+# What an attribute's metric read in each seed. The last axis has the observed value, the kept draws, and any folds.
+Rates = list[list[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -21,8 +25,17 @@ class Measure:
     """One quantity of one arm."""
 
     values: Resampled
-    within_noise: bool  # the groups differ no more than truly equal ones do in 95% of resamples
-    calls: float  # the fewest predictions that it is a share of on any seed; infinite if it is no such share
+    calls: float = np.inf  # the fewest predictions that it is a share of on any seed, if it is such a share
+    noise: np.ndarray | None = None  # [D]: the observed gap, and then those of truly equal groups
+    rates: tuple[Rates, ...] = ()  # of each finding that it is a mean over
+    extremes: Interval | None = None  # of a number for each case
+
+    @property
+    def within_noise(self) -> bool:
+        """Whether the groups differ no more than truly equal ones do in 95% of resamples."""
+        if self.noise is None or not len(chance := _defined(self.noise[1:])):
+            return False
+        return bool(self.noise[0] <= np.quantile(chance, 1 - ALPHA))
 
 
 def measure(runs: Iterable[ModelOutput], resampler: Resampler, quantities: Iterable[Quantity]) -> dict[Key, Measure]:
@@ -31,12 +44,18 @@ def measure(runs: Iterable[ModelOutput], resampler: Resampler, quantities: Itera
     Metrics are computed per seed and then averaged: scores are never pooled across seeds or folds.
     """
     totals = [_OverSeeds(quantity, resampler.resamples) for quantity in quantities if not quantity.undefined]
+    runs, extremes = list(runs), None
+    if resampler.classes == 1:  # a failed case may score 0, though none has yet
+        extremes = (
+            min(0, *(float(run.scores.min()) for run in runs)),
+            max(0, *(float(run.scores.max()) for run in runs)),
+        )
     for run in runs:
         with np.errstate(divide="ignore", invalid="ignore"):
-            values = _RunValues(resampler.tally(run), min(resampler.resamples, KEPT_DRAWS))
+            values = _RunValues(resampler.tally(run), resampler.resamples)
             for total in totals:
                 total.add(values.of(total.quantity))
-    return {total.quantity.key: total.result() for total in totals if not np.isnan(total.by_seed).any()}
+    return {total.quantity.key: total.result(extremes) for total in totals if np.isfinite(total.by_seed).all()}
 
 
 class _Drawn(NamedTuple):
@@ -48,6 +67,7 @@ class _Drawn(NamedTuple):
     noise: np.ndarray | None = None
     worst_bias: float = 0.0
     calls: float = np.inf
+    rates: list[np.ndarray] | None = None
 
 
 @dataclass
@@ -59,6 +79,7 @@ class _OverSeeds:
     by_seed: list[float] = field(default_factory=list)
     seed_draws: list[np.ndarray] = field(default_factory=list)
     by_fold: list[np.ndarray] = field(default_factory=list)
+    rates: Rates = field(default_factory=list)
     draws: Any = 0
     noise: Any = None
     worst_bias: float = 0.0
@@ -72,18 +93,19 @@ class _OverSeeds:
         self.calls = min(self.calls, drawn.calls)
         if len(self.seed_draws) < KEPT_SEEDS:
             self.seed_draws.append((draws[:KEPT_DRAWS] - observed).astype(np.float32))
-        if folds := len(without_fold):
-            self.by_fold.append(folds * observed - (folds - 1) * without_fold)
+        if len(without_fold):
+            self.by_fold.append(pseudo_values(observed, without_fold))
         if drawn.noise is not None:
             self.noise = drawn.noise[:end] + (0 if self.noise is None else self.noise)
             self.worst_bias += drawn.worst_bias
+        if drawn.rates:
+            self.rates.append(drawn.rates)
 
-    def result(self) -> Measure:
+    def result(self, extremes: Interval | None) -> Measure:
         metric, seeds, by_seed = self.quantity.metric, len(self.by_seed), np.array(self.by_seed)
-        draws, bias, slack, within_noise = self.draws / seeds, 0.0, None, False
-        # The gap of truly equal groups, in each resample.
-        chance = np.empty(0) if self.noise is None else _defined(self.noise[1:] / seeds)
-        if len(chance):
+        draws, bias, slack = self.draws / seeds, 0.0, None
+        noise = None if self.noise is None else self.noise / seeds
+        if noise is not None and len(chance := _defined(noise[1:])):
             sign = -metric.direction  # of the bias
             bias, worst = sign * float(chance.mean()), max(sign * self.worst_bias / seeds, 0)
             # Near a tie the resamples fold over, so their spread is too small on the side that the bias does not reach.
@@ -92,18 +114,26 @@ class _OverSeeds:
                 slack = (abs(bias), 0.0)
             else:
                 slack = (worst, folding) if sign > 0 else (folding, worst)
-            if metric.if_equal:
-                within_noise = bool(self.noise[0] / seeds <= np.quantile(chance, 1 - ALPHA))
         by_fold = np.array(self.by_fold) if self.by_fold else None
         values = Resampled(by_seed, draws, bias, slack, np.array(self.seed_draws), by_fold)
-        return Measure(values, within_noise, self.calls)
+        rates = (self.rates,) if self.rates else ()
+        return Measure(values, self.calls, noise if metric.if_equal else None, rates, extremes)
+
+
+class _Read(NamedTuple):
+    """An array that an attribute's metrics read."""
+
+    observed: np.ndarray
+    kept: np.ndarray  # as `Rates` has it
+    tied: np.ndarray  # as close to a tie as the data allow
+    equal: np.ndarray  # as if the groups were truly equal
 
 
 class _RunValues:
     """The quantities of one run. What several of them need is computed once."""
 
-    def __init__(self, tallies: Tallies, kept_draws: int) -> None:
-        self.tallies, self.kept_draws = tallies, kept_draws
+    def __init__(self, tallies: Tallies, resamples: int) -> None:
+        self.tallies, self.resamples = tallies, resamples
         self._computed: dict[Any, Any] = {}
 
     def of(self, quantity: Quantity) -> _Drawn:
@@ -117,57 +147,74 @@ class _RunValues:
             calls = round(self._by_group(metric.calls)[np.ix_(quantity.groups, quantity.classes or [1], [0])].min())
         return _Drawn(self._level(metric.compute, quantity), noise, calls=calls)
 
-    def _by_group(self, formula: Any) -> np.ndarray:
+    def _by_group(self, formula: Callable[[Tallies], np.ndarray]) -> np.ndarray:
         if formula not in self._computed:
             self._computed[formula] = formula(self.tallies)
         return self._computed[formula]
 
     def _level(self, formula: Any, quantity: Quantity) -> np.ndarray:
         """A group's mean over classes, or the difference of two groups' means."""
+        if quantity.strata:
+            return self._standardised(formula, quantity)
         means = []
         for group in quantity.groups:
             values = self._by_group(formula)[group]
-            if quantity.metric.over_classes == "occurring" and not (quantity.is_contrast and quantity.classes):
+            whole = not quantity.classes or not (quantity.is_contrast or quantity.key.finding)
+            if quantity.metric.over_classes == "occurring" and whole:
                 values = values[self.tallies.actual[group, :, 0] + self.tallies.predicted[group, :, 0] > 0]
             elif quantity.classes and len(quantity.classes) < len(values):
                 values = values[list(quantity.classes)]
             means.append(values[0] if len(values) == 1 else values.mean(axis=0))
         return means[0] - means[1] if quantity.is_contrast else means[0]
 
-    def _across_groups(self, metric: AttributeMetric, quantity: Quantity) -> _Drawn:
-        if (scope := (quantity.groups, quantity.classes)) not in self._computed:
-            self._computed[scope] = self._compared(*scope)
-        observed, tied, equal = self._computed[scope]
+    def _standardised(self, formula: Any, quantity: Quantity) -> np.ndarray:
+        """The strata's contrasts, weighted by their share of the cases that the metric uses, anew in each resample."""
+        tallies, metric, (first, second) = self.tallies, quantity.metric, np.array(quantity.strata).T
+        assert isinstance(metric, GroupMetric)
+        values, used = self._by_group(formula), tallies.cases
+        if metric.calls:
+            used = tallies.scored(self._by_group(metric.calls))
+        elif metric.cells in (POSITIVE, NEGATIVE):
+            used = tallies.scored(tallies.actual if metric.cells == POSITIVE else tallies.others)
+        contrasts = values[first] - values[second]  # [stratum, class, D]
+        weights = np.where(np.isnan(contrasts), 0, used[first] + used[second])
+        by_class = np.nansum(weights * contrasts, axis=0) / weights.sum(axis=0)
+        return by_class[list(quantity.classes or range(len(by_class)))].mean(axis=0)
 
-        def computed(groups: Compared) -> np.ndarray:
-            values = metric.compute(groups)
+    def _across_groups(self, metric: AttributeMetric, quantity: Quantity) -> _Drawn:
+        scopes = [(name, quantity.groups, quantity.classes) for name in metric.reads]
+        for scope in scopes:
+            if scope not in self._computed:
+                self._computed[scope] = self._read(*scope)
+        observed, kept, tied, equal = zip(*(self._computed[scope] for scope in scopes), strict=True)
+
+        def computed(arrays: Iterable[np.ndarray]) -> np.ndarray:
+            values = metric.compute(*arrays)
             return values if values.ndim == 1 else values.mean(axis=0)
 
         values, chance = computed(observed), computed(equal)
         if metric.if_equal == "auc":  # its gap is its shortfall from the overall AUC
-            noise = equal.aucs[0] - chance
-            noise[0] = observed.aucs[0, 0] - values[0]
+            noise = equal[0][0] - chance
+            noise[0] = observed[0][0, 0] - values[0]
         else:
             noise = -metric.direction * chance
             noise[0] = values[0]
-        return _Drawn(values, noise, _mean(_noise(computed(tied))[1:]))
+        return _Drawn(values, noise, _mean(_noise(computed(tied))[1:]), rates=list(kept))
 
-    def _compared(self, groups: tuple[int, ...], classes: tuple[int, ...] | None) -> tuple[Compared, ...]:
-        """The groups as observed, as close to a tie as the data allow, and as truly equal."""
-
+    def _read(self, name: str, groups: tuple[int, ...], classes: tuple[int, ...] | None) -> _Read:
         def taken(metric: str, rows: Iterable[int], binary: list[int]) -> np.ndarray:
             return self._by_group(GROUP_METRICS[metric].compute)[np.ix_(list(rows), classes or binary)]
 
-        observed = Compared(
-            tpr=taken("tpr", groups, [0]),
-            fpr=taken("fpr", groups, [0]),
-            positive_rate=taken("positive_rate", groups, [0]),
-            aucs=taken("auc", [0, *groups], [0]).mean(axis=1),
-            recalls=np.concatenate(taken("balanced_accuracy", groups, [0, 1])),
-        )
-        tied = Compared(*(_tied(part[..., : 1 + self.kept_draws]) for part in observed))
-        equal = Compared(*map(_noise, observed))
-        return observed, tied, equal._replace(aucs=equal.aucs + observed.aucs[0, 0])  # each has the overall AUC
+        if name == "aucs":
+            observed = taken("auc", [0, *groups], [0]).mean(axis=1)
+        elif name == "recalls":
+            observed = np.concatenate(taken("balanced_accuracy", groups, [0, 1]))
+        else:
+            observed = taken(name, groups, [0])
+        first = observed[..., : 1 + min(self.resamples, KEPT_DRAWS)]
+        kept = np.concatenate([first, observed[..., 1 + self.resamples :]], axis=-1, dtype=np.float32)
+        overall = observed[0, 0] if name == "aucs" else 0  # equal groups each have the overall AUC
+        return _Read(observed, kept, _tied(first), _noise(observed) + overall)
 
 
 def _noise(values: np.ndarray) -> np.ndarray:

@@ -5,45 +5,64 @@ from math import isnan
 
 import numpy as np
 
-from fairtrial.config.remarks import Remark
-from fairtrial.evaluation.inputs.predictions import ModelOutput
+from fairtrial.config.remarks import Remark, distinct
+from fairtrial.evaluation.inputs.predictions import ModelOutput, Split
 from fairtrial.evaluation.statistics.auc import auc
 from fairtrial.evaluation.statistics.estimates import MeasuredArm
+from fairtrial.evaluation.statistics.inference import Effect
 from fairtrial.evaluation.statistics.quantities import Key
+from fairtrial.evaluation.statistics.resampled import Resampled
 from fairtrial.evaluation.warnings import Caution
 
 CLEARLY = 0.1  # above chance, in balanced accuracy
 
 
-def near_constant(arm: MeasuredArm, labels: np.ndarray) -> Remark | None:
+def signs_of_trouble(arm: MeasuredArm, split: Split, finding: str, *, own_scores: bool) -> list[Remark]:
+    if split.task == "values":
+        return []
+    found = [_near_constant(arm, split.labels, finding), _below_majority(arm, split.labels, finding)]
+    return list(distinct([*found, *(_doubtful_scores(arm, finding) if own_scores else ())]))
+
+
+def at_chance(arm: MeasuredArm, finding: str, classes: int) -> bool:
+    """Whether its fitted models, whatever other runs might give, are not shown to have learnt anything."""
+    for metric, chance in (("auc", 0.5), ("balanced_accuracy", 1 / classes)):
+        if (key := Key(metric, finding=finding)) in arm.measures:
+            values, quantity = arm.values(key), arm.quantity(key)
+            fitted = Effect(Resampled(np.array([values.value]), values.draws), quantity.sample_size)
+            return not quantity.too_small and fitted.interval()[0] <= chance + 1e-9
+    return False
+
+
+def _near_constant(arm: MeasuredArm, labels: np.ndarray, finding: str) -> Remark | None:
     """Under 5% of predictions depart from the commonest; for a rare disease, under a quarter as many as labels."""
-    limit = min(0.05, (1 - _majority(labels)) / 4)
-    if not (count := sum(1 - _majority(run.predictions) < limit for run in arm.runs.values())):
+    limit, runs = min(0.05, (1 - _majority(labels)) / 4), arm.outputs[finding].values()
+    if not (count := sum(1 - _majority(run.predictions) < limit for run in runs)):
         return None
-    seeds = f" on {count} of {len(arm.runs)} seeds" if len(arm.runs) > 1 else ""
+    seeds = f" on {count} of {len(runs)} seeds" if len(runs) > 1 else ""
     detail = f"{arm.name} gives almost every case one class{seeds}, which looks fair"
     return Remark.headed(Caution.NEAR_CONSTANT, detail)
 
 
-def below_majority(arm: MeasuredArm, labels: np.ndarray) -> Remark | None:
-    majority, accuracy = _majority(labels), arm.estimate(Key("accuracy"))
+def _below_majority(arm: MeasuredArm, labels: np.ndarray, finding: str) -> Remark | None:
+    majority, accuracy = _majority(labels), arm.estimate(Key("accuracy", finding=finding))
     if (accuracy.value if isnan(accuracy.low) else accuracy.low) > majority + 1e-9:
         return None
     # A threshold that is tuned for a rare finding gives up accuracy, and may still be far better than chance.
-    if arm.estimate(Key("balanced_accuracy")).low > 1 / len(np.unique(labels)) + CLEARLY:
+    if arm.estimate(Key("balanced_accuracy", finding=finding)).low > 1 / len(np.unique(labels)) + CLEARLY:
         return None
     doubt = f", but it may be as low as {accuracy.low:.3f}" if accuracy.value > majority + 1e-9 else ""
     rates = f"{accuracy.value:.3f} against {majority:.3f}"
     return Remark.headed(Caution.BELOW_MAJORITY, f"{arm.name} has accuracy {rates}{doubt}")
 
 
-def doubtful_scores(arm: MeasuredArm) -> Iterator[Remark]:
+def _doubtful_scores(arm: MeasuredArm, finding: str) -> Iterator[Remark]:
     """Those of the other class, say, or of whichever class was predicted."""
-    run = next(iter(arm.runs.values()))
+    run = next(iter(arm.outputs[finding].values()))
     if len(run.scores) and not _scores_agree(run):
         detail = f"in {arm.name}, a score must be a class's probability, and no confidence"
         yield Remark.headed(Caution.DISAGREEING, detail)
-    if (area := arm.estimate(Key("auc"))).high < 0.5:
+    if (area := arm.estimate(Key("auc", finding=finding))).high < 0.5:
         detail = f"{arm.name} has an AUC of {area.value:.3f}: are they the other class's?"
         yield Remark.headed(Caution.REVERSED_SCORES, detail)
 

@@ -1,113 +1,117 @@
-"""From a claim's comparisons to their outcomes: `holds`, `ruled_out`, or `open` with its reason."""
+"""From the comparisons of a trial's claims to their verdicts and outcomes. Each claim is judged alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, replace
 
 import numpy as np
 
-from fairtrial.evaluation.statistics.gains import Gain
-from fairtrial.evaluation.statistics.inference import ALPHA, holm
+from fairtrial.evaluation.result_files import Record
+from fairtrial.evaluation.settings import POSITIVE_CONTROL
+from fairtrial.evaluation.statistics.inference import holm
+from fairtrial.evaluation.verdicts.assessment import Assessment
+from fairtrial.evaluation.verdicts.forecast import forecast
+from fairtrial.evaluation.verdicts.outcomes import FAILED_CONTROL, HOLDS, NOTHING, OPEN, RULED_OUT, Decision
 
-HOLDS, RULED_OUT, OPEN = "holds", "ruled_out", "open"
-SUBJECTS, RUNS, MARGIN, NOTHING = "more subjects", "more runs", "a wider margin", "nothing"
-WORKING_ARM = "settings under which the arm works"
-FAILED_CONTROL = "the positive control did not hold, so this trial may be unable to find anything"
-NEAR = 0.05  # to a limit, as a share of the margin, or of the interval if there is none
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What one comparison found."""
-
-    expect: str
-    margin: float
-    verdict: str
-    gain: Gain | None  # None if nothing could be tested
-    obstacle: str = ""  # why it cannot hold, or why there is no gain
-    remedy: str = NOTHING  # for the obstacle
-    can_rule_out: bool = True
-    run_share: float = 0.0  # of the variance
+REAL_BUT_SMALL = "the gain is real, but smaller than the margin"
 
 
-@dataclass(frozen=True)
-class Decision:
-    outcome: str
-    reason: str = ""
-    settled_by: str = ""
+def conclude(assessments: Sequence[Assessment], *, controlled: bool = False) -> list[Record]:
+    """A trial's rows. `controlled` says that one claim is its positive control."""
+    claims: dict[str | int, list[int]] = {}
+    for place, one in enumerate(assessments):
+        claims.setdefault(one.request.claim or place, []).append(place)  # an exploratory row stands alone
+    rows: dict[int, Record] = {}
+    failure = None
+    if controlled:
+        places = claims.pop(POSITIVE_CONTROL)
+        rows |= zip(places, _judged([assessments[place] for place in places], None), strict=True)
+        failure = next((row for row in rows.values() if row["outcome"] != HOLDS), None)
+    for places in claims.values():
+        rows |= zip(places, _judged([assessments[place] for place in places], failure), strict=True)
+    ordered = [rows[place] for place in range(len(assessments))]
+    _add_corrected_p([row for row in ordered if row["claim"] and row["p"] is not None], controlled)
+    return ordered
 
 
-def decide(claim: Sequence[Evidence]) -> list[Decision]:
+def _add_corrected_p(rows: list[Record], controlled: bool) -> None:
+    """Holm's, among the claims. A claim needs all its comparisons, so each other one enters with its largest p."""
+    largest: dict[str, float] = {}
+    for row in rows:
+        if not controlled or row["claim"] != POSITIVE_CONTROL:
+            largest[row["claim"]] = max(row["p"], largest.get(row["claim"], 0))
+    for row in rows:
+        others = [p for claim, p in largest.items() if claim != row["claim"] and row["claim"] in largest]
+        row["p_holm"] = holm(np.array([row["p"], *others]))[0]
+
+
+def _judged(claim: list[Assessment], failed_control: Record | None) -> list[Record]:
     """A claim needs all its comparisons to hold, but only one to fall. So only falling takes Holm's correction."""
-    tested = [place for place, one in enumerate(claim) if one.gain]
-    adjusted = dict(zip(tested, holm(np.array([_p_against(claim[place]) for place in tested])), strict=True))
-    return [_decision(one, adjusted.get(place, 1)) for place, one in enumerate(claim)]
+    tested = {place: one.evidence.p for place, one in enumerate(claim) if one.evidence}
+    corrected = dict(zip(tested, holm(np.array(list(tested.values()))), strict=True))
+    against = dict(zip(tested, holm(np.array([_p_against(claim[place]) for place in tested])), strict=True))
+    rows, decisions = [], []
+    for place, one in enumerate(claim):
+        rows.append(one.with_verdict((corrected if one.if_significant == "worse" else tested).get(place)))
+        # A difference that was found shows in itself that the trial can find one.
+        if failed_control and one.request.expect == "better" and rows[-1]["verdict"] not in ("better", "worse"):
+            one = _behind(one, failed_control)
+        rows[-1]["bars"] = _bars(one)
+        decisions.append(_decision(one, rows[-1]["verdict"], against.get(place, 1)))
+    unsettled = [one for one, decision in zip(claim, decisions, strict=True) if decision is None]
+    outlook = forecast(unsettled, len(tested)) if unsettled and claim[0].request.claim else Decision(OPEN)
+    for one, row, decision in zip(claim, rows, decisions, strict=True):
+        row |= asdict(decision or replace(outlook, reason=_why_open(one, outlook.reason)))
+    return rows
 
 
-def overall(outcomes: Sequence[str]) -> str:
-    if RULED_OUT in outcomes:
-        return RULED_OUT
-    return HOLDS if set(outcomes) == {HOLDS} else OPEN
+def _behind(one: Assessment, control: Record) -> Assessment:
+    if one.cannot_fall or one.cannot_hold:
+        return replace(one, cannot_fall=one.cannot_fall or one.cannot_hold)
+    remedy = control["settled_by"] or NOTHING  # what settles the control would settle this claim too
+    reason = FAILED_CONTROL if remedy == NOTHING else f"{FAILED_CONTROL}: {remedy} would settle that"
+    return replace(one, cannot_fall=reason, remedy=remedy)
 
 
-def _p_against(one: Evidence) -> float:
-    assert one.gain
-    gain, margin, (low, high) = one.gain, one.margin, one.gain.bounds(ALPHA)
-    if one.expect == "better":
-        return gain.p_under(margin) if high < margin else 1
-    if one.expect == "no_worse":
-        return gain.p_under(-margin) if high < -margin else 1
+def _bars(one: Assessment) -> str:
+    """The outcomes that a claim across trials may not draw from this comparison."""
+    holding = one.cannot_hold or (one.request.expect == "better" and one.objection)
+    return "both" if holding and one.cannot_fall else HOLDS if holding else RULED_OUT if one.cannot_fall else ""
+
+
+def _p_against(one: Assessment) -> float:
+    assert one.evidence
+    loss, margin, level = one.evidence.beyond_loss, one.evidence.beyond_margin, one.request.level
+    if one.request.expect != "equivalent":
+        limit = margin if one.request.expect == "better" else loss
+        return limit.p_under if limit.bounds(level)[1] < 0 else 1
     # A true gain at one margin can also be mistaken for one beyond the other.
-    if high < -margin:
-        return gain.p_under(-margin) + gain.p_under(margin)
-    return gain.p_over(margin) + gain.p_over(-margin) if low > margin else 1
+    if loss.bounds(level)[1] < 0:
+        return loss.p_under + margin.p_under
+    return margin.p_over + loss.p_over if margin.bounds(level)[0] > 0 else 1
 
 
-def _is_shown(one: Evidence, gain: Gain) -> bool:
-    if one.expect == "better":
-        return one.verdict == "better"
-    low, high = gain.bounds(ALPHA)
-    return low > -one.margin and (one.expect == "no_worse" or high < one.margin)
+def _decision(one: Assessment, verdict: str, p_against: float) -> Decision | None:
+    """None where more data could decide."""
+    expect, level = one.request.expect, one.request.level
+    if one.evidence is None:
+        return Decision(OPEN, one.cannot_hold, one.remedy)
+    if p_against < level or (expect == "better" and verdict == "worse"):
+        if one.cannot_fall:
+            return Decision(OPEN, one.cannot_fall, one.remedy)
+        return Decision(RULED_OUT, REAL_BUT_SMALL if expect == verdict == "better" else one.no_gap)
+    if one.cannot_hold:
+        return Decision(OPEN, one.cannot_hold, one.remedy)
+    shown = {
+        "better": verdict == "better",
+        "no_worse": one.evidence.beyond_loss.bounds(level)[0] > 0,
+        "equivalent": one.evidence.is_within(level),
+    }
+    return Decision(HOLDS) if shown[expect] else None
 
 
-def _decision(one: Evidence, p_against: float) -> Decision:
-    if one.gain is None:
-        return Decision(OPEN, one.obstacle, one.remedy)
-    shown = _is_shown(one, one.gain)
-    if shown and not one.obstacle:
-        return Decision(HOLDS)
-    if p_against < ALPHA or (one.expect == "better" and one.verdict == "worse"):
-        if one.can_rule_out:
-            return Decision(RULED_OUT)
-        return Decision(OPEN, "this metric's intervals are not calibrated, so it never rules a claim out", NOTHING)
-    if one.obstacle:
-        return Decision(OPEN, one.obstacle, one.remedy)
-    return _unsettled(one, one.gain)
-
-
-def _unsettled(one: Evidence, gain: Gain) -> Decision:
-    """How much more data would move a bound past its limit, if the estimate stayed where it is."""
-    (low, high), margin = gain.bounds(ALPHA), one.margin
-    # Each way to an outcome: (the estimate's distance from the limit, the bound's distance from the estimate).
-    if one.expect == "better":
-        ways = [(gain.value, gain.value - gain.bounds(ALPHA / 2)[0]), (margin - gain.value, high - gain.value)]
-    else:
-        limit = -margin if one.expect == "no_worse" or gain.value < 0 else margin
-        ways = [(gain.value - limit, gain.value - low), (limit - gain.value, high - gain.value)]
+def _why_open(one: Assessment, outlook: str) -> str:
     found = (
-        f"the interval reaches across the margin of {margin:g}"
-        if margin
-        else "the interval holds both gains and losses"
+        "the interval reaches across the margin" if one.row["margin"] else "the interval holds both gains and losses"
     )
-    if max(distance for distance, _ in ways) < NEAR * (margin or high - low):
-        return Decision(
-            OPEN, f"{found}. The estimate is so near the limit that only a wider margin would settle it", MARGIN
-        )
-    times = min((reach / distance) ** 2 for distance, reach in ways if distance > 0)
-    more = RUNS if one.run_share > 0.5 else SUBJECTS
-    if times < 1:
-        return Decision(OPEN, f"it falls short only by the correction for several tests: {more} would settle it", more)
-    return Decision(
-        OPEN,
-        f"{found}. If the estimate stayed, {more} would settle it: up to about {np.ceil(times):,.0f} times as many",
-        more,
-    )
+    sentences = [f"{one.no_gap}, but {found}" if one.no_gap else found, outlook]
+    return ". ".join(filter(None, sentences))

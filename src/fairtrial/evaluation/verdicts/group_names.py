@@ -4,7 +4,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.attributes import UNKNOWN, attribute_name
 from fairtrial.evaluation.inputs.predictions import Split
-from fairtrial.evaluation.settings import JudgeSettings, parts
+from fairtrial.evaluation.settings import Comparison, JudgeSettings, parts
 from fairtrial.evaluation.statistics.quantities import Contrast
 from fairtrial.tables.bins import in_words
 from fairtrial.tables.names import fold
@@ -17,11 +17,26 @@ def stated_contrasts(split: Split, settings: JudgeSettings) -> list[Contrast]:
     ]
     for _, comparison in settings.claimed():
         if comparison.group is not None:
-            stated.append(find_group(split, attribute_name(comparison.attribute[0]), comparison.group))
+            stated.append(claimed_group(split, comparison, settings))
     return [one for one in dict.fromkeys(stated) if isinstance(one, Contrast)]
 
 
-def find_group(split: Split, attribute: str, text: str) -> str | Contrast:
+def adjusting_columns(settings: JudgeSettings, comparison: Comparison | None = None) -> tuple[str, ...]:
+    own = comparison.adjust if comparison and comparison.adjust is not None else settings.adjust
+    return tuple(dict.fromkeys(map(attribute_name, own)))
+
+
+def claimed_group(split: Split, comparison: Comparison, settings: JudgeSettings) -> str | Contrast:
+    attribute = attribute_name(comparison.attribute[0])
+    found, columns = _find_group(split, attribute, comparison.group or ""), adjusting_columns(settings, comparison)
+    if not isinstance(found, Contrast):
+        return found
+    if attribute in columns:
+        raise UserError(f"a contrast of {attribute} cannot be adjusted for {attribute} itself")
+    return found._replace(adjusted=columns)
+
+
+def _find_group(split: Split, attribute: str, text: str) -> str | Contrast:
     """A group, or a contrast `A - B`."""
     groups = {_comparable(group): group for group in split.attributes[attribute].groups}
     if _comparable(text) in groups:
@@ -39,7 +54,7 @@ def _contrast(split: Split, attribute: str, *pair: str) -> Contrast:
     for name in pair:
         if _comparable(name) not in groups:
             raise UserError(f"{attribute} has no group '{name}' to contrast ({suggest(name, groups.values())})")
-    return Contrast(attribute, *(groups[_comparable(name)] for name in pair))
+    return Contrast(attribute, groups[_comparable(pair[0])], groups[_comparable(pair[1])])
 
 
 def _comparable(group: str) -> str:

@@ -1,0 +1,132 @@
+"""How much of a value's uncertainty comes from the test subjects, and how much from training."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtri, stdtrit
+
+from fairtrial.evaluation.statistics.resampled import Resampled
+
+NO_VARIANCE = 1e-6  # as a standard error: resamples are summed in single precision
+# Degrees of freedom by the t that they give at 97.5%, which rises along this grid.
+_INVERSE_DF = np.linspace(1e-6, 1, 400)
+_T = stdtrit(1 / _INVERSE_DF, 0.975)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """What is known of the training behind an arm, or behind two paired arms."""
+
+    distinct: tuple[int, ...] | None = None  # the seeds that are no repeats of earlier ones; by default all
+    # With folds, each case is tested once and trains the other folds. No resample shows the second, which adds this
+    # share of the variance over subjects: at most all of it again.
+    shared_training: float = 1.0
+
+
+@dataclass(frozen=True)
+class Variance:
+    """The parts of an estimate's variance, by what would shrink them."""
+
+    of_subjects: float  # more subjects
+    of_either: float  # more subjects or more runs: noise that is new in each run on each case
+    of_runs: float  # more runs
+    spread: float  # how much of their sum is estimated from the runs' spread, and so is uncertain itself
+    runs: int
+    subjects: float  # in the smallest cell
+
+    @property
+    def total(self) -> float:
+        return self.of_subjects + self.of_either + self.of_runs
+
+    @property
+    def run_share(self) -> float:
+        return min(self.spread / self.total, 1) if self.total > 0 else 0.0
+
+    @cached_property
+    def t(self) -> float:
+        """At 97.5%. Cochran and Cox's: each source's own t, weighted by its share of the variance."""
+        over_runs, over_subjects = np.interp([1 / max(self.runs - 1, 1), 1 / (self.subjects - 1)], _INVERSE_DF, _T)
+        return float(self.run_share * over_runs + (1 - self.run_share) * over_subjects)
+
+    @cached_property
+    def df(self) -> float:
+        """The degrees of freedom that give that t, and with it one for every level."""
+        return float(1 / np.interp(self.t, _T, _INVERSE_DF))
+
+    def grown(self, subjects: int, runs: int) -> "Variance":
+        """With so many times the subjects and the runs."""
+        larger = Variance(
+            self.of_subjects / subjects,
+            self.of_either / subjects / runs,
+            self.of_runs / runs,
+            0,
+            self.runs * runs,
+            self.subjects * subjects,
+        )
+        others = max(self.spread - self.of_runs, 0)
+        return replace(larger, spread=larger.of_runs + others / subjects / runs)
+
+
+class Noise:
+    """What the resamples and the runs of some values show. Their smallest cell has `subjects`, at least two."""
+
+    def __init__(self, values: Resampled, subjects: float, distinct: tuple[int, ...] | None = None) -> None:
+        kept = list(distinct or range(len(values.by_seed)))
+        self.value, self.subjects, self.seeds = values.value, subjects, len(kept)
+        draws, inflation = values.draws[~np.isnan(values.draws)], subjects / (subjects - 1)
+        of_mean = float(draws.var(ddof=1)) * inflation if len(draws) > 1 else np.inf
+        # One seed's variance over subjects is `shared` with the other seeds, or `unshared`.
+        self.unshared = 0.0
+        if values.seed_draws is not None and self.seeds > 1:
+            first = values.seed_draws[[seed for seed in kept if seed < len(values.seed_draws)]]
+            self.unshared = min(_unshared_variance(first) * inflation, of_mean * self.seeds)
+        self.shared = of_mean - self.unshared / self.seeds
+        self.folds = 1 if values.by_fold is None else values.by_fold.shape[1]
+        by_run = values.by_seed[kept] if values.by_fold is None else values.by_fold[kept]
+        self.by_run = by_run[~np.isnan(by_run)]
+        self.runs = max(len(self.by_run), 1)
+        self.spread = float(self.by_run.var(ddof=1)) if self.runs > 1 else 0.0
+        # The spread that the test cases alone would give the runs. Each fold has cases of its own.
+        self.by_chance = self.unshared if self.folds == 1 else self.folds * (self.shared + self.unshared)
+
+    def variance(self, shared_training: float, *, follows_training: bool) -> Variance:
+        """A value `follows_training` if another sample of training cases would move it in all runs alike."""
+        beyond_chance = max(self.spread - self.by_chance, 0)
+        of_runs = beyond_chance / self.runs
+        if self.folds == 1:  # Obuchowski-Rockette-Hillis, with seeds for readers
+            spread = self.spread / self.runs
+            return Variance(max(self.shared, 0), spread - of_runs, of_runs, spread, self.runs, self.subjects)
+        # Nadeau and Bengio's term: runs on overlapping training sets are alike, however many there are.
+        overlap = beyond_chance / (self.folds - 1) if follows_training else 0.0
+        of_subjects = self.shared * (1 + shared_training) + overlap
+        return Variance(of_subjects, self.unshared / self.seeds, of_runs, of_runs + overlap, self.runs, self.subjects)
+
+    @property
+    def learnt_share(self) -> float:
+        """With folds: how much of the shared variance may be the noise that the models learnt from their cases.
+
+        Two seeds' models of a case have all but 1 / folds of their training cases in common. So they share
+        folds - 1 times as much of that noise as they differ by. One seed cannot tell.
+        """
+        if self.seeds == 1 or not self.shared > 0:
+            return 1.0
+        return min((self.folds - 1) * self.unshared / self.shared, 1)
+
+    @property
+    def cancelled(self) -> float:
+        """Of a signed contrast: by how much the runs' mean size is over the size of their mean, net of chance."""
+        # A fold's own contrast is mostly chance, so only a spread that is beyond doubt counts.
+        sure = self.spread if self.folds == 1 else self.spread * (self.runs - 1) / chdtri(self.runs - 1, 0.05)
+        if not sure > self.by_chance:
+            return 0.0
+        true = self.value + (self.by_run - self.by_run.mean()) * ((sure - self.by_chance) / self.spread) ** 0.5
+        excess = float(np.abs(true).mean()) - abs(self.value)
+        return excess if excess > NO_VARIANCE else 0.0
+
+
+def _unshared_variance(seed_draws: np.ndarray) -> float:
+    complete = seed_draws[:, ~np.isnan(seed_draws).any(axis=0)].astype(float)
+    if min(complete.shape) < 2:
+        return 0.0
+    return float((complete - complete.mean(axis=0)).var(axis=1, ddof=1).sum()) / (len(complete) - 1)
