@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterator
 from functools import cache
-from typing import Annotated, Any, ClassVar, Literal, TypeVar, overload
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, overload
 
 from pydantic import (
     BaseModel,
@@ -55,7 +55,8 @@ class Settings(BaseModel):
             raise ValueError("; ".join(f"unknown key '{key}' ({cls._hint(key)})" for key in unknown))
         for key, value in values.items():
             # pydantic would read `capacity_factor: true` as 1.
-            if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
+            kind = cls.model_fields[key].annotation
+            if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
                 raise ValueError(f"'{key}' does not take true or false")
         return {key: cls._over_default(key, value) for key, value in values.items()}
 
