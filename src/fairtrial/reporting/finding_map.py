@@ -91,7 +91,7 @@ def summary(judged: Judged, one: FindingMap) -> str:
         behind = first if cell.lead < 0 else second
         named.append(f"{cell.row.finding} for {attribute} {behind}, where {first} minus {second} is {size}")
     count = f"{len(marked)} {'is' if len(marked) == 1 else 'are'}"
-    return f"Of {tested}, {count} beyond chance. Most {judged.view.behind}: {'; '.join(named)}."
+    return f"Of {tested}, {count} beyond chance. {judged.view.most_behind}: {'; '.join(named)}."
 
 
 def reading(judged: Judged) -> str:

@@ -161,9 +161,10 @@ def _intervals(judged: Judged, condition: str) -> Iterator[str]:
 
 def _claims(judged: Judged) -> Iterator[str]:
     def size(row: Row) -> str:
-        return words.margin(row) if pd.isna(row.margin_share) else words.share_of_gap(row)
+        amount = words.margin(row) if pd.isna(row.margin_share) else words.share_of_gap(row)
+        return f"{amount} for the {METRICS[row.metric].name}"
 
-    margins = dict.fromkeys(f"{size(row)} in {METRICS[row.metric].name}" for row in judged.claimed if words.margin(row))
+    margins = dict.fromkeys(size(row) for row in judged.claimed if words.margin(row))
     if margins:
         yield f"The margin, which is the smallest difference that matters, was {words.joined(list(margins))}."
     if not judged.claims:

@@ -18,11 +18,12 @@ from fairtrial.config.errors import counted
 from fairtrial.config.remarks import Remark, as_pairs
 from fairtrial.evaluation.inputs.predictions import load
 from fairtrial.evaluation.metrics import METRICS
+from fairtrial.evaluation.protocol import TrialStanding
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.verdicts.comparisons import SEEDS
 from fairtrial.evaluation.warnings import Caution
-from fairtrial.reporting import data_card, methods_text, units, words
+from fairtrial.reporting import data_card, methods_text, protocol, units, words
 from fairtrial.reporting.caveats import ENLARGED, EXTERNAL_IDS, MIXED_RUNS, STAND_IN, SYNTHETIC, caveat
 from fairtrial.reporting.frames import table, without_blank_columns
 from fairtrial.reporting.html import Html, by_condition, folded, fragment, nothing, tag
@@ -43,10 +44,11 @@ class FinishedTrial(Judged):
         self.params: dict[str, Any] = settings["trial"]
         self.cohort = Cohort.read(layout.COHORTS / self.params["cohort"])
         self.text: dict[str, Any] = settings["text"]  # the cohort's reporters and encoder, if the study reads any
+        self.standing = TrialStanding.model_validate(settings.get("standing", {}))
         self.folds: int | None = self.params["train"].get("folds")
         self._tables: dict[str, pd.DataFrame] = {}
         judge = JudgeSettings.model_validate(self.params.get("judge", {}))
-        predictions = load(self.table("predictions"), judge.on_cohort(None))
+        predictions = load(self.table("predictions"), judge.on_cohort(None), ordered=self.cohort.task == "grades")
         self.own_unit = data_card.unit_on_pages(self.cohort)
         self.item = self.cohort.item
         self.unit = self.own_unit if set(self.external_units.values()) <= {self.own_unit} else "subject"
@@ -88,6 +90,8 @@ class FinishedTrial(Judged):
             )
         cohort = self.cohort_as_split
         found += [one for one in cohort.remarks if one.kind in (SUBSET, DOUBTFUL, LEAKY_RECIPE, LEAKAGE, LEFT_OUT)]
+        found += map(Remark.note, self.predictions.scope)
+        found += map(Remark.note, self.predictions.scope)
         if parted := data_card.parted_copies(cohort, bool(self.folds)):
             where = "that folds may part" if self.folds else "in more than one split"
             found.append(caveat(LEAKAGE, f"{parted:,} {self.item}s have copies {where}"))
@@ -155,6 +159,7 @@ class FinishedTrial(Judged):
             cases = f"{external['cases']:,} {self.item}s of {name}"
             yield f"The fitted models and thresholds were applied unchanged to {cases}."
         yield from methods_text.judging(self)
+        yield from protocol.methods_sentences(self.standing, [claim.row.claim for claim in self.claims])
         yield from map(str, self.caveats)
 
     def methods_paragraph(self) -> Html:
