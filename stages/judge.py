@@ -28,6 +28,7 @@ def main(study: str, trial: str) -> None:
         external=pd.read_parquet(runs / "external.parquet"),
         setups=json.loads((runs / "setups.json").read_bytes()),
         reservations=json.loads((runs / "reservations.json").read_bytes()),
+        looks=params.resolved(f"judge_{study}", trial, "looks", dict[str, int]),
     )
     evaluation.write(layout.RESULTS / study / trial)
     for claim in evaluation.claims.itertuples():

@@ -1,4 +1,4 @@
-"""Check and expand the params, write what each later stage reads of them, and tidy up after their change."""
+"""Check and expand the params, record the protocol, write what each later stage reads, and tidy up."""
 
 from fairtrial.config import layout
 from fairtrial.pipeline import leftovers, resolution, workspace

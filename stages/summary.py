@@ -1,10 +1,13 @@
 """Gather the verdicts of all trials on one page."""
 
 from fairtrial.config import layout, params
+from fairtrial.evaluation.protocol import ResolvedSpanningClaim, TrialStanding
 from fairtrial.reporting.summary import summarise
 
 
 def main() -> None:
     trials = params.resolved("summary", "", "trials", list[tuple[str, str, str]])
-    summarise(params.resolved("summary", "", "profile", str), trials, layout.SUMMARY)
+    standings = params.resolved("summary", "", "standings", dict[str, TrialStanding])
+    spanning = params.resolved("summary", "", "claims", dict[str, ResolvedSpanningClaim])
+    summarise(params.resolved("summary", "", "profile", str), trials, layout.SUMMARY, standings, spanning)
     print(f"Open {layout.SUMMARY / 'index.html'}")

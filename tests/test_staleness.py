@@ -1,5 +1,6 @@
 """No result outlives the params, data or trial that it came from. Real DVC runs a tiny classifier."""
 
+import json
 import os
 import shutil
 import signal
@@ -88,6 +89,36 @@ def test_a_change_gives_a_new_result_and_its_undoing_the_old_one(project, old, n
     replace_in(project / "params.yaml", new, old)
     assert ran(dvc(project, "repro")) == {"resolve"}
     assert result.read_text() == before
+
+
+def test_the_protocol_outlasts_dvc_and_git_and_counts_the_looks_of_experiments(project):
+    record, claims = project / "protocol.jsonl", "results/classifier/first/comparisons.csv"
+    first = record.read_text()
+    assert call(project, "git", "ls-files", record.name) and "(fixed beforehand)" in report(project)
+    changes = ["-S", "classifier.first.train.seeds=[0]", "-S", "classifier.first.train.settings.image_size=8"]
+    dvc(project, "exp", "run", "--temp", "judge_classifier", *changes)
+    dvc(project, "repro", "--force", "--single-item", "resolve")
+    assert not call(project, "git", "status", "--porcelain")
+
+    replace_in(project / "params.yaml", "seeds: [0, 1]", "seeds: [0, 1, 2]")
+    replace_in(project / "params.yaml", "metric: auc}", "metric: auc, margin: 0.1}")
+    dvc(project, "repro")
+    assert record.read_text().startswith(first) and pd.read_csv(project / claims).level.min() < 0.05
+    assert "margin changed after results existed; seeds added afterwards, so it allows for 2 earlier" in report(project)
+    standing = json.loads((project / "summary/metrics.json").read_text())["protocol"]["classifier"]["first"]
+    assert standing == {"helps": {"standing": "changed", "earlier_looks": 2}}
+
+    longer = record.read_text()
+    call(project, "git", "checkout", "dvc.lock")
+    dvc(project, "checkout", "--force")
+    assert record.read_text() == longer
+    record.unlink()
+    assert "train_classifier@first" not in ran(dvc(project, "repro"))
+    assert "margin changed after results existed" in report(project) and not ran(dvc(project, "repro"))
+
+
+def report(project):
+    return (project / "results/classifier/first/report.html").read_text()
 
 
 def test_a_stage_refuses_settings_that_the_params_have_left_behind(project):

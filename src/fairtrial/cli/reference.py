@@ -14,6 +14,7 @@ from pydantic.fields import FieldInfo
 from fairtrial.cli.main import app
 from fairtrial.cohorts.settings import Downloads, External
 from fairtrial.config.settings import Settings
+from fairtrial.evaluation.protocol import SpanningClaim
 from fairtrial.pipeline.sections import TrialSettings, entry_types
 from fairtrial.project.starter import inline
 from fairtrial.studies import registry
@@ -60,7 +61,7 @@ def _argument(argument: Any) -> list[str]:
 
 
 def _params() -> Iterator[str]:
-    sections = {"downloads": Downloads, "external": External} | entry_types()
+    sections = {"downloads": Downloads, "external": External, "claims": SpanningClaim} | entry_types()
     kinds = {name: kind for name, kind in sections.items() if name not in registry.STUDIES}
     arms = {study: registry.arm_class(study) for study in registry.STUDIES}
     rows = [[f"`{name}`", _type(kind)] for name, kind in kinds.items()]

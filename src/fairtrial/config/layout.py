@@ -3,6 +3,7 @@
 from pathlib import Path
 
 PARAMS = Path("params.yaml")
+PROTOCOL = Path("protocol.jsonl")
 SCHEMA = Path("params.schema.json")
 PIPELINE = Path("dvc.yaml")
 STAGES = Path("stages")
@@ -17,6 +18,7 @@ WORKSPACE = Path("data/workspace")
 VERSIONS = WORKSPACE / "versions.json"
 INSTALLED = WORKSPACE / "via-libraries/installed"
 RESOLVED_FROM = WORKSPACE / "via-folders/params"  # the digest of those from which the settings were resolved
+JUDGED = Path("data/judged.jsonl")  # the protocols that had results in this copy of the project
 RETIRED = Path("data/retired")
 SHEETS = Path("data/sheets")
 RAW = Path("data/raw")

@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from fairtrial.config import layout
+from fairtrial.pipeline.protocol import record
 from fairtrial.pipeline.validation import Project
 from fairtrial.studies import registry
 
@@ -28,6 +29,7 @@ def retire_results(current: Trials) -> Path | None:
     old = [folder for folder in _trial_folders(layout.RESULTS, current) if (folder / "metrics.json").exists()]
     if not old:
         return None
+    record.note_results()
     if layout.SUMMARY.exists():
         old.append(layout.SUMMARY)
     target = next(folder for number in count(1) if not (folder := layout.RETIRED / str(number)).exists())
@@ -43,9 +45,9 @@ def retire_results(current: Trials) -> Path | None:
 
 def drop_external_records(current: Collection[str]) -> None:
     """Trials depend on the whole folder, so it must hold what a fresh clone's would."""
-    for record in layout.EXTERNAL.glob("*.json"):
-        if record.stem not in current and record.read_bytes().startswith(b'{"digest": '):
-            record.unlink()
+    for file in layout.EXTERNAL.glob("*.json"):
+        if file.stem not in current and file.read_bytes().startswith(b'{"digest": '):
+            file.unlink()
 
 
 def undeclared_outputs(project: Project) -> list[Path]:

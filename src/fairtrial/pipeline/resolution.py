@@ -12,6 +12,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.config.merging import Values
 from fairtrial.pipeline.image_folders import images_elsewhere, unwatched_images
 from fairtrial.pipeline.links import link_inputs, write_beyond
+from fairtrial.pipeline.protocol import declaring, record
 from fairtrial.pipeline.stages import all_stages
 from fairtrial.pipeline.template import outdated
 from fairtrial.pipeline.validation import Project, read_project
@@ -31,6 +32,7 @@ def write_resolved() -> Project:
     params_digest, project = file_digest(layout.PARAMS), read_project(params.load())
     project.problems += [*project.linked_folders(), *unwatched_images(project), *outdated()]
     project.require_no_problems()
+    project.protocol = declaring.update(project)
     for path, values in resolve(project).items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(as_yaml(values), encoding="utf-8", newline="\n")
@@ -52,6 +54,7 @@ def require_current(arguments: Sequence[str]) -> None:
     """The params or a method may have changed since `resolve` ran, or `--single-item` may have passed it over."""
     project = read_project(params.load())
     project.require_no_problems()
+    project.protocol = record.read()
     for stage in all_stages():
         name = arguments[-1] if stage.section else ""
         if stage.reads and [*stage.arguments, *filter(None, [name])] == list(arguments):

@@ -41,6 +41,10 @@ def run_stage(script: str, *arguments: str) -> None:
             require_current([script, *arguments])
         refill_new()
         _run_script(script, arguments)
+    if script == "judge":  # at once, as the results may be gone before `resolve` next runs
+        from fairtrial.pipeline.protocol.record import note_results
+
+        note_results()
 
 
 def _run_script(script: str, arguments: tuple[str, ...]) -> None:

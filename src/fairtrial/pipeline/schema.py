@@ -6,6 +6,7 @@ from typing import Any
 from fairtrial.cohorts.settings import Downloads, External
 from fairtrial.config.merging import EXTENDS, settings_classes
 from fairtrial.config.settings import Name, Settings
+from fairtrial.evaluation.protocol import SpanningClaim
 from fairtrial.pipeline.sections import CommonSections, entry_types, with_fields
 
 Schema = dict[str, Any]
@@ -13,7 +14,7 @@ NULL = {"type": "null"}
 
 
 def params_schema() -> Schema:
-    types = {"downloads": Downloads, "external": External | None, **entry_types()}
+    types = {"downloads": Downloads, "external": External | None, "claims": SpanningClaim, **entry_types()}
     sections: dict[str, Any] = {section: (dict[Name, kind], {}) for section, kind in types.items()}  # type: ignore[valid-type]
     schema = with_fields(CommonSections, "Params", **sections).model_json_schema()
     schema["description"] = "The params of a fairtrial project: see docs/params.md."

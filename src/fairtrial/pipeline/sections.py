@@ -35,6 +35,7 @@ class CommonSections(Settings):
     cohorts: dict[Name, Any] = Field(default={})
     text: dict[Name, Any] = Field(default={})
     external: dict[Name, Any] = Field(default={})
+    claims: dict[Name, Any] = Field(default={})  # that span trials
 
 
 def with_fields(base: type[Settings], name: str, **fields: Any) -> Any:

@@ -8,7 +8,10 @@ from typing import Any
 
 from fairtrial.config import layout
 from fairtrial.config.merging import Values
+from fairtrial.evaluation.protocol import ResolvedSpanningClaim
+from fairtrial.pipeline import spanning
 from fairtrial.pipeline.links import IMAGE_LINKS
+from fairtrial.pipeline.protocol import standing
 from fairtrial.pipeline.validation import Project
 from fairtrial.storage.code import minor_versions
 from fairtrial.studies import registry
@@ -51,12 +54,16 @@ PAGES = (*COHORTS, "evaluation", "reporting")
 # What DVC does not cache is in no clone and no run cache, so the first two stages run in every copy of a project.
 WORKSPACE = Stage("workspace", outs=[layout.VERSIONS], further={"outs": [{str(layout.INSTALLED): {"cache": False}}]})
 # `params.yaml` is a dep as a file: DVC's run cache overlooks keys named `size`, and `params` overlooks their order.
+# DVC neither deletes nor restores the protocol, but runs this stage when anything else has changed it.
 RESOLVE = Stage(
     "resolve",
     deps=[layout.PARAMS, layout.METHODS, layout.SOURCE, layout.PACKAGE, ".gitignore", layout.VERSIONS],
     outs=[layout.SETTINGS, layout.EXTERNAL / "ready"],
     further={
-        "outs": [{str(layout.RESOLVED_FROM): {"cache": False}}],
+        "outs": [
+            {str(layout.RESOLVED_FROM): {"cache": False}},
+            {str(layout.PROTOCOL): {"cache": False, "persist": True}},
+        ],
         "params": [{str(layout.PARAMS): None}],
     },
 )
@@ -152,7 +159,7 @@ def _trial_stages(study: str) -> Iterator[Stage]:
         section=study,
         command=("judge", study),
         code=(*BASE, "tables", "evaluation"),
-        reads=lambda project, name: {"judge": _trial(project, study, name).get("judge", {})},
+        reads=partial(_judge_settings, study),
         deps=[runs],
         outs=tables,
         further=_metrics(results),
@@ -191,12 +198,31 @@ def _train_settings(study: str, project: Project, name: str) -> Values:
     return {"cohort": trial["cohort"], "external": trial.get("external", []), "train": trial["train"], **code}
 
 
+def _judge_settings(study: str, project: Project, name: str) -> Values:
+    looks = standing.of_trial(project.protocol, f"{study}.{name}").looks()
+    return {"judge": _trial(project, study, name).get("judge", {}), "looks": looks}
+
+
+def _standing(project: Project, study: str, name: str) -> Values:
+    return standing.of_trial(project.protocol, f"{study}.{name}").model_dump(mode="json", exclude_defaults=True)
+
+
 def _report_settings(study: str, project: Project, name: str) -> Values:
     trial = _trial(project, study, name)
     text = project.sections.text.get(trial["cohort"], {}) if registry.arm_class(study).READS_TEXT else {}
-    return {"title": registry.STUDIES[study].title, "trial": trial, "text": text}
+    title = registry.STUDIES[study].title
+    return {"title": title, "trial": trial, "text": text, "standing": _standing(project, study, name)}
 
 
 def _summary_settings(project: Project, _: str) -> Values:
     trials = [[study, name, registry.STUDIES[study].title] for study, name in project.trials]
-    return {"profile": project.sections.profile, "trials": trials}
+    standings = {f"{study}.{name}": _standing(project, study, name) for study, name in project.trials}
+    claims = {
+        name: ResolvedSpanningClaim(
+            claim=claim,
+            data_sets=spanning.data_sets(claim, project.trials_by_name(), project.cohorts),
+            standing=standing.of_spanning(project.protocol, name),
+        ).model_dump(mode="json")
+        for name, claim in project.spanning.items()
+    }
+    return {"profile": project.sections.profile, "trials": trials, "standings": standings, "claims": claims}

@@ -16,7 +16,10 @@ from fairtrial.config import layout, params
 from fairtrial.config.errors import UserError, counted
 from fairtrial.config.settings import parse, sections_in, suggest
 from fairtrial.evaluation.metrics import METRICS
+from fairtrial.evaluation.protocol import SpanningClaim
+from fairtrial.pipeline import spanning
 from fairtrial.pipeline.expansion import expand
+from fairtrial.pipeline.protocol import record
 from fairtrial.pipeline.sections import CommonSections, Sections, TrialSettings
 from fairtrial.pipeline.template import outdated
 from fairtrial.studies import registry
@@ -36,6 +39,8 @@ class Project:
     trials: dict[tuple[str, str], tuple[TrialSettings, list[PlannedArm]]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     external: dict[str, External] = field(default_factory=dict)
+    spanning: dict[str, SpanningClaim] = field(default_factory=dict)
+    protocol: record.Entries = field(default_factory=list)  # the record, which only the stages' settings need
 
     @contextmanager
     def noting(self, prefix: str = "") -> Iterator[None]:
@@ -53,6 +58,9 @@ class Project:
         for planned in self.trials[study, trial][1]:
             for settings in planned.candidates.values():
                 yield f"{study}.{trial}.train (arm {planned.arm})", settings
+
+    def trials_by_name(self) -> dict[str, TrialSettings]:
+        return {f"{study}.{name}": trial for (study, name), (trial, _) in self.trials.items()}
 
     def parts(self) -> list[BaseModel]:
         """Every distinct section within the settings of the arms and of `text`."""
@@ -119,6 +127,8 @@ def open_project() -> Project:
     """The project in this folder, with every problem that can be found without reading its data."""
     project = read_project(params.load())
     project.problems += [*project.missing_folders(), *project.linked_folders(), *outdated()]
+    with project.noting():
+        project.protocol = record.read()
     return project
 
 
@@ -152,6 +162,11 @@ def read_project(values: dict[str, Any]) -> Project:
         for name, entry in getattr(sections, study).items():
             with project.noting():
                 _read_trial(project, study, name, entry)
+    for name, entry in sections.claims.items():
+        with project.noting():
+            project.spanning[name] = claim = parse(SpanningClaim, entry, f"claims.{name}")
+            with project.noting(f"claims.{name}.parts: "):
+                spanning.check(claim, project.trials_by_name())
     if not any(getattr(sections, study) for study in registry.STUDIES):
         project.problems.append(f"no trial is declared under {', '.join(registry.STUDIES)}")
     return project

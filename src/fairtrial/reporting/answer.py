@@ -2,7 +2,18 @@
 
 from collections.abc import Mapping
 
-from fairtrial.reporting import adjusted, bars, claims, confusion, finding_map, findings, groups, ranking, words
+from fairtrial.reporting import (
+    adjusted,
+    bars,
+    claims,
+    confusion,
+    finding_map,
+    findings,
+    groups,
+    protocol,
+    ranking,
+    words,
+)
 from fairtrial.reporting.html import Html, fragment, tag
 from fairtrial.reporting.judged import Judged
 
@@ -23,10 +34,12 @@ def answer(judged: Judged, statements: Mapping[str, str] | None = None) -> Html:
         *(findings.section(judged, parts) for parts in judged.view.parts),
         confusion.section(judged),
     ]
+    withdrawn = protocol.withdrawn(judged.standing)
     if not judged.claims:
-        return fragment(top, whole_result(judged), limits, *results)
-    lines = claims.claim_list(judged.claims, statements)
-    return fragment(top, lines, limits, claims.terms(said, bars.LEGEND, claims.alone(judged.claims)), *results)
+        return fragment(top, whole_result(judged), withdrawn, limits, *results)
+    lines = claims.claim_list(judged.claims, statements, judged.standing.claims)
+    terms = claims.terms(said, bars.LEGEND, claims.alone(judged.claims))
+    return fragment(top, lines, withdrawn, limits, terms, *results)
 
 
 def leads_with_ranking(judged: Judged) -> bool:

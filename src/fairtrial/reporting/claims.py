@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fairtrial.config.remarks import Remark, as_text
 from fairtrial.evaluation.metrics import METRICS
+from fairtrial.evaluation.protocol import Standing
 from fairtrial.evaluation.rows import JudgedClaim, Row, reasons_undefined, warnings_of
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
-from fairtrial.reporting import bars, words
+from fairtrial.reporting import bars, protocol, words
 from fairtrial.reporting.html import Html, join, tag
 from fairtrial.reporting.repeats import warnings_once
 
@@ -49,14 +50,19 @@ def alone(claims: Sequence[JudgedClaim]) -> str:
     return " Each claim is judged alone, without a correction for the others." if len(claims) > 1 else ""
 
 
-def claim_list(claims: Sequence[JudgedClaim], statements: Mapping[str, str] | None = None) -> Html:
+def claim_list(
+    claims: Sequence[JudgedClaim],
+    statements: Mapping[str, str] | None = None,
+    standings: Mapping[str, Standing] | None = None,
+) -> Html:
     """`statements` replace the claims' own."""
     lines = []
     for place, judged in enumerate(claims, 1):
         claim, comparisons, deciding = judged
         title = tag("b", f"{place}. {heading(judged, (statements or {}).get(claim.claim))}")
         warned = tag("small", " (see the warnings below)", css="caution") if warnings_of(claim) else ""
-        text = tag("div", title, warned, tag("p", sentence(claim, comparisons, deciding)))
+        standing = protocol.label((standings or {}).get(claim.claim))
+        text = tag("div", title, standing, warned, tag("p", sentence(claim, comparisons, deciding)))
         picture = bars.bar(deciding, bars.reach([deciding]), claim.outcome)
         lines.append(tag("section", badge(claim.outcome), text, picture, css=f"claim {claim.outcome}"))
     return tag("div", *lines, css="answers")

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.inputs.predictions import Predictions, Split
+from fairtrial.evaluation.protocol import TrialStanding
 from fairtrial.evaluation.results import Evaluation, rows_of
 from fairtrial.evaluation.rows import Row, grouped, judged_claims
 from fairtrial.evaluation.settings import JudgeSettings
@@ -27,6 +28,7 @@ class Judged(ABC):
     unit: str = "patient"  # what a subject is: a key of `PLURALS`. A subclass sets it before `__init__` runs
 
     item = "image"  # what a sentence calls one case
+    standing = TrialStanding()  # of the claims, in a project's protocol
 
     def __init__(self, evaluation: Evaluation, predictions: Predictions, judge: JudgeSettings) -> None:
         self.evaluation, self.predictions, self.judge = evaluation, predictions, judge

@@ -1,17 +1,22 @@
 """One page and one metrics file for all trials."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
+from typing import Any
 
 from fairtrial.config import layout
 from fairtrial.config.remarks import Remark
+from fairtrial.evaluation.protocol import ResolvedSpanningClaim, TrialStanding
 from fairtrial.evaluation.result_files import read_results
-from fairtrial.evaluation.rows import JudgedClaim, Row, judged_claims
+from fairtrial.evaluation.rows import JudgedClaim, judged_claims
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
-from fairtrial.reporting import bars, claims, units, words
+from fairtrial.evaluation.verdicts.spanning import PooledPart
+from fairtrial.reporting import bars, claims, protocol, units, words
 from fairtrial.reporting.caveats import SYNTHETIC, read_caveats
 from fairtrial.reporting.html import Html, bullets, chapter, join, page, tag
+from fairtrial.reporting.spanning import Spanned
 
 LIMITED = "Some trials have stand-in models, subsets, leaks or few runs. Each says so below, and in its report."
 RECURRING = "Some trials have no patient ids, so patients may recur among their cases. Each says so in its report."
@@ -19,35 +24,62 @@ READING = (
     "A claim holds, is ruled out, or is open if the trial cannot tell. "
     "A positive control checks that a trial can find an effect that is known to be there."
 )
+UNMARKED = " Unless it says otherwise, a claim was fixed before results existed."
 STATED_CLAIMS = 18  # more would not fit on one screen, so they go by their names
+ByTrial = dict[str, dict[str, dict[str, Any]]]  # study -> trial -> claim
+_NONE: Mapping[str, Any] = MappingProxyType({})
 
 
-def summarise(profile: str, trials: list[tuple[str, str, str]], out: Path) -> None:
-    """Each trial is given as its study, its name and the study's title."""
-    judged = [_read_claims(layout.RESULTS / study / name) for study, name, _ in trials]
-    stated = sum(map(len, judged)) <= STATED_CLAIMS
+def summarise(
+    profile: str,
+    trials: list[tuple[str, str, str]],
+    out: Path,
+    standings: Mapping[str, TrialStanding] = _NONE,
+    spanning: Mapping[str, ResolvedSpanningClaim] = _NONE,
+) -> None:
+    """Each trial is given as its study, its name and the study's title. `standings` go by STUDY.TRIAL."""
+    judged = {f"{study}.{name}": _read_claims(layout.RESULTS / study / name) for study, name, _ in trials}
+    stated = sum(map(len, judged.values())) <= STATED_CLAIMS
     lines, chapters = [], []
     notices: list[str] = []
-    verdicts: dict[str, dict[str, dict[str, str]]] = {}
-    outcomes: dict[str, dict[str, dict[str, str]]] = {}
-    for (study, name, study_title), own in zip(trials, judged, strict=True):
+    verdicts: ByTrial = {}
+    outcomes: ByTrial = {}
+    recorded: ByTrial = {}
+    for study, name, study_title in trials:
+        own, standing = judged[f"{study}.{name}"], standings.get(f"{study}.{name}", TrialStanding())
         folder, title, rows = layout.RESULTS / study / name, f"{study_title}: {name}", [claim.row for claim in own]
         caveats, report = read_caveats(folder), f"../{folder.as_posix()}/report.html"
         verdicts.setdefault(study, {})[name] = {row.claim: row.verdict for row in rows}
         outcomes.setdefault(study, {})[name] = {row.claim: row.outcome for row in rows}
+        recorded.setdefault(study, {})[name] = {key: protocol.metrics(one) for key, one in standing.claims.items()}
         notices += map(_notice, caveats)
-        items = [_item(row, stated=stated) for row in rows] or [tag("li", "It makes no claim.")]
+        items = [_item(claim, standing, stated=stated) for claim in own] or [tag("li", "It makes no claim.")]
+        items += [tag("li", protocol.withdrawn(standing))] if standing.withdrawn else []
         lines.append(tag("div", tag("a", title, href=report), tag("ul", *items, css="" if stated else "brief")))
         if own:
             said = claims.terms([claim.deciding.metric for claim in own], bars.LEGEND)
-            chapters.append(chapter(title, claims.claim_list(own), claims.limits_box(own, caveats), said))
-    overview = tag("div", *lines, css="overview")
-    body = join([tag("p", READING, css="scope"), overview, bullets(notices, "warnings"), *chapters])
+            listed = claims.claim_list(own, standings=standing.claims)
+            chapters.append(chapter(title, listed, claims.limits_box(own, caveats), said))
+    pooled = _spanned(spanning, judged)
+    reading = READING + (UNMARKED if standings else "")
+    overview = [*(claim.section() for claim in pooled.values()), tag("div", *lines, css="overview")]
+    body = join([tag("p", reading, css="scope"), *overview, bullets(notices, "warnings"), *chapters])
+    metrics = {"profile": profile, **verdicts, "outcomes": outcomes, "protocol": recorded}
+    metrics["claims"] = {name: claim.metrics() for name, claim in pooled.items()}
     out.mkdir(parents=True, exist_ok=True)
     (out / "index.html").write_text(page(f"fairtrial: the {profile} profile", body), encoding="utf-8")
-    (out / "metrics.json").write_text(
-        json.dumps({"profile": profile, **verdicts, "outcomes": outcomes}, indent=2) + "\n"
-    )
+    (out / "metrics.json").write_text(json.dumps(metrics, indent=2, allow_nan=False) + "\n")
+
+
+def _spanned(spanning: Mapping[str, ResolvedSpanningClaim], judged: dict[str, list[JudgedClaim]]) -> dict[str, Spanned]:
+    """The primary ones first."""
+    rows = {f"{trial}.{claim.row.claim}": claim.comparisons for trial, own in judged.items() for claim in own}
+    return {
+        name: Spanned(
+            one, [PooledPart(part, one.data_sets[part], row) for part in one.claim.parts for row in rows[part]]
+        )
+        for name, one in sorted(spanning.items(), key=lambda item: not item[1].claim.primary)
+    }
 
 
 def _read_claims(folder: Path) -> list[JudgedClaim]:
@@ -63,7 +95,9 @@ def _notice(caveat: Remark) -> str:
     return RECURRING if caveat.kind in units.MAY_RECUR.values() else LIMITED
 
 
-def _item(claim: Row, *, stated: bool) -> Html:
-    named = not stated or claim.claim == POSITIVE_CONTROL
-    text = words.capitalised(claim.claim.replace("_", " ")) if named else claim.statement
-    return tag("li", claims.badge(claim.outcome), " ", tag("span", text), title=claims.statement(claim))
+def _item(claim: JudgedClaim, trial: TrialStanding, *, stated: bool) -> Html:
+    name, standing = claim.row.claim, trial.claims.get(claim.row.claim)
+    named = not stated or name == POSITIVE_CONTROL
+    text = words.capitalised(name.replace("_", " ")) if named else claims.heading(claim)
+    marked = protocol.label(standing) if standing and not protocol.is_as_planned(standing) else ""
+    return tag("li", claims.badge(claim.row.outcome), " ", tag("span", text, marked), title=claims.heading(claim))

@@ -4,7 +4,17 @@ from pathlib import Path
 
 from fairtrial.config.errors import UserError
 
-VERSIONS = {"checksums": 1, "cohort": 2, "reports": 2, "vectors": 2, "runs": 2, "model": 4, "results": 1, "features": 1}
+VERSIONS = {
+    "checksums": 1,
+    "cohort": 2,
+    "reports": 2,
+    "vectors": 2,
+    "runs": 2,
+    "model": 4,
+    "results": 1,
+    "features": 1,
+    "protocol": 1,
+}
 
 
 def require(kind: str, found: object, path: Path) -> int:

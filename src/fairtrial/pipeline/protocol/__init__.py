@@ -1,0 +1,1 @@
+"""The record of what a project claimed, and of whether results existed at the time."""
