@@ -102,7 +102,9 @@ def audit(
     grades: Annotated[str | None, _option("A,B,C", "The grades, lowest first, if no numbers order them.")] = None,
     cut: Annotated[list[str] | None, _option("GRADE", "Also judge the finding 'this grade or more'.")] = None,
     value: Annotated[list[str] | None, _option("COL", "A number for each case, such as Dice, to judge.")] = None,
-    lower_is_better: Annotated[bool, _flag("--lower-is-better", "Of --value, as with a distance.")] = False,
+    lower_is_better: Annotated[
+        bool | None, _flag("--lower-is-better/--higher-is-better", "Of --value. Default: as its name shows, or higher.")
+    ] = None,
     per_subject: Annotated[str | None, _option("HOW", "Score subjects, by the mean or max of their images.")] = None,
 ) -> None:
     """Judge a table of predictions: estimates by group, comparisons with verdicts, and a report."""

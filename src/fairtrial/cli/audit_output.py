@@ -30,7 +30,8 @@ def print_audit(result: "Audit", notes: list[str]) -> None:
 
 def _print_claim(claim: Row, comparisons: list[Row]) -> None:
     # A verdict answers "is it better?". It would mislead as the heading of another claim, or of a gain that is small.
-    misleads = comparisons[0].expect != "better" or (claim.verdict == "better" and claim.outcome != "holds")
+    is_small = claim.verdict in ("better", "equivalent") and claim.outcome != "holds"
+    misleads = comparisons[0].expect != "better" or is_small
     print(f"{claim.outcome if misleads else claim.verdict}: {claim.statement}")
     print(f"  outcome: {claim.outcome}" + (f", as {claim.reason}" if claim.reason else ""))
     if claim.about:

@@ -18,6 +18,7 @@ from fairtrial.evaluation.inputs.predictions import Predictions, load
 from fairtrial.evaluation.inputs.runs import MAX_RUNS
 from fairtrial.evaluation.inputs.stated import Stated
 from fairtrial.evaluation.inputs.subjects import with_subjects
+from fairtrial.evaluation.inputs.values import is_lower_better
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.result_files import FILES, is_result_file
@@ -88,7 +89,7 @@ def audit(
     ordinal: bool | Sequence[str] = False,
     cuts: Sequence[str | int] = (),
     values: Sequence[str] = (),
-    lower_is_better: bool = False,
+    lower_is_better: bool | None = None,
     per_subject: str | None = None,
     claimed_findings: Sequence[str] = (),
 ) -> Audit:
@@ -112,7 +113,7 @@ def audit(
     }
     options |= {"metrics": list(METRICS), "margin": margin, "posthoc": posthoc, "resamples": resamples}
     options |= {"operating_point": operating_point or {}, "cluster": cluster, "adjust": adjust, "risk": risk}
-    options |= {"prevalence": prevalence, "lower_is_better": lower_is_better, "per_subject": per_subject}
+    options |= {"prevalence": prevalence, "per_subject": per_subject}
     named = parse(JudgeSettings, options, "audit")  # first without the claims, so that a message names the option
     for metric in metrics:
         if (name := metric.split(":")[0]) not in METRICS:
@@ -139,7 +140,10 @@ def audit(
         label_columns={name: name for name in _listed(findings)},
         values=values,
     )
-    source = assembly.assemble([table] if isinstance(table, pd.DataFrame | str | Path) else table, labels)
+    tables = [table] if isinstance(table, pd.DataFrame | str | Path) else table
+    files = [Path(one).stem for one in tables if not isinstance(one, pd.DataFrame)]
+    options["lower_is_better"] = bool(values) and is_lower_better(values, files, lower_is_better, assembly.notices)
+    source = assembly.assemble(tables, labels)
     claimed = [part for one in metrics for part in parts(f"{one}:".split(":")[1])]
     grouped_by = set(map(column_name, [*named.needed_columns(), *codes, *claimed]))
     source, subjects = with_subjects(source, assembly.columns, grouped_by, [*values, *assembly.label_columns])

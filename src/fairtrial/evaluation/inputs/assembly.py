@@ -26,6 +26,7 @@ from fairtrial.tables.reading import read_table
 Table: TypeAlias = pd.DataFrame | str | Path
 
 NO_SPLIT = "none"
+_SUMMARIES = {"mean", "average", "avg", "median", "std", "sd", "total", "overall"}
 _SUBSET = "Results without them can be far too good. To leave them out all the same, pass --subset"
 
 
@@ -53,6 +54,7 @@ class Assembly:
         truths = list(self.label_columns.values()) or [self._column("label")]
         wanted = self.values or (truths if labels is None else [self._column("case")])
         parts = [self._read(table, wanted, "predictions") for table in tables]
+        parts = [_without_summaries(part, self._column("case"), self.notices) for part in parts]
         truth = None if labels is None else self._read_labels(labels, parts)
         if self.columns.get("split") == NO_SPLIT and not any(NO_SPLIT in one for one in (*parts, truth or ())):
             del self.columns["split"]
@@ -109,7 +111,7 @@ class Assembly:
             renamed[label] = self.columns["label"] = f"true {label}"
         for name, column in self.label_columns.items():
             if column in truth and any(column in part for part in parts):
-                renamed[column] = self.label_columns[name] = f"true {column}"
+                renamed[column] = self.label_columns[name] = f"true_{column}"
         truth = NamedTable(truth.frame.rename(columns=renamed), truth.name)
         split_is_theirs = "split" in truth and "split" not in self.columns and "split" not in parts[0]
         parts, left = with_labels(parts, truth, self._column("case"), self._column("label"))
@@ -221,6 +223,19 @@ def _plain_class(name: str) -> str:
     if re.fullmatch(r"-?\d(\.\d+)?[eE]\+0[01]|-?\d+\.0{4,}", name):
         return f"{float(name):g}"
     return re.sub(f"^'{FORMULA}", r"\1", name)
+
+
+def _without_summaries(table: NamedTable, case: str, notices: list[str]) -> NamedTable:
+    """Evaluation scripts often end their table with a row `mean`, which is no case."""
+    column = case if case in table else next(iter(table.frame), "")
+    if column not in table or pd.api.types.is_numeric_dtype(table.frame[column]):
+        return table
+    if not (is_summary := table.frame[column].astype("string").str.lower().isin(_SUMMARIES).to_numpy()).any():
+        return table
+    if column != case and table.frame[column].duplicated().any():  # it holds no ids, but perhaps arms
+        return table
+    notices.append("Rows named as a summary, such as `mean`, are no cases and were left out.")
+    return NamedTable(table.frame[~is_summary], table.name)
 
 
 def _without_split(table: NamedTable) -> NamedTable:

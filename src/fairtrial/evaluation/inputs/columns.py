@@ -79,6 +79,11 @@ class NamedTable:
             self.refuse(column, coded.where(lambda name: not name), "is blank")
         return coded
 
+    def rows_by(self, *columns: str) -> list[np.ndarray]:
+        """The rows of each combination of values in those of the columns that it has."""
+        keys = [self.text(name).folded().codes for name in columns if name in self] or [np.zeros(len(self))]
+        return list(pd.Series(np.zeros(len(self))).groupby(keys).indices.values())
+
     def numbers(self, column: str) -> np.ndarray:
         return numbers(self.frame, column, self.name).to_numpy()
 

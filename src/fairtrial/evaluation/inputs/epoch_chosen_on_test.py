@@ -15,7 +15,9 @@ def with_test_selected(predictions: pd.DataFrame, epochs: pd.DataFrame) -> tuple
         return predictions, {}
     run = [column for column in ("condition", "arm", "seed", "fold") if column in epochs]
     scores = [column for column in epochs if column == "prediction" or column.startswith("score")]
-    rows = predictions.drop(columns=scores).merge(epochs, on=[*run, "case"])
+    rows = predictions.drop(columns=scores, errors="ignore").merge(epochs, on=[*run, "case"])
+    if "finding" in rows:
+        rows = _with_scores_of_findings(rows, [column for column in scores if column.startswith("score_")])
     chosen = []
     for _, own in rows.groupby(run, sort=False):
         areas = pd.Series({epoch: _auc(part) for epoch, part in own[own["split"] == "test"].groupby("epoch")})
@@ -24,7 +26,22 @@ def with_test_selected(predictions: pd.DataFrame, epochs: pd.DataFrame) -> tuple
     return pd.concat([predictions, added], ignore_index=True), dict.fromkeys(added["arm"], NOTE)
 
 
+def _with_scores_of_findings(rows: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """An epoch has a score for each finding or grade. A cut's is the sum of its grades'."""
+    for name in filter(None, rows["finding"].unique()):
+        own = rows["finding"] == name
+        summed = [f"score_{name}"] if f"score_{name}" in columns else columns[columns.index(f"score_{name[2:]}") :]
+        rows.loc[own, "score"] = rows.loc[own, summed].sum(axis=1).clip(0, 1)
+        rows.loc[own, "prediction"] = np.where(rows.loc[own, "score"] >= 0.5, "1", "0")
+    return rows
+
+
 def _auc(rows: pd.DataFrame) -> float:
+    """Of the whole task, which is the mean over the findings where it has no rows of its own."""
+    if "finding" in rows:
+        whole = rows[rows["finding"] == ""].drop(columns=["finding", "score"])
+        findings = (own.drop(columns="finding") for _, own in rows.groupby("finding"))
+        return _auc(whole) if len(whole) else float(np.mean(list(map(_auc, findings))))
     if "score" in rows:
         classes, scores = ["0", "1"], np.stack([-rows["score"], rows["score"]], 1)  # only their order counts
     else:

@@ -107,7 +107,7 @@ def _predicted(
 ) -> np.ndarray:
     """The place of each row's predicted grade."""
     numbers = pd.to_numeric(pd.Series(grades), errors="coerce").to_numpy(float)
-    runs = _rows_by(source, ("condition", "arm", "seed"))
+    runs = source.rows_by("condition", "arm", "seed")
     if (np.diff(numbers) > 0).all() and all(_on_scale(scores[rows], numbers, truth[rows]) for rows in runs):
         notices.append("The scores lie on the grades' scale, so each predicts the nearest grade.")
         return np.searchsorted((numbers[1:] + numbers[:-1]) / 2, scores, side="right")
@@ -115,7 +115,7 @@ def _predicted(
     if "split" in source:
         is_val = source.text("split").where(lambda name: SPLIT_WORDS.get(fold(name)) == "val")
     places = np.zeros(len(source), int)
-    for rows in _rows_by(source, ("condition", "arm", "seed", "fold")):
+    for rows in source.rows_by("condition", "arm", "seed", "fold"):
         if not len(val := rows[is_val[rows]]):
             raise UserError(
                 f"{source.name}: the scores do not lie on the grades' scale, so they predict no grade. Give the "
@@ -133,8 +133,3 @@ def _on_scale(scores: np.ndarray, grades: np.ndarray, truth: np.ndarray) -> bool
     stray = np.mean((scores < grades[0] - step) | (scores > grades[-1] + step))
     is_probability = scores.min() >= 0 and scores.max() <= 1 < grades[-1]
     return stray <= _STRAY and not is_probability and abs(scores.mean() - grades[truth].mean()) <= step / 2
-
-
-def _rows_by(source: NamedTable, roles: Sequence[str]) -> list[np.ndarray]:
-    keys = [source.text(role).folded().codes for role in roles if role in source] or [np.zeros(len(source))]
-    return list(pd.Series(np.zeros(len(source))).groupby(keys).indices.values())

@@ -9,7 +9,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.evaluation.inputs.columns import NamedTable
 from fairtrial.tables.findings import MAX_FINDINGS, one_row_each
 from fairtrial.tables.ids import id_key, unique
-from fairtrial.tables.names import fold
+from fairtrial.tables.names import column_name, fold
 
 # What pandas, R and spreadsheets call the row numbers that they add.
 _ROW_NUMBERS = r"unnamed:.*|index|idx|level_0|x|\.\.\.1|#|no\.?|nr\.?|row(_?(id|no|num|number|names?))?"
@@ -53,7 +53,7 @@ def column_for_each_finding(truth: NamedTable, key: str, finding: str, label: st
     rows = truth.frame.assign(**{finding: names.cells()})
     repeats = rows.duplicated([key, finding]) & ~rows.duplicated([key, finding, label])
     truth.refuse(key, repeats.to_numpy(), "has a finding again, with another label")
-    columns = {name: f"label of {name}" for name in names.names}
+    columns = {name: f"label_of_{column_name(name)}" for name in names.names}
     labels = rows.drop_duplicates([key, finding]).pivot(index=key, columns=finding, values=label)
     cases = one_row_each(rows, key, finding).drop(columns=[finding, label], errors="ignore")
     return NamedTable(cases.join(labels.fillna("").rename(columns=columns), on=key), truth.name), columns

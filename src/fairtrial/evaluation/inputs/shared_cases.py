@@ -33,7 +33,7 @@ def on_shared_cases(targets: list[Target], table: RunTable, subset: bool) -> tup
                     rows[own[np.isin(table.cases.codes[own], np.concatenate(gaps))]] = False
         kept.append(replace(target, rows=rows))
     if not lacking:
-        return targets, []
+        return targets, _without_a_value(targets, table)
     cases = {arm: np.unique(np.concatenate(gaps)) for arm, gaps in lacking.items()}
     counts = ", ".join(f"{arm} for {len(own):,}" for arm, own in cases.items())
     total, where = (
@@ -41,14 +41,30 @@ def on_shared_cases(targets: list[Target], table: RunTable, subset: bool) -> tup
         ", ".join(filter(None, dict.fromkeys(findings))),
     )
     output = "finite value" if targets[0].task == "values" else "prediction"
-    problem = f"For {total:,} cases, some run has no {output}{f' of {where}' if where else ''}: {counts}"
+    problem = (
+        f"For {total:,} case{'s' * (total > 1)}, some run has no {output}{f' of {where}' if where else ''}: {counts}"
+    )
     if not subset:
         example = table.cases.names[next(iter(cases.values()))[0]]
         raise UserError(
             f"{table.source.name}: {problem}. One is '{example}'. If a model failed on them, write its worst result "
             "there, such as a Dice of 0. To compare the arms on the cases that they share, pass --subset"
         )
-    return kept, [f"{problem}. They were left out of every arm, which flatters a model that failed on them."]
+    left_out = f"{problem}. They were left out of every arm, which flatters a model that failed on them."
+    return kept, [left_out, *_without_a_value(targets, table)]
+
+
+def _without_a_value(targets: list[Target], table: RunTable) -> list[str]:
+    """A sentence on the test cases that are blank in every run."""
+
+    def cases(rows: np.ndarray | None) -> int:
+        return len(np.unique(table.cases.codes[table.tested if rows is None else rows & table.tested]))
+
+    blank = {one.finding: cases(None) - cases(one.rows) for one in targets if one.task == "values"}
+    counts = ", ".join(f"{count:,} {f'in {name}' if name else 'cases'}" for name, count in blank.items() if count)
+    return (
+        [f"A case with no value in any run is taken to lack that organ, and is left out: {counts}."] if counts else []
+    )
 
 
 def _alike_runs(table: RunTable) -> list[dict[tuple[str, ...], np.ndarray]]:

@@ -12,7 +12,7 @@ from fairtrial.evaluation.inputs.grades import grade_targets
 from fairtrial.evaluation.inputs.labels import read_outcomes
 from fairtrial.evaluation.inputs.stated import Stated
 from fairtrial.evaluation.inputs.targets import Target
-from fairtrial.evaluation.inputs.values import value_target
+from fairtrial.evaluation.inputs.values import require_one_scale, value_target
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.tables.findings import MAX_FINDINGS
 from fairtrial.tables.names import column_name
@@ -40,11 +40,14 @@ def read_targets(
     if own.values and own.positives and not rows:
         raise UserError("--positive names a class or a finding, and a --value has none")
     if values := own.values or (["value"] if "value" in source and "label" not in source and not stated else []):
+        columns = [value_target(source, name) for name in values]
+        for column in () if settings.lower_is_better else columns:  # errors do differ by such factors
+            require_one_scale(source, column)
         if not rows:
-            return [value_target(source, name) for name in values]
+            return columns
         if len(values) > 1:
             raise UserError(f"{source.name}: has a row for each finding, so name one --value")
-        whole = value_target(source, values[0])
+        [whole] = columns
         outcomes = replace(whole.outcomes, columns={"finding", *whole.outcomes.columns})
         return [replace(whole, finding=name, outcomes=outcomes, rows=whole.rows & at) for name, at in rows.items()]
     if "label" not in source and not own.label_columns:
@@ -77,7 +80,7 @@ def _whole_task(
 
 def _rows_by_finding(source: NamedTable, stated: Stated) -> dict[str, np.ndarray]:
     """In the table's order, but with the whole task first."""
-    coded = source.names("finding", MAX_FINDINGS + 1, blanks=True)
+    coded = source.names("finding", MAX_FINDINGS + 1, blanks=not (stated.findings or stated.values))
     first = np.unique(coded.codes, return_index=True)[1]
     names = sorted(coded.names, key=lambda name: (bool(name), first[coded.names.index(name)]))
     picked = findings.pick(names, list(stated.positives), source.name)
