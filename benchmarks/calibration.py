@@ -1,163 +1,136 @@
 """How often is an outcome wrong, and how often does an interval hold the truth?
 
-Each claim is made at its boundary: its margin or target is the true value, so every decision is a wrong one.
+Each claim is made at its boundary: its margin or target is the true value, so every decision is a wrong one. The truth
+is that of which the page speaks: the fitted models or the method, at these sites or at new ones.
 """
 
 import argparse
+import json
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
-from scipy.stats import rankdata
-from simulated_studies import ARMS, SETTINGS, FixedTest
+from simulated_studies.claims import Event, Judging
+from simulated_studies.common import ARMS, Study, Truth
+from simulated_studies.orh import orh_p
+from simulated_studies.settings import MEASURES, OF_ANY_PATIENTS, OF_PATIENTS, SETTINGS
 
-from fairtrial.evaluation.inputs.predictions import Condition, Split
-from fairtrial.evaluation.metrics import METRICS
-from fairtrial.evaluation.settings import JudgeSettings
-from fairtrial.evaluation.statistics.quantities import Key
-from fairtrial.evaluation.verdicts.assessment import Request
-from fairtrial.evaluation.verdicts.comparisons import compare
-from fairtrial.evaluation.verdicts.decisions import conclude
-from fairtrial.evaluation.verdicts.measured import measure_condition
-from fairtrial.evaluation.verdicts.outcomes import overall
-
-GROUPED = ("eod", "es_auc", "worst_cell", "tpr_gap", "worst_auc")
-MEASURES = ("AUC", "sensitivity", "contrast", *GROUPED)
-FOUR = ("AUC", "sensitivity", "contrast", "worst_cell")  # one claim's comparisons
-EQUAL = 1e-6
+MOST_WRONG, LEAST_COVERED = 6.5, 93  # in %; a figure beyond these is marked
+Counts = dict[str, dict[str, list[int]]]  # by measure and event: how often it happened, and how often it could have
 
 
-def orh_p(split: Split, measure: str) -> Callable[[float], float]:
-    """The Obuchowski-Rockette-Hillis test, with seeds as readers and DeLong's covariances by patient.
-
-    It gives the two-sided p-value of a difference.
-    """
-    positive, influences, values = split.labels == 1, [], []
-    for run in (run for arm in ARMS for run in split.runs[arm].values()):
-        influence = np.zeros(len(positive))
-        if measure == "AUC":
-            ranks = rankdata(run.scores[0])
-            beaten = (ranks[positive] - rankdata(ranks[positive])) / (~positive).sum()
-            beating = 1 - (ranks[~positive] - rankdata(ranks[~positive])) / positive.sum()
-            influence[~positive] = (beating - beating.mean()) / len(beating)
-        else:
-            beaten = run.predictions[positive]
-        influence[positive] = (beaten - beaten.mean()) / len(beaten)
-        influences.append(np.bincount(split.subjects, influence))
-        values.append(beaten.mean())
-    differences, by_patient = (np.subtract(*np.split(np.array(one), 2)) for one in (values, influences))
-    seeds, covariance = len(differences), by_patient @ by_patient.T
-    between = (covariance.sum() - covariance.trace()) / (seeds * (seeds - 1))
-    over_seeds = max(differences.var(ddof=1) / seeds, 1e-18)
-    variance = over_seeds + max(between, 0)
-    df = (seeds - 1) * (variance / over_seeds) ** 2
-    return lambda true: 2 * stdtr(df, -abs(differences.mean() - true) / variance**0.5)
-
-
-def one_study(
-    split: Split, truth: dict[str, dict[str, float]], resamples: int, measures: Sequence[str]
-) -> Iterator[tuple[str, str, bool]]:
-    """(measure, event, whether it happened)."""
-    last = split.attributes["group"].groups[-2]
-    keys = {
-        "AUC": Key("auc"),
-        "sensitivity": Key("sensitivity"),
-        "contrast": Key("sensitivity", "group", f"{last} - 0"),
-    }
-    keys |= {name: Key(name, "group") for name in GROUPED}
-    keys = {name: keys[name] for name in measures}
-    settings = JudgeSettings(contrasts={"group": (last, "0")}, resamples=resamples)
-    metrics, four = {key.metric for key in keys.values()}, []
-    measured = measure_condition([Condition("", split, None, 0)], settings, {}, {}, metrics)
-
-    def judged(*requests: Request) -> list[dict]:
-        return conclude([compare(measured, request, pipeline=True) for request in requests])
-
-    for name, key in keys.items():
-        ours, theirs = (truth[arm][name] for arm in ARMS)
-        gain = abs(theirs) - abs(ours) if name == "contrast" else METRICS[key.metric].direction * (ours - theirs)
-        winner, loser = ARMS if gain >= 0 else ARMS[::-1]
-        margin = abs(gain) if abs(gain) > EQUAL else None
-        better = Request("c", winner, loser, key, margin)
-        four += [better] if name in FOUR else []
-        claims = {"better": better}
-        if margin:
-            claims["no_worse"] = Request("c", loser, winner, key, margin, "no_worse")
-            claims["equivalent"] = Request("c", winner, loser, key, margin, "equivalent")
-        if len(split.classes) == 2 and name != "contrast" and not METRICS[key.metric].is_gap:
-            claims["target"] = Request("c", "arm", "", key, None, "better", ours)
-        elif len(split.classes) == 2:
-            claims["target"] = Request("c", "arm", "", key, max(abs(ours), EQUAL), "equivalent")
-        rows = {expect: judged(request)[0] for expect, request in claims.items()}
-        for expect, row in rows.items():
-            yield name, f"wrong: {expect} ruled out", row["outcome"] == "ruled_out"
-            if expect != "better" or not margin:  # a true gain makes `holds` right
-                yield name, f"wrong: {expect} holds", row["outcome"] == "holds"
-        yield name, "judged", (row := rows["better"])["p"] is not None
-        if row["p"] is not None:
-            yield (
-                name,
-                "covered: difference",
-                row["low"] - EQUAL <= truth[winner][name] - truth[loser][name] <= row["high"] + EQUAL,
-            )
-            yield name, "significant", row["p"] < 0.05
-        if (own := rows.get("target")) and own["p"] is not None:
-            yield name, "covered: one arm", own["low"] - EQUAL <= ours - own["control_value"] <= own["high"] + EQUAL
-        if name in ("AUC", "sensitivity") and split.folds == 1 and len(split.classes) == 2:
-            p = orh_p(split, name)
-            yield name, "significant by ORH", p(0) < 0.05
-            yield name, "missed by ORH", p(ours - theirs) < 0.05
-    if len(four) == len(FOUR):
-        yield "four comparisons", "wrong: ruled out", overall([row["outcome"] for row in judged(*four)]) == "ruled_out"
-
-
-def study(name: str, studies: int, resamples: int, measures: Sequence[str] = MEASURES) -> pd.DataFrame:
-    """The percentage of studies with each event, by measure."""
-    setting, events = SETTINGS[name], defaultdict(list)
-    truth = setting.truth() if isinstance(setting, FixedTest) else setting.truth(max(studies, 300))
+def study(
+    name: str, studies: int, resamples: int, measures: Sequence[str] = (), *, seed: int = 0, orh: bool = False
+) -> Counts:
+    """Of one setting, by default on its own measures."""
+    setting, counts, judging = SETTINGS[name], defaultdict(lambda: defaultdict(lambda: [0, 0])), None
+    measures, common = measures or setting.measures, setting.generator.truth(min(max(studies, 300), 1000))
     for number in range(studies):
-        split = setting.study(np.random.default_rng([*name.encode(), number]))
-        for measure, event, happened in one_study(split, truth, resamples, measures):
-            events[measure, event].append(happened)
-    rates = pd.Series({key: 100 * np.mean(own) for key, own in events.items()}).unstack()
-    rates = rates.reindex([*MEASURES, "four comparisons"])
-    return rates.assign(
-        wrong=rates.filter(like="wrong:").max(axis=1), covered=rates.filter(like="covered:").min(axis=1)
+        drawn = setting.generator.study(np.random.default_rng([seed, *name.encode(), number]))
+        if drawn.truth or judging is None:
+            judging = Judging(setting, measures, drawn.truth or common, drawn, resamples)
+        beside = _by_orh(drawn, measures, common) if orh and name in OF_PATIENTS else ()
+        for measure, event, happened in (*judging.events(drawn), *beside):
+            counts[measure][event][0] += int(happened)
+            counts[measure][event][1] += 1
+    return counts
+
+
+def _by_orh(drawn: Study, measures: Sequence[str], truth: Truth) -> Iterator[Event]:
+    split = drawn.conditions[0].test
+    for measure in ("AUC", "sensitivity"):
+        if measure in measures and split.folds == 1 and len(split.classes) == 2:
+            p, (ours, theirs) = orh_p(split, measure), (truth[arm][measure] for arm in ARMS)
+            yield measure, "significant by ORH", p(0) < 0.05
+            yield measure, "missed by ORH", p(ours - theirs) < 0.05
+
+
+def rates(counts: Counts) -> pd.DataFrame:
+    """By measure, the percentage of studies with each event, and the worst of those `wrong` and `covered`."""
+    shares = {measure: {event: 100 * k / n for event, (k, n) in own.items()} for measure, own in counts.items()}
+    table = pd.DataFrame(shares).T
+    return table.assign(
+        wrong=table.filter(like="wrong:").max(axis=1), covered=table.filter(like="covered:").min(axis=1)
     )
 
 
-def _print(title: str, results: dict[str, pd.DataFrame], columns: list[str]) -> None:
-    cells = {
-        name: rates[columns].dropna().map("{:.1f}".format).agg(" / ".join, axis=1)
-        for name, rates in results.items()
-        if set(columns) <= set(rates)
+def _read(files: Sequence[Path]) -> list[dict]:
+    return [json.loads(line) for file in files for line in file.read_text().splitlines()]
+
+
+def _print(records: Sequence[dict], *, every_event: bool) -> None:
+    """The last record of each setting."""
+    latest = {record["setting"]: record for record in records}
+    tables = {name: rates(latest[name]["counts"]) for name in SETTINGS if name in latest}
+    print("\n| Setting | Studies | About | Wrong / covered, % |\n|---|---|---|---|")
+    for name, table in tables.items():
+        about = "; ".join(event.removeprefix("about: ") for event in table.filter(like="about:"))
+        cells = ", ".join(_cell(measure, row) for measure, row in table.iterrows())
+        print(f"| {name} | {latest[name]['studies']:,} | {about} | {cells} |")
+    titles = {
+        "A margin above the true gain is ruled out": ["power"],
+        "A significant difference: fairtrial / ORH": ["significant", "significant by ORH"],
+        "ORH's interval misses the true difference": ["missed by ORH"],
     }
-    table = pd.DataFrame(cells).T
-    table = table[[name for name in (*MEASURES, "four comparisons") if name in table]].fillna("")
-    print(f"\n{title}\n\n| Setting | {' | '.join(table)} |\n{'|---' * (table.shape[1] + 1)}|")
-    for name, row in table.iterrows():
-        print(f"| {name} | {' | '.join(row)} |")
+    for title, columns in titles.items():
+        own = {name: table[columns].dropna() for name, table in tables.items() if set(columns) <= set(table)}
+        if own:
+            print(f"\n| Setting | {title}, % |\n|---|---|")
+        for name, table in own.items():
+            cells = (f"{measure} {' / '.join(map('{:.1f}'.format, row))}" for measure, row in table.iterrows())
+            print(f"| {name} | {', '.join(cells)} |")
+    for name, table in tables.items() if every_event else ():
+        print(f"\n{name}, {latest[name]['seconds']:.0f} s\n{table.T.round(1).to_string(na_rep='')}")
+    print(f"\nThese took {sum(record['seconds'] for record in latest.values()) / 60:.1f} CPU minutes.")
+
+
+def _cell(measure: str, row: pd.Series) -> str:
+    figures = " / ".join(f"{value:.1f}" for value in (row.wrong, row.covered) if pd.notna(value))
+    if row.wrong > MOST_WRONG or row.covered < LEAST_COVERED:
+        figures = f"**{figures}**"
+    # A claim that stays open is never wrong, so these say how much was put to the test.
+    notes = [f"{row.judged:.0f}% judged"] if row.judged < 95 else []
+    notes += [f"{row.void:.0f}% void"] if row.void > 5 else []
+    return f"{measure} {figures}" + (f" ({', '.join(notes)})" if notes else "")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=2000)
     parser.add_argument("--resamples", type=int, default=256)
-    parser.add_argument("--setting", action="append", choices=SETTINGS)
-    parser.add_argument("--measure", action="append", choices=MEASURES)
+    parser.add_argument("--seed", type=int, default=0, help="Each gives other studies.")
+    parser.add_argument("--setting", action="append", choices=SETTINGS, metavar="NAME")
+    parser.add_argument("--share", default="1/1", help="Such as 2/3: the second of three processes' share of settings.")
+    parser.add_argument("--measure", action="append", choices=MEASURES, metavar="NAME")
+    parser.add_argument("--every-measure", action="store_true", help="Also those that a setting knows but leaves out.")
+    parser.add_argument("--orh", action="store_true", help="Also apply the Obuchowski-Rockette-Hillis test.")
     parser.add_argument("--every-event", action="store_true", help="Print each kind of error apart.")
-    options, results = parser.parse_args(), {}
-    for name in options.setting or SETTINGS:
-        results[name] = study(name, options.studies, options.resamples, options.measure or MEASURES)
-        if options.every_event:
-            print(f"\n{name}\n{results[name].T.round(1).to_string()}", flush=True)
-    _print("The commonest wrong outcome, %", results, ["wrong"])
-    _print("The lower coverage, of the difference or of one arm's value, %", results, ["covered"])
-    _print("A significant difference, %: fairtrial / ORH", results, ["significant", "significant by ORH"])
-    _print("ORH's interval misses the true difference, %", results, ["missed by ORH"])
-    _print("Studies with groups large enough for a verdict, %", results, ["judged"])
+    parser.add_argument("--out", type=Path, help="Add a line of JSON for each setting, and skip those that it has.")
+    parser.add_argument("--show", type=Path, nargs="+", help="Only print the tables of such files.")
+    options = parser.parse_args()
+    names, (first, step) = options.setting or list(SETTINGS), map(int, options.share.split("/"))
+    if options.show:
+        return _print([one for one in _read(options.show) if one["setting"] in names], every_event=options.every_event)
+    earlier, records = _read([options.out]) if options.out and options.out.exists() else [], []
+    for name in names[first - 1 :: step]:
+        widened = name in OF_PATIENTS and (options.every_measure or options.measure)
+        known = OF_ANY_PATIENTS if widened else SETTINGS[name].measures
+        if not (measures := [one for one in known if one in (options.measure or known)]):
+            continue
+        asked = {"studies": options.studies, "resamples": options.resamples, "measures": measures}
+        asked |= {"seed": options.seed, "orh": options.orh}
+        if done := [one for one in earlier if one["setting"] == name and asked.items() <= one.items()]:
+            records.append(done[-1])
+            continue
+        start, counts = time.process_time(), study(name, **asked)
+        records.append({"setting": name, **asked, "seconds": time.process_time() - start, "counts": counts})
+        if options.out:
+            with options.out.open("ab", buffering=0) as file:  # one write, so that processes may share the file
+                file.write(json.dumps(records[-1]).encode() + b"\n")
+    return _print(records, every_event=options.every_event)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,16 @@
-"""Studies whose truth is known, for calibration.py: fixed test sets with made-up scores, and folds with real fits."""
+"""Patients with several images, in groups: fixed test sets with made-up scores, and folds with real fits."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri, softmax
+from scipy.special import ndtr, softmax
 
-from fairtrial.evaluation.inputs.attributes import UNKNOWN, Attribute
 from fairtrial.evaluation.inputs.predictions import ModelOutput, Split
 from fairtrial.trials.folds import deal
+from simulated_studies.common import ARMS, Generator, Runs, Study, Truth, normal_grid, numbered
 
 PATIENT_SHARE = 0.7  # of every noise term, the part that a patient's images have in common
-ARMS = ("arm", "control")
-Truth = dict[str, np.ndarray]  # measure -> its value for each of some models
 
 
 @dataclass(frozen=True)
@@ -33,15 +31,16 @@ class Population:
             label[: sizes[0]] = rng.choice(2, sizes[0], p=self.classes)
         return pd.DataFrame({"subject": subject, "group": group, "label": label})
 
-    def split(self, cases: pd.DataFrame, runs: dict[str, dict[str, ModelOutput]]) -> Split:
-        groups = Attribute([*map(str, range(len(self.groups))), UNKNOWN], cases.group.to_numpy())
+    def study(self, cases: pd.DataFrame, runs: Runs) -> Study:
+        groups = numbered(cases.group.to_numpy(), len(self.groups))
         classes = list(map(str, range(len(self.classes))))
-        return Split(classes, cases.label.to_numpy(), cases.subject.to_numpy(), {"group": groups}, runs)
+        return Study.of(Split(classes, cases.label.to_numpy(), cases.subject.to_numpy(), {"group": groups}, runs))
 
-    def measures(self, tpr: np.ndarray, fpr: np.ndarray, pairs: np.ndarray) -> Truth:
+    def measures(self, tpr: np.ndarray, fpr: np.ndarray, pairs: np.ndarray) -> dict[str, np.ndarray]:
         """From rates of [model, group], and AUCs of [model, the positive's group, the negative's group]."""
         shares = np.array(self.groups)
         overall, own = pairs @ shares @ shares, np.diagonal(pairs, axis1=1, axis2=2)
+        positives, negatives = pairs @ shares, shares @ pairs
         return {
             "AUC": overall,
             "sensitivity": tpr @ shares,
@@ -51,6 +50,10 @@ class Population:
             "worst_cell": np.minimum(tpr, 1 - fpr).min(axis=1),
             "tpr_gap": np.ptp(tpr, axis=1),
             "worst_auc": own.min(axis=1),
+            "positive_auc contrast": positives[:, -1] - positives[:, 0],
+            "positive_auc_gap": np.ptp(positives, axis=1),
+            "negative_auc contrast": negatives[:, -1] - negatives[:, 0],
+            "negative_auc_gap": np.ptp(negatives, axis=1),
         }
 
 
@@ -68,10 +71,11 @@ class Model:
     separations: tuple[float, ...] = (1.3, 1.1, 0.8)
     threshold: float = 0.6
     blind: float = 0.0  # the share of positive patients whom it takes for negative ones
+    shortcut: float = 0.0  # added to all logits of the last group
 
 
 @dataclass(frozen=True)
-class FixedTest:
+class FixedTest(Generator):
     arm: Model = Model()
     control: Model = Model()
     population: Population = Population()
@@ -80,21 +84,23 @@ class FixedTest:
     seed_spread: float = 0.055  # standard deviation of a run's separation, and of its threshold
     seeds: int = 5
 
-    def truth(self) -> dict[str, dict[str, float]]:
+    def truth(self, studies: int) -> Truth:
         """Each measure's mean over new runs and new patients. With more classes, only that the arms are equal."""
         found = {}
-        grid = ndtri((np.arange(200) + 0.5) / 200) * self.seed_spread
+        grid = normal_grid(200) * self.seed_spread
         better, stricter = (one.reshape(-1, 1) for one in np.meshgrid(grid, grid))
         for name, model in zip(ARMS, (self.arm, self.control), strict=True):
             separation, threshold = np.array(model.separations) + better, model.threshold + stricter
-            fpr = ndtr(-threshold) * np.ones_like(separation)
-            tpr = (1 - model.blind) * ndtr(separation - threshold) + model.blind * fpr
-            auc = (1 - model.blind) * ndtr(separation / 2**0.5) + model.blind / 2
-            values = self.population.measures(tpr, fpr, np.repeat(auc[..., None], auc.shape[1], axis=2))
+            shift = model.shortcut * np.eye(len(model.separations))[-1]
+            fpr = ndtr(shift - threshold)
+            tpr = (1 - model.blind) * ndtr(separation + shift - threshold) + model.blind * fpr
+            lead = shift[:, None] - shift  # of a positive's group over a negative's
+            pairs = (1 - model.blind) * ndtr((separation[..., None] + lead) / 2**0.5)
+            values = self.population.measures(tpr, fpr, pairs + model.blind * ndtr(lead / 2**0.5))
             found[name] = {measure: float(own.mean()) for measure, own in values.items()}
         return found
 
-    def study(self, rng: np.random.Generator) -> Split:
+    def study(self, rng: np.random.Generator) -> Study:
         cases, classes = self.population.draw(rng), len(self.population.classes)
         scored = np.arange(1 if classes == 2 else 0, classes)
 
@@ -105,16 +111,18 @@ class FixedTest:
         for name, model in zip(ARMS, (self.arm, self.control), strict=True):
             seen = (rng.random(self.population.patients) >= model.blind)[cases.subject]
             positive = (cases.label.to_numpy()[:, None] == scored) & seen[:, None]
+            separations = np.array(model.separations)[cases.group, None]
             persistent = shared + noise(self.arm_noise)
+            persistent[cases.group == len(model.separations) - 1] += model.shortcut
             for seed in range(self.seeds):
-                separation = np.array(model.separations)[cases.group, None] + rng.normal(0, self.seed_spread)
+                separation = separations + rng.normal(0, self.seed_spread)
                 threshold = rng.normal(model.threshold, self.seed_spread, len(scored))
                 logits = persistent + noise(self.run_noise) + separation * positive - threshold
                 if classes == 2:
                     runs[name][str(seed)] = ModelOutput((logits[:, 0] >= 0).astype(int), ndtr(logits.T))
                 else:
                     runs[name][str(seed)] = ModelOutput(logits.argmax(axis=1), softmax(logits, axis=1).T)
-        return self.population.split(cases, runs)
+        return self.population.study(cases, runs)
 
 
 @dataclass(frozen=True)
@@ -136,7 +144,7 @@ class Ridge:
 
 
 @dataclass(frozen=True)
-class CrossValidated:
+class CrossValidated(Generator):
     """Each study draws patients with 20 Gaussian features, and trains each arm in each fold of each seed."""
 
     arm: Ridge = Ridge()
@@ -154,7 +162,7 @@ class CrossValidated:
         means[..., 20] = 1
         return means
 
-    def truth(self, studies: int = 2000) -> dict[str, dict[str, float]]:
+    def truth(self, studies: int) -> Truth:
         """The method's mean over other studies. A linear model's rates on new patients have a closed form."""
         fits = [self._fits(np.random.default_rng([1, number]))[3] for number in range(studies)]
         found = {}
@@ -186,36 +194,11 @@ class CrossValidated:
         }
         return cases, features, folds, weights
 
-    def study(self, rng: np.random.Generator) -> Split:
+    def study(self, rng: np.random.Generator) -> Study:
         cases, features, folds, weights = self._fits(rng)
         runs = {name: {} for name in ARMS}
         for name in ARMS:
             for seed, fold in enumerate(folds):
                 logits = (features * weights[name][seed][fold]).sum(axis=1)
                 runs[name][str(seed)] = ModelOutput((logits >= 0).astype(int), ndtr(logits)[None], fold)
-        return self.population.split(cases, runs)
-
-
-_BETTER, _EVEN = Model((1.37, 1.32, 1.27)), (1.2, 1.2, 1.2)
-_RUNS, _CASES = {"arm_noise": 0, "seed_spread": 0.16}, {"arm_noise": 0.3, "run_noise": 0.08, "seed_spread": 0}
-_TWINS = {"arm_noise": 0.003, "run_noise": 0.003, "seed_spread": 0.005}
-_CLEAR, _FEW = Model((2.5, 2.5), 0.8), Population(300, (0.5, 0.5), (0.88, 0.12))
-SETTINGS: dict[str, FixedTest | CrossValidated] = {
-    "equal arms": FixedTest(),
-    "equal arms, heavy run noise": FixedTest(**_RUNS),
-    "equal arms, heavy case noise": FixedTest(**_CASES),
-    "gain": FixedTest(_BETTER),
-    "gain, heavy run noise": FixedTest(Model((1.55, 1.5, 1.45)), **_RUNS),
-    "gain, heavy case noise": FixedTest(_BETTER, **_CASES),
-    "two large groups, gap halved": FixedTest(Model((1.5, 1.15)), Model((1.5, 0.8)), Population(600, (0.5, 0.5))),
-    "near-identical arms": FixedTest(Model((1.33, 1.14, 0.85)), **_TWINS),
-    "few positives, one arm blind to 1 in 12": FixedTest(_CLEAR, replace(_CLEAR, blind=1 / 12), _FEW, **_TWINS),
-    "one patient with half the images": FixedTest(_CLEAR, _CLEAR, Population(200, (0.5, 0.5), giant=True)),
-    "no gaps, other thresholds": FixedTest(Model(_EVEN, 1.2 - ndtri(0.95)), Model(_EVEN, 1.2 - ndtri(0.6))),
-    "reversed gap": FixedTest(Model((0.9, 1.1, 1.3)), Model((1.3, 1.1, 0.9))),
-    "four classes, equal arms": FixedTest(population=Population(classes=(0.4, 0.3, 0.2, 0.1))),
-    "folds, more features": CrossValidated(control=Ridge(12)),
-    "folds, equal arms, heavy run noise": CrossValidated(Ridge(kept=0.3), Ridge(kept=0.3)),
-    "folds, near-identical arms": CrossValidated(Ridge(penalty=0.5)),
-    "folds, few positives": CrossValidated(control=Ridge(12), population=_FEW, separations=(2.2, 1.6)),
-}
+        return self.population.study(cases, runs)

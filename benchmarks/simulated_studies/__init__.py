@@ -1,0 +1,1 @@
+"""Studies whose truth is known, for calibration.py, forecasts.py and looks.py. `settings.py` names them."""
