@@ -335,7 +335,7 @@ def test_a_name_of_the_hub_is_passed_on(monkeypatch):
 def test_the_pages_say_which_arm_was_enlarged(table, models, tmp_path):
     new(project := tmp_path / "trial", table, models[:2], "--folds", 0)
     replace_in(project / "params.yaml", "        plain: {}\n", "        plain: {}\n        large: {image_size: 48}\n")
-    replace_in(project / "params.yaml", "seeds: [0, 1, 2, 3, 4]", "seeds: [0]")
+    replace_in(project / "params.yaml", "seeds: [0, 1]", "seeds: [0]")
     dvc(project, "repro", "report_classifier@main")
     caveat = "Enlarged images: for large, the cohort's 32 px were enlarged to 48 px, which adds no detail."
     assert caveat in json.loads((project / "results/classifier/main/caveats.json").read_bytes())

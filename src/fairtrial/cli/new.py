@@ -17,12 +17,32 @@ FLAGS = {
     "missing_images: skip": "--skip",
     "columns.image": "--image",
     "folds: 0": "--folds 0",
+    "findings": "--findings",
+    "findings: [A, B]": "a repeated --label",
+    "min_subjects": "--min-subjects",
+    "ordinal": "--ordinal",
+    "ordinal: [LOWEST, ..., HIGHEST]": "--grades LOWEST,...,HIGHEST",
+    "uncertain_labels: skip": "--uncertain skip",
+    "cut": "--cut",
     "repeated_images: findings": "--positive, and one row with a list such as A|B",
 }
 
 
 def _option(metavar: str, text: str, **limits: Any) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=False, **limits)
+
+
+def _task(
+    findings: bool, min_subjects: int | None, ordinal: bool, grades: str | None, cuts: list[str]
+) -> dict[str, Any]:
+    """The cohort's keys that say what its labels are. Only grades have an order or a cut, so those imply them."""
+    order = [grade.strip() for grade in grades.split(",")] if grades else ordinal or bool(cuts)
+    if findings and order:
+        raise UserError("--findings, or a repeated --label, does not go with grades: each finding is a yes or a no")
+    if min_subjects and not findings:
+        raise UserError("--min-subjects is for --findings")
+    keys = {"findings": findings, "min_subjects": min_subjects, "ordinal": order, "cut": cuts}
+    return {key: value for key, value in keys.items() if value}
 
 
 def new(
@@ -32,7 +52,7 @@ def new(
     image: Annotated[
         str | None, _option("COL", "The column of file names or paths. With --features, that of the cases' ids.")
     ] = None,
-    label: Annotated[str, _option("COL", "The column of classes.")],
+    label: Annotated[list[str], _option("COL", "The column of classes. With --findings, of lists, or one for each.")],
     features: Annotated[
         list[Path] | None,
         _option(
@@ -40,8 +60,20 @@ def new(
         ),
     ] = None,
     positive: Annotated[
-        list[str] | None, _option("CLASS", "The finding, against the rest. If repeated, those classes together.")
+        list[str] | None,
+        _option(
+            "CLASS", "The finding, against the rest. If repeated, those classes together. It also picks --findings."
+        ),
     ] = None,
+    findings: Annotated[
+        bool, typer.Option("--findings", help="A case can have several findings. One model learns them all.")
+    ] = False,
+    min_subjects: Annotated[
+        int | None, _option("N", "A finding is left out unless so many subjects have it. Default: 20.", min=1)
+    ] = None,
+    ordinal: Annotated[bool, typer.Option("--ordinal", help="The classes are ordered grades.")] = False,
+    grades: Annotated[str | None, _option("A,B,C", "The grades, lowest first, if no numbers order them.")] = None,
+    cut: Annotated[list[str] | None, _option("GRADE", "Also judge the finding 'this grade or more'.")] = None,
     images: Annotated[
         Path | None, _option("DIR", "Where the images are, if not beside the table. DIR/* is every folder within it.")
     ] = None,
@@ -69,7 +101,7 @@ def new(
     ] = None,
     folds: Annotated[
         int | None,
-        _option("K", "Cross-validate; 0 for one fixed split. Default: 5 under 5,000 subjects.", min=0, max=20),
+        _option("K", "Cross-validate; 0 for one fixed split. Default: 5, unless the table has a split.", min=0, max=20),
     ] = None,
     blank: Annotated[str | None, _option("RULE", "What a blank or unknown label is: negative, skip or class.")] = None,
     uncertain: Annotated[
@@ -86,6 +118,9 @@ def new(
     of_images = {"--images": images, "--model": model, "--image-size": image_size, "--fit": fit}
     if features and (flags := [flag for flag, value in of_images.items() if value]):
         raise UserError(f"{flags[0]} is for images, and --features takes their place: leave one of the two out")
+    task = _task(findings or len(label) > 1, min_subjects, ordinal, grades, cut or [])
+    if positive and "ordinal" in task:
+        raise UserError("--positive would merge the grades into two classes. With ordered grades, use --cut")
     from fairtrial.cohorts.options import with_flags
     from fairtrial.project.creation import create
     from fairtrial.project.starter import named_files
@@ -95,7 +130,7 @@ def new(
     given = {"blank_labels": blank, "uncertain_labels": uncertain, "encoding": encoding, "fit": fit}
     given["unreadable_images"] = "skip" if skip else None
     given["missing_images"] = "skip" if skip and features else None
-    rules = {key: value for key, value in given.items() if value}
+    rules = {key: value for key, value in given.items() if value} | task
     headers = Headers(image, label, subject, group or [], rules, images, named_files(features or []))
     with with_flags(FLAGS), reading_once():
         for text in create(folder, table, headers, positive or [], model or [], image_size, folds):

@@ -38,8 +38,9 @@ def predict(
         raise UserError(f"{out} exists: choose another --out{'' if force else ', or pass --force'}")
     from fairtrial.cohorts.images.preparation import of_model
     from fairtrial.cohorts.new_images import as_cohort, is_table
+    from fairtrial.project.predicted_findings import scored_table
     from fairtrial.project.prediction import new_cases, score
-    from fairtrial.project.prediction_table import positive_flags, scored_columns
+    from fairtrial.project.prediction_table import task_flags
     from fairtrial.reporting.frames import without_formulas
     from fairtrial.storage import store
     from fairtrial.storage.files import keep_out_of_git, whole_file
@@ -58,17 +59,21 @@ def predict(
         cohort = as_cohort(source, classes, preparation, "test", scratch / "cohort", skip=skip)
         result = score(card, weights, cohort)
 
-    table, flags = cohort.cases[["case"]], given.audit_flags(card) if given else []
+    table, origin, flags = cohort.cases[["case"]], cohort.cases["origin"], []
     if given:
-        table = table.join(given.kept(card).loc[cohort.cases["origin"]].reset_index(drop=True))
+        copied = given.without_labels() if card.get("task") == "findings" else given
+        table, flags = table.join(copied.kept(card).loc[origin].reset_index(drop=True)), copied.audit_flags(card)
     if source.unit != "image" or not cohort.cases["subject"].is_unique:
         subject = (given.roles if given else {}).get("subject", f"{source.unit}_id")
         table, flags = table.assign(**{subject: cohort.cases["subject"]}), [*flags, "--subject", subject]
-    table = table.join(scored_columns(result, classes))
+    table = scored_table(table, origin, card, result, given, images)
     out.parent.mkdir(parents=True, exist_ok=True)
     with whole_file(out) as draft:
         without_formulas(table).to_csv(draft, index=False, lineterminator="\n")
-    if card.get("threshold") is not None:
+    if isinstance(card.get("threshold"), dict):
+        each = ", ".join(f"{name} from {threshold:.4g}" for name, threshold in card["threshold"].items())
+        print(f"Each case has a row for each finding, which is called at the model's own threshold: {each}.")
+    elif card.get("threshold") is not None:
         print(f"A case is called {classes[1]} from a score of {card['threshold']:.4g}, the model's own threshold.")
-    command = shlex.join(["fairtrial", "audit", str(out), *flags, *positive_flags(card), "--out", "audit"])
+    command = shlex.join(["fairtrial", "audit", str(out), *flags, *task_flags(card), "--out", "audit"])
     print(f"Wrote {len(table):,} rows. With a column of labels: {command}")

@@ -1,5 +1,6 @@
 """Score new images with a saved model of any study."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from fairtrial.project.prediction_table import GivenTable
 from fairtrial.studies import registry
 from fairtrial.training.result import Result, SavedModel, Tensors
 from fairtrial.training.settings import Own
+from fairtrial.training.targets import for_card, target_of
 from fairtrial.training.user_files import method_files
 from fairtrial.trials.external import scored
 
@@ -41,7 +43,9 @@ def new_cases(
         given = GivenTable.read(path, card, named, keep, encoding, features)
         columns = {role: column for role, column in given.roles.items() if role in ("image", "text", "subject")}
         files = {name: features} if features else None
-        source = read_images(path, skip=skip, encoding=encoding, columns={"image": None, **columns}, features=files)
+        # The rows of one image may each name another finding.
+        unread = {"image": None} if target_of(card).EXCLUSIVE else {"image": None, "label": None}
+        source = read_images(path, skip=skip, encoding=encoding, columns={**unread, **columns}, features=files)
     elif features and isinstance(file := open_features(features), ArrayFile):
         source = rows_of(name, file)
     else:
@@ -59,6 +63,7 @@ def score(card: dict[str, Any], weights: Tensors, cohort: Cohort) -> Result:
     settings = parse(study.kind, card["settings"], "the model's settings")
     if (own := settings.user_code()) and not settings.own:
         _require_same_method(own, card.get("own_files", {}))
+    cohort = replace(cohort, card=cohort.card | for_card(target_of(card)))
     try:
         return scored(study, settings, SavedModel(card, weights), cohort)
     except (ValueError, RuntimeError) as error:

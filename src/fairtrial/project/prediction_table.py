@@ -1,7 +1,7 @@
 """The table that `predict` writes: what `audit` needs of the user's table and no more, and how `audit` reads it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,12 +11,14 @@ import pandas as pd
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.project.given_features import id_column
+from fairtrial.tables.grades import grade_numbers
 from fairtrial.tables.ids import unit_of
 from fairtrial.tables.labels import UNKNOWN_LABELS
 from fairtrial.tables.names import column_name, fold
 from fairtrial.tables.numbers import kind_of_numbers
 from fairtrial.tables.reading import read_table
 from fairtrial.training.result import Result
+from fairtrial.training.targets import target_of
 
 AUDITED_ROLES = ("label", "split")  # without its split, an audit would count the training rows
 
@@ -58,9 +60,13 @@ class GivenTable:
         for name in further:
             if name not in rows:
                 raise UserError(f"--keep: {path} has no column '{name}' ({suggest(name, rows.columns[:30])})")
-            if name in ("case", "prediction") or name.startswith("score"):
+            if name in ("case", "prediction", *own_columns(card)) or name.startswith("score"):
                 raise UserError(f"--keep: '{name}' would be taken for a column that `predict` writes, so rename it")
         return cls(rows, roles, groups, further)
+
+    def without_labels(self) -> Self:
+        """Those of findings are not copied as they are."""
+        return replace(self, roles={role: column for role, column in self.roles.items() if role != "label"})
 
     def kept(self, card: dict[str, Any]) -> pd.DataFrame:
         wanted = {*(self.roles.get(role) for role in AUDITED_ROLES), *self.groups, *self.further}
@@ -81,6 +87,8 @@ class GivenTable:
                 flags += ["--bins", f"{name}:{','.join(f'{cut:g}' for cut in cuts)}"]
             elif kind_of_numbers(self.rows[name]) == "either":
                 flags += ["--codes", name]
+        if not target_of(card).EXCLUSIVE:
+            return [*flags, "--blank", "skip"]  # the rules have been applied, and what is still blank is unknown
         if (blank := rules.get("blank_labels", "error")) != "error":
             flags += ["--blank", blank]
         elif "label" in self.roles and self.rows[self.roles["label"]].map(fold).isin(_unlabelled(card)).any():
@@ -119,7 +127,20 @@ def _with_ids(
     return id_column(path, rows, [features], [trained.get("label", "label")]), rows
 
 
-def positive_flags(card: dict[str, Any]) -> list[str]:
+def own_columns(card: dict[str, Any]) -> list[str]:
+    """Those that only a model of findings or cuts writes."""
+    target = target_of(card)
+    return [*(["finding"] if any(target.binaries) else []), *([] if target.EXCLUSIVE else ["label"])]
+
+
+def task_flags(card: dict[str, Any]) -> list[str]:
+    """Those that tell `audit` what the labels are."""
+    if card.get("task") == "findings":
+        return ["--findings"]
+    if card.get("task") == "grades":
+        numbers = list((grade_numbers(card["classes"]) or {}).values())
+        by_number = numbers and numbers == sorted(numbers) and numbers[0] >= 0
+        return ["--ordinal"] if by_number else ["--grades", ",".join(card["classes"])]
     if len(card["classes"]) != 2:
         return []
     positives = _rules(card).get("positive") or card["classes"][1]

@@ -14,15 +14,14 @@ from fairtrial.config.errors import UserError
 from fairtrial.config.settings import parse
 from fairtrial.models.settings import Pretrained
 from fairtrial.models.sources import origin, own_size
+from fairtrial.project.starter_claims import FirstClaims
 from fairtrial.project.survey import Survey
-from fairtrial.tables.labels import COMMON, telling_names
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 NAME = "main"  # of the data set, the cohort and the trial
-AUC_MARGIN, RECALL_MARGIN, GROUP_MARGIN = 0.02, 0.05, 0.1
 USUAL_SIZE = 224  # for a model that does not state its own
 LARGEST_ON_CPU, LARGEST_ON_GPU = 224, 518  # unless --image-size asks for more
-FOLDS, SMALL_COHORT = 5, 5000  # with fewer subjects, every one of them is tested
+FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,7 @@ class Starter:
     def folds(self) -> int:
         if self.asked_folds is not None:
             return self.asked_folds
-        small = self.found.cases["subject"].nunique() < SMALL_COHORT
-        return FOLDS if small and not self.found.settings["columns"]["split"] else 0
+        return 0 if self.found.settings["columns"]["split"] else FOLDS
 
     @property
     def first(self) -> str:
@@ -57,15 +55,6 @@ class Starter:
     def image_size(self) -> int:
         """The cohort's, from which no arm's images are enlarged. It is 0 with given features."""
         return max(one.image_size or 0 for one in self.inputs.values())
-
-    @property
-    def classes(self) -> list[str]:
-        return telling_names(self.found.classes, self.found.settings["columns"]["label"])
-
-    @property
-    def task(self) -> str:
-        classes = self.classes
-        return f"{classes[1]} from {classes[0]}" if len(classes) == 2 else f"the {len(classes)} classes apart"
 
     def text(self) -> str:
         return "\n".join([*self._cohort(), "", *self._training(), *self._claims()]) + "\n"
@@ -93,7 +82,11 @@ class Starter:
             yield f"      folds: {self.folds}  # each seed tests every subject; saved models learn from all"
         if self.folds and self.found.attributes:
             yield f"      stratify: {inline(self.found.attributes[:1])}  # its groups are dealt evenly to the folds"
-        yield f"      seeds: {[0, 1] if self.folds >= 3 else [0, 1, 2, 3, 4]}"
+        if not self.folds:
+            yield "      # On one fixed split a probe is exact: two seeds show that it always gives the same model."
+            yield "      # So the claims are about these fitted models. For claims about the method, add"
+            yield "      # `folds: 5`, which draws new splits from all subjects."
+        yield f"      seeds: {[0, 1, 2, 3, 4] if self.folds == 2 else [0, 1]}"
         yield f"      save_weights: {inline(list(self._arms()))}"
         yield "      settings:"
         shared = self._reading(self.first)
@@ -119,42 +112,17 @@ class Starter:
 
     def _claims(self) -> Iterator[str]:
         yield "    judge:"
-        yield "      metrics: [auc, sensitivity, specificity, worst_cell]"
+        headline = ["qwk"] if self.found.task == "grades" else []
+        yield f"      metrics: {inline([*headline, 'auc', 'sensitivity', 'specificity', 'positive_auc'])}"
         chance = {"arm": self.first, "metric": "auc", "target": 0.5}
         yield f"      positive_control: {inline(chance)}  # a model that has learnt nothing rules no claim out"
-        if claims := list(self._claimed()):
+        titles = {arm: one.title for arm, one in self.inputs.items()}
+        if claims := list(FirstClaims(self.found, titles, of_fitted_models=not self.folds)):
             yield "      claims:  # a margin is the smallest difference that would matter to you"
-        for name, statement, comparison in claims:
-            yield f"        {name}:"
-            yield f"          statement: {inline(statement)}"
-            yield f"          comparisons: [{inline(comparison)}]"
-
-    def _can_name(self, attribute: str) -> bool:
-        """Git takes the params, and a rare group may be a note on one patient."""
-        cases = self.found.cases
-        if attribute in self.found.settings.get("bins", {}):
-            return True
-        return bool(cases[cases[attribute] != ""].groupby(attribute)["subject"].nunique().min() >= COMMON)
-
-    def _claimed(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        model = self.inputs[self.first].title
-        for arm, other in list(self.inputs.items())[1:]:
-            comparison = {"arm": self.first, "control": arm, "metric": "auc", "margin": AUC_MARGIN}
-            yield f"beats_{arm}", f"{model} tells {self.task} better than {other.title}", comparison
-        classes = self.classes
-        finding = f"sensitivity for {classes[1]}" if len(classes) == 2 else "mean sensitivity"
-        for place, attribute in enumerate(self.found.attributes, 1):
-            groups = self.found.groups(attribute)
-            comparison = {"arm": self.first, "metric": "tpr_gap", "attribute": attribute}
-            if len(groups) == 2 and not any(" - " in group for group in groups) and self._can_name(attribute):
-                comparison |= {"metric": "sensitivity", "group": " - ".join(groups)}
-            name = slug(attribute) if attribute.isascii() and attribute.isidentifier() else f"group{place}"
-            statement = f"The {finding} differs by under {GROUP_MARGIN} between the groups of {attribute}"
-            yield f"alike_by_{name}", statement, comparison | {"expect": "equivalent", "margin": GROUP_MARGIN}
-        for attribute in self.found.attributes[:1]:
-            comparison = {"arm": "balanced", "control": self.first, "metric": "worst_cell", "attribute": attribute}
-            statement = f"Balancing by {attribute} raises the lowest recall of any class in any group"
-            yield "balancing_helps", statement, comparison | {"margin": RECALL_MARGIN}
+        for claim in claims:
+            yield f"        {claim.name}:"
+            yield f"          statement: {inline(claim.statement)}"
+            yield f"          comparisons: {inline(claim.comparisons)}"
 
 
 def backbones(models: list[str], image_size: int | None, largest: int, choices: list[str]) -> dict[str, Input]:

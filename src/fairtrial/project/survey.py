@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairtrial.cohorts import archives
+from fairtrial.cohorts import archives, findings, grades
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.readers import manifest
 from fairtrial.cohorts.readers.image_search import split_columns
@@ -32,12 +32,16 @@ FEW_SLIPS = 2  # so many images may have rows with different labels by mistake
 @dataclass(frozen=True)
 class Headers:
     image: str | None  # with features, the column of case ids, which need not be named
-    label: str
+    label: str | list[str]  # several columns are a finding each
     subject: str | None
     groups: list[str]
-    rules: dict[str, str] = field(default_factory=dict)  # further keys of the manifest, such as `encoding`
+    rules: dict[str, Any] = field(default_factory=dict)  # further keys of the manifest, such as `encoding`
     images: Path | None = None  # their folder
     features: dict[str, Path] = field(default_factory=dict)  # in place of images, by name
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label] if isinstance(self.label, str) else self.label
 
 
 @dataclass
@@ -47,6 +51,8 @@ class Survey:
     classes: list[str]
     unit: Unit
     choices: list[str] = field(default_factory=list)  # what was decided for the user, in sentences
+    task: str = "classes"
+    cuts: list[str] = field(default_factory=list)
 
     @property
     def attributes(self) -> list[str]:
@@ -60,7 +66,7 @@ class Survey:
 
 def survey(path: Path, headers: Headers, positive: list[str], *, with_folds: bool = False) -> Survey:
     """`with_folds` says that the user has asked for them."""
-    required = [name for name in (headers.image, headers.label) if name]
+    required = [name for name in (headers.image, *headers.labels) if name]
     table, choices = read_table(path, required, headers.rules.get("encoding"), []), []
     groups = list(dict.fromkeys(map(column_name, headers.groups)))
     tags = {name: TAGS[name] for name in groups if name not in table and name in TAGS and not headers.features}
@@ -69,11 +75,13 @@ def survey(path: Path, headers: Headers, positive: list[str], *, with_folds: boo
     choices += [
         f"The table has no column {name}, so it is read from the DICOM tag {tag}." for name, tag in tags.items()
     ]
-    columns: dict[str, Any] = {"image": _ids(path, table, headers, choices), "label": column_name(headers.label)}
-    for role, column in (columns | {"subject": column_name(headers.subject or "")}).items():
+    image, labels = _ids(path, table, headers, choices), list(map(column_name, headers.labels))
+    columns: dict[str, Any] = {"image": image} | ({} if labels[1:] else {"label": labels[0]})
+    roles = [("image", image), *(("label", name) for name in labels), ("subject", column_name(headers.subject or ""))]
+    for role, column in roles:
         if column in groups:
             raise UserError(f"{column} is the {role}, so it cannot be a --group too")
-    taken = [columns["label"]] if headers.features else columns.values()  # a case's id may well be its patient's
+    taken = labels if headers.features else [image, *labels]  # a case's id may well be its patient's
     spare = table.drop(columns=list({*taken, *groups} - set(tags)))
     subject, subject_keys = _subject(path, table, spare, headers.subject, choices)
     measured = [name for name in groups if (name == "age" if name in tags else is_measurement(table[name]))]
@@ -91,21 +99,27 @@ def survey(path: Path, headers: Headers, positive: list[str], *, with_folds: boo
         **({"bins": {name: [0] for name in measured}} if measured else {}),
         **({"dicom_tags": tags} if tags else {}),
         **headers.rules,
+        **({"findings": headers.labels} if labels[1:] else {}),
         **({} if headers.features else {"missing_images": "skip"}),
         "repeated_images": "merge",
     }
-    if positive and columns["image"] and _has_a_row_per_finding(table, columns):
+    one, has_findings = "A case" if headers.features else "An image", bool(settings.get("findings"))
+    if labels[1:]:
+        choices.append(f"Each of the {len(labels)} columns of labels is a finding, and one model learns them all.")
+    elif has_findings and "finding" in table and "finding" not in (*labels, image):
+        settings["columns"]["finding"] = "finding"
+        choices.append(f"The column finding names each row's finding, and {labels[0]} says whether it is there.")
+    elif (positive or has_findings) and image and _has_a_row_per_finding(table, columns):
         settings["repeated_images"] = "findings"
-        one = "A case" if headers.features else "An image"
         choices.append(f"{one} has a row for each of its findings, so it is positive if any of its rows is.")
-    if "uncertain_labels" not in headers.rules and has_uncertain(
-        set(table[columns["label"]].map(fold)) - UNKNOWN_LABELS
-    ):
+    is_settled = has_findings or "uncertain_labels" in headers.rules  # an uncertain finding is masked
+    if not is_settled and has_uncertain(set(table[labels[0]].map(fold)) - UNKNOWN_LABELS):
         raise UserError(
-            f"{headers.label} holds -1: say with --uncertain whether it is positive, negative, skip or a class"
+            f"{headers.labels[0]} holds -1: say with --uncertain whether it is positive, negative, skip or a class"
         )
+    parsed = parse(Manifest, settings | {"dataset": "own"}, "the table's settings")
     try:
-        source = _read(path, parse(Manifest, settings | {"dataset": "own"}, "the table's settings"))
+        source = _read(path, parsed)
     except AbsentTag as error:  # a mistyped column is as likely
         raise UserError(f"{error} ({suggest(next(iter(tags)), table.columns[:30])})") from None
     cases = source.cases[source.cases["file"] != ""]
@@ -128,14 +142,20 @@ def survey(path: Path, headers: Headers, positive: list[str], *, with_folds: boo
         settings["bins"][name] = cuts = [middle_cut(cases[name].dropna().to_numpy())]
         bins = " and ".join(f"'{in_words(group)}'" for group in bin_names(cuts))
         choices.append(f"{name} is a number, so it is cut near its median, at {cuts[0]:g}, into {bins}.")
-    return Survey(settings, cases, source.classes, source.unit, choices)
+    classes = source.classes
+    if parsed.findings:  # the data card lists the rare ones
+        cases, classes = findings.without_rare(cases, classes, parsed.min_subjects, [])
+    if parsed.ordinal:
+        classes = grades.in_order(classes, parsed)
+        choices.append(f"The grades are, from the lowest, {', '.join(classes)}.")
+    return Survey(settings, cases, classes, source.unit, choices, parsed.task(), grades.cuts_among(classes, parsed))
 
 
 def _ids(path: Path, table: pd.DataFrame, headers: Headers, choices: list[str]) -> str | None:
     """The column that names each row's image or case."""
     if headers.image:
         return column_name(headers.image)
-    taken = set(map(column_name, [headers.label, *headers.groups]))
+    taken = set(map(column_name, [*headers.labels, *headers.groups]))
     if column := id_column(path, table, list(headers.features.values()), taken):
         choices.append(f"The column {column} is taken for the cases' ids. If another is, name it with --image.")
     return column

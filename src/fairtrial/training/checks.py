@@ -37,6 +37,8 @@ def problems(arm: "Arm", cohort: CohortFacts) -> Iterator[str]:
         yield f"unknown reporter '{reporter}' ({suggest(reporter, cohort.reporters)})"
     if cohort.task == "findings":
         yield from _check_findings(arm)
+    elif cohort.has_cuts and not arm.DOES_FINDINGS:
+        yield "this study fits no threshold to a `cut`. Use the study classifier, or merge the grades with `classes`"
     elif arm.threshold_rule() not in (None, "tuned") and len(cohort.classes or ()) > 2 and not cohort.has_cuts:
         yield "`threshold` is for two classes, findings, or the cuts of grades"
 

@@ -49,7 +49,7 @@ def describe_run(kind: type["Arm"], about: Mapping[str, Any], cohort_size: int) 
     if size:  # a cohort of given features has none
         description.setup.setdefault("image size", f"{size} px")
     if isinstance(about.get("threshold"), Mapping):
-        rule = threshold_in_words(arm.threshold_rule() or 0.5)
+        rule = threshold_in_words(arm.threshold_rule())
         for_cuts = f"the grade with the highest score and, for each cut, {rule}"
         description.operating_point = f"{rule}, for each finding" if about.get("task") == "findings" else for_cuts
     elif about.get("threshold") is not None:

@@ -89,7 +89,7 @@ class Arm(Settings):
     """The settings of one run. Each study adds its own."""
 
     READS_TEXT: ClassVar[bool] = False  # whether the study's runs are given the vectors of the cohort's reports
-    DOES_FINDINGS: ClassVar[bool] = False  # whether its models can learn several findings at once
+    DOES_FINDINGS: ClassVar[bool] = False  # whether its models can learn several findings, or serve cuts of grades
     ALSO_KEYED: ClassVar[
         tuple[str, ...]
     ] = ()  # numerical files of the package that its runs use, beyond the usual folders

@@ -18,7 +18,7 @@ from fairtrial.training.targets import UNKNOWN, Target
 
 FILES = (Path(__file__), Path(thresholds.__file__))
 NEVER = 2.0  # a threshold that no score reaches, and that JSON can hold
-USUAL = 0.5  # where an arm has no rule
+USUAL = 0.5  # where none was fitted, as for simulated scores
 
 Threshold = float | dict[str, float] | None
 
@@ -33,7 +33,7 @@ def require_validation_cases(arm: Arm, data: Data, target: Target) -> None:
 
 
 def with_threshold(result: Result, arm: Arm, data: Data, target: Target) -> Result:
-    if (rule := arm.threshold_rule()) is None and target.binaries == [""]:
+    if (rule := arm.threshold_rule()) is None:
         return result  # the study has made its own calls
     require_validation_cases(arm, data, target)
     labels, scores = target.binary_labels(data.labels[data.val]), target.binary_scores(result.scores[: len(data.val)])
@@ -41,7 +41,7 @@ def with_threshold(result: Result, arm: Arm, data: Data, target: Target) -> Resu
     log, about = result.log.without("threshold"), {key: one for key, one in result.about.items() if key != "threshold"}
     found = {}
     for name, label, score in zip(target.binaries, labels.T, scores.T, strict=True):
-        found[name] = _fitted(rule or USUAL, score[label != UNKNOWN], label[label != UNKNOWN])
+        found[name] = _fitted(rule, score[label != UNKNOWN], label[label != UNKNOWN])
         log.mechanism(name, threshold=found[name])
     return at_threshold(replace(result, log=log, about=about), found.get("", found or None))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairtrial.cohorts.options import option
-from fairtrial.cohorts.settings import OwnImages
+from fairtrial.cohorts.settings import Manifest, OwnImages
 from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError, listed
 from fairtrial.config.remarks import Remark, Remarks
@@ -74,6 +74,7 @@ def _with_classes(source: Source, settings: OwnImages, where: Path) -> Source:
     if is_multi_label(found):
         text = "The labels are lists of findings, and each list counts as a class."
         text += f" {option('positive')} picks one finding."
+        text += f" With {option('findings')}, one model learns them all." if isinstance(settings, Manifest) else ""
         if len(found) > MAX_CLASSES:
             raise UserError(f"{where} has {len(found):,} classes. {text}")
         source.remarks.append(text)
