@@ -143,9 +143,14 @@ def test_each_finding_gets_its_own_operating_point():
 
 
 def test_a_claim_is_about_the_mean_or_a_finding_or_all():
-    table = pd.concat([LONG.assign(arm="new"), LONG.assign(arm="old", score=LONG.score.to_numpy()[::-1])])
+    table = pd.concat(
+        [
+            LONG.assign(arm="new"),
+            LONG.assign(arm="old", score=expit(LONG.label - 0.5 + np.random.default_rng(1).normal(size=720))),
+        ]
+    )
     for claimed, findings in (([], {""}), (["mass"], {"Mass"}), (["all"], set(NAMES))):
-        found = audit(table, compare=["new:old"], claimed_findings=claimed, worse_than_chance=True)
+        found = audit(table, compare=["new:old"], claimed_findings=claimed)
         assert set(found.comparisons.query("claim != ''").finding) == findings
         assert found.claims.outcome.tolist() == ["holds"]
 
@@ -308,6 +313,12 @@ def test_clusters_and_strata_need_not_be_attributes():
         (EYES, {"lower_is_better": True}, "--value"),
         (EYES.assign(prediction=N % 2), {"per_subject": "mean"}, "no one threshold"),
         (GRADED, {"per_subject": "max"}, "classes without an order"),
+        (LONG, {"target": 0.5, "claimed_findings": ["Odema"]}, "did you mean 'Edema'"),
+        (
+            GRADED,
+            {"cuts": [2], "posthoc": ["model"], "operating_point": {"sensitivity": 0.9}, "target": 0.5},
+            "only a cut has a threshold",
+        ),
         (GRADED, {"cuts": [0]}, "name a higher one"),
         (GRADED, {"ordinal": True, "findings": True}, "different tasks"),
         (GRADED, {"ordinal": True, "posthoc": ["model"]}, "need two classes"),

@@ -17,8 +17,9 @@ def print_audit(result: "Audit", notes: list[str]) -> None:
         print(f"note: {notice}", file=sys.stderr)
     rows = [*result.claims.itertuples(), *result.estimates[result.estimates.remarks != ""].itertuples()]
     findings: dict[str, dict[str, None]] = {}  # by warning
-    for row in rows:
-        for warning in warnings_of(row):
+    of_whole = {warning.kind for row in rows if not row.finding for warning in warnings_of(row)}
+    for row in rows:  # a warning of the whole task names the findings that it concerns
+        for warning in (one for one in warnings_of(row) if not row.finding or one.kind not in of_whole):
             findings.setdefault(str(warning), {})[str(row.finding)] = None
     for text, own in list(findings.items())[:_MOST_WARNINGS]:
         print(f"warning: {text}" + ("" if "" in own else f" (in {', '.join(own)})"), file=sys.stderr)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import parse, suggest
-from fairtrial.evaluation.audit_claims import Asked
+from fairtrial.evaluation.audit_claims import Asked, require_claimed_findings
 from fairtrial.evaluation.inputs.assembly import Assembly, Table
 from fairtrial.evaluation.inputs.columns import NamedTable
 from fairtrial.evaluation.inputs.grades import has_one_score
@@ -183,6 +183,7 @@ def audit(
     )
     predictions = load(frame, settings, name=name, stated=stated, ordered=ordered)
     del frame  # as text, a large table takes more memory than all that follows
+    require_claimed_findings(predictions, settings)
     try:
         found = judge(predictions, settings, metrics=measured)
         if not worse_than_chance and (doubts := doubt_reversed(found.estimates, predictions)):

@@ -20,6 +20,7 @@ from fairtrial.evaluation.inputs.predictions import load
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.protocol import TrialStanding
 from fairtrial.evaluation.results import Evaluation
+from fairtrial.evaluation.rows import grouped
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.verdicts.comparisons import SEEDS
 from fairtrial.evaluation.warnings import Caution
@@ -91,7 +92,13 @@ class FinishedTrial(Judged):
         cohort = self.cohort_as_split
         found += [one for one in cohort.remarks if one.kind in (SUBSET, DOUBTFUL, LEAKY_RECIPE, LEAKAGE, LEFT_OUT)]
         found += map(Remark.note, self.predictions.scope)
-        found += map(Remark.note, self.predictions.scope)
+        judged = grouped(self.evaluation.estimates.itertuples(), lambda row: row.condition)
+        for title, rows in judged.items():  # an external cohort may have too few cases of a finding
+            absent = {one.finding for one in self.predictions.conditions} - {row.finding for row in rows}
+            if absent and title not in {one.name for one in self.predictions.conditions}:
+                found.append(
+                    Remark.note(f"Too rare to judge under {title}, and left out: {', '.join(sorted(absent))}.")
+                )
         if parted := data_card.parted_copies(cohort, bool(self.folds)):
             where = "that folds may part" if self.folds else "in more than one split"
             found.append(caveat(LEAKAGE, f"{parted:,} {self.item}s have copies {where}"))

@@ -54,7 +54,7 @@ def _by_rule(rule: str, scores: np.ndarray, labels: np.ndarray) -> float:
 
 
 def _of_fold(run: ModelOutput, fold: int | None) -> np.ndarray:
-    return np.ones(len(run.predictions), bool) if fold is None else run.folds == fold
+    return np.ones(len(run.predictions), bool) if run.folds is None else run.folds == fold
 
 
 def _own_threshold(run: ModelOutput, fold: int | None, arm: str) -> float:

@@ -50,7 +50,7 @@ def on_shared_cases(targets: list[Target], table: RunTable, subset: bool) -> tup
             f"{table.source.name}: {problem}. One is '{example}'. If a model failed on them, write its worst result "
             "there, such as a Dice of 0. To compare the arms on the cases that they share, pass --subset"
         )
-    left_out = f"{problem}. They were left out of every arm, which flatters a model that failed on them."
+    left_out = f"{problem}. They were left out of every arm, which would flatter a model that failed on them."
     return kept, [left_out, *_without_a_value(targets, table)]
 
 

@@ -13,7 +13,7 @@ from fairtrial.evaluation.statistics.quantities import Contrast, Key, left_out
 from fairtrial.evaluation.verdicts.assessment import Request
 from fairtrial.evaluation.verdicts.group_names import claimed_group
 from fairtrial.evaluation.verdicts.measured import MeasuredCondition
-from fairtrial.tables.names import fold
+from fairtrial.tables.findings import finding_key
 
 
 def requests(measured: MeasuredCondition, condition: str, looks: Mapping[str, int]) -> Iterator[Request]:
@@ -55,7 +55,7 @@ def _claimed_findings(measured: MeasuredCondition, comparison: Comparison) -> li
     """A name that is no finding here, as when it was too rare, stays: its claim is then open."""
     if comparison.finding is None:
         return [""]
-    if named := [name for name in measured.findings if fold(name) == fold(comparison.finding)]:
+    if named := [name for name in measured.findings if finding_key(name) == finding_key(comparison.finding)]:
         return named[:1]
     if not measured.findings:
         raise UserError(f"a claim names the finding '{comparison.finding}', but this task has no findings or classes")
