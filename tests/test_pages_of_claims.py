@@ -64,7 +64,7 @@ def test_a_real_gain_under_the_margin_is_not_called_no_gain():
     said = listed(found)
     assert "It helps, by 0.05 or more" in said and "A gain of 0.05 or more is ruled out" in said
     assert "real" in found.claims.reason.item() and words.capitalised(found.claims.reason.item()) in said
-    assert said.count(f"This is about {found.claims.about.item()}.") == 1
+    assert said.count("This is about the method, on this training set.") == 1
 
 
 def test_a_margin_that_is_a_share_is_given_with_its_number():

@@ -15,7 +15,18 @@ from fairtrial.cohorts.findings import as_labels
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation.audit import audit
 from fairtrial.evaluation.statistics.inference import holm
-from fairtrial.reporting import confusion, curves, data_card, finding_map, findings, mistakes, paper, words
+from fairtrial.reporting import (
+    claims,
+    confusion,
+    curves,
+    data_card,
+    finding_map,
+    findings,
+    groups,
+    mistakes,
+    paper,
+    words,
+)
 from fairtrial.reporting.answer import answer
 from fairtrial.reporting.audit import AuditedTable, write_audit
 
@@ -33,7 +44,7 @@ def audited(table, **options):
 
 
 @pytest.fixture(scope="module")
-def chest():
+def chest_table():
     """Women's Edema is missed. Mass and Nodule are hardly ever called, and Hernia is too rare."""
     rng, tables = np.random.default_rng(0), []
     for name, share, shift in (("Edema", 0.3, -1), ("Mass", 0.2, -6), ("Nodule", 0.25, -6), ("Hernia", 0.003, -1)):
@@ -41,15 +52,34 @@ def chest():
         lead = np.where((SEX == "female") & (name == "Edema"), 0.5, 2)
         score = expit(label * lead + shift + rng.normal(size=CASES))
         tables.append(PEOPLE.assign(finding=name, label=label * 1, score=score))
-    return audited(pd.concat(tables), findings=True)
+    return pd.concat(tables, ignore_index=True)
+
+
+@pytest.fixture(scope="module")
+def chest(chest_table):
+    return audited(chest_table, findings=True)
 
 
 def test_findings_open_with_their_mean_and_say_each_warning_once(chest):
     said, mean = text(answer(chest).markup), estimate(chest.evaluation, "auc", finding="")
     assert f"The AUC, averaged over the findings, is {words.interval(mean.value, mean.low, mean.high)}" in said
     assert re.search(r"left out: Hernia", said) and "3 findings" in said
-    assert said.count("gives almost every case one class") == 1 and "(for Mass and Nodule)" in said
-    assert said.count("has accuracy") == 1
+    assert "A model hardly varies its answer: in model, for Mass, Nodule." in said and said.count("hardly varies") == 1
+
+
+def test_a_claim_about_every_finding_says_a_shared_warning_once(chest_table):
+    page = audited(chest_table, findings=True, metrics=["specificity"], target=0.5, claimed_findings=["all"])
+    box = text(claims.limits_box(page.claims, []).markup)
+    assert box.count("gives almost every case one class") == 1 and "(for Mass and Nodule)" in box
+    assert "Single models" not in box and "about this fitted model, and not about" in text(answer(page).markup)
+
+
+def test_a_groups_mean_says_which_findings_it_lacks(chest_table):
+    rare = (chest_table.finding == "Mass") & (chest_table.sex == "female") & (chest_table.subject > 20)
+    page = audited(chest_table.assign(label=chest_table.label.mask(rare, 0)), findings=True)
+    said = text(groups.section(page).markup)
+    assert "left out of the mean, as too rare here: Mass" in said
+    assert "[1]" in said.partition("sex: female")[2].partition("sex: male")[0]
 
 
 def test_the_picture_marks_the_under_diagnosed_group_after_holms_correction(chest):

@@ -27,10 +27,10 @@ def answer(judged: Judged, statements: Mapping[str, str] | None = None) -> Html:
     said = [claim.deciding.metric for claim in judged.claims]
     results = [
         ranking.section(judged) if leads_with_ranking(judged) else Html(),
+        finding_map.section(judged),
         groups.section(judged),
         claims.terms(metric for metric in groups.main_metrics(judged) if metric not in said),
         adjusted.section(judged),
-        finding_map.section(judged),
         *(findings.section(judged, parts) for parts in judged.view.parts),
         confusion.section(judged),
     ]

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from fairtrial.config.remarks import Remark, as_text
+from fairtrial.config.remarks import NOTE, Remark, as_text
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.protocol import Standing
 from fairtrial.evaluation.rows import JudgedClaim, Row, reasons_undefined, warnings_of
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
+from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting import bars, protocol, words
 from fairtrial.reporting.html import Html, join, tag
 from fairtrial.reporting.repeats import warnings_once
 
 CONTROL = "Positive control: a check that this trial can find an effect that is known to be there"
+_NOTE = NOTE.capitalize()
 
 
 def badge(outcome: str) -> Html:
@@ -41,7 +43,8 @@ def sentence(claim: Row, comparisons: list[Row], deciding: Row) -> str:
         sentences.append(f"That is the deciding one of {len(comparisons)} comparisons")
     unjudged = claim.verdict == "undefined" and claim.outcome == "open"
     sentences.append(claim.reason or (as_text(reasons_undefined(comparisons)) if unjudged else ""))
-    sentences.append(claim.about and f"This is about {claim.about}")
+    if claim.about:
+        sentences.append(f"This is about {claim.about}" + (", and not about a method" if _about_models(claim) else ""))
     return " ".join(f"{words.capitalised(text)}." for text in sentences if text)
 
 
@@ -60,7 +63,7 @@ def claim_list(
     for place, judged in enumerate(claims, 1):
         claim, comparisons, deciding = judged
         title = tag("b", f"{place}. {heading(judged, (statements or {}).get(claim.claim))}")
-        warned = tag("small", " (see the warnings below)", css="caution") if warnings_of(claim) else ""
+        warned = tag("small", " (see the warnings below)", css="caution") if warnings(judged) else ""
         standing = protocol.label((standings or {}).get(claim.claim))
         text = tag("div", title, standing, warned, tag("p", sentence(claim, comparisons, deciding)))
         picture = bars.bar(deciding, bars.reach([deciding]), claim.outcome)
@@ -69,9 +72,14 @@ def claim_list(
 
 
 def warnings(claim: JudgedClaim) -> list[Remark]:
-    """Those of its comparisons, with their findings, and any of its own."""
+    """Those of its comparisons, with their findings, and any of its own; but for what its sentence says."""
     of_rows = {warning for row in claim.comparisons for warning in warnings_of(row)}
-    return [*warnings_once(claim.comparisons), *(one for one in warnings_of(claim.row) if one not in of_rows)]
+    found = [*warnings_once(claim.comparisons), *(one for one in warnings_of(claim.row) if one not in of_rows)]
+    return [one for one in found if not (one.kind == Caution.FIXED_MODELS and _about_models(claim.row))]
+
+
+def _about_models(claim: Row) -> bool:
+    return "fitted model" in claim.about
 
 
 def limits(claims: Sequence[JudgedClaim], caveats: Iterable[Remark]) -> list[tuple[str, str]]:
@@ -85,7 +93,8 @@ def limits(claims: Sequence[JudgedClaim], caveats: Iterable[Remark]) -> list[tup
         lead, detail = words.plainly(warning)
         numbers = f" (claim{'s' if places[1:] else ''} {', '.join(map(str, places))})" if places else ""
         by_lead.setdefault(lead, []).append(detail + numbers)
-    return [(lead, "; ".join(details) + ".") for lead, details in by_lead.items()]
+    notes = [(_NOTE, f"{detail}.") for detail in by_lead.pop(_NOTE, [])]  # each is a matter of its own
+    return [*notes, *((lead, "; ".join(details) + ".") for lead, details in by_lead.items())]
 
 
 def limits_box(claims: Sequence[JudgedClaim], caveats: Iterable[Remark]) -> Html:

@@ -81,7 +81,7 @@ def maps(judged: Judged) -> list[FindingMap]:
 
 def summary(judged: Judged, one: FindingMap) -> str:
     marked = sorted((cell for cell in one.cells.values() if cell.beyond_chance), key=lambda cell: -abs(cell.lead))
-    tested = f"{one.arm}'s {counted(len(one.cells), 'contrast')}"
+    tested = f"the {counted(len(one.cells), 'contrast')} in the {METRICS[judged.view.mapped].name} of {one.arm}"
     if not marked:
         return f"None of {tested} is beyond chance, which does not show that the groups are served alike."
     named = []
@@ -97,9 +97,10 @@ def summary(judged: Judged, one: FindingMap) -> str:
 def reading(judged: Judged) -> str:
     metric = METRICS[judged.view.mapped]
     return (
-        f"A cell is one group's {metric.name} minus another's, which is {metric.meaning}. In orange the first group is "
+        f"A cell is one group's {metric.name} minus another's. The {metric.name} is {metric.meaning}. "
+        "In orange the first group is "
         f"{judged.view.behind}, and in blue the second. {MARK} marks a cell that is beyond chance after Holm's "
-        f"correction over its picture. A dash has too few {judged.counted} for a test."
+        f"correction over its picture. A dash stands for too few {judged.counted}."
     )
 
 

@@ -28,7 +28,10 @@ def section(judged: Judged, parts: Parts) -> Html:
         return Html()
     explained, heading = EXPLAINED[parts.noun], tag("h2", f"Results by {parts.noun}")
     if parts.thresholds and judged.has_risks:
-        explained += f" {groups.operating_points(judged, shown)} {judged.thresholds_shown}"
+        explained += f" {groups.operating_points(judged, shown)}"
+        explained += "" if {threshold(judged, one) for one in shown} == {"0.5"} else f" {judged.thresholds_shown}"
+    if "ppv" in parts.metrics:
+        explained += f" {groups.at_prevalence(judged.judge)}"
     if len(parts.metrics) == 1:
         table = groups.arms_side_by_side(judged, shown, parts.metrics[0], parts.noun, lambda one: one.finding)
         return join([heading, tag("p", explained, css="scope"), table])

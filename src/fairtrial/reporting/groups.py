@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from math import isnan
 from types import MappingProxyType
 
+from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.metrics import GROUP_METRICS, METRICS
 from fairtrial.evaluation.rows import Row, grouped, notes_of
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.evaluation.statistics.means import PARTIAL
 from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting import words
+from fairtrial.reporting.footnotes import Footnotes
 from fairtrial.reporting.html import Html, grid, join, tag
 from fairtrial.reporting.judged import Judged
 
@@ -177,26 +180,39 @@ def table(
     with_positives = any(one.positives is not None for one in shown)
     header = [heading, *(METRICS[metric].name for metric in metrics), *further, *judged.counts(0, 0)]
     header += ["with the finding"] if with_positives else []
-    lines = []
+    lines, notes = [], Footnotes([])
     for place, one in enumerate(shown):
-        line = [name(one), *(figure(one.estimates.get(metric)) for metric in metrics)]
+        line = [name(one), *(_noted(one.estimates.get(metric), notes) for metric in metrics)]
         line += [*(cells[place] for cells in further.values()), *judged.counts(one.subjects, one.cases).values()]
         lines.append(line + (["" if one.positives is None else f"{one.positives:,}"] if with_positives else []))
-    return tag("div", grid(list(map(words.capitalised, header)), lines, range(1, len(header)), css), css="tall")
+    return _framed(list(map(words.capitalised, header)), lines, notes, css)
 
 
 def arms_side_by_side(
     judged: Judged, shown: list[GroupResult], metric: str, heading: str, name: Namer, css: str = "figures"
 ) -> Html:
     """One metric, with a column for each arm."""
-    arms, lines = list(dict.fromkeys(one.arm for one in shown)), []
+    arms, lines, notes = list(dict.fromkeys(one.arm for one in shown)), [], Footnotes([])
     for (condition, title), own in grouped(shown, lambda one: (one.condition, name(one))).items():
         rows = {one.arm: one.estimates.get(metric) for one in own}
         counts = judged.counts(own[0].subjects, own[0].cases).values()
-        figures = [figure(rows.get(arm), digits=3) for arm in arms]
+        figures = [_noted(rows.get(arm), notes, digits=3) for arm in arms]
         lines.append([f"{title} ({condition})" if condition else title, *figures, *counts])
     header = [words.capitalised(heading), *arms, *map(words.capitalised, judged.counts(0, 0))]
-    return tag("div", grid(header, lines, range(1, len(header)), css), css="tall")
+    return _framed(header, lines, notes, css)
+
+
+def _framed(header: list[str], lines: Sequence[Sequence[object]], notes: Footnotes, css: str) -> Html:
+    return join([tag("div", grid(header, lines, range(1, len(header)), css), css="tall"), notes.listed()])
+
+
+def _noted(row: Row, notes: Footnotes, digits: int = 2) -> Html:
+    """Means over different findings cannot be compared, so one that lacks some says which."""
+    return join([figure(row, digits), notes.mark(partial_means(row))])
+
+
+def partial_means(row: Row) -> list[Remark]:
+    return [note for note in notes_of(row) if note.kind == PARTIAL] if row and not isnan(row.value) else []
 
 
 def figure(row: Row, digits: int = 2) -> Html:

@@ -87,7 +87,13 @@ class Judged(ABC):
         return {self.counted: f"{subjects:,}", PLURALS[self.scored]: f"{cases:,}"}
 
     def tested(self, cases: int, subjects: int) -> str:
-        """Such as `90 images of 40 patients`."""
+        """Such as `90 images of 40 patients`. A mean over findings has the counts of the largest."""
+        sizes = {len(test.labels) for test in self.splits(self.page_conditions[0])}
+        if self.view.findings and len(sizes) > 1:
+            return f"up to {self._tested(cases, subjects)} for each {self.view.findings.noun}"
+        return self._tested(cases, subjects)
+
+    def _tested(self, cases: int, subjects: int) -> str:
         if rule := self.judge.per_subject:
             scores = f"{'highest' if rule == 'max' else 'mean'} {'score' if self.view.calls else 'value'}"
             return f"{subjects:,} {self.counted}, each taken as one case with the {scores} of its {self.item}s"

@@ -136,6 +136,8 @@ def _parts(judged: Judged) -> Iterator[str]:
         yield findings.EXPLAINED[parts.noun]
     if judged.view.averages_findings:
         yield "The whole result is their unweighted mean, whose interval comes from the same resamples for all."
+    if judged.ranked:
+        yield "A rank's interval comes from testing that model against each other one, with Holm's correction."
     if finding_map.maps(judged):
         metric = METRICS[judged.view.mapped].name
         yield f"Each model's contrasts between groups in the {metric} were corrected together by Holm's method."

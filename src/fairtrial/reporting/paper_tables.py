@@ -65,6 +65,7 @@ def lines_of(trial: Judged, shown: Sequence[GroupResult], metrics: Sequence[str]
         rows = {metric: one.estimates.get(metric) for metric in metrics}
         line |= {METRICS[metric].name: _interval(row) if row else "" for metric, row in rows.items()}
         lacking = [note for row in rows.values() if row and pd.isna(row.low) for note in notes_of(row)]
+        lacking += [note for row in rows.values() for note in groups.partial_means(row)]
         lines.append(line | {"note": as_text(lacking)})
     return pd.DataFrame(lines)
 

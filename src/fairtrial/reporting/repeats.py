@@ -12,18 +12,17 @@ _FIGURE = re.compile(r"(?<= )[-+]?\d[\d,.]*(?<![,.])(?=[ ,]|$)")  # a number tha
 
 def warnings_once(rows: Iterable[Row]) -> list[Remark]:
     """Those of these rows. Findings' warnings that differ only in their figures are one, with the first's figures."""
-    whole: dict[Remark, None] = {}
+    rows = list(rows)
+    whole = dict.fromkeys((row.arm, warning) for row in rows if not row.finding for warning in warnings_of(row))
     alike: dict[tuple[str, str], dict[str, Remark]] = {}
-    for row in rows:
+    for row in (row for row in rows if row.finding):
         for warning in warnings_of(row):
-            if row.finding:
+            # The warning of a mean names the findings that have it.
+            said = [one for arm, one in whole if (arm, one.kind) == (row.arm, warning.kind)]
+            if not any(one == warning or row.finding in one.text for one in said):
                 pattern = _FIGURE.sub("", warning.text.replace(row.finding, ""))
                 alike.setdefault((row.arm, pattern), {}).setdefault(row.finding, warning)
-            else:
-                whole[warning] = None
-    named = {warning for own in alike.values() for warning in own.values()}
-    merged = [_merged(by_finding) for by_finding in alike.values()]
-    return list(dict.fromkeys([*(warning for warning in whole if warning not in named), *merged]))
+    return list(dict.fromkeys([*(warning for _, warning in whole), *map(_merged, alike.values())]))
 
 
 def _merged(by_finding: dict[str, Remark]) -> Remark:

@@ -6,11 +6,13 @@ from statistics import harmonic_mean
 
 import numpy as np
 
-from fairtrial.config.remarks import distinct
+from fairtrial.config.remarks import Remark, distinct
 from fairtrial.evaluation.rows import grouped
 from fairtrial.evaluation.statistics.measures import Measure
 from fairtrial.evaluation.statistics.quantities import Key, Quantity
 from fairtrial.evaluation.statistics.resampled import mean_of
+
+PARTIAL = "partial mean"  # the kind of a note that a page sets beside the figure
 
 
 def mean_quantities(quantities: Mapping[Key, Quantity], folds: Mapping[str, int]) -> dict[Key, Quantity]:
@@ -34,7 +36,7 @@ def mean_quantities(quantities: Mapping[Key, Quantity], folds: Mapping[str, int]
             subjects=max(one.subjects for one in kept),
             effective=harmonic_mean([one.effective for one in kept]),
             clusters=min(one.clusters for one in kept),
-            notes=distinct([f"left out of the mean, as too rare here: {absent}" if absent else "", *shared]),
+            notes=distinct([absent and Remark(PARTIAL, f"left out of the mean, as too rare here: {absent}"), *shared]),
         )
     return found
 
