@@ -264,7 +264,8 @@ def test_scores_under_chance_get_a_verdict_only_if_they_are_meant():
     doubted = audit(table, **options)
     assert estimate(doubted, "auc", arm="unlucky").high < 0.5
     assert doubted.claims.outcome.item() == "open" and "--worse-than-chance" in doubted.comparisons.note[0]
-    assert audit(table, worse_than_chance=True, **options).claims.outcome.item() == "holds"
+    [claim] = audit(table, worse_than_chance=True, **options).claims.itertuples()
+    assert claim.verdict == "better" and "void" in claim.reason  # anything beats a control that learnt nothing
     meant = audit(table, scores=["score", "bad"], worse_than_chance=True)
     assert estimate(meant, "auc", arm="bad").value == pytest.approx(1 - AUC)
     of_a_trial = judge(TABLE.assign(score=1 - SCORE), JudgeSettings(resamples=100), pipeline=True)

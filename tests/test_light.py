@@ -69,6 +69,14 @@ def test_audit_writes_its_page(light, tmp_path):
     assert done.returncode == 0 and "ROC" in (tmp_path / "out/report.html").read_text(), done.stderr
 
 
+def test_audit_ranks_segmenters(light, tmp_path):
+    dice = np.random.default_rng(0).beta(8, 2, (3, 40))
+    for arm, values in zip("abc", dice, strict=True):
+        pd.DataFrame({"case": range(40), "liver": values}).to_csv(tmp_path / f"{arm}.csv", index=False)
+    done = light(tmp_path, "audit", "a.csv", "b.csv", "c.csv", "--value", "liver", "--out", "out")
+    assert done.returncode == 0 and "Ranking" in (tmp_path / "out/report.html").read_text(), done.stderr
+
+
 def test_power_reads_the_images_and_other_commands_say_what_to_install(light, tmp_path):
     write_eyes(tmp_path / "eyes", 200)
     claim = {"statement": "a", "comparisons": [{"arm": "a", "metric": "auc", "target": 0.5, "margin": 0.1}]}
