@@ -52,6 +52,7 @@ SCRIPT = {"script": {"command": "a"}}
 MORE = [
     {"train": {"settings": {"shortcut": {"attribute": "tone", "group": "a", "strength": 0.9}}}},
     {"judge": {"posthoc": ["a"]}},
+    {"judge": {"positive_control": COMPARISON | {"group": "darker - lighter"}}},
     {"external": ["other"], "judge": {"positive_control": {"arm": "a", "metric": "auc", "target": 0.7}}},
     {"judge": {"positive_control": COMPARISON | {"margin": 0.1}}},
 ]
@@ -79,7 +80,8 @@ VARIANTS = {
             "dataset": "a",
             "window": {"center": 0, "width": 1},
             "join": [{"file": "a", "key": ["a"]}],
-        }
+        },
+        {"reader": "manifest", "dataset": "a", "ordinal": True},
     ],
     ("text", "a"): [
         {"reporters": {"a": {"engine": "transformers", "prompt": "a", "weights": WEIGHTS}}},
