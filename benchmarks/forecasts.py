@@ -36,7 +36,7 @@ SETTINGS = {
 }
 
 
-def outcomes(name: str, studies: int, seed: int = 0, largest: int = 30) -> Counter:
+def outcomes(name: str, studies: int, seed: int = 0, largest: int = 100) -> Counter:
     """A forecast is tried if its study is at most `largest` times the first, as larger ones take long."""
     (generator, comparison), counts = SETTINGS[name], Counter()
     claim = {"statement": name, "comparisons": [{"arm": "arm", "control": "control", **comparison}]}
@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("--studies", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--setting", action="append", choices=SETTINGS, metavar="NAME")
-    parser.add_argument("--largest", type=int, default=30, help="Try no study over so many times the first.")
+    parser.add_argument("--largest", type=int, default=100, help="Try no study over so many times the first.")
     options = parser.parse_args()
     print("| True gain and design | Open | With a forecast | Tried | Decided, % |\n|---|---|---|---|---|")
     for name in options.setting or SETTINGS:

@@ -171,8 +171,9 @@ class Sites(Generator):
 class CancellingGaps(Generator):
     """Each run of the arm has a gap of 0.2, in turn either way. The control's is always 0.1."""
 
-    seeds: int = 30
+    seeds: int = 4
     cases: int = 6000
+    redrawn: float = 0.0  # the share of cases whose difficulty is a run's own; with none, every other seed is the same
 
     def truth(self, studies: int) -> Truth:
         return {
@@ -181,15 +182,13 @@ class CancellingGaps(Generator):
         }
 
     def study(self, rng: np.random.Generator) -> Study:
-        labels, group, ease = np.arange(self.cases) % 2, np.arange(self.cases) // 2 % 2, rng.random(self.cases)
-        outputs = {
-            gap: calls_only((ease < np.where(labels, 0.75 + gap * (group - 0.5), 0.8)) == labels)
-            for gap in (0.2, -0.2, 0.1)
-        }
-        runs = {
-            "arm": {str(seed): outputs[0.2 * (-1) ** seed] for seed in range(self.seeds)},
-            "control": {str(seed): outputs[0.1] for seed in range(self.seeds)},
-        }
+        labels, group = np.arange(self.cases) % 2, np.arange(self.cases) // 2 % 2
+        usual, runs = rng.random(self.cases), {name: {} for name in ARMS}
+        for seed in range(self.seeds):
+            for name, gap in zip(ARMS, (0.2 * (-1) ** seed, 0.1), strict=True):
+                difficulty = np.where(rng.random(self.cases) < self.redrawn, rng.random(self.cases), usual)
+                right = difficulty < np.where(labels, 0.75 + gap * (group - 0.5), 0.8)
+                runs[name][str(seed)] = calls_only(right == labels)
         return Study.of(one_case_each(labels, runs, group=group))
 
 

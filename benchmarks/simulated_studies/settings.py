@@ -111,6 +111,7 @@ _OF_DESIGNS = {
 _SHORTCUT = FixedTest(Model(_EVEN, shortcut=-0.3), Model(_EVEN, shortcut=-0.6), seeds=3)
 _OF_GAPS = {
     "gaps that cancel": Setting(CancellingGaps(), ("contrast", "tpr_gap")),
+    "gaps that cancel, ten runs": Setting(CancellingGaps(10, 2000, 0.2), ("contrast", "tpr_gap")),
     "twins": Setting(Twins(), ("eopp1",), power_at=0.05),
     "eight classes, equal arms": Setting(EightClasses(), ("eopp1",), power_at=0.05),
     "eight classes, gap halved": Setting(EightClasses((0.25, 0.5)), ("eopp1",)),
