@@ -128,7 +128,7 @@ def combined(paths: list[Path], cards: list[dict[str, Any]], files: list[Tensors
     total = reduce(add, (Sums.from_tensors(own).with_groups(card["groups"], names) for card, own in ordered))
     sites = [site for card, _ in ordered for site in card["sites"]]
     fixed = any(card["fixed_groups"] for card in cards)
-    joint = ordered[0][0] | {"groups": names, "fixed_groups": fixed, "sites": sites}
+    joint: dict[str, Any] = ordered[0][0] | {"groups": names, "fixed_groups": fixed, "sites": sites}
     # A file of an earlier release is not calibrated. Its sums are as good as any, so it does not hold the others back.
     calibrate = any(card["settings"]["moments"]["calibrate"] for card in cards)
     settings = joint["settings"] | {"moments": joint["settings"]["moments"] | {"calibrate": calibrate}}
