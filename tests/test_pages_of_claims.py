@@ -67,6 +67,12 @@ def test_a_real_gain_under_the_margin_is_not_called_no_gain():
     assert said.count("This is about the method, on this training set.") == 1
 
 
+def test_a_statement_that_names_its_margin_is_not_given_it_twice():
+    stated = claim({"metric": "auc", "margin": 0.05}) | {"statement": "It helps, perhaps by 0.05 or more in AUC"}
+    said = listed(judged(trial({"new": 1.5, "old": 1.5}, seeds=2), {"claims": {"c": stated}}))
+    assert "Ruled out" in said and said.count("by 0.05 or more") == 1
+
+
 def test_a_margin_that_is_a_share_is_given_with_its_number():
     page = audited(compare=["new:old"], metrics=["tpr_gap:sex"], expect="no_worse", margin="25%")
     [row] = page.claimed

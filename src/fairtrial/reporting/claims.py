@@ -33,8 +33,10 @@ def by_margin(deciding: Row) -> str:
 
 def heading(claim: JudgedClaim, stated: str | None = None) -> str:
     """What stands beside a claim's badge. `stated` replaces its own statement."""
-    text, size = stated or statement(claim.row), by_margin(claim.deciding)
-    return text.removesuffix(".") + size if size else text
+    row = claim.deciding
+    text, size = stated or statement(claim.row), by_margin(row)
+    says_so = any(f"by {amount} or more" in text for amount in (f"{row.margin:g}", f"{100 * row.margin_share:g}%"))
+    return text.removesuffix(".") + size if size and not says_so else text
 
 
 def sentence(claim: Row, comparisons: list[Row], deciding: Row) -> str:

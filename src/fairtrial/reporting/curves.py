@@ -23,7 +23,7 @@ _MAX_GROUPS = 6
 _MAX_FINDINGS = 2  # with more, a finding is a line, and is not drawn by group
 _LINES = 5  # of findings in one panel
 _FPR = np.linspace(0, 1, 101)
-RISKS = np.arange(1, 100) / 100
+RISKS = np.r_[np.arange(1, 10) / 1000, np.arange(1, 100) / 100]  # finer where rare findings are decided
 _GREY = "#8a939f"
 
 Curve = tuple[np.ndarray, np.ndarray]
@@ -75,7 +75,7 @@ def curves_section(judged: Judged) -> Html:
     )
     if any(len(one.test.classes) > 2 for one in drawable):
         reading.append("Over several classes, ROC is the one-against-rest mean and calibration is the top score's.")
-    return fragment(tag("p", " ".join(reading), css="muted"), by_condition(blocks))
+    return fragment(tag("p", " ".join(reading), css="muted"), tag("div", by_condition(blocks), css="curves"))
 
 
 class _Drawer:

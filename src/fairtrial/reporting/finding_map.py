@@ -1,5 +1,6 @@
 """The picture of findings by groups, which shows where a model under-diagnoses."""
 
+from collections import Counter
 from dataclasses import dataclass
 from math import isnan
 
@@ -73,7 +74,9 @@ def maps(judged: Judged) -> list[FindingMap]:
             column = (row.attribute, *sides[row.attribute, row.group])
             cells[row.finding, column] = Cell(row, column, p_holm, judged.view.direction(metric) * row.value)
         if cells:
-            attributes = list(dict.fromkeys(row.attribute for row in own))
+            # A phone shows only the first columns, so the attributes with most marks come first.
+            marks = Counter(cell.row.attribute for cell in cells.values() if cell.beyond_chance)
+            attributes = sorted(dict.fromkeys(row.attribute for row in own), key=lambda name: -marks[name])
             columns = sorted(dict.fromkeys(column for _, column in cells), key=lambda one: attributes.index(one[0]))
             found.append(FindingMap(condition, arm, list(parts.names), columns, cells))
     return sorted(found, key=lambda one: judged.headline_arms.index(one.arm))

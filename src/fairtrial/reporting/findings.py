@@ -55,17 +55,3 @@ def threshold(judged: Judged, one: GroupResult) -> str:
     values = judged.thresholds(one.condition, one.arm, one.finding)
     ends = dict.fromkeys(f"{value:.3g}" for value in ([min(values), max(values)] if values else []))
     return " to ".join(ends)
-
-
-def by_group(judged: Judged) -> Html:
-    """A folded table by group for each finding, cut or column."""
-    parts = judged.view.findings
-    if parts is None or not any(row.attribute for row in judged.estimates):
-        return Html()
-    metrics = [*parts.metrics, *(name for name in groups.AT_ALL_THRESHOLDS if name in judged.measured)]
-    tables = [
-        folded(name, groups.by_group(judged, shown, metrics), shown=len(parts.names) == 1)
-        for name in parts.names
-        if (shown := groups.on_the_page(judged, name))
-    ]
-    return join([tag("h3", f"Each {parts.noun} by group"), *tables])

@@ -129,7 +129,8 @@ def at_prevalence(judge: JudgeSettings) -> str:
 def reading(judged: Judged, shown: list[GroupResult]) -> str:
     """What the figures count, and at which operating point."""
     needed = f"{MIN_SUBJECTS} {judged.counted}" + (" of each kind" if judged.view.calls else "")
-    sentences = [judged.view.reading, operating_points(judged, shown), at_prevalence(judged.judge)]
+    counts = f"Counts are the largest of any {judged.counted_by}." if judged.counted_by else ""
+    sentences = [judged.view.reading, counts, operating_points(judged, shown), at_prevalence(judged.judge)]
     return " ".join(filter(None, [*sentences, f"Brackets hold 95% intervals, which need {needed}."]))
 
 
@@ -162,7 +163,7 @@ def by_group(judged: Judged, shown: list[GroupResult], metrics: Sequence[str], c
     def name(one: GroupResult) -> object:
         return one.title if one.attribute else join([tag("b", f"{one.arm} {one.condition}".strip()), ": all"])
 
-    if len(metrics) == 1:
+    if len(judged.view.shown) == 1:  # the task has only one metric, which needs no heading
         return arms_side_by_side(judged, shown, metrics[0], "group", lambda one: one.title, css)
     return table(judged, shown, metrics, "model and group", name, css=css)
 

@@ -88,10 +88,14 @@ class Judged(ABC):
 
     def tested(self, cases: int, subjects: int) -> str:
         """Such as `90 images of 40 patients`. A mean over findings has the counts of the largest."""
+        tested = self._tested(cases, subjects)
+        return f"up to {tested} for each {self.counted_by}" if self.counted_by else tested
+
+    @property
+    def counted_by(self) -> str:
+        """What findings are called, if they differ in their numbers of cases."""
         sizes = {len(test.labels) for test in self.splits(self.page_conditions[0])}
-        if self.view.findings and len(sizes) > 1:
-            return f"up to {self._tested(cases, subjects)} for each {self.view.findings.noun}"
-        return self._tested(cases, subjects)
+        return self.view.findings.noun if self.view.findings and len(sizes) > 1 else ""
 
     def _tested(self, cases: int, subjects: int) -> str:
         if rule := self.judge.per_subject:

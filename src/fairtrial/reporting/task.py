@@ -81,17 +81,14 @@ def _of_findings(names: Sequence[str]) -> TaskView:
     parts = [Parts("finding", names, AT_THRESHOLD, thresholds=True)]
     if len(names) == 1:
         return TaskView(f"at detecting {quoted(names[0])}", "", is_mean=False, parts=parts)
-    reading = (
-        "Figures and gaps are unweighted means over the findings, so a gap can exceed the difference of two rows. "
-        "Counts are the largest of any finding."
-    )
+    reading = "Figures and gaps are unweighted means over the findings, so a gap can exceed the difference of two rows."
     return TaskView(f"at detecting {len(names)} findings", reading, parts=parts)
 
 
 def _of_values(names: Sequence[str], *, lower_is_better: bool) -> TaskView:
     better, several = "lower" if lower_is_better else "higher", len(names) > 1
     what = f"{len(names)} columns of values" if several else joined([quoted(name) for name in names]) or "the values"
-    reading = "Figures and gaps are unweighted means over the columns. Counts are the largest of any column."
+    reading = "Figures and gaps are unweighted means over the columns."
     return TaskView(
         f"by the mean of {what} ({better} is better)",
         reading if several else "",

@@ -55,7 +55,8 @@ class FinishedTrial(Judged):
         self.unit = self.own_unit if set(self.external_units.values()) <= {self.own_unit} else "subject"
         super().__init__(Evaluation.read(layout.RESULTS / study / name), predictions, judge)
         label_column = self.cohort.card["settings"].get("columns", {}).get("label")
-        self.classes = telling_names(self.cohort.classes, label_column)
+        if len(self.classes) == 2:  # the predictions call them 0 and 1. More go by the names in the results
+            self.classes = telling_names(self.cohort.classes, label_column)
         self.arms = list(dict.fromkeys(run["arm"] for run in self.record["runs"]))
 
     @cached_property
