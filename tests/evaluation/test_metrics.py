@@ -120,6 +120,12 @@ def test_values_equal_scikit_learn_and_fairlearn(seed, classes):
         subset="value"
     )
     found = found[~found.metric.str.contains("tive_auc|calibration_")]  # test_tallies.py has these
+    of_classes, found = found[found.finding != ""], found[found.finding == ""]
+    assert len(of_classes) == (0 if classes == 2 else 4 * classes)
+    for row in of_classes.itertuples():
+        target = int(row.finding)
+        binary = (table[["label", "prediction"]] == target).astype(int).assign(score=table[f"score_{target}"])
+        assert row.value == pytest.approx(reference_levels(binary)[row.metric])
     assert {(row.attribute, row.group, row.metric): row.value for row in found.itertuples()} == pytest.approx(
         {(*scope, metric): value for scope, values in expected.items() for metric, value in values.items()}, abs=1e-9
     )

@@ -309,13 +309,14 @@ class Tallies:
     @cached_property
     def _first_order(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The names and values of `_influences`, and their sums in each draw. One pass over the weights gives all."""
-        names, values, by_fold = [], [], []
+        names, values = [], []
+        by_fold: list[np.ndarray] = []
 
         def by_unit() -> Iterator[np.ndarray]:  # these are large, so they are not all held at once
             for name, value, moves in self._influences():
                 names.append(name)
                 values.append(value)
-                by_fold.append(np.bincount(self._fold, moves) if self._folds > 1 else [])
+                by_fold.append(np.bincount(self._fold, moves) if self._folds > 1 else np.empty(0))
                 yield np.bincount(self._of.unit_of_case, moves, self._of.units)
 
         sums = dense_sums(by_unit(), self._of.weights)
@@ -341,8 +342,8 @@ class Tallies:
             by_fold = np.zeros(len(sums) * self._folds)
             for one, (row, _, values) in zip(terms, entries, strict=True):
                 by_fold += np.bincount(row * self._folds + self._fold[of.case[one.members]], values, len(by_fold))
-            by_fold = by_fold.reshape(len(sums), -1)
-            sums = np.hstack([sums, by_fold.sum(axis=1, keepdims=True) - by_fold])
+            apart = by_fold.reshape(len(sums), -1)
+            sums = np.hstack([sums, apart.sum(axis=1, keepdims=True) - apart])
         return np.split(sums.reshape(self._groups, ends[-1], -1), ends[:-1], axis=1)
 
     @cached_property
