@@ -18,6 +18,7 @@ stages:
       - data/settings
       - data/external/ready
       - data/workspace/via-folders/params: {cache: false}
+      - protocol.jsonl: {cache: false, persist: true}
     params:
       - params.yaml:
   download:

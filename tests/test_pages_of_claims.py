@@ -73,11 +73,12 @@ def test_a_statement_that_names_its_margin_is_not_given_it_twice():
     assert "Ruled out" in said and said.count("by 0.05 or more") == 1
 
 
-def test_a_margin_that_is_a_share_is_given_with_its_number():
-    page = audited(compare=["new:old"], metrics=["tpr_gap:sex"], expect="no_worse", margin="25%")
+@pytest.mark.parametrize("expect", ["better", "no_worse"])
+def test_a_margin_that_is_a_share_is_given_with_its_number(expect):
+    page = audited(compare=["new:old"], metrics=["tpr_gap:sex"], expect=expect, margin="25%")
     [row] = page.claimed
     margin = f"{0.25 * row.control_value:.3g} (25% of the control's gap)"
-    assert margin in text(claims.claim_list(page.claims)) and paper_tables.claims(page).margin.item() == margin
+    assert text(claims.claim_list(page.claims)).count(margin) == 1 and paper_tables.claims(page).margin.item() == margin
     assert "was 25% of the control's gap for the gap in sensitivity" in page.methods
 
 

@@ -31,6 +31,7 @@ from fairtrial.storage import store
 from fairtrial.studies.classifier.study import STUDY
 from fairtrial.training.script_settings import Script
 from fairtrial.training.settings import Train
+from fairtrial.training.targets import Classes
 from fairtrial.trials.executor import execute
 from fairtrial.trials.external_cohort import ExternalCohort
 from fairtrial.trials.rows import blind
@@ -301,7 +302,7 @@ CASES = pd.DataFrame({"case": ["case1", "case2", "case3"], "split": ["train", "v
 )
 def test_scores_are_read_by_case_and_by_header(text):
     write({"scores.csv": text})
-    assert read_scores(Path("scores.csv"), CASES, 2)[1:].tolist() == [[0.5, 0.5], [0.25, 0.75]]
+    assert read_scores(Path("scores.csv"), CASES, Classes(["a", "b"]))[1:].tolist() == [[0.5, 0.5], [0.25, 0.75]]
 
 
 @pytest.mark.parametrize(
@@ -323,7 +324,7 @@ def test_scores_are_read_by_case_and_by_header(text):
 def test_a_table_that_is_not_whole_or_holds_no_probabilities_is_refused(text, classes, message):
     write({"scores.csv": text})
     with pytest.raises(UserError, match=message):
-        read_scores(Path("scores.csv"), CASES, classes)
+        read_scores(Path("scores.csv"), CASES, Classes(list("abc")[:classes]))
 
 
 @pytest.mark.parametrize(

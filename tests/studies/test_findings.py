@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,6 +38,17 @@ from fairtrial.training.method import Method
 class Mine(Method):
     def losses(self, batch):
         return {"mine": self.task.target.loss(self(batch.images), batch.labels)}
+"""
+SCRIPT = """
+import csv, sys
+
+arguments = dict(zip(sys.argv[1::2], sys.argv[2::2]))
+cases = list(csv.DictReader(open(arguments["--cases"])))
+labels = [column for column in cases[0] if column.startswith("label_")]
+with open(arguments["--scores"], "w") as file:
+    table = csv.writer(file)
+    table.writerow(["case", *(column.replace("label_", "score_") for column in labels)])
+    table.writerows([case["case"], *((int(case[column]) + 1) / 2 for column in labels)] for case in cases)
 """
 
 
@@ -145,6 +157,18 @@ def test_the_loop_an_own_method_dfr_and_a_sweep_learn_every_finding(several, tmp
     assert rows.score[rows.arm == "mine"].tolist() == rows.score[rows.arm == "loop"].tolist()
 
 
+def test_a_script_is_handed_each_findings_label_but_none_of_a_test_case(several, tmp_path, monkeypatch):
+    """The script gives its labels back as scores: 0 for -1, 0.5 for 0, and 1 for 1."""
+    monkeypatch.chdir(tmp_path)
+    Path("methods").mkdir()
+    Path("methods/echo.py").write_text(SCRIPT)
+    arm = {"script": {"command": f"{sys.executable} methods/echo.py"}}
+    rows = run_trial(STUDY, several, tmp_path, GIVEN, {"a": arm})["predictions"]
+    val = rows[rows.split == "val"]
+    assert set(val.finding) == set(FINDINGS) and val.score.tolist() == val.label.map({"0": 0.5, "1": 1}).tolist()
+    assert set(rows.score[rows.split == "test"]) == {0}
+
+
 @pytest.mark.parametrize("mode", ["blocks", "lora", "full"])
 def test_fine_tuning_learns_findings_that_do_not_exclude_each_other(cohort, mode):
     """The two findings are always the same, which no softmax could say."""
@@ -224,7 +248,6 @@ def test_an_external_cohort_needs_findings_of_the_same_names(several, graded):
             for method in ("group_dro", "adversarial", "moments")
         ),
         ("classifier", {"train": {"balance": "class"}}, {"findings": True}, "Use `method: balance_classes`"),
-        ("classifier", {"script": {"command": "true"}}, {"findings": True}, "a `script` needs one class"),
     ],
 )
 def test_what_cannot_do_the_task_is_refused_from_the_params_alone(study, arm, task, message):

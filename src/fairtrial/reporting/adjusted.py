@@ -43,10 +43,10 @@ def section(judged: Judged) -> Html:
         return Html()
     notes, lines = Footnotes([]), []
     for raw, adjusted in shown:
-        name = join([words.capitalised(contrast(raw)), tag("small", f"{raw.arm} {raw.condition}".strip())])
+        names = words.capitalised(contrast(raw)), f"{raw.arm} {raw.condition}".strip()
         marked = join([_figure(adjusted), notes.mark(note for note in notes_of(adjusted) if note not in notes_of(raw))])
-        lines.append([name, _figure(raw), marked, adjusted.adjusted])
-    table = grid(["Contrast", "Raw", "Adjusted", "For"], lines, [1, 2], "figures")
+        lines.append([*names, _figure(raw), marked, adjusted.adjusted])
+    table = grid(["Contrast", "Model", "Raw", "Adjusted", "For"], lines, [2, 3], "figures")
     heading = tag("h2", "Is a gap explained by other columns?")
     return join([heading, tag("p", READING, css="scope"), tag("div", table, css="tall"), notes.listed()])
 

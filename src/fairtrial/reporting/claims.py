@@ -1,6 +1,7 @@
 """What became of each claim, and what limits that: the part that a report and the summary share."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import isnan
 
 from fairtrial.config.remarks import NOTE, Remark, as_text
 from fairtrial.evaluation.metrics import METRICS
@@ -41,6 +42,8 @@ def heading(claim: JudgedClaim, stated: str | None = None) -> str:
 
 def sentence(claim: Row, comparisons: list[Row], deciding: Row) -> str:
     sentences = [f"{words.outcome(deciding)}: {words.effect(deciding)}"]
+    if not isnan(deciding.margin_share) and words.margin(deciding) not in sentences[0]:
+        sentences.append(f"The margin is {words.margin(deciding)}")
     if len(comparisons) > 1:
         sentences.append(f"That is the deciding one of {len(comparisons)} comparisons")
     unjudged = claim.verdict == "undefined" and claim.outcome == "open"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from math import isnan
 
 import numpy as np
@@ -17,6 +18,7 @@ from fairtrial.reporting.judged import Judged
 
 MARK = "\u25cf"
 BEHIND, AHEAD = "#D55E00", "#0072B2"  # of the first group of a contrast
+COLOURS = "In orange the first group did worse, and in blue the second."
 NAMED_CELLS = 3
 
 Column = tuple[str, str, str]  # an attribute, and the two groups of a contrast
@@ -52,10 +54,14 @@ class FindingMap:
     columns: list[Column]
     cells: dict[tuple[str, Column], Cell]
 
+    @cached_property
+    def marked(self) -> list[Cell]:
+        """From the largest down."""
+        return sorted((cell for cell in self.cells.values() if cell.beyond_chance), key=lambda cell: -abs(cell.lead))
+
     def strength(self, cell: Cell) -> float:
         """Of a cell's colour. Small groups give large differences by chance, so those stay pale."""
-        marked = [abs(one.lead) for one in self.cells.values() if one.beyond_chance]
-        return 0.25 + 0.35 * abs(cell.lead) / max(marked) if cell.beyond_chance else 0.06
+        return 0.25 + 0.35 * abs(cell.lead / self.marked[0].lead) if cell.beyond_chance else 0.06
 
 
 def maps(judged: Judged) -> list[FindingMap]:
@@ -83,7 +89,7 @@ def maps(judged: Judged) -> list[FindingMap]:
 
 
 def summary(judged: Judged, one: FindingMap) -> str:
-    marked = sorted((cell for cell in one.cells.values() if cell.beyond_chance), key=lambda cell: -abs(cell.lead))
+    marked = one.marked
     tested = f"the {counted(len(one.cells), 'contrast')} in the {METRICS[judged.view.mapped].name} of {one.arm}"
     if not marked:
         return f"None of {tested} is beyond chance, which does not show that the groups are served alike."
@@ -101,9 +107,8 @@ def reading(judged: Judged) -> str:
     metric = METRICS[judged.view.mapped]
     return (
         f"A cell is one group's {metric.name} minus another's. The {metric.name} is {metric.meaning}. "
-        "In orange the first group is "
-        f"{judged.view.behind}, and in blue the second. {MARK} marks a cell that is beyond chance after Holm's "
-        f"correction over its picture. A dash stands for too few {judged.counted}."
+        f"{COLOURS} {MARK} marks a cell that is beyond chance after Holm's correction over its picture. A dash stands "
+        f"for too few {judged.counted}."
     )
 
 
@@ -113,7 +118,10 @@ def section(judged: Judged) -> Html:
     assert judged.view.findings
     noun = judged.view.findings.noun
     first, *others = (join([tag("p", tag("b", summary(judged, one)), css="scope"), _picture(one)]) for one in found)
-    further = [folded(f"{one.arm} {one.condition}".strip(), own) for one, own in zip(found[1:], others, strict=True)]
+    further = [
+        folded(f"{f'{one.arm} {one.condition}'.strip()}: {len(one.marked) or 'none'} beyond chance", own)
+        for one, own in zip(found[1:], others, strict=True)
+    ]
     drawn = {column[0] for one in found for column in one.columns}
     absent = [name for name in dict.fromkeys(row.attribute for row in judged.estimates) if name not in {"", *drawn}]
     lacking = f" No contrast of {words.joined(absent)} was tested: name one to draw it." if absent else ""

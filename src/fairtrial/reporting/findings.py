@@ -27,9 +27,9 @@ def section(judged: Judged, parts: Parts) -> Html:
     if not shown:
         return Html()
     explained, heading = EXPLAINED[parts.noun], tag("h2", f"Results by {parts.noun}")
-    if parts.thresholds and judged.has_risks:
+    if parts.thresholds:
         explained += f" {groups.operating_points(judged, shown)}"
-        explained += "" if {threshold(judged, one) for one in shown} == {"0.5"} else f" {judged.thresholds_shown}"
+        explained += f" {judged.thresholds_shown}" if {threshold(judged, one) for one in shown} - {"0.5", ""} else ""
     if "ppv" in parts.metrics:
         explained += f" {groups.at_prevalence(judged.judge)}"
     if len(parts.metrics) == 1:
@@ -46,7 +46,8 @@ def section(judged: Judged, parts: Parts) -> Html:
 
 
 def _table(judged: Judged, parts: Parts, shown: list[GroupResult]) -> Html:
-    further = {"Threshold": [threshold(judged, one) for one in shown]} if parts.thresholds and judged.has_risks else {}
+    thresholds = [threshold(judged, one) for one in shown if parts.thresholds]
+    further = {"Threshold": thresholds} if any(thresholds) else {}
     return groups.table(judged, shown, parts.metrics, parts.noun, lambda one: one.finding, further)
 
 

@@ -11,7 +11,7 @@ from fairtrial.evaluation.metrics import METRICS
 from fairtrial.reporting import groups, words
 from fairtrial.reporting.effects import effect_of
 from fairtrial.reporting.figures import arm_colours, text_width
-from fairtrial.reporting.finding_map import MARK, FindingMap
+from fairtrial.reporting.finding_map import COLOURS, MARK, FindingMap
 from fairtrial.reporting.judged import Judged
 from fairtrial.reporting.paper_tables import outcome_in_brief
 
@@ -70,7 +70,7 @@ def map_plot(trial: Judged, one: FindingMap) -> Figure:
     axes.set_xticks(range(len(headers)), headers)
     axes.set_xlim(-0.5, len(headers) - 0.5)
     measure = f"{one.arm}: contrasts in the {METRICS[trial.view.mapped].name}"
-    marks = f"Orange: the first group is {trial.view.behind}. Blue: the second.\n{MARK} Beyond chance (Holm)"
+    marks = f"{COLOURS}\n{MARK} Beyond chance after Holm's correction"
     axes.set_xlabel(f"{measure}\n{marks}", fontsize=8)
     return figure
 

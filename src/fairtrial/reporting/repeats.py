@@ -5,15 +5,23 @@ from collections.abc import Iterable
 
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.rows import Row, warnings_of
+from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting.words import joined
 
+# These concern the runs, whatever the finding.
+_OF_RUNS = (Caution.PROVISIONAL, Caution.FIXED_MODELS, Caution.UNEQUAL, Caution.RESERVATION, Caution.SHARED_SUBJECTS)
 _FIGURE = re.compile(r"(?<= )[-+]?\d[\d,.]*(?<![,.])(?=[ ,]|$)")  # a number that is no part of a name
 
 
 def warnings_once(rows: Iterable[Row]) -> list[Remark]:
     """Those of these rows. Findings' warnings that differ only in their figures are one, with the first's figures."""
     rows = list(rows)
-    whole = dict.fromkeys((row.arm, warning) for row in rows if not row.finding for warning in warnings_of(row))
+    whole = dict.fromkeys(
+        (row.arm, warning)
+        for row in rows
+        for warning in warnings_of(row)
+        if not row.finding or warning.kind in _OF_RUNS
+    )
     alike: dict[tuple[str, str], dict[str, Remark]] = {}
     for row in (row for row in rows if row.finding):
         for warning in warnings_of(row):

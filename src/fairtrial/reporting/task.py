@@ -35,8 +35,7 @@ class TaskView:
     classes: Sequence[str] = ()  # of the confusion matrix
     parts: Sequence[Parts] = ()
     mapped: str = "positive_auc"  # whose contrasts make the picture of findings by groups
-    behind: str = "under-diagnosed"  # is the group that does worse in those
-    most_behind: str = "Most under-diagnosed"
+    most_behind: str = "Most under-diagnosed"  # introduces its largest cells
     directions: Mapping[str, int] = field(default_factory=dict)  # in place of the metrics' own
 
     @property
@@ -99,7 +98,6 @@ def _of_values(names: Sequence[str], *, lower_is_better: bool) -> TaskView:
         calls=False,
         parts=[Parts("column", names, ("mean",))] if several else [],
         mapped="mean",
-        behind="served worse",
         most_behind="Furthest behind",
         directions={"mean": LOWER if lower_is_better else HIGHER},
     )

@@ -48,9 +48,7 @@ def _check_findings(arm: "Arm") -> Iterator[str]:
     one_finding = "make a cohort of one finding, with `positive` and without `findings`"
     if not arm.DOES_FINDINGS:
         yield f"this study {problem}. Use the study classifier, or {one_finding}"
-    elif arm.script:
-        yield f"a `script` {problem}. Write it as a `Method`, or {one_finding}"
-    elif "class" in arm.train.balance:
+    elif "class" in arm.train.balance and not arm.script:
         yield f"`train.balance: {arm.train.balance}` {problem}. Use `method: balance_classes` or `balance_cells`"
     if arm.shortcut and not arm.shortcut.classes:
         yield "name the findings that the `shortcut` goes with, as its `classes`"

@@ -11,6 +11,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.storage.digests import derive_seed, digest
 from fairtrial.storage.store import Store
 from fairtrial.training.data import Data
+from fairtrial.training.targets import Target
 
 
 def case_table(parts: Sequence[Data], attribute: str | None, seed: int) -> pd.DataFrame:
@@ -31,8 +32,15 @@ def case_table(parts: Sequence[Data], attribute: str | None, seed: int) -> pd.Da
     subjects = pd.factorize(table["subject"].where(table["split"] != "test"))[0]
     table["subject"] = ["" if number < 0 else f"subject{number + 1}" for number in subjects]
     table.insert(0, "case", [f"case{number + 1}" for number in range(len(table))])
-    table.insert(4, "class_name", ["" if label < 0 else own.classes[label] for label in table["label"]])
-    return table.fillna("")
+    return _with_labels(table, own.target).fillna("")
+
+
+def _with_labels(table: pd.DataFrame, target: Target) -> pd.DataFrame:
+    if target.EXCLUSIVE:
+        table.insert(4, "class_name", ["" if label < 0 else target.names[label] for label in table["label"]])
+        return table
+    labels = pd.DataFrame(table["label"].tolist(), table.index, target.names)
+    return pd.concat([table.drop(columns="label"), labels.add_prefix("label_")], axis=1)
 
 
 class ImageFiles:

@@ -65,7 +65,7 @@ class ScriptJob:
         from fairtrial.training import devices
 
         data, parts = self.data, [self.data, *self.external.values()]
-        if absent := [name for label, name in enumerate(data.classes) if label not in data.labels[data.train]]:
+        if absent := data.target.unseen(data.labels[data.train]):
             raise UserError(f"no training case is of the class {absent[0]}")
         table = case_table(parts, self.arm.attribute, self.seed)
         before = self.files
@@ -101,7 +101,7 @@ class ScriptJob:
             seconds = time.perf_counter() - started
             for files in images:
                 files.require_intact()
-            return read_scores(paths["scores"], table, len(self.data.classes)), seconds
+            return read_scores(paths["scores"], table, self.data.target), seconds
         except UserError as error:
             problem = str(error).replace(f"{folder}{os.sep}", "the script's ").removesuffix(".")
             name = f"Its log, {log}," if kept_log else "Its log"

@@ -8,14 +8,16 @@ import pandas as pd
 
 from fairtrial.config.errors import UserError
 from fairtrial.tables.errors import refuse
+from fairtrial.tables.names import column_name
 from fairtrial.tables.numbers import numbers
 from fairtrial.tables.reading import read_table
+from fairtrial.training.targets import Target
 
 ROUNDING = 1e-4  # by which a probability may lie outside 0-1
 SLACK = 0.02  # by which rounded probabilities may miss a sum of 1
 
 
-def read_scores(path: Path, cases: pd.DataFrame, classes: int) -> np.ndarray:
+def read_scores(path: Path, cases: pd.DataFrame, target: Target) -> np.ndarray:
     """(cases, classes), in the order of `cases`. Those of training cases are not asked for, and are NaN."""
     if not path.exists():
         raise UserError("the script wrote no table to the path that --scores gave it")
@@ -31,19 +33,32 @@ def read_scores(path: Path, cases: pd.DataFrame, classes: int) -> np.ndarray:
             f"{path}: has no row for {counts} cases, such as {missing['case'].iloc[0]}. "
             "Score every case whose split is val or test"
         )
-    scores = np.full((len(cases), classes), np.nan)
-    scores[rows] = _probabilities(table, classes, path)
+    scores = np.full((len(cases), len(target.names)), np.nan)
+    scores[rows] = (
+        _of_classes(table, len(target.names), path) if target.EXCLUSIVE else _of_findings(table, target, path)
+    )
     return scores
 
 
-def _probabilities(table: pd.DataFrame, classes: int, path: Path) -> np.ndarray:
-    columns = _score_columns(table, classes, path)
+def _probabilities(table: pd.DataFrame, columns: list[str], path: Path) -> np.ndarray:
     values = np.column_stack([numbers(table, column, path) for column in columns])
     for column, own in zip(columns, values.T, strict=True):
         refuse(np.isnan(own), table[column], path, "has missing scores")
         outside = np.abs(own - 0.5) > 0.5 + ROUNDING
         refuse(outside, table[column], path, "has values outside 0-1", "Write probabilities, and not logits")
-    if len(columns) > 1:
+    return values
+
+
+def _of_findings(table: pd.DataFrame, target: Target, path: Path) -> np.ndarray:
+    columns = {name: column_name(f"score_{name}") for name in target.names}
+    if absent := [name for name, column in columns.items() if column not in table]:
+        raise UserError(f"{path}: has no column 'score_{absent[0]}'. Write one such column for each finding")
+    return _probabilities(table, list(columns.values()), path).clip(0, 1)
+
+
+def _of_classes(table: pd.DataFrame, classes: int, path: Path) -> np.ndarray:
+    values = _probabilities(table, _score_columns(table, classes, path), path)
+    if values.shape[1] > 1:
         uneven = np.abs(values.sum(1) - 1) > SLACK
         refuse(uneven, table["case"], path, "has cases whose scores do not add up to 1", "Apply a softmax")
     values = values.clip(0, 1)
