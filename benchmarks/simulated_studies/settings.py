@@ -113,7 +113,8 @@ _OF_GAPS = {
     "gaps that cancel": Setting(CancellingGaps(), ("contrast", "tpr_gap")),
     "gaps that cancel, ten runs": Setting(CancellingGaps(10, 2000, 0.2), ("contrast", "tpr_gap")),
     "twins": Setting(Twins(), ("eopp1",), power_at=0.05),
-    "eight classes, equal arms": Setting(EightClasses(), ("eopp1",), power_at=0.05),
+    "eight classes, accuracy 0.84": Setting(EightClasses(lead=2.5), ("eopp1",), power_at=0.05),
+    "eight classes, accuracy 0.62": Setting(EightClasses(), ("eopp1",), power_at=0.05),
     "eight classes, gap halved": Setting(EightClasses((0.25, 0.5)), ("eopp1",)),
     "shortcut halved": _trial(_SHORTCUT, "positive_auc contrast", "positive_auc_gap", "negative_auc contrast"),
     "shortcut, equal arms": _trial(

@@ -28,23 +28,25 @@ _SEXES = np.array([1524, 1180, 30])  # of the same; the last are unknown
 
 @dataclass(frozen=True)
 class EightClasses(Generator):
-    """One run of each arm. The true class leads by 1.7 in its logit, less the arm's `gap` in the second group."""
+    """One run of each arm. The true class leads by `lead` in its logit, less the arm's `gap` in the second group."""
 
     gaps: tuple[float, float] = (0.0, 0.0)
+    lead: float = 1.7  # an accuracy of 0.62
     correlation: float = 0.99
 
     def truth(self, studies: int) -> Truth:
         def recall(lead: float) -> float:
             return (ndtr(normal_grid(100_000) + lead) ** (len(_LESIONS) - 1)).mean()
 
-        return {name: {"eopp1": recall(1.7) - recall(1.7 - gap)} for name, gap in zip(ARMS, self.gaps, strict=True)}
+        gaps = zip(ARMS, self.gaps, strict=True)
+        return {name: {"eopp1": recall(self.lead) - recall(self.lead - gap)} for name, gap in gaps}
 
     def study(self, rng: np.random.Generator) -> Study:
         labels, group = (rng.choice(len(own), own.sum(), p=own / own.sum()) for own in (_LESIONS, _SEXES))
         true_class, runs = np.eye(len(_LESIONS))[labels], {}
         noise = correlated(rng, self.correlation, true_class.shape)
         for name, gap in zip(ARMS, self.gaps, strict=True):
-            logits = (1.7 - gap * (group[:, None] == 1)) * true_class + noise[name]
+            logits = (self.lead - gap * (group[:, None] == 1)) * true_class + noise[name]
             runs[name] = {"0": calls_only(logits.argmax(axis=1))}
         return Study.of(one_case_each(labels, runs, len(_LESIONS), group))
 

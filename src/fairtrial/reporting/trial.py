@@ -22,7 +22,7 @@ from fairtrial.evaluation.protocol import TrialStanding
 from fairtrial.evaluation.results import Evaluation
 from fairtrial.evaluation.rows import grouped
 from fairtrial.evaluation.settings import JudgeSettings
-from fairtrial.evaluation.verdicts.comparisons import SEEDS
+from fairtrial.evaluation.statistics.variances import ENOUGH_RUNS
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting import data_card, methods_text, protocol, units, words
 from fairtrial.reporting.caveats import ENLARGED, EXTERNAL_IDS, MIXED_RUNS, STAND_IN, SYNTHETIC, caveat
@@ -106,8 +106,8 @@ class FinishedTrial(Judged):
         headline = [self.description(run) for run in self.record["runs"] if run["arm"] in self.headline_arms]
         found += dict.fromkeys(caveat(STAND_IN, text) for one in headline for text in one.stand_ins)
         found += self._enlarged()
-        if (runs := len(self.params["train"]["seeds"]) * (self.folds or 1)) < SEEDS:
-            text = f"{counted(runs, 'run' if self.folds else 'seed')}, where {SEEDS} are advised"
+        if (runs := len(self.params["train"]["seeds"]) * (self.folds or 1)) < ENOUGH_RUNS:
+            text = f"{counted(runs, 'run' if self.folds else 'seed')}, where {ENOUGH_RUNS} are advised"
             found.append(caveat(Caution.PROVISIONAL, text))
         stamps = pd.DataFrame([run["made_with"] for run in self.record["runs"]])
         if mixed := [name for name in stamps if stamps[name].nunique() > 1]:

@@ -1,10 +1,12 @@
 """Intervals and p-values: a t interval, which is widened where a resample cannot show what may happen."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from fairtrial.evaluation.statistics.resampled import Interval, Resampled
-from fairtrial.evaluation.statistics.variances import NO_VARIANCE, Noise, Runs
+from fairtrial.evaluation.statistics.variances import NO_VARIANCE, Noise, Runs, Variance
 
 ALPHA = 0.05
 POWER = 0.8
@@ -40,11 +42,18 @@ class Effect:
         self.values, self.value, self.smallest, self.unit, self.room = values, values.value, smallest, unit, room
         self.widening = values.widening
         self.noise = Noise(values, smallest, runs.distinct)
-        self.variance = self.noise.variance(runs.shared_training, follows_training=follows_training)
+        self._variance = partial(
+            self.noise.variance, shared_training=runs.shared_training, follows_training=follows_training
+        )
+        self.variance = self._variance(self.noise.spread)
         self.error = self.variance.total**0.5
         self._least = NO_VARIANCE * (max(room) if room else 1)
         self.varies = self.error > self._least
         self._quantiles: dict[float, float] = {}
+
+    @property
+    def cautious_variance(self) -> Variance:
+        return self._variance(self.noise.cautious_spread)
 
     def _quantile(self, level: float) -> float:
         if level not in self._quantiles:
@@ -57,6 +66,12 @@ class Effect:
         if self.room:
             return low - self._reach(self.room[0], t), high + self._reach(self.room[1], t)
         return -self._high_end(-low, t), self._high_end(high, t)
+
+    def high_end_of_sum(self, largest_term: float, alpha: float) -> float:
+        """Of a sum over separate cells, where the failures of one cell can explain no more than its own term."""
+        if self.room:
+            return self.interval(alpha)[1]
+        return self.value - largest_term + self._high_end(largest_term, self._quantile(1 - alpha / 2))
 
     def _high_end(self, value: float, t: float) -> float:
         """A resample cannot show a failure that the sample lacks.

@@ -12,10 +12,10 @@ from scipy.special import ndtri
 
 from fairtrial.evaluation.metrics.kinds import AttributeMetric
 from fairtrial.evaluation.statistics.gains import SURE, Ends
-from fairtrial.evaluation.statistics.inference import ALPHA, Effect
+from fairtrial.evaluation.statistics.inference import ALPHA
 from fairtrial.evaluation.statistics.measures import Measure, Rates
 from fairtrial.evaluation.statistics.quantities import Quantity
-from fairtrial.evaluation.statistics.resampled import Interval, Resampled, mean_of, pseudo_values
+from fairtrial.evaluation.statistics.resampled import Resampled, mean_of, pseudo_values
 from fairtrial.evaluation.statistics.variances import Runs
 
 MOST_GROUPS = 12  # the pieces grow as their square
@@ -35,16 +35,14 @@ def paired_ends(arm: Measure, control: Measure, quantity: Quantity, runs: Runs, 
         near = [np.mean(arrays, axis=0)[..., :1] for arrays in zip(*theirs, strict=True)]
         pairs.append((_pieces(metric.pieces, ours, near), scale * _pieces(metric.pieces, theirs, near)))
 
-    def bound(ordered: list[tuple[np.ndarray, np.ndarray]]) -> tuple[Effect, float]:
-        differences, excesses = zip(*(chooser.difference(*pair) for pair in ordered), strict=True)
-        return quantity.effect(mean_of(differences), runs), float(np.mean(excesses))
+    def bound(ordered: list[tuple[np.ndarray, np.ndarray]]) -> Callable[[float], float]:
+        differences, terms, excesses = zip(*(chooser.difference(*pair) for pair in ordered), strict=True)
+        effect, largest = quantity.effect(mean_of(differences), runs), max(terms, key=abs) / len(ordered)
+        excess = float(np.mean(excesses))
+        return lambda alpha: effect.high_end_of_sum(largest, alpha) + excess
 
-    (loss, our_excess), (gain, their_excess) = bound(pairs), bound([pair[::-1] for pair in pairs])
-
-    def ends(alpha: float) -> Interval:
-        return -loss.interval(alpha)[1] - our_excess, gain.interval(alpha)[1] + their_excess
-
-    return ends
+    loss, gain = bound(pairs), bound([pair[::-1] for pair in pairs])
+    return lambda alpha: (-loss(alpha), gain(alpha))
 
 
 def _pieces(formula: Callable[..., list[np.ndarray]], rates: Rates, near: list[np.ndarray]) -> np.ndarray:
@@ -56,8 +54,11 @@ class _Chooser:
     def __init__(self, draws: int, least_error: float) -> None:
         self.draws, self.least_error = draws, least_error  # a cell without a miss has no variance over resamples
 
-    def difference(self, first: np.ndarray, second: np.ndarray) -> tuple[Resampled, float]:
-        """The w.(first - second) with the highest bound; and what seeds with other largest pieces add to F(first)."""
+    def difference(self, first: np.ndarray, second: np.ndarray) -> tuple[Resampled, float, float]:
+        """The w.(first - second) with the highest bound, its largest term, and an excess.
+
+        That is what seeds with other largest pieces add to F(first).
+        """
         terms, observed = np.arange(first.shape[2]), first[..., 0].mean(axis=0)
         shortfall = first[:, observed.argmax(axis=0), terms][:, None] - first
         error = np.hypot(self._error(shortfall), self.least_error)
@@ -65,11 +66,13 @@ class _Chooser:
         difference = first - second
         # The terms' errors add in squares, so each counts for less in their mean.
         high = difference[..., 0].mean(axis=0) + ndtri(1 - ALPHA) * self._error(difference) / len(terms) ** 0.5
-        chosen = difference[:, np.where(may_be_largest, high, -np.inf).argmax(axis=0), terms].mean(axis=1, dtype=float)
+        by_term = difference[:, np.where(may_be_largest, high, -np.inf).argmax(axis=0), terms]
+        chosen, largest = by_term.mean(axis=1, dtype=float), max(by_term[..., 0].mean(axis=0), key=abs) / len(terms)
         by_seed, draws, without_fold = chosen[:, :1], chosen[:, 1 : 1 + self.draws], chosen[:, 1 + self.draws :]
         by_fold = pseudo_values(by_seed, without_fold) if without_fold.size else None
         excess = first[..., 0].max(axis=1).mean() - observed.max(axis=0).mean()
-        return Resampled(by_seed[:, 0], draws.mean(axis=0), 0, None, draws - by_seed, by_fold), max(float(excess), 0)
+        values = Resampled(by_seed[:, 0], draws.mean(axis=0), 0, None, draws - by_seed, by_fold)
+        return values, float(largest), max(float(excess), 0)
 
     def _error(self, values: np.ndarray) -> np.ndarray:
         """[piece, term], roughly: it only serves to choose."""

@@ -9,6 +9,7 @@ from scipy.special import chdtri, stdtrit
 from fairtrial.evaluation.statistics.resampled import Resampled
 
 NO_VARIANCE = 1e-6  # as a standard error: resamples are summed in single precision
+ENOUGH_RUNS = 5  # with fewer, a verdict is provisional
 # Degrees of freedom by the t that they give at 97.5%, which rises along this grid.
 _INVERSE_DF = np.linspace(1e-6, 1, 400)
 _T = stdtrit(1 / _INVERSE_DF, 0.975)
@@ -44,15 +45,15 @@ class Variance:
         return min(self.spread / self.total, 1) if self.total > 0 else 0.0
 
     @cached_property
-    def t(self) -> float:
-        """At 97.5%. Cochran and Cox's: each source's own t, weighted by its share of the variance."""
-        over_runs, over_subjects = np.interp([1 / max(self.runs - 1, 1), 1 / (self.subjects - 1)], _INVERSE_DF, _T)
-        return float(self.run_share * over_runs + (1 - self.run_share) * over_subjects)
-
-    @cached_property
     def df(self) -> float:
-        """The degrees of freedom that give that t, and with it one for every level."""
-        return float(1 / np.interp(self.t, _T, _INVERSE_DF))
+        """Satterthwaite's. A few runs often agree by chance, which it would take for certainty. They get the degrees of
+        freedom that give Cochran and Cox's t: each source's own, weighted by its share of the variance.
+        """
+        shares = np.array([self.run_share, 1 - self.run_share])
+        inverse = 1 / np.array([max(self.runs - 1, 1), self.subjects - 1])
+        if self.runs >= ENOUGH_RUNS:
+            return float(1 / (shares**2 @ inverse))
+        return float(1 / np.interp(shares @ np.interp(inverse, _INVERSE_DF, _T), _T, _INVERSE_DF))
 
     def grown(self, subjects: int, runs: int) -> "Variance":
         """With so many times the subjects and the runs."""
@@ -90,12 +91,24 @@ class Noise:
         # The spread that the test cases alone would give the runs. Each fold has cases of its own.
         self.by_chance = self.unshared if self.folds == 1 else self.folds * (self.shared + self.unshared)
 
-    def variance(self, shared_training: float, *, follows_training: bool) -> Variance:
-        """A value `follows_training` if another sample of training cases would move it in all runs alike."""
-        beyond_chance = max(self.spread - self.by_chance, 0)
+    def _scaled(self, spread: float, level: float) -> float:
+        """What the true variance behind the runs' `spread` is over, with a chance of 1 - `level`."""
+        return spread * (self.runs - 1) / chdtri(self.runs - 1, level) if self.runs > 1 else 0.0
+
+    @property
+    def cautious_spread(self) -> float:
+        """For a forecast. A few seeds may have agreed by chance, even more closely than their test cases allow."""
+        return self._scaled(max(self.spread, self.by_chance) if self.folds == 1 else self.spread, 0.8)
+
+    def variance(self, spread: float, shared_training: float, *, follows_training: bool) -> Variance:
+        """If the runs had this `spread`.
+
+        A value `follows_training` if another sample of training cases would move it in all runs alike.
+        """
+        beyond_chance = max(spread - self.by_chance, 0)
         of_runs = beyond_chance / self.runs
         if self.folds == 1:  # Obuchowski-Rockette-Hillis, with seeds for readers
-            spread = self.spread / self.runs
+            spread /= self.runs
             return Variance(max(self.shared, 0), spread - of_runs, of_runs, spread, self.runs, self.subjects)
         # Nadeau and Bengio's term: runs on overlapping training sets are alike, however many there are.
         overlap = beyond_chance / (self.folds - 1) if follows_training else 0.0
@@ -117,7 +130,7 @@ class Noise:
     def cancelled(self) -> float:
         """Of a signed contrast: by how much the runs' mean size is over the size of their mean, net of chance."""
         # A fold's own contrast is mostly chance, so only a spread that is beyond doubt counts.
-        sure = self.spread if self.folds == 1 else self.spread * (self.runs - 1) / chdtri(self.runs - 1, 0.05)
+        sure = self.spread if self.folds == 1 else self._scaled(self.spread, 0.05)
         if not sure > self.by_chance:
             return 0.0
         true = self.value + (self.by_run - self.by_run.mean()) * ((sure - self.by_chance) / self.spread) ** 0.5

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.result_files import Record, remark_cells
 from fairtrial.evaluation.statistics.gains import Gain
-from fairtrial.evaluation.statistics.inference import ALPHA
+from fairtrial.evaluation.statistics.inference import ALPHA, Effect
 from fairtrial.evaluation.statistics.quantities import Key
-from fairtrial.evaluation.statistics.variances import Variance
 from fairtrial.evaluation.verdicts.outcomes import NOTHING
 from fairtrial.evaluation.warnings import Caution
 
@@ -36,7 +35,7 @@ class Evidence:
     gain: Gain
     beyond_loss: Gain  # gain + M
     beyond_margin: Gain  # gain - M
-    variance: Variance  # of the difference
+    effect: Effect  # of the difference
     p: float  # two-sided, against no gain
 
     def is_within(self, level: float) -> bool:

@@ -10,14 +10,13 @@ from fairtrial.evaluation.statistics.estimates import MeasuredArm, lost_draws
 from fairtrial.evaluation.statistics.gains import Ends
 from fairtrial.evaluation.statistics.inference import ALPHA, next_level
 from fairtrial.evaluation.statistics.quantities import Quantity
+from fairtrial.evaluation.statistics.variances import ENOUGH_RUNS
 from fairtrial.evaluation.verdicts.arm_guards import at_chance
 from fairtrial.evaluation.verdicts.assessment import Assessment, Evidence, Request
 from fairtrial.evaluation.verdicts.guards import guard_fairness
 from fairtrial.evaluation.verdicts.measured import MeasuredCondition
 from fairtrial.evaluation.verdicts.outcomes import NO_GAP, NOTHING, RUNS, SUBJECTS, VOID, WORKING_ARM
 from fairtrial.evaluation.warnings import Caution
-
-SEEDS = 5  # with fewer runs, a verdict is provisional
 
 
 def compare(measured: MeasuredCondition, request: Request, *, pipeline: bool) -> Assessment:
@@ -95,7 +94,7 @@ def _describe_runs(found: Assessment, measured: MeasuredCondition, arms: list[Me
         found.notes.append(f"{len(ours) - seeds} of {len(ours)} seeds repeat another's predictions, and do not count")
     if seeds > 1:
         found.notes += [f"{arm.name} is the same on every seed" for arm in arms if not any(arm.originals)]
-    if runs < SEEDS:
+    if runs < ENOUGH_RUNS:
         found.warn(Caution.PROVISIONAL, f"only {runs} {'seeds' if runs == seeds else 'runs'}")
 
 
@@ -150,7 +149,7 @@ def _weigh(found: Assessment, difference: Difference, control: MeasuredArm, quan
     beyond = gain.moved(margin), gain.moved(-margin)
     if request.share and difference.scaled:
         beyond = difference.scaled(1 + request.share), difference.scaled(1 - request.share)
-    found.evidence = Evidence(gain, *beyond, difference.effect.variance, difference.p)
+    found.evidence = Evidence(gain, *beyond, difference.effect, difference.p)
     found.if_significant = "better" if gain.value > 0 else "worse"
     most = quantity.metric.largest - quantity.metric.least  # few runs give an interval that is wider than the scale
     low, high = gain.interval(level)

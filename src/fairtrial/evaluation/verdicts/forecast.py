@@ -8,7 +8,7 @@ from scipy.special import ndtri, stdtrit
 
 from fairtrial.evaluation.statistics.gains import Gain
 from fairtrial.evaluation.statistics.resampled import Interval
-from fairtrial.evaluation.statistics.variances import Variance
+from fairtrial.evaluation.statistics.variances import ENOUGH_RUNS, Variance
 from fairtrial.evaluation.verdicts.assessment import Assessment
 from fairtrial.evaluation.verdicts.outcomes import BOTH, NOTHING, OPEN, RUNS, SUBJECTS, Decision
 
@@ -32,6 +32,8 @@ def forecast(claim: Sequence[Assessment], tests: int) -> Decision:
             if conditional:
                 return Decision(OPEN, f"If the true difference is as estimated, {more} would show it", remedy)
             return Decision(OPEN, f"With {more}, it would be settled about four times in five", remedy, subjects, runs)
+    if any(1 < one.variance.runs < ENOUGH_RUNS for one in outlooks):
+        return Decision(OPEN, f"It takes {ENOUGH_RUNS} runs to tell how large a trial would settle it", BOTH)
     return Decision(OPEN, "The estimate is so near a limit that even a far larger trial might not settle it", NOTHING)
 
 
@@ -46,7 +48,8 @@ class _Outlook:
 
     def __init__(self, one: Assessment, tests: int) -> None:
         assert one.evidence
-        self.one, self.evidence, self.variance = one, one.evidence, one.evidence.variance
+        self.one, self.evidence, self.variance = one, one.evidence, one.evidence.effect.variance
+        self.cautious = one.evidence.effect.cautious_variance
         gain, loss, margin = self.evidence.gain, self.evidence.beyond_loss, self.evidence.beyond_margin
         # By level, each with its own one-sided level: how far the bounds reach to show a real gain; and at each of the
         # two limits, to show the claim and to rule it out.
@@ -64,7 +67,7 @@ class _Outlook:
 
     def chance(self, subjects: int, runs: int) -> float:
         """Of a decision, whether the larger trial holds this one's cases and runs or has new ones."""
-        now, then = self.variance, self.variance.grown(subjects, runs)
+        now, then = self.variance, self.cautious.grown(subjects, runs)
         level = self.one.next_level if runs > 1 else self.one.request.level
         reaches = [_shrunk(reach, now, then, subjects, own) for reach, own in self._reaches[level]]
         spreads = [now.total - then.total, now.total + then.total] if self.one.row["margin"] else [then.total]
