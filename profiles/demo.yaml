@@ -36,6 +36,7 @@ classifier:
     judge:
       metrics: [auc, sensitivity, specificity, worst_cell]
       positive_control: {arm: plain, metric: auc, target: 0.5}
+      tolerance: 0.05
       claims:
         alike:
           statement: Trained where darker skin goes with malignancy, the plain model still finds it equally often in both tones

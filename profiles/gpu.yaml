@@ -151,8 +151,8 @@ fairmoe:
       attributes: [race, gender, ethnicity, language]
       metrics: [auc, es_auc, dpd, eod]
       posthoc: [fairclip]
-      compare: ["fairclip:clip", "fairmoe:clip", "fairmoe:probe"]
-      positive_control: {arm: clip, control: zero_shot, metric: auc, condition: race, margin: 0.01}
+      compare: ["fairclip:clip", "fairmoe:clip", "fairmoe:probe", "clip:zero_shot"]
+      positive_control: {arm: clip, metric: auc, condition: race, target: 0.5}
       claims:
         accuracy:
           statement: "Fair-MoE has a higher AUC than FairCLIP, whichever attribute it trains on"

@@ -42,6 +42,7 @@ skewprune:
       contrasts: {skin: [I-III, IV-VI]}
       metrics: [auc, sensitivity, specificity, worst_cell, eopp1, eodd]
       positive_control: {arm: unpruned, metric: auc, target: 0.5}
+      tolerance: 0.05
       claims:  # a gap of 0.05 in sensitivity is one missed cancer in twenty
         fairer:
           statement: SkewPrune brings the sensitivities for light and dark skin closer than the unpruned model does
@@ -96,6 +97,7 @@ classifier:
       metrics: [auc, sensitivity, specificity, worst_cell]
       compare: ["by_cell:logistic_by_cell"]
       positive_control: {arm: logistic_by_cell, control: logistic, metric: worst_cell, attribute: skin, condition: shortcut, margin: 0.05}
+      tolerance: 0.05
       claims:
         balancing_helps:
           statement: Under the shortcut, balancing the sums by cell brings the sensitivities closer than plain sums and shuffled types do

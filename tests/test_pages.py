@@ -233,10 +233,10 @@ def test_errors_are_those_of_most_seeds_with_the_most_confident_first(cohort, tm
         for own in scores.T
     )
     assert mistakes.confident_errors(rows, cohort.classes).index.tolist() == cases.case.iloc[[2, 1]].tolist()
-    mistakes.write_errors(cohort, rows, 8, "title", page := tmp_path / "errors.html")
+    mistakes.write_errors(cohort, {}, rows, 8, "title", page := tmp_path / "errors.html")
     assert set(re.findall(r'alt="([^"]+)', page.read_text())) == set(cases.case.iloc[[1, 2]])
     with pytest.raises(UserError, match="cohort has changed"):
-        mistakes.write_errors(cohort, rows.assign(case=rows.case + "x"), 8, "title", page)
+        mistakes.write_errors(cohort, {}, rows.assign(case=rows.case + "x"), 8, "title", page)
     with pytest.raises(UserError, match="did you mean 'plain'"):
         mistakes.chosen_rows(rows.assign(split="test", condition="", arm="plain"), "plane", None)
 

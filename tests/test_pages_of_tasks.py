@@ -192,10 +192,13 @@ def test_errors_are_shown_for_each_finding(with_findings, tmp_path):
         own = cases[["case"]].assign(finding=name, label=labels[:, column].astype(str), score=score)
         tables.append(own.assign(prediction=(score > 0.5).astype(int).astype(str))[labels[:, column] >= 0])
     rows = pd.concat(tables).assign(split="test", condition="", arm="plain")
-    mistakes.write_errors(with_findings, mistakes.chosen_rows(rows, None, None), 8, "", page := tmp_path / "page.html")
+    binaries = dict(zip(with_findings.classes, with_findings.labels.T, strict=True))
+    mistakes.write_errors(
+        with_findings, binaries, mistakes.chosen_rows(rows, None, None), 8, "", page := tmp_path / "page.html"
+    )
     assert set(re.findall(r'alt="([^"]+)', page.read_text())) == set(cases.case.iloc[[1, 2]])
     assert f"{cases.case.iloc[2]}: called not B; its label scored 0.10" in page.read_text()
-    mistakes.write_errors(with_findings, mistakes.chosen_rows(rows, None, None, "B"), 8, "", page)
+    mistakes.write_errors(with_findings, binaries, mistakes.chosen_rows(rows, None, None, "B"), 8, "", page)
     assert set(re.findall(r'alt="([^"]+)', page.read_text())) == {cases.case.iloc[2]}
     with pytest.raises(UserError, match="no finding or cut 'C'"):
         mistakes.chosen_rows(rows, None, None, "C")

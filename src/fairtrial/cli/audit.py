@@ -7,6 +7,7 @@ import typer
 
 from fairtrial.cli.audit_output import print_audit
 from fairtrial.config.errors import UserError
+from fairtrial.evaluation.settings import TOLERANCE
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
@@ -91,6 +92,7 @@ def audit(
     adjust: Annotated[list[str] | None, _option("COL", "Standardise contrasts over this column's groups.")] = None,
     prevalence: Annotated[float | None, _option("P", "The prevalence at which ppv and npv are given.")] = None,
     risk: Annotated[float | None, _option("P", "The risk threshold of net_benefit.")] = None,
+    tolerance: Annotated[float, _option("X", "The loss of performance that a smaller gap may cost.")] = TOLERANCE,
     findings: Annotated[bool, _flag("--findings", "A case can have several findings, each with its score.")] = False,
     finding_column: Annotated[
         str | None, _option("COL", "With a row for each finding, the column of its name, if it is not 'finding'.")
@@ -152,6 +154,7 @@ def audit(
         adjust=adjust or (),
         prevalence=prevalence,
         risk=risk,
+        tolerance=tolerance,
         findings=truths if len(truths) > 1 else findings,
         claimed_findings=finding or (),
         ordinal=[grade.strip() for grade in grades.split(",")] if grades else ordinal,

@@ -25,6 +25,7 @@ def errors(
 
     from fairtrial.cohorts.cohort import Cohort
     from fairtrial.reporting.mistakes import chosen_rows, commonest_reports, unit_maps, write_errors
+    from fairtrial.training.targets import target_of
 
     project = open_project()
     known = {f"{study}/{name}": getattr(project.sections, study)[name]["cohort"] for study, name in project.trials}
@@ -42,5 +43,7 @@ def errors(
     further = [*unit_maps(pd.read_parquet(predictions.with_name("mechanism.parquet")), rows.iloc[0])]
     if registry.arm_class(trial.partition("/")[0]).READS_TEXT:
         further += commonest_reports(layout.REPORTS / known[trial])
-    write_errors(cases, rows, count, ", ".join(names), path, further)
+    target = target_of(cases.card)
+    binaries = dict(zip(target.binaries, target.binary_labels(cases.labels).T, strict=True))
+    write_errors(cases, binaries, rows, count, ", ".join(names), path, further)
     print(f"Wrote {path}. It holds patients' images, and neither git nor DVC takes it.")

@@ -23,7 +23,7 @@ from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.result_files import FILES, is_result_file
 from fairtrial.evaluation.results import Evaluation
-from fairtrial.evaluation.settings import JudgeSettings, parts
+from fairtrial.evaluation.settings import TOLERANCE, JudgeSettings, parts
 from fairtrial.evaluation.verdicts.reversed_scores import doubt_reversed
 from fairtrial.tables.ids import Unit
 from fairtrial.tables.names import BlankRule, UncertainRule, column_name
@@ -85,6 +85,7 @@ def audit(
     adjust: Sequence[str] = (),
     prevalence: float | None = None,
     risk: float | None = None,
+    tolerance: float = TOLERANCE,
     findings: bool | Sequence[str] = False,
     ordinal: bool | Sequence[str] = False,
     cuts: Sequence[str | int] = (),
@@ -113,7 +114,7 @@ def audit(
     }
     options |= {"metrics": list(METRICS), "margin": margin, "posthoc": posthoc, "resamples": resamples}
     options |= {"operating_point": operating_point or {}, "cluster": cluster, "adjust": adjust, "risk": risk}
-    options |= {"prevalence": prevalence, "per_subject": per_subject}
+    options |= {"prevalence": prevalence, "per_subject": per_subject, "tolerance": tolerance}
     named = parse(JudgeSettings, options, "audit")  # first without the claims, so that a message names the option
     for metric in metrics:
         if (name := metric.split(":")[0]) not in METRICS:

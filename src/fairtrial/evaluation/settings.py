@@ -15,6 +15,7 @@ from fairtrial.tables.names import column_name
 
 POSITIVE_CONTROL = "positive_control"  # its name among the claims
 EVERY_FINDING = "all"
+TOLERANCE = 0.01
 
 
 def parts(attribute: str) -> list[str]:
@@ -143,7 +144,7 @@ class JudgeSettings(Settings):
     operating_point: OperatingPoint = Field(default_factory=dict)  # gives each `posthoc` arm ARM+sensitivity, say
     positive_control: Comparison | None = None  # unless it holds, no claim is ruled out for want of a gain
     # The loss of AUC or balanced accuracy, overall or in a group, that a smaller gap may cost and still be a win.
-    tolerance: Annotated[float, Field(gt=0)] = 0.01
+    tolerance: Annotated[float, Field(gt=0)] = TOLERANCE
     cluster: str | None = None  # a column, such as the site: claims are then about new ones
     adjust: Names = ()  # columns over whose strata the claimed contrasts are standardised
     prevalence: Share | None = None  # to which `ppv` and `npv` are reweighted

@@ -8,6 +8,7 @@ from fairtrial.project.survey import Survey
 from fairtrial.tables.labels import COMMON, telling_names
 
 MODEL_MARGIN, GROUP_MARGIN, GAP_MARGIN = 0.02, 0.1, "25%"
+TOLERANCE = 0.05  # balancing gives up what the groups' prevalences added to the AUC
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,9 @@ class FirstClaims:
         return Claimed(f"beats_{arm}", self._scoped(statement), [comparison])
 
     def _alike(self, name: str, attribute: str, aspect: _Aspect) -> Claimed:
-        comparison = {"arm": self.first, **self._disparity(attribute, "sensitivity", "tpr_gap"), **aspect.keys}
+        disparity = self._disparity(attribute, "sensitivity", "tpr_gap")
+        comparison = {"arm": self.first, **disparity, **aspect.keys, "expect": "equivalent", "margin": GROUP_MARGIN}
         statement = f"the {aspect.sensitivity} differs by under {GROUP_MARGIN} between the groups of {attribute}"
-        comparison |= {"expect": "equivalent", "margin": GROUP_MARGIN}
         return Claimed(name + aspect.suffix, _sentence(self._scoped(statement)), [comparison])
 
     def _balancing(self, attribute: str, aspect: _Aspect) -> Claimed:

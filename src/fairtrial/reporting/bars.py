@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from math import isnan
 
 from fairtrial.evaluation.rows import Row
-from fairtrial.reporting.effects import Effect, effect_of
+from fairtrial.reporting.effects import ShownEffect, effect_of
 from fairtrial.reporting.html import Html, tag
 
 LEGEND = (
@@ -48,7 +48,7 @@ def bar(row: Row, farthest: float, tone: str) -> Html:
     return tag("svg", *marks, css=f"bar {tone}", height=39, aria_hidden="true")
 
 
-def _centre(row: Row, effect: Effect) -> str:
+def _centre(row: Row, effect: ShownEffect) -> str:
     if isnan(effect.band):
         return "no difference" if row.control else f"target {effect.centre:g}"
     return f"{'margin' if row.control else f'{effect.centre:g}'} \u00b1{effect.band:.3g}"

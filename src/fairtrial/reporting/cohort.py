@@ -74,7 +74,7 @@ def tone_sensitivity(trial: FinishedTrial) -> Html:
 
     def said(suffix: str) -> list[str]:
         cells = pairs[[name + suffix for name in ("verdict", "gain", "gain_low", "gain_high")]].itertuples(index=False)
-        return [f"{verdict}: a gain of {interval(*gain, '+')}" for verdict, *gain in cells]
+        return [f"{verdict}: a gain of {interval(gain, low, high, '+')}" for verdict, gain, low, high in cells]
 
     shown = pairs[["claim", *same[:4]]].assign(
         **{"by tone": said(""), "other": pairs["attribute_other"], "by the other": said("_other")},

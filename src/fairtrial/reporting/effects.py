@@ -12,7 +12,7 @@ LEVEL = 0.05  # of a claim without earlier looks, and of the columns `low` and `
 
 
 @dataclass(frozen=True)
-class Effect:
+class ShownEffect:
     name: str  # gain, difference or value
     value: float
     low: float
@@ -52,27 +52,27 @@ def is_contrast(row: Row) -> bool:
     return row.aim == "closer to 0"
 
 
-def effect_of(row: Row) -> Effect:
+def effect_of(row: Row) -> ShownEffect:
     """Of a row of the comparisons."""
     if not row.control:
         return _against_target(row)
     if row.aim == "neither":
         tested = row.shown_over, row.shown_under
         ends = row.low, row.high, LEVEL
-        return Effect("difference", row.difference, *ends, tested, band=row.margin, sides=("lower", "higher"))
+        return ShownEffect("difference", row.difference, *ends, tested, band=row.margin, sides=("lower", "higher"))
     ends = row.gain_low, row.gain_high, level_of(row)
-    return Effect("gain", row.gain, *ends, (row.shown_over, row.shown_under), band=row.margin)
+    return ShownEffect("gain", row.gain, *ends, (row.shown_over, row.shown_under), band=row.margin)
 
 
-def _against_target(row: Row) -> Effect:
+def _against_target(row: Row) -> ShownEffect:
     target = row.control_value
     own = row.arm_value, row.low + target, row.high + target, LEVEL
     if is_contrast(row):  # its size is judged, so the limit lies on both sides of 0
         limit = target if row.expect == "better" else target + row.margin
-        return Effect("value", *own, band=limit, sides=("negative", "positive"))
+        return ShownEffect("value", *own, band=limit, sides=("negative", "positive"))
     if row.aim == "lower":
         tested, sides = (target - row.shown_under, target - row.shown_over), ("better", "worse")
     else:
         tested = target + row.shown_over, target + row.shown_under
         sides = ("lower", "higher") if row.aim == "neither" else ("worse", "better")
-    return Effect("value", *own, tested, target, row.margin, sides, sign="")
+    return ShownEffect("value", *own, tested, target, row.margin, sides, sign="")

@@ -25,7 +25,7 @@ Column = tuple[str, str, str]  # an attribute, and the two groups of a contrast
 
 
 @dataclass(frozen=True)
-class Cell:
+class Tile:
     row: Row  # of the estimates
     column: Column
     p_holm: float  # corrected over the picture's cells
@@ -52,14 +52,14 @@ class FindingMap:
     arm: str
     findings: list[str]
     columns: list[Column]
-    cells: dict[tuple[str, Column], Cell]
+    cells: dict[tuple[str, Column], Tile]
 
     @cached_property
-    def marked(self) -> list[Cell]:
+    def marked(self) -> list[Tile]:
         """From the largest down."""
         return sorted((cell for cell in self.cells.values() if cell.beyond_chance), key=lambda cell: -abs(cell.lead))
 
-    def strength(self, cell: Cell) -> float:
+    def strength(self, cell: Tile) -> float:
         """Of a cell's colour. Small groups give large differences by chance, so those stay pale."""
         return 0.25 + 0.35 * abs(cell.lead / self.marked[0].lead) if cell.beyond_chance else 0.06
 
@@ -78,7 +78,7 @@ def maps(judged: Judged) -> list[FindingMap]:
         cells = {}
         for row, p_holm in zip(tested, holm(np.array([row.p for row in tested])), strict=True):
             column = (row.attribute, *sides[row.attribute, row.group])
-            cells[row.finding, column] = Cell(row, column, p_holm, judged.view.direction(metric) * row.value)
+            cells[row.finding, column] = Tile(row, column, p_holm, judged.view.direction(metric) * row.value)
         if cells:
             # A phone shows only the first columns, so the attributes with most marks come first.
             marks = Counter(cell.row.attribute for cell in cells.values() if cell.beyond_chance)
@@ -141,7 +141,7 @@ def _picture(one: FindingMap) -> Html:
     return tag("div", tag("table", head, tag("tbody", *lines), css="map"), css="scroll", tabindex=0)
 
 
-def _cell(one: FindingMap, cell: Cell | None) -> Html:
+def _cell(one: FindingMap, cell: Tile | None) -> Html:
     if cell is None:
         return tag("td", "\u2013")
     row, opacity = cell.row, round(255 * one.strength(cell))

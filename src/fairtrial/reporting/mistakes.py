@@ -1,6 +1,6 @@
 """A page of each group's most confident errors. It holds patients' images, so no stage makes it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,6 @@ from fairtrial.reporting import logs
 from fairtrial.reporting.html import Html, bullets, folded, grid, join, page, photograph, tag
 from fairtrial.reporting.sheets import local_file
 from fairtrial.storage.text_files import read_reports
-from fairtrial.training.targets import target_of
 from fairtrial.trials.scores import class_names, score_matrix
 
 SIDE = 224  # at most
@@ -78,11 +77,20 @@ def unit_maps(mechanism: pd.DataFrame, run: pd.Series) -> Iterator[Html]:
 
 
 def write_errors(
-    cohort: Cohort, rows: pd.DataFrame, count: int, title: str, path: Path, further: Sequence[Html] = ()
+    cohort: Cohort,
+    binaries: Mapping[str, np.ndarray],
+    rows: pd.DataFrame,
+    count: int,
+    title: str,
+    path: Path,
+    further: Sequence[Html] = (),
 ) -> None:
-    """`count` images for each class of each group, and then the `further` sections. A finding has two classes."""
+    """`count` images for each class of each group, and then the `further` sections.
+
+    `binaries` has the cohort's labels for each finding or cut, which has two classes.
+    """
     by_finding = rows.groupby(rows.get("finding", pd.Series("", rows.index)), sort=False)
-    cells = [cell for finding, own in by_finding for cell in _cells(cohort, str(finding), own)]
+    cells = [cell for finding, own in by_finding for cell in _cells(cohort, binaries, str(finding), own)]
     if (images := sum(min(count, len(cell.errors)) for cell in cells)) > MOST_IMAGES:
         remedy = "lower --count" + (", or name one --finding" if len(by_finding) > 1 else "")
         raise UserError(f"the page would hold {images:,} images, and the limit is {MOST_IMAGES:,}: {remedy}")
@@ -103,8 +111,11 @@ class Cell(NamedTuple):
     errors: pd.DataFrame
 
 
-def _cells(cohort: Cohort, finding: str, rows: pd.DataFrame) -> Iterator[Cell]:
-    classes, labels = _labels(cohort, finding)
+def _cells(cohort: Cohort, binaries: Mapping[str, np.ndarray], finding: str, rows: pd.DataFrame) -> Iterator[Cell]:
+    classes = [f"not {finding}", finding] if finding else cohort.classes
+    labels = binaries.get(finding) if finding else cohort.labels
+    if labels is None or labels.ndim > 1:
+        raise UserError(CHANGED)
     cases = cohort.cases.assign(row=np.arange(len(cohort.cases)), label=labels).set_index("case")
     errors = confident_errors(rows, classes)
     if not rows["case"].isin(cases.index).all() or (cases["label"].loc[errors.index] != errors["label"]).any():
@@ -118,16 +129,6 @@ def _cells(cohort: Cohort, finding: str, rows: pd.DataFrame) -> Iterator[Cell]:
             if len(own := errors[errors.index.isin(members.index)]):
                 heading = f"{group}, labelled {classes[label]}: {len(own):,} of {len(members):,} wrong"
                 yield Cell(f"{finding}: {section.lower()}" if finding else section, heading, own)
-
-
-def _labels(cohort: Cohort, finding: str) -> tuple[list[str], np.ndarray]:
-    """The classes of the whole task, a cut or a finding, and each case's index among them."""
-    target = target_of(cohort.card)
-    if not finding and target.EXCLUSIVE:
-        return cohort.classes, cohort.labels
-    if finding not in target.binaries:
-        raise UserError(CHANGED)
-    return [f"not {finding}", finding], target.binary_labels(cohort.labels)[:, target.binaries.index(finding)]
 
 
 def _picture(cohort: Cohort, error: Any) -> Html:

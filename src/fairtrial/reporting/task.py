@@ -13,7 +13,7 @@ AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "auc")
 
 
 @dataclass(frozen=True)
-class Parts:
+class Breakdown:
     """Results of one kind that have a name in the column `finding`."""
 
     noun: str  # finding, cut, class or column
@@ -33,13 +33,13 @@ class TaskView:
     is_mean: bool = True  # over classes or findings. A gap is then no difference of two rows
     calls: bool = True  # whether models call cases, so that there are operating points and curves
     classes: Sequence[str] = ()  # of the confusion matrix
-    parts: Sequence[Parts] = ()
+    parts: Sequence[Breakdown] = ()
     mapped: str = "positive_auc"  # whose contrasts make the picture of findings by groups
     most_behind: str = "Most under-diagnosed"  # introduces its largest cells
     directions: Mapping[str, int] = field(default_factory=dict)  # in place of the metrics' own
 
     @property
-    def findings(self) -> Parts | None:
+    def findings(self) -> Breakdown | None:
         """The parts that are tasks of their own, with every metric. Classes are not."""
         return next((parts for parts in self.parts if parts.noun != "class"), None)
 
@@ -59,11 +59,11 @@ def view_of(conditions: Sequence[Condition], classes: Sequence[str], judge: Judg
         return _of_values(findings, lower_is_better=judge.lower_is_better)
     if whole is None:
         return _of_findings(findings)
-    cuts = [Parts("cut", findings, AT_THRESHOLD, thresholds=True)] if findings else []
+    cuts = [Breakdown("cut", findings, AT_THRESHOLD, thresholds=True)] if findings else []
     if len(classes) == 2:
         activity = f"at telling {quoted(classes[1])} from {quoted(classes[0])}"
         return TaskView(activity, f"The finding is {quoted(classes[1])}.", is_mean=False, parts=cuts)
-    parts = [*cuts, Parts("class", classes, AT_THRESHOLD)]
+    parts = [*cuts, Breakdown("class", classes, AT_THRESHOLD)]
     means = "Figures and gaps are means over them, so a gap can exceed the difference of two rows."
     if whole.task == "grades":
         activity = f"at telling {len(classes)} ordered grades apart"
@@ -77,7 +77,7 @@ def view_of(conditions: Sequence[Condition], classes: Sequence[str], judge: Judg
 
 
 def _of_findings(names: Sequence[str]) -> TaskView:
-    parts = [Parts("finding", names, AT_THRESHOLD, thresholds=True)]
+    parts = [Breakdown("finding", names, AT_THRESHOLD, thresholds=True)]
     if len(names) == 1:
         return TaskView(f"at detecting {quoted(names[0])}", "", is_mean=False, parts=parts)
     reading = "Figures and gaps are unweighted means over the findings, so a gap can exceed the difference of two rows."
@@ -96,7 +96,7 @@ def _of_values(names: Sequence[str], *, lower_is_better: bool) -> TaskView:
         gaps={"mean_gap": "mean"},
         is_mean=several,
         calls=False,
-        parts=[Parts("column", names, ("mean",))] if several else [],
+        parts=[Breakdown("column", names, ("mean",))] if several else [],
         mapped="mean",
         most_behind="Furthest behind",
         directions={"mean": LOWER if lower_is_better else HIGHER},

@@ -1,4 +1,4 @@
-"""Arrange a table's rows as runs on one shared list of cases, for each condition and target."""
+"""Arrange a table's rows as runs on one shared list of cases, for each condition and question."""
 
 import re
 import shlex
@@ -10,11 +10,11 @@ import pandas as pd
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation.inputs.attributes import AttributeReader, attribute_name
 from fairtrial.evaluation.inputs.columns import Coded
+from fairtrial.evaluation.inputs.questions import Question
 from fairtrial.evaluation.inputs.runs import ROLES, RunTable
 from fairtrial.evaluation.inputs.sites import has_sites, read_clusters
 from fairtrial.evaluation.inputs.splits import Condition, ModelOutput, Split
 from fairtrial.evaluation.inputs.stated import Stated
-from fairtrial.evaluation.inputs.targets import Target
 from fairtrial.evaluation.settings import JudgeSettings, parts
 from fairtrial.tables.names import column_name
 
@@ -63,21 +63,21 @@ class Arrangement:
                     f"There is no '{role}' column. If '{similar[0]}' is one, pass --{role} {shlex.quote(similar[0])}."
                 )
 
-    def conditions(self, name: str, targets: list[Target], training_subjects: Collection[str]) -> list[Condition]:
-        """One for each target that has test cases under this condition."""
+    def conditions(self, name: str, questions: list[Question], training_subjects: Collection[str]) -> list[Condition]:
+        """One for each question that has test cases under this condition."""
         table, found = self.table, []
         shared = self._leaked_by_folds(name, table.folds) if table.folds else self._leaked(name, training_subjects)
         needs_val = bool(self.settings.posthoc or self.settings.per_subject)
-        for target in targets:
-            if (test := self._split(target, name, "test")) is None:
+        for question in questions:
+            if (test := self._split(question, name, "test")) is None:
                 continue
             val, by_fold = None, {}
             if table.folds:
-                self._check_folds(test, target)
-                by_fold = self._val_by_fold(target, name, table.folds) if needs_val else {}
+                self._check_folds(test, question)
+                by_fold = self._val_by_fold(question, name, table.folds) if needs_val else {}
             elif needs_val:
-                val = self._split(target, name, "val")
-            found.append(Condition(name, test, val, shared, val_by_fold=by_fold, finding=target.finding))
+                val = self._split(question, name, "val")
+            found.append(Condition(name, test, val, shared, val_by_fold=by_fold, finding=question.finding))
         if not found:
             problem = f"the condition '{name}' has no test rows" if name else "no test case is left to score"
             raise UserError(f"{table.source.name}: {problem}")
@@ -102,31 +102,33 @@ class Arrangement:
         leaked |= rows.tested & rows.duplicated(["arm", "seed", "subject", "tested"])
         return rows.subject[leaked].nunique()
 
-    def _check_folds(self, test: Split, target: Target) -> None:
+    def _check_folds(self, test: Split, question: Question) -> None:
         counts = {len(np.unique(run.folds)) for runs in test.runs.values() for run in runs.values()}  # type: ignore[arg-type]
-        if (len(counts) > 1 and not target.finding) or max(counts) > MAX_FOLDS:  # a finding is then too rare
+        if (len(counts) > 1 and not question.finding) or max(counts) > MAX_FOLDS:  # a finding is then too rare
             raise UserError(
                 f"{self.table.source.name}: every arm and seed needs the same number of folds, at most {MAX_FOLDS}, "
                 f"but there are {' and '.join(map(str, sorted(counts)))}"
             )
 
-    def _val_by_fold(self, target: Target, condition: str, folds: Coded) -> dict[tuple[str, int], Split]:
+    def _val_by_fold(self, question: Question, condition: str, folds: Coded) -> dict[tuple[str, int], Split]:
         val = {}
         for (*where, _, seed), own in self.table.rows.items():
             for number in np.unique(folds.codes[own]).tolist() if where == [condition, "val"] else ():
-                if (seed, number) not in val and (split := self._split(target, condition, "val", (seed, number))):
+                if (seed, number) not in val and (split := self._split(question, condition, "val", (seed, number))):
                     val[seed, number] = split
         return val
 
-    def _split(self, target: Target, condition: str, split: str, only: tuple[str, int] | None = None) -> Split | None:
+    def _split(
+        self, question: Question, condition: str, split: str, only: tuple[str, int] | None = None
+    ) -> Split | None:
         """`only` is a seed and a fold."""
-        table, outcomes, found = self.table, target.outcomes, {}
+        table, outcomes, found = self.table, question.outcomes, {}
         for (*where, arm, seed), rows in table.rows.items():
             if where == [condition, split] and (only is None or seed == only[0]):
                 if only and table.folds:
                     rows = rows[table.folds.codes[rows] == only[1]]
-                if target.rows is not None:
-                    rows = rows[target.rows[rows]]
+                if question.rows is not None:
+                    rows = rows[question.rows[rows]]
                 found[arm, seed] = rows[np.argsort(table.cases.codes[rows], kind="stable")]
         if not any(map(len, found.values())):
             return None
@@ -162,7 +164,7 @@ class Arrangement:
             table.subjects.codes[first],
             attributes,
             runs,
-            task=target.task,
+            task=question.task,
             clusters=None if clusters is None else clusters[first],
             strata={name: strata.take(first) for name, strata in self.strata.items()},
             has_sites=self.has_sites,

@@ -8,10 +8,10 @@ import pandas as pd
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.columns import Coded, NamedTable
+from fairtrial.evaluation.inputs.questions import Question, binary
 from fairtrial.evaluation.inputs.score_columns import BARE, NAME_THEM, Family, class_columns, possible_score_columns
 from fairtrial.evaluation.inputs.scores import ScoreColumns, numbers_or_blanks
 from fairtrial.evaluation.inputs.stated import Stated
-from fairtrial.evaluation.inputs.targets import Target, binary
 from fairtrial.tables.findings import MAX_FINDINGS, finding_key, from_columns, from_lists
 from fairtrial.tables.labels import COMMON, NEGATIVE, POSITIVE, UNKNOWN_LABELS
 from fairtrial.tables.names import column_name, fold
@@ -19,7 +19,7 @@ from fairtrial.tables.names import column_name, fold
 _CALLS = (Family("prediction_"), Family("pred_"), Family("", "_prediction"), Family("", "_pred"))
 
 
-def in_columns(source: NamedTable, stated: Stated, notices: list[str]) -> Iterator[Target]:
+def in_columns(source: NamedTable, stated: Stated, notices: list[str]) -> Iterator[Question]:
     """Of a table with a row for each case and run, and a column of scores for each finding."""
     labels = _labels(source, stated, notices)
     used = {"label", *stated.label_columns.values()}
@@ -34,10 +34,10 @@ def in_columns(source: NamedTable, stated: Stated, notices: list[str]) -> Iterat
         if own := _column_of_calls(outputs, name, column):
             calls, used = _yes_or_no(outputs, own), used | {own}
             failed |= np.isnan(calls)
-        yield Target(name, binary(truth, scores[column], calls, used), rows=~np.isnan(truth), failed=failed)
+        yield Question(name, binary(truth, scores[column], calls, used), rows=~np.isnan(truth), failed=failed)
 
 
-def in_rows(source: NamedTable, names: dict[str, np.ndarray], stated: Stated, notices: list[str]) -> Iterator[Target]:
+def in_rows(source: NamedTable, names: dict[str, np.ndarray], stated: Stated, notices: list[str]) -> Iterator[Question]:
     """Of a table with a row for each case, run and finding. `names` gives each finding's rows."""
     ours = np.logical_or.reduce(list(names.values()))
     part = NamedTable(source.frame[ours], source.name)
@@ -69,7 +69,7 @@ def in_rows(source: NamedTable, names: dict[str, np.ndarray], stated: Stated, no
         raise UserError(f"{source.name}: column 'prediction' is blank")
     outcomes = binary(truth, scores, calls, {"finding", *stated.label_columns.values()})
     for name, rows in names.items():
-        yield Target(name, outcomes, rows=rows & ~np.isnan(truth), failed=failed)
+        yield Question(name, outcomes, rows=rows & ~np.isnan(truth), failed=failed)
 
 
 def pick(names: list[str], picked: list[str], where: str) -> list[str]:

@@ -9,10 +9,10 @@ import pandas as pd
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation.inputs.columns import NamedTable
 from fairtrial.evaluation.inputs.labels import Outcomes, read_outcomes
+from fairtrial.evaluation.inputs.questions import Question, binary
 from fairtrial.evaluation.inputs.score_columns import OURS, possible_score_columns
 from fairtrial.evaluation.inputs.scores import sigmoid
 from fairtrial.evaluation.inputs.stated import Stated
-from fairtrial.evaluation.inputs.targets import Target, binary
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.evaluation.statistics.thresholds import threshold_for_share
 from fairtrial.tables.grades import grade_numbers, may_mean_ungradable
@@ -27,9 +27,9 @@ def has_one_score(source: NamedTable) -> bool:
     return "score" in source and not possible_score_columns(source, source.text("label").names)
 
 
-def grade_targets(
+def grade_questions(
     source: NamedTable, stated: Stated | None, settings: JudgeSettings, notices: list[str]
-) -> Iterator[Target]:
+) -> Iterator[Question]:
     """The grades as the whole task, and then each of the stated cuts."""
     own, ranking = stated or Stated(), None
     has_calls = "prediction" in source
@@ -39,7 +39,7 @@ def grade_targets(
         source, ranking = _from_one_score(source, own, settings, notices)
     outcomes = read_outcomes(source, own)
     outcomes = _reordered(outcomes, _order(source, outcomes.classes, stated))
-    yield Target("", outcomes, "grades")
+    yield Question("", outcomes, "grades")
     for grade in dict.fromkeys(class_named(_bare(cut), outcomes.classes, source.name) for cut in own.cuts):
         if not (place := outcomes.classes.index(grade)):
             raise UserError(f"every case has the grade {grade} or more: name a higher one with --cut")
@@ -47,7 +47,7 @@ def grade_targets(
         if outcomes.scores:
             scores = np.sum(outcomes.scores[place:], axis=0).clip(0, 1)
             calls = calls if has_calls and settings.per_subject != "mean" else scores >= 0.5
-        yield Target(f">={grade}", binary(outcomes.labels >= place, scores, calls, set()))
+        yield Question(f">={grade}", binary(outcomes.labels >= place, scores, calls, set()))
 
 
 def _bare(cut: str) -> str:

@@ -17,7 +17,7 @@ from fairtrial.evaluation.inputs.runs import ROLES, RunTable
 from fairtrial.evaluation.inputs.shared_cases import on_shared_cases
 from fairtrial.evaluation.inputs.splits import Condition, ModelOutput, Predictions, Split
 from fairtrial.evaluation.inputs.stated import Stated
-from fairtrial.evaluation.inputs.tasks import read_targets
+from fairtrial.evaluation.inputs.tasks import read_questions
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.tables.names import column_name
 from fairtrial.tables.reading import MAX_ROWS
@@ -46,20 +46,20 @@ def load(
         repeated = source.frame.columns[source.frame.columns.duplicated()][0]
         raise UserError(f"{name}: has more than one column '{repeated}'")
     read: list[str] = []
-    targets = read_targets(source, stated, settings, ordered, read)
-    if settings.posthoc and all(len(target.outcomes.classes) != 2 for target in targets):
+    questions = read_questions(source, stated, settings, ordered, read)
+    if settings.posthoc and all(len(question.outcomes.classes) != 2 for question in questions):
         raise UserError(f"{name}: post-hoc baselines of '{settings.posthoc[0]}' need two classes and scores")
-    outputs = {RULE}.union(*(target.outcomes.columns for target in targets))
+    outputs = {RULE}.union(*(question.outcomes.columns for question in questions))
     # A class's score column may be named like a role, as that of the class `Case` is.
     scores = outputs & set(ROLES) - {"label", "score", "prediction"}
     table = RunTable(NamedTable(source.frame.drop(columns=list(scores)), name), settings)
-    targets, left_out = on_shared_cases(targets, table, subset=bool(stated and stated.subset))
+    questions, left_out = on_shared_cases(questions, table, subset=bool(stated and stated.subset))
     arrangement, rules = Arrangement(table, outputs, settings, stated), _threshold_rules(table)
 
     conditions, done = [], []
     for condition in table.conditions.names:
-        own = arrangement.conditions(condition, targets, training_subjects)
-        if empty := [one.finding for one in targets if one.finding not in {found.finding for found in own}]:
+        own = arrangement.conditions(condition, questions, training_subjects)
+        if empty := [one.finding for one in questions if one.finding not in {found.finding for found in own}]:
             left_out.append(f"Left out, as no test case has them: {', '.join(empty)}.")
         for place, one in enumerate(own if settings.per_subject else ()):
             own[place], sentences = by_subject(one, str(settings.per_subject), rules)
@@ -74,7 +74,7 @@ def load(
         *scope,
         *(f"Attribute '{name}': {as_text(one.notes)}." for name, one in used.items() if any(one.notes)),
         *(f"Not used as an attribute: {reason}." for reason in arrangement.skipped.values()),
-        *targets[0].outcomes.notices,
+        *questions[0].outcomes.notices,
         *read,
         *table.notices,
         *arrangement.notices,

@@ -5,42 +5,42 @@ from dataclasses import replace
 import numpy as np
 
 from fairtrial.config.errors import UserError
+from fairtrial.evaluation.inputs.questions import Question
 from fairtrial.evaluation.inputs.runs import RunTable
-from fairtrial.evaluation.inputs.targets import Target
 
 
-def on_shared_cases(targets: list[Target], table: RunTable, subset: bool) -> tuple[list[Target], list[str]]:
-    """The targets on the cases for which every run has an output, and a notice that counts the others by arm."""
+def on_shared_cases(questions: list[Question], table: RunTable, subset: bool) -> tuple[list[Question], list[str]]:
+    """The questions on the cases for which every run has an output, and a notice that counts the others by arm."""
     lacking: dict[str, list[np.ndarray]] = {}  # by arm
     kept, findings = [], []
-    for target in targets:
-        if target.rows is None:
-            kept.append(target)
+    for question in questions:
+        if question.rows is None:
+            kept.append(question)
             continue
-        rows = target.rows.copy()
+        rows = question.rows.copy()
         for runs in _alike_runs(table):
             labelled = {run: own[rows[own]] for run, own in runs.items()}
             expected = np.unique(table.cases.codes[np.concatenate(list(labelled.values()))])
             gaps = []
             for (_, _, arm, _), own in labelled.items():
-                scored = own if target.failed is None else own[~target.failed[own]]
+                scored = own if question.failed is None else own[~question.failed[own]]
                 if len(gap := np.setdiff1d(expected, table.cases.codes[scored])):
                     lacking.setdefault(arm, []).append(gap)
                     gaps.append(gap)
             if gaps:
-                findings.append(target.finding)
+                findings.append(question.finding)
                 for own in labelled.values():
                     rows[own[np.isin(table.cases.codes[own], np.concatenate(gaps))]] = False
-        kept.append(replace(target, rows=rows))
+        kept.append(replace(question, rows=rows))
     if not lacking:
-        return targets, _without_a_value(targets, table)
+        return questions, _without_a_value(questions, table)
     cases = {arm: np.unique(np.concatenate(gaps)) for arm, gaps in lacking.items()}
     counts = ", ".join(f"{arm} for {len(own):,}" for arm, own in cases.items())
     total, where = (
         len(np.unique(np.concatenate(list(cases.values())))),
         ", ".join(filter(None, dict.fromkeys(findings))),
     )
-    output = "finite value" if targets[0].task == "values" else "prediction"
+    output = "finite value" if questions[0].task == "values" else "prediction"
     problem = (
         f"For {total:,} case{'s' * (total > 1)}, some run has no {output}{f' of {where}' if where else ''}: {counts}"
     )
@@ -51,16 +51,16 @@ def on_shared_cases(targets: list[Target], table: RunTable, subset: bool) -> tup
             "there, such as a Dice of 0. To compare the arms on the cases that they share, pass --subset"
         )
     left_out = f"{problem}. They were left out of every arm, which would flatter a model that failed on them."
-    return kept, [left_out, *_without_a_value(targets, table)]
+    return kept, [left_out, *_without_a_value(questions, table)]
 
 
-def _without_a_value(targets: list[Target], table: RunTable) -> list[str]:
+def _without_a_value(questions: list[Question], table: RunTable) -> list[str]:
     """A sentence on the test cases that are blank in every run."""
 
     def cases(rows: np.ndarray | None) -> int:
         return len(np.unique(table.cases.codes[table.tested if rows is None else rows & table.tested]))
 
-    blank = {one.finding: cases(None) - cases(one.rows) for one in targets if one.task == "values"}
+    blank = {one.finding: cases(None) - cases(one.rows) for one in questions if one.task == "values"}
     counts = ", ".join(f"{count:,} {f'in {name}' if name else 'cases'}" for name, count in blank.items() if count)
     return (
         [f"A case with no value in any run is taken to lack that organ, and is left out: {counts}."] if counts else []

@@ -8,11 +8,11 @@ from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs import findings
 from fairtrial.evaluation.inputs.columns import NamedTable
-from fairtrial.evaluation.inputs.grades import grade_targets
+from fairtrial.evaluation.inputs.grades import grade_questions
 from fairtrial.evaluation.inputs.labels import read_outcomes
+from fairtrial.evaluation.inputs.questions import Question
 from fairtrial.evaluation.inputs.stated import Stated
-from fairtrial.evaluation.inputs.targets import Target
-from fairtrial.evaluation.inputs.values import require_one_scale, value_target
+from fairtrial.evaluation.inputs.values import require_one_scale, value_question
 from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.tables.findings import MAX_FINDINGS
 from fairtrial.tables.names import column_name
@@ -30,9 +30,9 @@ def has_finding_rows(source: NamedTable, stated: Stated | None) -> bool:
     return bool(cases.duplicated().any()) or (stated.findings and "score" in source)
 
 
-def read_targets(
+def read_questions(
     source: NamedTable, stated: Stated | None, settings: JudgeSettings, ordered: bool, notices: list[str]
-) -> list[Target]:
+) -> list[Question]:
     """The whole task comes first, if the table has one."""
     own = stated or Stated()
     is_long = has_finding_rows(source, stated) and "finding" not in map(column_name, settings.needed_columns())
@@ -40,7 +40,7 @@ def read_targets(
     if own.values and own.positives and not rows:
         raise UserError("--positive names a class or a finding, and a --value has none")
     if values := own.values or (["value"] if "value" in source and "label" not in source and not stated else []):
-        columns = [value_target(source, name) for name in values]
+        columns = [value_question(source, name) for name in values]
         for column in () if settings.lower_is_better else columns:  # errors do differ by such factors
             require_one_scale(source, column)
         if not rows:
@@ -56,26 +56,26 @@ def read_targets(
         if own.findings:
             return list(findings.in_columns(source, own, notices))
         return _whole_task(source, stated, settings, ordered, notices)
-    targets = []
+    questions = []
     if (at := rows.pop("", None)) is not None:
         part = source.frame[at].drop(columns="finding")
         unused = [
             name for name in ("score", "prediction") if name in part and not any(NamedTable(part, "").text(name).names)
         ]
-        for target in _whole_task(
+        for question in _whole_task(
             NamedTable(part.drop(columns=unused), source.name), stated, settings, ordered, notices
         ):
-            if target.finding not in rows:
-                targets.append(_spread(target, at))
-    return targets + (list(findings.in_rows(source, rows, own, notices)) if rows else [])
+            if question.finding not in rows:
+                questions.append(_spread(question, at))
+    return questions + (list(findings.in_rows(source, rows, own, notices)) if rows else [])
 
 
 def _whole_task(
     source: NamedTable, stated: Stated | None, settings: JudgeSettings, ordered: bool, notices: list[str]
-) -> list[Target]:
+) -> list[Question]:
     if ordered:
-        return list(grade_targets(source, stated, settings, notices))
-    return [Target("", read_outcomes(source, stated or Stated()))]
+        return list(grade_questions(source, stated, settings, notices))
+    return [Question("", read_outcomes(source, stated or Stated()))]
 
 
 def _rows_by_finding(source: NamedTable, stated: Stated) -> dict[str, np.ndarray]:
@@ -87,9 +87,9 @@ def _rows_by_finding(source: NamedTable, stated: Stated) -> dict[str, np.ndarray
     return {name: coded.codes == coded.names.index(name) for name in picked}
 
 
-def _spread(target: Target, rows: np.ndarray) -> Target:
-    """A target that was read from some rows, as one of the whole table."""
-    place, read = (np.cumsum(rows) - 1).clip(0), target.outcomes
+def _spread(question: Question, rows: np.ndarray) -> Question:
+    """A question that was read from some rows, as one of the whole table."""
+    place, read = (np.cumsum(rows) - 1).clip(0), question.outcomes
     outcomes = replace(
         read,
         labels=read.labels[place],
@@ -97,4 +97,4 @@ def _spread(target: Target, rows: np.ndarray) -> Target:
         scores=[column[place] for column in read.scores],
         columns={"finding", *read.columns},
     )
-    return replace(target, outcomes=outcomes, rows=rows)
+    return replace(question, outcomes=outcomes, rows=rows)

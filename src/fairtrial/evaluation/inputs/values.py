@@ -9,8 +9,8 @@ import pandas as pd
 from fairtrial.config.errors import UserError
 from fairtrial.evaluation.inputs.columns import NamedTable
 from fairtrial.evaluation.inputs.labels import Outcomes
+from fairtrial.evaluation.inputs.questions import Question
 from fairtrial.evaluation.inputs.scores import numbers_or_blanks
-from fairtrial.evaluation.inputs.targets import Target
 from fairtrial.tables.names import column_name
 from fairtrial.tables.numbers import header_words
 
@@ -44,18 +44,18 @@ def _direction(name: str) -> str | None:
     return "higher" if is_higher else "lower" if any(re.fullmatch(_LOWER, word) for word in words) else None
 
 
-def require_one_scale(source: NamedTable, target: Target) -> None:
+def require_one_scale(source: NamedTable, question: Question) -> None:
     """A Dice of 85 in one run would beat one of 0.9 in another."""
-    values = target.outcomes.scores[0]
+    values = question.outcomes.scores[0]
     runs = [own for rows in source.rows_by("arm", "seed") if len(own := values[rows][~np.isnan(values[rows])])]
     if any(own.max() <= 1 for own in runs) and any(np.median(own) > 10 and own.max() <= 100 for own in runs):
         raise UserError(
-            f"{source.name}: column '{column_name(target.finding)}' lies between 0 and 1 in some runs, and looks like "
+            f"{source.name}: column '{column_name(question.finding)}' lies between 0 and 1 in some runs, and looks like "
             "percentages in others. Write all on one scale"
         )
 
 
-def value_target(source: NamedTable, name: str) -> Target:
+def value_question(source: NamedTable, name: str) -> Question:
     """A blank or NaN is a case without that organ. An infinite distance is a case on which the model failed."""
     column = column_name(name)
     cells = source.frame[column]
@@ -69,4 +69,4 @@ def value_target(source: NamedTable, name: str) -> Target:
         raise UserError(f"{source.name}: column '{column}' holds no number")
     zeros = np.zeros(len(source), np.int16)
     outcomes = Outcomes(["all"], zeros, zeros, [values], {column}, [])
-    return Target(name, outcomes, "values", ~np.isnan(values) | failed, failed)
+    return Question(name, outcomes, "values", ~np.isnan(values) | failed, failed)

@@ -6,10 +6,11 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from fairtrial.evaluation.statistics.resampled import Interval, Resampled
-from fairtrial.evaluation.statistics.variances import NO_VARIANCE, Noise, Runs, Variance
+from fairtrial.evaluation.statistics.variances import NO_VARIANCE, Noise, Runs, VarianceParts
 
 ALPHA = 0.05
 POWER = 0.8
+SKEW_TERM = (2 * 1.96**2 + 1) / 6  # of the Cornish-Fisher expansion of t, at 95%
 _ALL_RUNS = Runs()
 
 
@@ -49,10 +50,13 @@ class Effect:
         self.error = self.variance.total**0.5
         self._least = NO_VARIANCE * (max(room) if room else 1)
         self.varies = self.error > self._least
+        # A sample that has few of the rare, large values has a small error too. So their side reaches further.
+        lean = SKEW_TERM * self.noise.third_moment / self.variance.total if self.varies else 0.0
+        self._lean = max(-lean, 0), max(lean, 0)
         self._quantiles: dict[float, float] = {}
 
     @property
-    def cautious_variance(self) -> Variance:
+    def cautious_variance(self) -> VarianceParts:
         return self._variance(self.noise.cautious_spread)
 
     def _quantile(self, level: float) -> float:
@@ -63,30 +67,24 @@ class Effect:
     def interval(self, alpha: float = ALPHA) -> Interval:
         """The bias is only known within a range, so it widens the ends and corrects nothing."""
         t, low, high = self._quantile(1 - alpha / 2), self.value - self.widening[0], self.value + self.widening[1]
-        if self.room:
-            return low - self._reach(self.room[0], t), high + self._reach(self.room[1], t)
-        return -self._high_end(-low, t), self._high_end(high, t)
+        return -self._high_end(-low, t, side=0), self._high_end(high, t, side=1)
 
     def high_end_of_sum(self, largest_term: float, alpha: float) -> float:
         """Of a sum over separate cells, where the failures of one cell can explain no more than its own term."""
-        if self.room:
-            return self.interval(alpha)[1]
-        return self.value - largest_term + self._high_end(largest_term, self._quantile(1 - alpha / 2))
+        return self.value - largest_term + self._high_end(largest_term, self._quantile(1 - alpha / 2), side=1)
 
-    def _high_end(self, value: float, t: float) -> float:
+    def _high_end(self, value: float, t: float, side: int) -> float:
         """A resample cannot show a failure that the sample lacks.
 
         A true difference d that is made of such failures has a variance of unit x |d| (1 - |d|). So the interval
         also holds every d that Wilson's would hold at that variance, on either side of 0.
         """
-        pull = t**2 * self.unit
-        ends = [value + t * self.error, *_wilson(value, pull), *(-end for end in _wilson(-value, pull))]
-        return max(ends)
-
-    def _reach(self, room: float, t: float) -> float:
-        """As `_high_end`, for failures on top of the variance: it solves d² = t² (error² + unit d (room - d))."""
         pull, plain = t**2 * self.unit, t * self.error
-        return max((pull * room / 2 + ((pull * room / 2) ** 2 + (1 + pull) * plain**2) ** 0.5) / (1 + pull), plain)
+        if self.room:  # failures come on top of the variance: the reach r solves r² = t² (error² + unit r (room - r))
+            half = pull * self.room[side] / 2
+            reach = (half + (half**2 + (1 + pull) * plain**2) ** 0.5) / (1 + pull)
+            return value + max(reach, plain) + self._lean[side]
+        return max([value + plain + self._lean[side], *_wilson(value, pull), *(-end for end in _wilson(-value, pull))])
 
     def share_interval(self, alpha: float = ALPHA) -> Interval:
         """Wilson's interval for a value between 0 and 1, at the sample size that the standard error implies.
@@ -112,10 +110,12 @@ class Effect:
     def p(self) -> float:
         """Two-sided. It is below alpha exactly when the interval leaves out 0."""
         size = max(self.value - self.widening[0], -self.value - self.widening[1], 0)
-        t = size / self.error if self.varies else np.inf if size > self._least else 0.0
-        if self.room and size:
-            unseen = self.unit * size * max(self.room[self.value < 0] - size, 0)
-            t = size / (self.error**2 + unseen) ** 0.5 if unseen else t
+        side = int(self.value < 0)  # the one towards 0
+        reach = max(size - self._lean[side], 0)
+        t = reach / self.error if self.varies else np.inf if reach > self._least else 0.0
+        if self.room and reach:
+            unseen = self.unit * reach * max(self.room[side] - reach, 0)
+            t = reach / (self.error**2 + unseen) ** 0.5 if unseen else t
         elif self.unit:
             t = min(t, (4 * size * (1 + size) / self.unit) ** 0.5)  # where `_high_end` first reaches across 0
         return float(2 * stdtr(self.variance.df, -t))

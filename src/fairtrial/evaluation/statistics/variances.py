@@ -26,7 +26,7 @@ class Runs:
 
 
 @dataclass(frozen=True)
-class Variance:
+class VarianceParts:
     """The parts of an estimate's variance, by what would shrink them."""
 
     of_subjects: float  # more subjects
@@ -47,17 +47,18 @@ class Variance:
     @cached_property
     def df(self) -> float:
         """Satterthwaite's. A few runs often agree by chance, which it would take for certainty. They get the degrees of
-        freedom that give Cochran and Cox's t: each source's own, weighted by its share of the variance.
+        freedom that give Banerjee's t: t² is each source's own, weighted by its share of the variance.
         """
         shares = np.array([self.run_share, 1 - self.run_share])
         inverse = 1 / np.array([max(self.runs - 1, 1), self.subjects - 1])
         if self.runs >= ENOUGH_RUNS:
             return float(1 / (shares**2 @ inverse))
-        return float(1 / np.interp(shares @ np.interp(inverse, _INVERSE_DF, _T), _T, _INVERSE_DF))
+        t = (shares @ np.interp(inverse, _INVERSE_DF, _T) ** 2) ** 0.5
+        return float(1 / np.interp(t, _T, _INVERSE_DF))
 
-    def grown(self, subjects: int, runs: int) -> "Variance":
+    def grown(self, subjects: int, runs: int) -> "VarianceParts":
         """With so many times the subjects and the runs."""
-        larger = Variance(
+        larger = VarianceParts(
             self.of_subjects / subjects,
             self.of_either / subjects / runs,
             self.of_runs / runs,
@@ -77,6 +78,8 @@ class Noise:
         self.value, self.subjects, self.seeds = values.value, subjects, len(kept)
         draws, inflation = values.draws[~np.isnan(values.draws)], subjects / (subjects - 1)
         of_mean = float(draws.var(ddof=1)) * inflation if len(draws) > 1 else np.inf
+        # A gap's resamples are skewed by their folding at 0, for which its slack allows.
+        self.third_moment = 0.0 if values.slack or len(draws) < 2 else _third_moment(draws)
         # One seed's variance over subjects is `shared` with the other seeds, or `unshared`.
         self.unshared = 0.0
         if values.seed_draws is not None and self.seeds > 1:
@@ -100,7 +103,7 @@ class Noise:
         """For a forecast. A few seeds may have agreed by chance, even more closely than their test cases allow."""
         return self._scaled(max(self.spread, self.by_chance) if self.folds == 1 else self.spread, 0.8)
 
-    def variance(self, spread: float, shared_training: float, *, follows_training: bool) -> Variance:
+    def variance(self, spread: float, shared_training: float, *, follows_training: bool) -> VarianceParts:
         """If the runs had this `spread`.
 
         A value `follows_training` if another sample of training cases would move it in all runs alike.
@@ -109,11 +112,13 @@ class Noise:
         of_runs = beyond_chance / self.runs
         if self.folds == 1:  # Obuchowski-Rockette-Hillis, with seeds for readers
             spread /= self.runs
-            return Variance(max(self.shared, 0), spread - of_runs, of_runs, spread, self.runs, self.subjects)
+            return VarianceParts(max(self.shared, 0), spread - of_runs, of_runs, spread, self.runs, self.subjects)
         # Nadeau and Bengio's term: runs on overlapping training sets are alike, however many there are.
         overlap = beyond_chance / (self.folds - 1) if follows_training else 0.0
         of_subjects = self.shared * (1 + shared_training) + overlap
-        return Variance(of_subjects, self.unshared / self.seeds, of_runs, of_runs + overlap, self.runs, self.subjects)
+        return VarianceParts(
+            of_subjects, self.unshared / self.seeds, of_runs, of_runs + overlap, self.runs, self.subjects
+        )
 
     @property
     def learnt_share(self) -> float:
@@ -143,3 +148,11 @@ def _unshared_variance(seed_draws: np.ndarray) -> float:
     if min(complete.shape) < 2:
         return 0.0
     return float((complete - complete.mean(axis=0)).var(axis=1, ddof=1).sum()) / (len(complete) - 1)
+
+
+def _third_moment(draws: np.ndarray) -> float:
+    """Less the standard error that it has from the number of resamples."""
+    offsets = draws - draws.mean()
+    squares = offsets * offsets
+    moment, error = float(squares @ offsets) / len(draws), (6 / len(draws)) ** 0.5 * float(squares.mean()) ** 1.5
+    return max(moment - error, 0) + min(moment + error, 0)

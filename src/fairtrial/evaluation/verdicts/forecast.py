@@ -7,13 +7,12 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from fairtrial.evaluation.statistics.gains import Gain
+from fairtrial.evaluation.statistics.inference import POWER
 from fairtrial.evaluation.statistics.resampled import Interval
-from fairtrial.evaluation.statistics.variances import ENOUGH_RUNS, Variance
+from fairtrial.evaluation.statistics.variances import ENOUGH_RUNS, VarianceParts
 from fairtrial.evaluation.verdicts.assessment import Assessment
 from fairtrial.evaluation.verdicts.outcomes import BOTH, NOTHING, OPEN, RUNS, SUBJECTS, Decision
 
-# The forecast promises four times in five. It aims higher, as the variances that it scales are estimates.
-AIM = 0.9
 MORE_RUNS, MORE_SUBJECTS = (2, 3, 5, 10, 20, 50), (2, 3, 5, 10, 20, 50, 100)
 _MOVES = ndtri((np.arange(200) + 0.5) / 200)
 
@@ -24,7 +23,7 @@ def forecast(claim: Sequence[Assessment], tests: int) -> Decision:
     # Without a margin, no amount of data decides between equal arms.
     conditional = not all(one.row["margin"] for one in claim)
     for subjects, runs in _larger_trials(may_add_runs=all(one.variance.runs > 1 for one in outlooks)):
-        if np.prod([one.chance(subjects, runs) for one in outlooks]) >= AIM:
+        if np.prod([one.chance(subjects, runs) for one in outlooks]) >= POWER:
             more = " and ".join(
                 f"{times} times as many {what}" for times, what in ((subjects, "subjects"), (runs, "runs")) if times > 1
             )
@@ -90,7 +89,7 @@ def _reach(gain: Gain, ends: Interval) -> np.ndarray:
     return np.array([gain.value - ends[0], ends[1] - gain.value])
 
 
-def _shrunk(reach: np.ndarray, now: Variance, then: Variance, subjects: int, level: float) -> np.ndarray:
+def _shrunk(reach: np.ndarray, now: VarianceParts, then: VarianceParts, subjects: int, level: float) -> np.ndarray:
     """What is not a multiple of the standard error allows for bias and unseen failures, and needs subjects."""
     before, after = (float(stdtrit(one.df, 1 - level)) * one.total**0.5 for one in (now, then))
     of_error = np.minimum(reach, before)

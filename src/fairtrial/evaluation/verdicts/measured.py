@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 
+from fairtrial.config.errors import UserError
 from fairtrial.config.remarks import Remark, distinct
 from fairtrial.evaluation.inputs.predictions import Condition, Split
 from fairtrial.evaluation.metrics import METRICS
@@ -172,6 +173,8 @@ def _metrics(split: Split, settings: JudgeSettings, names: Collection[str]) -> l
     names = {*names, *(base for name in names for base in METRICS[name].built_on)}
     found = [one for one in METRICS.values() if one.key in names and split.task in one.tasks]
     found = [one for one in found if not one.setting or getattr(settings, one.setting)]
+    if settings.prevalence and len(split.classes) > 2:  # it is that of the cuts
+        found = [one for one in found if one.key not in ("ppv", "npv")]
     lower = settings.lower_is_better and split.task == "values"
     return [replace(one, direction=LOWER) if lower else one for one in found]
 
@@ -184,6 +187,8 @@ def measure_condition(
     metrics: Collection[str] = METRICS,
 ) -> MeasuredCondition:
     """`labels` and `reservations` are by arm. Only `metrics` are measured, with those that the guards need."""
+    if settings.prevalence and not any(len(one.test.classes) == 2 for one in findings):
+        raise UserError("a `prevalence` is that of one finding, so it needs two classes, findings or a cut of grades")
     measured = MeasuredCondition(findings[0].title, settings)
     for condition in sorted(findings, key=lambda one: bool(one.finding)):
         measured.add(condition, labels, reservations, metrics)

@@ -9,7 +9,7 @@ from fairtrial.evaluation.metrics.kinds import Task
 
 
 @dataclass(frozen=True)
-class Target:
+class Question:
     finding: str  # "" for the whole task
     outcomes: Outcomes  # for every row of the table
     task: Task = "classes"
