@@ -26,11 +26,10 @@ SETTINGS = {
     "no gain, 5 seeds": (_fixed((1.3, 0.8)), _AUC),
     "half the margin, 5 seeds": (_fixed((1.35, 0.85)), _AUC),
     "the margin, 5 seeds": (_fixed((1.4, 0.9)), _AUC),
-    "no gain, 2 seeds": (_fixed((1.3, 0.8), seeds=2), _AUC),
-    "the margin, 2 seeds": (_fixed((1.4, 0.9), seeds=2), _AUC),
-    "only run noise, 2 seeds": (_fixed((1.4, 0.9), seeds=2, arm_noise=0, seed_spread=0.16), _AUC),
+    "no gain, one run": (_fixed((1.3, 0.8), seeds=1, seed_spread=0), _AUC),
+    "only run noise, 5 seeds": (_fixed((1.4, 0.9), arm_noise=0, seed_spread=0.16), _AUC),
     "no worse, 5 seeds": (_fixed((1.3, 0.8)), _AUC | {"expect": "no_worse"}),
-    "a gap halved, 2 seeds": (_fixed((1.3, 1.05), seeds=2), {"metric": "positive_auc_gap", "margin": 0.05}),
+    "a gap halved, 5 seeds": (_fixed((1.3, 1.05)), {"metric": "positive_auc_gap", "margin": 0.05}),
     "folds, a gain": (replace(_FOLDS, control=Ridge(17)), _AUC),
     "folds, no gain, run noise": (replace(_FOLDS, arm=Ridge(kept=0.7), control=Ridge(kept=0.7)), _AUC),
 }
@@ -44,7 +43,8 @@ def outcomes(name: str, studies: int, seed: int = 0, largest: int = 100) -> Coun
 
     def judged(own: FixedTest | CrossValidated, rng: np.random.Generator, looks: int) -> pd.Series:
         predictions = Predictions(own.study(rng).conditions, [], [])
-        found = judge(predictions, settings, pipeline=True, metrics=[comparison["metric"]], looks={"claim": looks})
+        metrics, trial = [comparison["metric"]], generator.seeds > 1 or isinstance(generator, CrossValidated)
+        found = judge(predictions, settings, pipeline=trial, metrics=metrics, looks={"claim": looks})
         return found.comparisons.iloc[0]
 
     for number in range(studies):

@@ -42,8 +42,8 @@ def test_intervals_hold_the_truth(results):
     assert results.filter(like="covered:").stack().mean() >= 94 and results.covered.min() >= 82.5
 
 
-def test_real_effects_are_found_about_as_often_as_by_orh(results):
-    gain = results.loc[("gain", "AUC")]
+def test_real_effects_are_found_about_as_often_as_by_orh(calibration, results):
+    gain = calibration.rates(calibration.study("gain", 150, 128, ["AUC"], orh=True)).loc["AUC"]
     assert gain.significant >= max(40, gain["significant by ORH"] - 5)
     assert results.loc[("folds, more features", "AUC"), "significant"] >= 70
 
@@ -67,3 +67,8 @@ def test_results_are_kept_and_only_a_new_seed_draws_them_again(calibration, tmp_
     monkeypatch.setattr("sys.argv", ["calibration.py", "--show", str(file)])
     calibration.main()
     assert "| twins | eopp1 100.0 |" in capsys.readouterr().out  # they are always shown to be within 0.05
+
+
+def test_a_trial_of_the_forecast_size_decides():
+    counts = benchmark("forecasts").outcomes("the margin, 5 seeds", studies=20, largest=100)
+    assert counts["tried"] >= 5 and counts["decided"] >= 0.7 * counts["tried"]

@@ -69,7 +69,7 @@ def outcomes(*gains):
     for value in gains:
         effect = Effect(Resampled(np.array([value]), np.array([-1, 1]) / 2**0.5 / 100), 10**6)
         gain = Gain(value, effect.interval)
-        evidence = Evidence(gain, gain.moved(0.1), gain.moved(-0.1), effect.variance, effect.p)
+        evidence = Evidence(gain, gain.moved(0.1), gain.moved(-0.1), effect, effect.p)
         request = Request("c", "new", "old", Key("auc"), 0.1, "no_worse")
         claimed.append(Assessment(request, {"claim": "c", "margin": 0.1}, evidence, "worse"))
     return [row["outcome"] for row in conclude(claimed)]
@@ -82,7 +82,7 @@ def test_only_ruling_out_takes_holms_correction():
 
 
 def test_an_open_claim_says_what_would_settle_it():
-    few = verdict_row(trial({"new": 1.6, "old": 1.5}, cases=100, run_noise=0.01), metric="accuracy", margin=0.02)
+    few = verdict_row(trial({"new": 1.6, "old": 1.5}, cases=100, seeds=1), metric="accuracy", margin=0.02)
     table = trial({"new": 1.5, "old": 1.5})
     table.loc[(table.arm == "new") & (table.seed == 0), "score"] = 1 - table.score
     unsteady = verdict_row(table, metric="auc", margin=0.02)
@@ -90,7 +90,8 @@ def test_an_open_claim_says_what_would_settle_it():
     table = trial({"new": 1.5})
     on_the_limit = verdict_row(table, control="", metric="auc", target=estimate(judged(table), "auc").value)
     rows = [few, unsteady, levelled, on_the_limit]
-    assert [one.settled_by for one in rows] == ["more subjects", "more runs", "nothing", "nothing"]
+    assert [one.settled_by for one in rows] == ["more subjects", "more runs", "nothing", "more subjects and runs"]
+    assert "so near a limit" in on_the_limit.reason and few.times_subjects > 1 == few.times_runs
     assert "levelled down" in levelled.reason and {one.outcome for one in rows} == {"open"}
 
 

@@ -31,7 +31,7 @@ def test_without_case_noise_the_procedure_is_the_paired_t_test():
 def test_variances_add_and_the_noise_floor_widens_one_end():
     effect = Effect(Resampled(np.array([-0.2, -0.4]), np.array([-0.1, 0.1, np.nan]), bias=-0.05), 11)
     variance = 0.01 + 0.02 * 1.1
-    t = (0.01 * stats.t.ppf(0.975, 1) + 0.022 * stats.t.ppf(0.975, 10)) / variance  # Cochran and Cox's
+    t = ((0.01 * stats.t.ppf(0.975, 1) ** 2 + 0.022 * stats.t.ppf(0.975, 10) ** 2) / variance) ** 0.5  # Banerjee's
     low, high, df = -0.3 - t * variance**0.5, -0.3 + t * variance**0.5, effect.variance.df
     assert effect.interval() == pytest.approx((low, high + 0.05), rel=1e-4)
     assert effect.p == pytest.approx(2 * stats.t.sf(0.25 / variance**0.5, df))

@@ -12,7 +12,7 @@ from fairtrial.storage.digests import derive_seed
 from fairtrial.training.data import Data
 from fairtrial.training.result import Result
 from fairtrial.trials.arms import PlannedArm
-from fairtrial.trials.scores import prediction_rows
+from fairtrial.trials.prediction_rows import prediction_rows
 
 AUC = 0.8
 # The shares of the noise that all arms have in common, that go with a model, with an arm, and with a run.

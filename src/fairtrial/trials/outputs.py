@@ -24,8 +24,9 @@ from fairtrial.training.log import SCHEMAS, Log
 from fairtrial.training.result import Result, stored
 from fairtrial.training.settings import Arm
 from fairtrial.training.user_files import method_files
+from fairtrial.trials.prediction_rows import prediction_rows
 from fairtrial.trials.rows import Rows, features_of
-from fairtrial.trials.scores import by_name, class_names, prediction_rows, score_columns, score_matrix
+from fairtrial.trials.scores import by_name, class_names, score_columns, score_matrix
 
 TABLE_RULES = ("positive", "classes", "findings", "repeated_images", "blank_labels", "uncertain_labels", "bins")
 

@@ -50,8 +50,8 @@ def require_one_scale(source: NamedTable, question: Question) -> None:
     runs = [own for rows in source.rows_by("arm", "seed") if len(own := values[rows][~np.isnan(values[rows])])]
     if any(own.max() <= 1 for own in runs) and any(np.median(own) > 10 and own.max() <= 100 for own in runs):
         raise UserError(
-            f"{source.name}: column '{column_name(question.finding)}' lies between 0 and 1 in some runs, and looks like "
-            "percentages in others. Write all on one scale"
+            f"{source.name}: column '{column_name(question.finding)}' lies between 0 and 1 in some runs, and looks "
+            "like percentages in others. Write all on one scale"
         )
 
 

@@ -7,12 +7,13 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from fairtrial.evaluation.statistics.gains import Gain
-from fairtrial.evaluation.statistics.inference import POWER
 from fairtrial.evaluation.statistics.resampled import Interval
 from fairtrial.evaluation.statistics.variances import ENOUGH_RUNS, VarianceParts
 from fairtrial.evaluation.verdicts.assessment import Assessment
-from fairtrial.evaluation.verdicts.outcomes import BOTH, NOTHING, OPEN, RUNS, SUBJECTS, Decision
+from fairtrial.evaluation.verdicts.outcomes import BOTH, OPEN, RUNS, SUBJECTS, Decision
 
+# The forecast promises four times in five. It aims higher, as the variances that it scales are estimates.
+AIM = 0.9
 MORE_RUNS, MORE_SUBJECTS = (2, 3, 5, 10, 20, 50), (2, 3, 5, 10, 20, 50, 100)
 _MOVES = ndtri((np.arange(200) + 0.5) / 200)
 
@@ -20,20 +21,24 @@ _MOVES = ndtri((np.arange(200) + 0.5) / 200)
 def forecast(claim: Sequence[Assessment], tests: int) -> Decision:
     """The smallest larger trial that would decide all these comparisons, of a claim that has so many `tests`."""
     outlooks = [_Outlook(one, tests) for one in claim]
+    if any(1 < one.variance.runs < ENOUGH_RUNS for one in outlooks):
+        return Decision(OPEN, f"It takes {ENOUGH_RUNS} runs to tell how large a trial would settle it", BOTH)
     # Without a margin, no amount of data decides between equal arms.
     conditional = not all(one.row["margin"] for one in claim)
-    for subjects, runs in _larger_trials(may_add_runs=all(one.variance.runs > 1 for one in outlooks)):
-        if np.prod([one.chance(subjects, runs) for one in outlooks]) >= POWER:
+    several_runs = all(one.variance.runs > 1 for one in outlooks)
+    for subjects, runs in _larger_trials(may_add_runs=several_runs):
+        if np.prod([one.chance(subjects, runs) for one in outlooks]) >= AIM:
             more = " and ".join(
                 f"{times} times as many {what}" for times, what in ((subjects, "subjects"), (runs, "runs")) if times > 1
             )
             remedy = BOTH if min(subjects, runs) > 1 else SUBJECTS if subjects > 1 else RUNS
             if conditional:
                 return Decision(OPEN, f"If the true difference is as estimated, {more} would show it", remedy)
-            return Decision(OPEN, f"With {more}, it would be settled about four times in five", remedy, subjects, runs)
-    if any(1 < one.variance.runs < ENOUGH_RUNS for one in outlooks):
-        return Decision(OPEN, f"It takes {ENOUGH_RUNS} runs to tell how large a trial would settle it", BOTH)
-    return Decision(OPEN, "The estimate is so near a limit that even a far larger trial might not settle it", NOTHING)
+            return Decision(
+                OPEN, f"With {more}, it would be settled at least four times in five", remedy, subjects, runs
+            )
+    beyond = f"The estimate is so near a limit that it may take over {MORE_SUBJECTS[-1]} times as many subjects"
+    return Decision(OPEN, beyond, BOTH if several_runs else SUBJECTS)
 
 
 def _larger_trials(*, may_add_runs: bool) -> list[tuple[int, int]]:
