@@ -16,7 +16,7 @@ import pandas as pd
 from simulated_studies.claims import Event, Judging
 from simulated_studies.common import ARMS, Study, Truth
 from simulated_studies.orh import orh_p
-from simulated_studies.settings import MEASURES, OF_ANY_PATIENTS, OF_PATIENTS, SETTINGS
+from simulated_studies.settings import CONFIRMING_SEED, MEASURES, OF_ANY_PATIENTS, OF_PATIENTS, SETTINGS
 
 MOST_WRONG, LEAST_COVERED = 6.5, 93  # in %; a figure beyond these is marked
 Counts = dict[str, dict[str, list[int]]]  # by measure and event: how often it happened, and how often it could have
@@ -99,9 +99,9 @@ def _cell(measure: str, row: pd.Series) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=2000)
-    parser.add_argument("--resamples", type=int, default=256)
-    parser.add_argument("--seed", type=int, default=0, help="Each gives other studies.")
+    parser.add_argument("--studies", type=int, default=3000)
+    parser.add_argument("--resamples", type=int, default=512)
+    parser.add_argument("--seed", type=int, default=CONFIRMING_SEED, help="Use another while you tune.")
     parser.add_argument("--setting", action="append", choices=SETTINGS, metavar="NAME")
     parser.add_argument("--share", default="1/1", help="Such as 2/3: the second of three processes' share of settings.")
     parser.add_argument("--measure", action="append", choices=MEASURES, metavar="NAME")

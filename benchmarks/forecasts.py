@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from simulated_studies.patients import CrossValidated, FixedTest, Model, Population, Ridge
+from simulated_studies.settings import CONFIRMING_SEED
 
 from fairtrial.evaluation.inputs.predictions import Predictions
 from fairtrial.evaluation.judge import judge
@@ -67,7 +68,7 @@ def outcomes(name: str, studies: int, seed: int = 0, largest: int = 100) -> Coun
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=CONFIRMING_SEED)
     parser.add_argument("--setting", action="append", choices=SETTINGS, metavar="NAME")
     parser.add_argument("--largest", type=int, default=100, help="Try no study over so many times the first.")
     options = parser.parse_args()

@@ -10,6 +10,7 @@ from itertools import islice
 
 import numpy as np
 from simulated_studies.patients import CrossValidated, FixedTest, Population, Ridge
+from simulated_studies.settings import CONFIRMING_SEED
 
 from fairtrial.evaluation.inputs.predictions import Condition, Predictions
 from fairtrial.evaluation.judge import judge
@@ -51,7 +52,7 @@ def outcomes(name: str, studies: int, seed: int = 0, *, counted: bool = True) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=CONFIRMING_SEED)
     parser.add_argument("--setting", action="append", choices=SETTINGS, metavar="NAME")
     parser.add_argument("--uncounted", action="store_true", help="Make no allowance for the earlier looks.")
     options = parser.parse_args()

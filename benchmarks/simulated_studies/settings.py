@@ -156,4 +156,29 @@ _OF_TASKS = {
         Values(Distance(), Distance(4, 1.4), 100, gap=0.3), _MEANS, {"lower_is_better": True}
     ),
 }
-SETTINGS = OF_PATIENTS | _OF_DESIGNS | _OF_GAPS | _OF_SCORES | _OF_TASKS
+# These, and this seed of all settings, had no part in shaping the procedure.
+CONFIRMING_SEED = 7301
+_CONFIRMING = {
+    "three seeds, 900 patients": _trial(
+        FixedTest(Model((1.7, 1.4)), Model((1.6, 1.1)), Population(900, (0.65, 0.35), (0.8, 0.2)), seeds=3),
+        *(*_OVERALL, "positive_auc contrast", "tpr_gap"),
+    ),
+    "three folds, 600 patients": _trial(
+        CrossValidated(control=Ridge(8), population=Population(600, (0.6, 0.4)), separations=(1.2, 0.9), folds=3),
+        *(*_OVERALL, "contrast"),
+    ),
+    "five new sites": Setting(Sites(True, sites=5, shift=0.35, cases=1500), _OVERALL, {"cluster": "site"}),
+    "twenty new sites": Setting(Sites(True, sites=20, shift=0.15, cases=800), _OVERALL, {"cluster": "site"}),
+    "10% prevalence": Setting(
+        Binormal(Scorer.calibrated(2, 0.1), Scorer(1.7, 1.5, -3), 1200, 0.1, 0.6),
+        ("ppv", "npv", "auprc", "brier", "slope", "net_benefit"),
+        {"risk": RISK},
+    ),
+    "confounded, both arms unequal": Setting(
+        Confounded((-0.2, -0.5), 2500), ("adjusted contrast",), {"adjust": "stratum"}
+    ),
+    "four findings, one a little worse": Setting(Findings((-0.1, 0.2, 0.3, 0.1), cases=700), _OVERALL),
+    "grades, 250 cases": Setting(Grades((0.5, 0.8), 250), ("qwk", "AUC of a cut")),
+    "Dice, 150 cases": Setting(Values(Dice(0.04), Dice(0.1, 0.25), 150, gap=0.2), _MEANS),
+}
+SETTINGS = OF_PATIENTS | _OF_DESIGNS | _OF_GAPS | _OF_SCORES | _OF_TASKS | _CONFIRMING

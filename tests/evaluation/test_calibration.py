@@ -70,5 +70,5 @@ def test_results_are_kept_and_only_a_new_seed_draws_them_again(calibration, tmp_
 
 
 def test_a_trial_of_the_forecast_size_decides():
-    counts = benchmark("forecasts").outcomes("the margin, 5 seeds", studies=20, largest=100)
+    counts = benchmark("forecasts").outcomes("no gain, one run", studies=20)
     assert counts["tried"] >= 5 and counts["decided"] >= 0.7 * counts["tried"]

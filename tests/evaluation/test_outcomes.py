@@ -83,8 +83,8 @@ def test_only_ruling_out_takes_holms_correction():
 
 def test_an_open_claim_says_what_would_settle_it():
     few = verdict_row(trial({"new": 1.6, "old": 1.5}, cases=100, seeds=1), metric="accuracy", margin=0.02)
-    table = trial({"new": 1.5, "old": 1.5})
-    table.loc[(table.arm == "new") & (table.seed == 0), "score"] = 1 - table.score
+    leads = enumerate((1.2, 1.5, 1.8, 2.1, 2.4))
+    table = pd.concat(trial({"new": lead, "old": 1.5}, seeds=1).assign(seed=seed) for seed, lead in leads)
     unsteady = verdict_row(table, metric="auc", margin=0.02)
     levelled = verdict_row(trial({"new": 0.7, "old": (0.7, 2.5)}), metric="tpr_gap")
     table = trial({"new": 1.5})
