@@ -33,7 +33,7 @@ def power(
             print(f"  {row.claim}: {title(row)}", *lines, sep="\n    ")
         for caveat in units.recurrence(forecast.unit.iloc[0]):
             print(f"  {caveat}")
-    print("\nA detectable difference, as the margin, decides the claim four times in five, before Holm's correction.")
+    print("\nA detectable difference, as the margin, decides the claim four times in five.")
 
 
 def _lines(row: Any) -> Iterator[str]:
@@ -44,14 +44,17 @@ def _lines(row: Any) -> Iterator[str]:
         f"With {row.subjects:,} test subjects and {row.runs} runs: half-width {row.half_width:.3f}, "
         f"detectable {row.detectable:.3f} (from {row.basis})."
     )
-    if isnan(row.margin):
+    if isnan(row.margin) and not isnan(row.margin_share):
+        least, share = row.detectable / row.margin_share, f"{row.margin_share:.0%}"
+        yield f"That is enough if the control's gap is {least:.3f} or more, as the margin is {share} of it."
+    elif isnan(row.margin):
         yield "It has no margin."
     elif row.detectable <= row.margin:
-        yield f"That is enough for its margin of {row.margin:g}."
+        yield f"That is enough for its margin of {row.margin:.3g}."
     else:
         ways = [(row.subjects_needed, "test subjects"), (row.runs_needed, "runs")]
         enough = [f"{count:,.0f} {what}" for count, what in ways if not isinf(count)]
         times = (row.detectable / row.margin) ** 2
         both = f"{row.subjects * times:,.0f} test subjects and {row.runs * times:,.0f} runs"
         futile = "".join(f" No number of {what} alone will do." for count, what in ways if isinf(count))
-        yield f"Its margin of {row.margin:g} needs about {' or '.join(enough) or both}.{futile}"
+        yield f"Its margin of {row.margin:.3g} needs about {' or '.join(enough) or both}.{futile}"

@@ -62,6 +62,7 @@ def from_counts(
         found.append(_claimed(judge(table, settings, pipeline=True, external=tests, metrics=metrics, ordered=ordered)))
     numbers = ["half_width", "over_subjects", "over_runs"]
     means = pd.concat(found).groupby(KEY, sort=False)[numbers].mean()
+    found[0]["margin"] = found[0].margin.where(found[0].margin_share.isna())  # made-up scores have no gap to share
     return found[0].drop(columns=numbers).join(means, on=KEY).assign(unit=unit_on_pages(design.cohort))
 
 
@@ -74,6 +75,7 @@ def from_results(evaluation: Evaluation, planned: pd.DataFrame) -> pd.DataFrame:
     over_runs = then.over_runs * (then.runs / planned.runs).astype(float)
     half_width = then.half_width * np.sqrt((over_subjects + over_runs) / (then.over_subjects + then.over_runs))
     scaled = planned.assign(over_subjects=over_subjects, over_runs=over_runs, half_width=half_width, basis="results")
+    scaled["margin"] = planned.margin.fillna(planned.margin_share * then.control_value.abs())
     return scaled.where(half_width.notna() & planned.half_width.notna(), planned, axis=0)
 
 
@@ -81,7 +83,7 @@ def _claimed(evaluation: Evaluation, *, exploratory_too: bool = False) -> pd.Dat
     rows = evaluation.comparisons
     rows = rows if exploratory_too else rows[rows.claim != ""]
     variance, judged = rows.standard_error**2, rows.p.notna()
-    return rows[[*KEY, "expect", "margin", "runs", "subjects", "reason"]].assign(
+    return rows[[*KEY, "expect", "margin", "margin_share", "runs", "subjects", "control_value", "reason"]].assign(
         half_width=((rows.high - rows.low) / 2).where(judged),
         over_subjects=variance * (1 - rows.seed_share),
         over_runs=variance * rows.seed_share,
@@ -126,7 +128,7 @@ def undecidable(forecast: pd.DataFrame) -> Iterator[str]:
             row = next(wide.itertuples())
             yield (
                 f"the claim '{claim}' cannot be decided unless the difference is large: its interval will reach about "
-                f"{row.half_width:.3f} either way, and its margin is {row.margin:g}. See `fairtrial power`."
+                f"{row.half_width:.3f} either way, and its margin is {row.margin:.3g}. See `fairtrial power`."
             )
 
 
