@@ -156,8 +156,8 @@ def test_users_text_stays_text_in_a_page_that_is_self_contained_and_repeatable()
     assert page == audit_page(evaluation, "<i>title</i>")
     assert not re.search("<script|<b id|<i>|https?:", page)
     assert "&lt;script&gt;x" in page
-    drawing = ElementTree.fromstring(base64.b64decode(re.search(r'base64,([^"]+)', page)[1]))
-    assert r"_$\bad{$ 女" in "".join(drawing.itertext())
+    drawings = [ElementTree.fromstring(base64.b64decode(one)) for one in re.findall(r'base64,([^"]+)', page)]
+    assert any(r"_$\bad{$ 女" in "".join(drawing.itertext()) for drawing in drawings)
 
 
 def test_curves_match_known_answers():

@@ -361,7 +361,8 @@ def test_two_commands_lead_to_a_report_and_dvc_sees_an_edit_to_a_file_elsewhere(
     vectors[100] = vectors[10]
     table.drop(columns="patient_id").to_csv(tmp_path / "table.csv", index=False)
     np.save(tmp_path / "good.npy", vectors)
-    as_columns(table, made_up(2)[1])[::-1].to_parquet(tmp_path / "noise.parquet")
+    # A control that learns nothing would make the trial void.
+    as_columns(table, made_up(2)[1] + vectors)[::-1].to_parquet(tmp_path / "noise.parquet")
     with chdir(tmp_path):
         flags = "--table table.csv --label label --group sex --features good.npy --features noise.parquet --folds 3"
         said = fairtrial("new", "trial", *flags.split())

@@ -86,6 +86,7 @@ def test_power_reads_the_images_and_other_commands_say_what_to_install(light, tm
     (tmp_path / "params.yaml").write_text(json.dumps(params))
     done = light(tmp_path, "power")
     assert "test images and 3 runs: half-width" in done.stdout, done.stderr
-    for command in (["check"], ["plan"], ["init", "new"], ["predict", "model", "eyes"]):
+    model = str(ROOT / "tests/released/0415a13/data/models/classifier/lesions/timm.seed0.safetensors")
+    for command in (["check"], ["plan"], ["init", "new"], ["predict", model, "eyes"]):
         done = light(tmp_path, *command)
         assert done.returncode == 2 and "Install the whole of fairtrial" in done.stderr, done.stderr

@@ -109,7 +109,8 @@ def test_a_model_predicts_what_its_run_did(release, model):
     then = then[then.arm == Path(model).name.partition(".")[0]]
     now = now.set_index("case").loc[then.case]
     np.testing.assert_allclose(now.score_malignant, then.score, atol=1e-4)
-    clear = (then.score - 0.5).abs().to_numpy() > 1e-4  # one model learnt nothing, and rounding decides its cases
+    # Rounding, which differs between CPUs, decides a case on the threshold. One model learnt nothing, and has many.
+    clear = (then.score - (read_model(Path(model))[0].get("threshold") or 0.5)).abs().to_numpy() > 1e-4
     assert (now.prediction == "malignant")[clear].tolist() == (then.prediction == "1")[clear].tolist()
 
 

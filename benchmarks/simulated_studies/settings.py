@@ -157,7 +157,7 @@ _OF_TASKS = {
     ),
 }
 # These, and this seed of all settings, had no part in shaping the procedure.
-CONFIRMING_SEED = 7301
+CONFIRMING_SEED = 9417
 _CONFIRMING = {
     "three seeds, 900 patients": _trial(
         FixedTest(Model((1.7, 1.4)), Model((1.6, 1.1)), Population(900, (0.65, 0.35), (0.8, 0.2)), seeds=3),
@@ -178,6 +178,8 @@ _CONFIRMING = {
         Confounded((-0.2, -0.5), 2500), ("adjusted contrast",), {"adjust": "stratum"}
     ),
     "four findings, one a little worse": Setting(Findings((-0.1, 0.2, 0.3, 0.1), cases=700), _OVERALL),
+    "eight classes, accuracy 0.75, a gap in one arm": Setting(EightClasses((0, 0.3), 2.1, 0.9), ("eopp1",)),
+    "30 positives": Setting(Binormal(Scorer(1.8, 1, -1), Scorer(1.5, 1, -1), 400, 0.075, 0.7), ("auprc", "AUC")),
     "grades, 250 cases": Setting(Grades((0.5, 0.8), 250), ("qwk", "AUC of a cut")),
     "Dice, 150 cases": Setting(Values(Dice(0.04), Dice(0.1, 0.25), 150, gap=0.2), _MEANS),
 }

@@ -48,8 +48,10 @@ def half_widths(text):
 
 def test_the_width_follows_the_counts_and_the_needed_subjects_are_enough():
     text = said("power")
-    # Two groups of 150 positives, at a sensitivity of 0.72. The mean of several runs varies a little less.
-    assert 0.8 < half_widths(text)[0] / (1.96 * (2 * 0.72 * 0.28 / 150) ** 0.5) < 1.05
+    # Two groups of 150 positives, at a sensitivity of 0.72. The seeds share about 0.7 of that variance, which the
+    # folds' shared training multiplies by 1.7, and their mean halves the rest.
+    variance = 2 * 0.72 * 0.28 / 150 * (0.7 * 1.7 + 0.3 / 2)
+    assert half_widths(text)[0] == pytest.approx(1.96 * variance**0.5, rel=0.1)
     assert half_widths(said("power", folds="null"))[0] > 1.3 * half_widths(text)[0]
     needed = int(re.search(r"needs about ([\d,]+) test phantoms", text)[1].replace(",", ""))
     assert float(re.search(r"detectable ([\d.]+)", said("power", subjects=needed))[1]) == pytest.approx(0.1, rel=0.15)
@@ -60,7 +62,7 @@ def test_a_finished_trials_variances_are_scaled_to_the_plan():
     found.write("results/classifier/main")
     before, text = found.comparisons.iloc[0], said("power", subjects=300)
     # A quarter of the subjects, and folds.
-    assert half_widths(text)[1] == pytest.approx((before.high - before.low) * 1.25**0.5, rel=0.1)
+    assert half_widths(text)[1] == pytest.approx((before.high - before.low) * 1.5**0.5, rel=0.1)
     assert re.findall(r"\(from (\w+)\)", text) == ["counts", "results"]
     assert "from results" not in said("power", "--counts")
 
@@ -91,3 +93,12 @@ def test_check_prints_the_revision_of_a_model_that_has_none():
     [revision] = re.findall(r"Add `(revision: [0-9a-f]{40})`", fairtrial("check"))
     Path("params.yaml").write_text(text.replace("a1_in1k", f"a1_in1k, {revision}"))
     assert "revision" not in fairtrial("check")
+
+
+def test_a_margin_in_per_cent_is_not_taken_from_made_up_scores():
+    Path("params.yaml").write_text(
+        PARAMS.format(subjects=600, folds=5).replace("auc, margin: 0.05", "tpr_gap, attribute: sex, margin: 25%")
+    )
+    text = fairtrial("power").partition("gain:")[2]
+    detectable, gap = (float(re.search(rf"{words} ([\d.]+\d)", text)[1]) for words in ("detectable", "gap is"))
+    assert gap == pytest.approx(4 * detectable, abs=0.003) and "'gain'" not in fairtrial("check")

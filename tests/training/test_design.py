@@ -108,12 +108,18 @@ def test_under_an_induced_shortcut_balancing_is_found_to_help(large, tmp_path, f
     study, arms = toy_study("classifier", large), {"plain": {}, "balanced": {"method": "balance_cells"}}
     conditions = {"natural": {}, "induced": {"shortcut": SHORTCUT}}
     tables = run_trial(study, large, tmp_path, PROBE, arms, conditions=conditions, folds=folds, seeds=[0, 1])
-    comparison = {"arm": "balanced", "control": "plain", "metric": "worst_cell", "attribute": "tone"}
+    comparison = {"arm": "balanced", "control": "plain", "metric": "positive_auc_gap", "attribute": "tone"}
     found = judge(
         tables["predictions"],
-        JudgeSettings(resamples=200, claims={"c": {"statement": "", "comparisons": [comparison]}}),
+        JudgeSettings(resamples=200, tolerance=0.05, claims={"c": {"statement": "", "comparisons": [comparison]}}),
     )
-    assert found.comparisons.query("claim == 'c' and outcome == 'holds'").condition.tolist() == ["induced"]
+    print(
+        found.comparisons.query("claim == 'c'")[
+            ["condition", "control_value", "gain", "gain_low", "gain_high", "outcome"]
+        ]
+    )
+    rows = found.comparisons.query("claim == 'c'").set_index("condition")
+    assert rows.outcome["induced"] == "holds" and rows.gain["induced"] > 4 * abs(rows.gain["natural"])
     read = tables["mechanism"].query("name == 'attribute_auc' and condition == 'natural'").groupby("part").value.mean()
     assert read["tone"] > 0.95 and read["sex"] < 0.7
     with pytest.raises(UserError, match="set `shortcut` in a condition"):

@@ -57,7 +57,7 @@ HARMLESS = [
     ("studies/fedmme/description.py", "the clients voted", "they voted"),
     ("studies/skewprune/checks.py", "needs images of", "takes images of"),
     ("studies/classifier/workload.py", "SOLVING = 5", "SOLVING = 6"),
-    ("evaluation/statistics/inference.py", "1.25", "1.5"),
+    ("evaluation/statistics/inference.py", "ALPHA = 0.05", "ALPHA = 0.01"),
     ("evaluation/statistics/thresholds.py", "youden.argmax()", "youden.argmin()"),
     ("reporting/style.css", "{", "{ "),
 ]

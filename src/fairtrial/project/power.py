@@ -28,6 +28,7 @@ KEY = ["claim", "condition", "arm", "control", "metric", "attribute", "group", "
 # difference of 0 is over the lower margin, or within both.
 NEEDED = {"better": 2.80, "no_worse": 2.49, "equivalent": 2.93}
 RESAMPLES = 200
+SHARED_TRAINING = 1.5  # folds multiply the variance over subjects by 1 to 2, and a fixed split cannot tell how much
 
 
 def from_counts(
@@ -72,6 +73,8 @@ def from_results(evaluation: Evaluation, planned: pd.DataFrame) -> pd.DataFrame:
     measured = measured.drop_duplicates(KEY[1:]).drop(columns="claim")
     then = planned[KEY[1:]].merge(measured, how="left", on=KEY[1:]).set_index(planned.index)
     over_subjects = then.over_subjects * (then.subjects / planned.subjects).astype(float)
+    gains_folds = (planned.runs > planned.seeds) & (then.runs == then.seeds)
+    over_subjects *= np.where(gains_folds.fillna(False), SHARED_TRAINING, 1)
     over_runs = then.over_runs * (then.runs / planned.runs).astype(float)
     half_width = then.half_width * np.sqrt((over_subjects + over_runs) / (then.over_subjects + then.over_runs))
     scaled = planned.assign(over_subjects=over_subjects, over_runs=over_runs, half_width=half_width, basis="results")
@@ -83,7 +86,9 @@ def _claimed(evaluation: Evaluation, *, exploratory_too: bool = False) -> pd.Dat
     rows = evaluation.comparisons
     rows = rows if exploratory_too else rows[rows.claim != ""]
     variance, judged = rows.standard_error**2, rows.p.notna()
-    return rows[[*KEY, "expect", "margin", "margin_share", "runs", "subjects", "control_value", "reason"]].assign(
+    return rows[
+        [*KEY, "expect", "margin", "margin_share", "seeds", "runs", "subjects", "control_value", "reason"]
+    ].assign(
         half_width=((rows.high - rows.low) / 2).where(judged),
         over_subjects=variance * (1 - rows.seed_share),
         over_runs=variance * rows.seed_share,

@@ -139,7 +139,7 @@ ENTRIES = [
         "the PPV, averaged over all levels of sensitivity",
         "average precision: the mean, over positives, of ppv at their scores",
         lambda t: t.precisions / t.scored(t.actual),
-        least_variance=2.5,  # that of a share of the positives (Boyd et al.), and a quarter for its upward bias
+        least_variance=3,  # that of a share of the positives (Boyd et al.), and half again for its upward bias
         **_ON_RANKS,
     ),
     GroupMetric(

@@ -127,13 +127,11 @@ class MeasuredArm:
         return Estimate(notes, value, floor, *ends(ALPHA), Gain(value, ends).p if quantity.is_contrast else nan)
 
     def within_noise(self, key: Key) -> bool:
-        """Whether chance could explain how far an attribute's groups differ. A gap's interval must agree."""
-        quantity = self.quantity(key)
-        if not quantity.metric.is_gap:
+        """Whether chance could explain how far an attribute's groups differ."""
+        if not self.is_one_contrast(key):
             return self.measures[key].within_noise
         ends = self.ends(key)
-        reaches_zero = ends is None or ends(ALPHA)[0] <= 0
-        return reaches_zero and (self.is_one_contrast(key) or self.measures[key].within_noise)
+        return ends is None or ends(ALPHA)[0] <= 0
 
     def is_one_contrast(self, key: Key) -> bool:
         """Whether a gap is the size of a contrast on which the runs agree."""
@@ -198,6 +196,8 @@ class MeasuredArm:
         if kind == "share":
             return effect.share_interval
         ends = effect.log_interval if kind == "log" else effect.interval
+        if metric.is_gap and self.within_noise(key):
+            ends = partial(_from_zero, ends)
         return partial(_clipped_interval, ends, metric.least, metric.largest) if effect.varies else None
 
     def _contrast_ends(self, quantity: Quantity, contrast: Effect) -> Ends:
@@ -224,6 +224,10 @@ def _arrays(run: ModelOutput) -> tuple[np.ndarray, np.ndarray]:
 def _size_interval(ends: Ends, excess: float, alpha: float) -> Interval:
     low, high = ends(alpha)
     return max(low, -high, 0), max(high, -low) + excess
+
+
+def _from_zero(ends: Ends, alpha: float) -> Interval:
+    return 0, ends(alpha)[1]
 
 
 def _clipped_interval(ends: Ends, least: float, most: float, alpha: float) -> Interval:
