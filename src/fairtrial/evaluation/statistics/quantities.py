@@ -77,7 +77,8 @@ class Quantity:
         """`floor` is how much of the allowance for unseen failures it gets."""
         if self.extremes and not room:  # a difference of two cases
             room = (self.extremes[1] - self.extremes[0],) * 2
-        elif self.calls < inf:  # a few wrong calls among many, so unseen ones come on top of the variance
+        elif self.calls < inf or self.metric.key == "brier":
+            # A few large errors among many cases make the value, so unseen ones come on top of the variance.
             room = 1, 1
         unit = floor * self.unit
         return Effect(values, self.sample_size, unit, runs, follows_training=self.follows_training, room=room)
