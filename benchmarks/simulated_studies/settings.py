@@ -156,7 +156,7 @@ _OF_TASKS = {
         Values(Distance(), Distance(4, 1.4), 100, gap=0.3), _MEANS, {"lower_is_better": True}
     ),
 }
-# These, and this seed of all settings, had no part in shaping the procedure.
+# These settings had no part in shaping the procedure. Nor had this seed, except in the Brier score's interval.
 CONFIRMING_SEED = 9417
 _CONFIRMING = {
     "three seeds, 900 patients": _trial(

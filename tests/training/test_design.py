@@ -113,11 +113,6 @@ def test_under_an_induced_shortcut_balancing_is_found_to_help(large, tmp_path, f
         tables["predictions"],
         JudgeSettings(resamples=200, tolerance=0.05, claims={"c": {"statement": "", "comparisons": [comparison]}}),
     )
-    print(
-        found.comparisons.query("claim == 'c'")[
-            ["condition", "control_value", "gain", "gain_low", "gain_high", "outcome"]
-        ]
-    )
     rows = found.comparisons.query("claim == 'c'").set_index("condition")
     assert rows.outcome["induced"] == "holds" and rows.gain["induced"] > 4 * abs(rows.gain["natural"])
     read = tables["mechanism"].query("name == 'attribute_auc' and condition == 'natural'").groupby("part").value.mean()

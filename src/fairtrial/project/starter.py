@@ -14,7 +14,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.config.settings import parse
 from fairtrial.models.settings import Pretrained
 from fairtrial.models.sources import origin, own_size
-from fairtrial.project.starter_claims import TOLERANCE, FirstClaims
+from fairtrial.project.starter_claims import BALANCING_TOLERANCE, FirstClaims
 from fairtrial.project.survey import Survey
 
 DEFAULT_MODEL = "facebook/dinov2-small"
@@ -117,7 +117,8 @@ class Starter:
         chance = {"arm": self.first, "metric": "auc", "target": 0.5}
         yield f"      positive_control: {inline(chance)}  # a model that has learnt nothing rules no claim out"
         if self.found.attributes:
-            yield f"      tolerance: {TOLERANCE}  # the loss of AUC that a smaller gap may cost, and still be a win"
+            meaning = "the loss of AUC that a smaller gap may cost, and still be a win"
+            yield f"      tolerance: {BALANCING_TOLERANCE}  # {meaning}"
         titles = {arm: one.title for arm, one in self.inputs.items()}
         if claims := list(FirstClaims(self.found, titles, of_fitted_models=not self.folds)):
             yield "      claims:  # a margin is the smallest difference that would matter to you"

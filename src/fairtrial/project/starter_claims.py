@@ -8,7 +8,7 @@ from fairtrial.project.survey import Survey
 from fairtrial.tables.labels import COMMON, telling_names
 
 MODEL_MARGIN, GROUP_MARGIN, GAP_MARGIN = 0.02, 0.1, "25%"
-TOLERANCE = 0.05  # balancing gives up what the groups' prevalences added to the AUC
+BALANCING_TOLERANCE = 0.05  # it gives up what the groups' prevalences added to the AUC
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from fairtrial.config.remarks import Remark
-from fairtrial.evaluation.metrics.kinds import AttributeMetric, Metric
+from fairtrial.evaluation.metrics.kinds import AttributeMetric, GroupMetric, Metric
 from fairtrial.evaluation.statistics.inference import Effect
 from fairtrial.evaluation.statistics.resampled import Interval, Resampled
 from fairtrial.evaluation.statistics.variances import Runs
@@ -77,7 +77,7 @@ class Quantity:
         """`floor` is how much of the allowance for unseen failures it gets."""
         if self.extremes and not room:  # a difference of two cases
             room = (self.extremes[1] - self.extremes[0],) * 2
-        elif self.calls < inf or self.metric.key == "brier":
+        elif self.calls < inf or (isinstance(self.metric, GroupMetric) and self.metric.interval == "log"):
             # A few large errors among many cases make the value, so unseen ones come on top of the variance.
             room = 1, 1
         unit = floor * self.unit

@@ -20,12 +20,13 @@ _MOVES = ndtri((np.arange(200) + 0.5) / 200)
 
 def forecast(claim: Sequence[Assessment], tests: int) -> Decision:
     """The smallest larger trial that would decide all these comparisons, of a claim that has so many `tests`."""
-    outlooks = [_Outlook(one, tests) for one in claim]
-    if any(1 < one.variance.runs < ENOUGH_RUNS for one in outlooks):
+    run_counts = [one.evidence.effect.variance.runs for one in claim if one.evidence]
+    if any(1 < count < ENOUGH_RUNS for count in run_counts):
         return Decision(OPEN, f"It takes {ENOUGH_RUNS} runs to tell how large a trial would settle it", BOTH)
+    outlooks = [_Outlook(one, tests) for one in claim]
     # Without a margin, no amount of data decides between equal arms.
     conditional = not all(one.row["margin"] for one in claim)
-    several_runs = all(one.variance.runs > 1 for one in outlooks)
+    several_runs = min(run_counts) > 1
     for subjects, runs in _larger_trials(may_add_runs=several_runs):
         if np.prod([one.chance(subjects, runs) for one in outlooks]) >= AIM:
             more = " and ".join(
