@@ -162,6 +162,57 @@ def test_odir(raw, read):
     ]
     assert cases.loc["3_right", ["label", "note"]].tolist() == [0, "normal fundus"]
 
+    table = pd.read_csv(raw / "full_df.csv")
+    table.loc[:11, "labels"] = table["labels"].replace("['G']", "['D']")
+    table.to_csv(raw / "full_df.csv", index=False)
+    cases, remarks, cohort = read("odir5k", label="retinopathy")
+    assert cohort.classes == ["normal", "retinopathy"] and "4 eyes with other diseases were left out" in remarks
+    assert cases.label.value_counts().to_dict() == {0: 10, 1: 6} and cases.label["3_left"] == 1
+
+
+def write_milk(raw, count=60):
+    classes = ["AKIEC", "BCC", "BEN_OTH", "BKL", "DF", "INF", "MAL_OTH", "MEL", "NV", "SCCKA", "VASC"]
+    lesions = pd.Index([f"IL_{index}" for index in range(count)], name="lesion_id")
+    truth = pd.DataFrame(np.eye(11)[[7, 8] * (count // 2)], lesions, classes)
+    truth.iloc[::-1].to_csv(raw / "MILK10k_Training_GroundTruth.csv")
+    rows = [
+        [lesion, kind, f"ISIC_{index}{kind[0]}", 70, "male", index % 6]
+        for index, lesion in enumerate(lesions)
+        for kind in ("clinical: close-up", "dermoscopic")
+    ]
+    table = pd.DataFrame(rows, columns=["lesion_id", "image_type", "isic_id", "age_approx", "sex", "skin_tone_class"])
+    table.to_csv(raw / "MILK10k_Training_Metadata.csv", index=False)
+    for index, row in enumerate(rows):
+        picture(raw / "MILK10k_Training_Input" / row[0] / f"{row[2]}.jpg", index)
+    return table
+
+
+def test_milk10k_has_its_darkest_skin_at_tone_0(raw, read):
+    table = write_milk(raw)
+    cases, _, cohort = read("milk10k")
+    first = cases.loc[[f"ISIC_{index}d" for index in range(6)]]
+    assert len(cases) == 60 and first.skin.tolist() == ["darker"] * 3 + ["lighter"] * 3
+    assert first.skin_tone.tolist() == list("012345") and first.subject.iloc[1] == "IL_1" and cohort.unit == "lesion"
+    assert first.diagnosis.tolist() == [cohort.classes[label] for label in first.label] == ["MEL", "NV"] * 3
+    assert read("milk10k", image_type="clinical")[0].index.str.endswith("c").all()
+    for change, problem in (({"skin_tone_class": 6}, "is not one of 0, 1"), ({"lesion_id": "IL_x"}, "with no row in")):
+        table.assign(**change).to_csv(raw / "MILK10k_Training_Metadata.csv", index=False)
+        with pytest.raises(UserError, match=problem):
+            read("milk10k")
+
+
+def test_a_pilot_scores_no_subject_of_the_trial(raw, read):
+    write_milk(raw, 200)
+    picture(raw / "MILK10k_Training_Input/IL_9/ISIC_9d.jpg", 1)  # a copy, which may not cause a new split
+    trial, remarks, _ = read("milk10k", pilot={"share": 0.25})
+    pilot, pilot_remarks, _ = read("milk10k", pilot={"share": 0.25, "run": True})
+    scored = pilot.index[pilot.split != "train"]
+    assert 35 < len(scored) < 65 and f"{len(scored)} of 200 cases are set aside for pilots." in remarks
+    assert len({*scored, *trial.index}) == len(scored) + len(trial) == 200 and "only those are tested" in pilot_remarks
+    assert set(pilot.index[pilot.split == "train"]) == set(trial.index[trial.split == "train"])
+    other = read("milk10k", pilot={"share": 0.25}, seed=3, image_type="clinical", max_subjects={"train": 50})[0]
+    assert not set(other.subject) & set(pilot.subject[scored])
+
 
 @pytest.mark.parametrize(("name", "resolution", "shape"), [("breastmnist", 28, (8, 8)), ("dermamnist", 224, (8, 8, 3))])
 def test_medmnist(raw, read, name, resolution, shape):

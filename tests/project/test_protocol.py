@@ -317,3 +317,17 @@ def test_a_spanning_claim_that_follows_its_parts_results_is_not_fixed_beforehand
     as_a_clone()
     declare(text=PARAMS + SECOND + SPANNING)
     assert spanning_said() == UNKNOWN
+
+
+def test_a_pilot_is_no_look_at_the_trial_and_takes_no_folds():
+    real = "folders: {skin: skin}\ncohorts:\n  spots: {reader: milk10k, dataset: skin, pilot: {run: true}}\nphantoms:\n"
+    text = (PARAMS + SECOND + SPANNING).replace("phantoms:\n  spots: {subjects: 120}\n", real)
+    text = text.replace("dots: {subjects: 90}", "unused: {}").replace("cohort: dots", "cohort: spots")
+    run(text=text)
+    run(("run: true", "run: false"), WIDER, seeds(0, 1, 2), text=text)
+    assert said() == FIXED == protocol.wording(standing.of_spanning(record.read(), "both"))
+    run(text=text)  # nor does a pilot wipe out the trial's past
+    declare(("run: true", "run: false"), seeds(0, 1, 2), text=text)
+    assert said() == CHANGED.format("margin")
+    with pytest.raises(UserError, match="folds would test every case"):
+        declare(("seeds:", "folds: 5\n      seeds:"), text=text)

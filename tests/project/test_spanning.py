@@ -1,6 +1,7 @@
 """Claims that span trials: what `check` refuses, how rows are pooled, and what the summary shows."""
 
 import json
+import re
 import runpy
 from dataclasses import replace
 from math import isnan, nan
@@ -12,12 +13,14 @@ from helpers import ROOT
 from ruamel.yaml import YAML
 
 from fairtrial.config import layout
+from fairtrial.evaluation.protocol import ResolvedSpanningClaim, SpanningClaim
 from fairtrial.evaluation.results import Evaluation, as_table
 from fairtrial.evaluation.verdicts.spanning import PooledPart, pool
 from fairtrial.pipeline.protocol import declaring
 from fairtrial.pipeline.resolution import as_yaml, resolve
 from fairtrial.pipeline.validation import read_project
 from fairtrial.reporting.caveats import write_caveats
+from fairtrial.reporting.spanning import Spanned
 
 PARAMS = """\
 folders: {eyes: eyes}
@@ -60,6 +63,7 @@ def project_of(old="", new=""):
         (ENDS, "metric: auc}", "give one to every part, or to none"),
         (ENDS, "margin: 0.02, metric: eod}", "give it one `attribute`"),
         (ENDS, "attribute: tone, " + ENDS, "give it a `group`"),
+        ("primary: true", "published: 23%", "each part must compare two gaps"),
         (ENDS, "finding: all, " + ENDS, "on every finding"),
         ("cohort: spots", "cohort: spots\n    train: {conditions: {x: {}, y: {}}}", "give it a `condition`"),
     ],
@@ -152,6 +156,25 @@ def test_a_part_without_a_gain_is_not_passed_over():
 )
 def test_it_is_about_what_its_weakest_part_is(first, second, weakest):
     assert pooled(row(0, about=first), row(0, about=second)).about == weakest
+
+
+@pytest.mark.parametrize(
+    ("stated", "gain", "lies"),
+    [
+        (0.04, 0.04, "above"),
+        (0, 0, "within"),
+        (-0.03, -0.03, "below"),
+        ("5%", 0.015, "within"),
+        ("23%", 0.069, "above"),
+    ],
+)
+def test_a_published_gain_is_set_beside_the_interval(stated, gain, lies):
+    claim = SpanningClaim(statement="It helps", parts=("a", "b"), published=stated)
+    gaps = [("eyes", -0.1), ("eyes", 0.3), ("skin", -0.4)]  # their mean size by data set is 0.3
+    parts = [PooledPart("part", name, row(0.005, control_value=gap, outcome="open")) for name, gap in gaps]
+    spanned = Spanned(ResolvedSpanningClaim(claim=claim, data_sets={}), parts)
+    assert (spanned.metrics()["published"], spanned.metrics()["published_lies"]) == (gain, lies)
+    assert re.search(f"The published gain of {gain}.* lies {lies} that interval", spanned.sentence())
 
 
 def test_simulated_studies_are_seldom_wrong_and_decide_more_than_their_parts():

@@ -1,6 +1,8 @@
 import dataclasses
+import gc
 import json
 import math
+import weakref
 
 import numpy as np
 import ot
@@ -103,6 +105,21 @@ def test_every_arm_runs_and_differs_from_every_other(cohort, tmp_path):
     assert logged(tables, "mechanism", "fairmoe", "pooled_token_crowded").value.max() > 0
     assert logged(tables, "history", "fairmoe", "gradient_variance_embedding_image").value.min() > 0
     assert logged(tables, "history", "no_variance_feature_text", "variance_feature_text").empty
+
+
+def test_a_finished_run_lets_go_of_its_model_at_once(cohort, monkeypatch):
+    """At full size it is 1.2 GB with its gradients, and the collector of cycles seldom runs."""
+    job, models, add = make_job(FairMoe, cohort, TINY, **ARMS["frozen"]), [], Clip._add_experts
+    study.run(job)  # a library's first import may hold on to the frames that caused it
+    monkeypatch.setattr(
+        Clip, "_add_experts", lambda self, *given: (models.append(weakref.ref(self)), add(self, *given))
+    )
+    gc.disable()
+    try:
+        study.run(job)
+        assert [model() for model in models] == [None]
+    finally:
+        gc.enable()
 
 
 def test_routing_keeps_top_k_then_each_experts_largest():

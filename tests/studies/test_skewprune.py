@@ -9,6 +9,7 @@ from helpers import logged, make_job, run_trial, scores_by_arm
 from safetensors.numpy import load_file
 from scipy import stats
 
+from fairtrial.models.weights import Weights
 from fairtrial.storage.model_files import read_model_card
 from fairtrial.studies.skewprune import baselines, cost, mechanism, scoring
 from fairtrial.studies.skewprune.base import Base, restore
@@ -99,6 +100,18 @@ def test_a_vit_checkpoint_gives_what_transformers_gives(tmp_path):
     torch.testing.assert_close(
         ours.model.forward_features(images), theirs(images).last_hidden_state, atol=1e-4, rtol=1e-4
     )
+
+
+def test_a_vit_of_timm_at_another_size_gives_what_timm_gives(tmp_path):
+    from safetensors.torch import save_file
+    from timm.models.vision_transformer import VisionTransformer
+
+    theirs, images = VisionTransformer(64, embed_dim=24, depth=2, num_heads=4).eval(), torch.randn(2, 3, 96, 96)
+    torch.nn.init.normal_(theirs.pos_embed)
+    save_file(theirs.state_dict(), path := tmp_path / "model.safetensors")
+    ours = Network(Vit(**VIT, weights={"model": str(path), "revision": Weights(model=str(path)).checksum()}), 3, 96)
+    theirs.set_input_size(img_size=(96, 96))
+    torch.testing.assert_close(ours.model.forward_features(images), theirs.forward_features(images), atol=1e-3, rtol=0)
 
 
 def test_skewness_equals_scipys():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairtrial.cohorts import archives, columns, findings, grades, splits, subjects
+from fairtrial.cohorts import archives, columns, findings, grades, pilots, splits, subjects
 from fairtrial.cohorts.array_files import keep_rows
 from fairtrial.cohorts.cohort import (
     COPY_OF,
@@ -34,6 +34,7 @@ from fairtrial.cohorts.readers import (
     isic,
     manifest,
     medmnist,
+    milk,
     odir,
     official,
     retinopathy,
@@ -57,6 +58,7 @@ READERS: dict[str, Callable[[Folder, Any], Source]] = {
     "isic2019": isic.read,
     "manifest": manifest.read,
     "medmnist": medmnist.read,
+    "milk10k": milk.read,
     "odir5k": odir.read,
     "rsna": rsna.read,
 }
@@ -106,13 +108,16 @@ def _make(
     if not source.features:
         cases[CHECKSUM] = list(each("hashing", checksum, cases["file"].tolist()))
         cases["subject"] = subjects.link_same_files(cases, cases[CHECKSUM], decoder(source, settings))
-    uncapped = _split(cases, settings, source, folder)
+    set_aside = pilots.set_aside(cases, settings.pilot, remarks)
+    uncapped = _split(cases.drop(set_aside.index), settings, source, folder)
     cases = splits.cap(uncapped, {str(name): limit for name, limit in settings.max_subjects.items()}, settings.seed)
     if capped := len(cases) < len(uncapped):
         text = f"Subset: a seeded cap on subjects keeps {len(cases):,} of {len(uncapped):,} cases."
         remarks.append(Remark(SUBSET, text))
+    if piloted := bool(settings.pilot and settings.pilot.run):
+        cases = pilots.tested_on(set_aside, cases, settings.seed)
     cases = _decoded(cases.sort_values("case"), settings, source, out, others).reset_index(drop=True)
-    cases = _without_leaks(cases, classes, settings, source, out, capped=capped)
+    cases = _without_leaks(cases, classes, settings, source, out, split_is_final=capped or piloted)
 
     if empty := [split for split in SPLITS if not (cases["split"] == split).any()]:
         raise UserError(f"{folder.path}: none of the {len(cases)} cases falls in the split {empty[0]}")
@@ -210,7 +215,13 @@ def _without(
 
 
 def _without_leaks(
-    cases: pd.DataFrame, classes: list[str], settings: CohortSettings, source: Source, out: Path, *, capped: bool
+    cases: pd.DataFrame,
+    classes: list[str],
+    settings: CohortSettings,
+    source: Source,
+    out: Path,
+    *,
+    split_is_final: bool,
 ) -> pd.DataFrame:
     """Most copies show only in the decoded images. Those come after the split, so that a cap spares the decoding."""
     # A remark on copies with different labels quotes them.
@@ -227,7 +238,7 @@ def _without_leaks(
         for name in list(map(features_file, source.features)) or (IMAGES, THUMBNAILS):
             keep_rows(out / name, ~leaking)
         return linked[~leaking].reset_index(drop=True)
-    if capped or linked["subject"].equals(cases["subject"]):
+    if split_is_final or linked["subject"].equals(cases["subject"]):
         return linked.assign(split=linked["subject"].map(cases.groupby("subject")["split"].first()))
     return linked.assign(split=splits.hold_out(linked, settings.split.shares(), settings.seed))
 

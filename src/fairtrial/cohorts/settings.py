@@ -56,6 +56,13 @@ class Shares(Settings):
         return self
 
 
+class Pilot(Settings):
+    """Subjects on whom a design can be tried before it is fixed. No trial sees them."""
+
+    share: Share = 0.15
+    run: bool = False  # they are the validation and test cases, and of the others only the training cases stay
+
+
 class Merged(Settings):
     """One class made of several of the reader's."""
 
@@ -125,6 +132,7 @@ class ReaderSettings(Preparation):
     official_split: bool = False  # keep the publisher's splits; `split` then only supplies a missing one
     split_files: SplitFiles | None = None
     max_subjects: dict[Literal["train", "val", "test"], PositiveInt] = Field(default={})
+    pilot: Pilot | None = None
     missing_images: Literal["error", "skip"] = "error"
     unreadable_images: Literal["error", "skip"] = "error"
     # With two classes the last is positive. A list, because DVC does not see a mapping's order change.
@@ -214,8 +222,17 @@ class Isic(ReaderSettings):
         return ["sex", "age", "source"]
 
 
+class Milk(ReaderSettings):
+    reader: Literal["milk10k"]
+    image_type: Literal["dermoscopic", "clinical"] = "dermoscopic"
+
+    def recorded(self) -> list[str]:
+        return ["skin", "skin_tone", "diagnosis", "sex", "age"]
+
+
 class Odir(ReaderSettings):
     reader: Literal["odir5k"]
+    label: Literal["glaucoma", "retinopathy"] = "glaucoma"  # against all other eyes; or against normal ones
 
     def recorded(self) -> list[str]:
         return ["sex", "age"]
@@ -353,7 +370,7 @@ class Manifest(OwnImages):
 
 
 CohortSettings = Annotated[
-    Medmnist | Isic | Odir | Fairvlmed | Rsna | Fitzpatrick | Retinopathy | Manifest | ClassFolders,
+    Medmnist | Isic | Milk | Odir | Fairvlmed | Rsna | Fitzpatrick | Retinopathy | Manifest | ClassFolders,
     Field(discriminator="reader"),
 ]
 

@@ -1,6 +1,6 @@
 """Claims that span trials, and how a claim stands in a project's protocol. No numerical library is imported here."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -13,6 +13,10 @@ class SpanningClaim(Settings):
     statement: str
     parts: tuple[str, ...] = Field(min_length=2)  # claims of one comparison each, written as STUDY.TRIAL.CLAIM
     primary: bool = False  # the summary marks it, and shows it first
+    # A paper's own gain, to set beside the interval: in the metric's units, or a share of the control's gap, as `23%`.
+    published: (
+        Annotated[float, Field(allow_inf_nan=False)] | Annotated[str, Field(pattern=r"^\d+(\.\d+)?%$")] | None
+    ) = None
 
 
 class Standing(Settings):

@@ -34,12 +34,15 @@ def require_usual(weights: ImageWeights | None, usual: Statistics) -> None:
 
 
 def _published(weights: ImageWeights) -> Normalisation | None:
-    if not weights.is_file and _config(weights, "preprocessor_config.json"):
-        return library_of(Pretrained(**dict(weights))).normalisation()
+    """timm states it in the model's config, and transformers in that of its processor."""
     file = _config(weights, "config.json")
     with weights.reading():
         config = json.loads(file.read_bytes()).get("pretrained_cfg", {}) if file else {}
-    return stated(config["mean"], config["std"]) if {"mean", "std"} <= config.keys() else None
+    if {"mean", "std"} <= config.keys():
+        return stated(config["mean"], config["std"])
+    if not weights.is_file and _config(weights, "preprocessor_config.json"):
+        return library_of(Pretrained(**dict(weights))).normalisation()
+    return None
 
 
 def _config(weights: ImageWeights, name: str) -> Path | None:

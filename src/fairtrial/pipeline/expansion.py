@@ -9,7 +9,7 @@ from fairtrial.pipeline.sections import Sections, entry_types
 # DVC reads the first two before anything is expanded. Published figures hold for one data set and model alone.
 NOT_INHERITED = ("cohort", "dataset", "published")
 # Where an inherited entry can be dropped by setting it to null.
-REMOVABLE = ("train.arms", "train.conditions", "judge.claims", "reporters")
+REMOVABLE = ("train.arms", "train.conditions", "judge.claims", "judge.contrasts", "reporters")
 
 
 def expand(values: Values) -> Values:

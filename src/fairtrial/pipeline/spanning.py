@@ -42,6 +42,8 @@ def check(claim: SpanningClaim, trials: TrialsByName) -> None:
             problems.append(f"{first} expects `{ours.expect}` and {name} `{theirs.expect}`: all parts need the same")
         elif (theirs.margin is None) != (ours.margin is None):
             problems.append(f"only one of {first} and {name} has a `margin`: give one to every part, or to none")
+    if isinstance(claim.published, str) and not all(one.control and one.aims_at_zero for one in comparisons.values()):
+        problems.append("a `published` gain in % is a share of the control's gap, so each part must compare two gaps")
     if problems:
         raise UserError("\n".join(problems))
 

@@ -67,6 +67,10 @@ class Project:
         arms = [settings for trial in self.trials for _, settings in self.arms(*trial)]
         return list({part.model_dump_json(): part for part in sections_in([*arms, *self.text.values()])}.values())
 
+    def is_pilot(self, cohort: str) -> bool:
+        settings = self.cohorts[cohort]
+        return isinstance(settings, ReaderSettings) and bool(settings.pilot and settings.pilot.run)
+
     def facts(self, cohort: str) -> CohortFacts:
         """As far as the params tell them."""
         settings = self.cohorts[cohort]
@@ -195,6 +199,8 @@ def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
     project.check_arms(study, name, facts)
     for attribute in trial.train.stratify:
         project.problems += [f"{where}.train.stratify: {problem}" for problem in check_groups(attribute, facts)]
+    if trial.train.folds and project.is_pilot(trial.cohort):
+        raise UserError(f"{where}: folds would test every case, so a pilot needs `train.folds: null`")
     if trial.train.folds and "fold" in facts.attributes:
         raise UserError(f"{where}: with `folds`, the attribute `fold` needs another name")
     for column in sorted(trial.judge.on_cohort(None).needed_columns()):

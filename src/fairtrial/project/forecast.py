@@ -68,6 +68,8 @@ def _size(name: str, settings: Any, folders: dict[str, Path]) -> CohortSize:
             val = round(settings.split.val * total)
             counts = {"train": total - val, "val": val, "test": tested}
             return _capped(counts, caps)
+    if pilot := getattr(settings, "pilot", None):
+        total = round(total * (1 - pilot.share))
     shares = {"train": 1 - settings.split.val - settings.split.test, **settings.split.model_dump()}
     return replace(_capped({split: round(share * total) for split, share in shares.items()}, caps), widths=widths)
 

@@ -245,4 +245,4 @@ def _gradient_norm(term: Tensor, parameters: list[nn.Parameter]) -> float:
     if not term.requires_grad:
         return 0.0
     gradients = torch.autograd.grad(term, parameters, retain_graph=True, allow_unused=True)
-    return math.sqrt(sum(float(gradient.double().square().sum()) for gradient in gradients if gradient is not None))
+    return math.hypot(*(float(gradient.norm()) for gradient in gradients if gradient is not None))

@@ -1,5 +1,7 @@
 """ISIC 2019. The subject is the lesion: the tables have no patient id."""
 
+from pathlib import Path
+
 import pandas as pd
 
 from fairtrial.cohorts.folder import Folder
@@ -22,17 +24,18 @@ def read(folder: Folder, settings: Isic) -> Source:
     return Source(cases.reset_index(drop=True), CLASSES, remarks=remarks, unit="lesion")
 
 
+def one_hot_labels(truth: pd.DataFrame, key: str, classes: list[str], path: Path) -> pd.Series:
+    """Each row's class in capitals, from one of the ISIC's tables with a column for each class."""
+    hot = pd.DataFrame({name: numbers(truth, name, path) for name in classes})
+    wrong = ~hot.isin([0, 1]).all(axis=1) | (hot.sum(axis=1) != 1)
+    refuse(wrong, truth[key], path, f"names {key.removesuffix('_id')}s without exactly one class")
+    return hot.idxmax(axis=1).str.upper()
+
+
 def _part(folder: Folder, part: str, remarks: Remarks) -> pd.DataFrame:
     path, names = folder.require(f"ISIC_2019_{part}_GroundTruth.csv"), [name.lower() for name in CLASSES]
     truth = unique(read_table(path, ["image", *names]), "image", path)
-    hot = pd.DataFrame({name: numbers(truth, name, path) for name in [*names, "unk"] if name in truth})
-    refuse(
-        ~hot.isin([0, 1]).all(axis=1) | (hot.sum(axis=1) != 1),
-        truth["image"],
-        path,
-        "names images without exactly one class",
-    )
-    labels = hot.idxmax(axis=1).str.upper()
+    labels = one_hot_labels(truth, "image", [name for name in [*names, "unk"] if name in truth], path)
     if unknown := int((labels == "UNK").sum()):
         remarks.append(f"{unknown:,} {part.lower()} rows of class UNK were left out.")
 

@@ -1,16 +1,23 @@
-"""ODIR-5K as glaucoma against all other eyes. The note is the eye's diagnostic keywords."""
+"""ODIR-5K as one disease against other eyes. The note is the eye's diagnostic keywords."""
 
 import pandas as pd
 
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.settings import Odir
 from fairtrial.cohorts.source import Source
+from fairtrial.config.remarks import Remarks
 from fairtrial.tables.errors import refuse
 from fairtrial.tables.groups import SEXES, coded
 from fairtrial.tables.ids import unique
 from fairtrial.tables.names import column_name
 from fairtrial.tables.numbers import numbers
 from fairtrial.tables.reading import read_table
+
+# The class of each of the table's letters. An eye whose letter has none is left out.
+CLASSES = {
+    "glaucoma": dict.fromkeys("NDCAHMO", "other") | {"G": "glaucoma"},
+    "retinopathy": {"N": "normal", "D": "retinopathy"},
+}
 
 
 def read(folder: Folder, settings: Odir) -> Source:
@@ -23,15 +30,18 @@ def read(folder: Folder, settings: Odir) -> Source:
     letter = table["labels"].str.upper().str.extract(r"^\W*([NDGCAHMO])\W*$")[0]
     refuse(letter.isna(), table["labels"], path, "is not like ['G']")
     refuse(table["id"] == "", table["id"], path, "is empty")
+    classes = CLASSES[settings.label]
     cases = pd.DataFrame(
         {
             "case": parts[0],
             "subject": table["id"],
-            "label": (letter == "G").map({False: "other", True: "glaucoma"}),
+            "label": letter.map(classes),
             "note": table[left].where(parts[1] == "left", table[right]).str.replace("\uff0c", ", "),
             "sex": coded(table, "patient_sex", SEXES, path),
             "age": numbers(table, "patient_age", path),
             "file": folder.locate(parts[0], ".jpg", inside="preprocessed_images"),
         }
     )
-    return Source(cases, ["other", "glaucoma"])
+    kept = letter.isin(classes)
+    remarks: Remarks = [] if kept.all() else [f"{(~kept).sum():,} eyes with other diseases were left out."]
+    return Source(cases[kept].reset_index(drop=True), list(dict.fromkeys(classes.values())), remarks=remarks)

@@ -23,6 +23,7 @@ CASES = {
     "fairvlmed": 10000,
     "fitzpatrick17k": 16577,
     "isic2019": 25331,
+    "milk10k": 5240,  # of each type
     "odir5k": 6392,
     "rsna": 26684,
 }

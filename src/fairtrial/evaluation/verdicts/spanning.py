@@ -40,8 +40,7 @@ class Pooled:
 
 
 def pool(parts: Sequence[PooledPart]) -> Pooled:
-    names = dict.fromkeys(part.data_set for part in parts)
-    data_sets = [[part.row for part in parts if part.data_set == name] for name in names]
+    data_sets = _by_data_set(parts)
     pooled = Pooled(
         expect=parts[0].row.expect,
         about=_weakest([part.row.about for part in parts]),
@@ -65,6 +64,16 @@ def pool(parts: Sequence[PooledPart]) -> Pooled:
             barred = "cannot count towards a win" if outcome == HOLDS else "cannot count against the claim"
             return replace(pooled, reason=_because(part, barred))
     return replace(pooled, outcome=outcome, reason=reason)
+
+
+def control_gap(parts: Sequence[PooledPart]) -> float:
+    """The mean size of the controls' gaps."""
+    return fmean(fmean(abs(row.control_value) for row in rows) for rows in _by_data_set(parts))
+
+
+def _by_data_set(parts: Sequence[PooledPart]) -> list[list[Row]]:
+    names = dict.fromkeys(part.data_set for part in parts)
+    return [[part.row for part in parts if part.data_set == name] for name in names]
 
 
 def _because(part: PooledPart, what: str) -> str:

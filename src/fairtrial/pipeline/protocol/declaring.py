@@ -55,9 +55,16 @@ def update(project: Project) -> Entries:
     return recorded + added
 
 
+def _profile(project: Project, trials: list[TrialSettings]) -> str:
+    """A pilot has a record of its own, as its results are no look at the trial's test cases."""
+    piloted = any(project.is_pilot(trial.cohort) for trial in trials)
+    return project.sections.profile + (" (pilot)" if piloted else "")
+
+
 def _spanning(project: Project, known: Entries, trials: dict[str, RecordEntry]) -> Iterator[RecordEntry]:
-    profile, declared = project.sections.profile, record.last_declared(known) | trials
+    declared = record.last_declared(known) | trials
     for name, claim in project.spanning.items():
+        profile = _profile(project, [project.trials_by_name()[trial] for trial in trials_of(claim.parts)])
         # A part that is dropped may have been dropped for its results.
         earlier = [entry.claims[name] for entry in known if (entry.of, entry.profile) == (SPANNING + name, profile)]
         named = trials_of([*claim.parts, *(part for old in earlier for part in old.parts)])
@@ -75,7 +82,7 @@ def _trial(project: Project, study: str, name: str) -> RecordEntry:
     return RecordEntry(
         event="declared",
         of=f"{study}.{name}",
-        profile=project.sections.profile,
+        profile=_profile(project, [trial]),
         results_existed=False,
         seeds=sorted(trial.train.seeds),
         claims={key: _claim(project, trial, claim, runs) for key, claim in trial.judge.all_claims().items()},

@@ -61,6 +61,16 @@ def variance_gap(overall: Tensor, groups: list[Tensor], settings: Variance) -> T
     return gap - overall.mean() if settings.reward else gap
 
 
+def endless_batches(rows: np.ndarray, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """As a method of `Objective`, this would keep a finished run's model and gradients alive in a cycle."""
+    waiting = rows[:0]
+    while True:
+        while len(waiting) < size:
+            waiting = np.concatenate([waiting, rng.permutation(rows)])
+        yield waiting[:size]
+        waiting = waiting[size:]
+
+
 class Objective:
     """The loss terms of one step. Each group adds a batch of its own, which carries no gradient."""
 
@@ -72,15 +82,8 @@ class Objective:
         self.restart(rng)
 
     def restart(self, rng: np.random.Generator) -> None:
-        self.rng, self.streams = rng, [self._stream(own) for own in self.members]
-
-    def _stream(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        size, waiting = self.settings.group_batch_size, rows[:0]
-        while True:
-            while len(waiting) < size:
-                waiting = np.concatenate([waiting, self.rng.permutation(rows)])
-            yield waiting[:size]
-            waiting = waiting[size:]
+        self.rng = rng
+        self.streams = [endless_batches(own, self.settings.group_batch_size, rng) for own in self.members]
 
     def __call__(self, rows: np.ndarray, augmentation: np.random.Generator) -> dict[str, Tensor]:
         logits, routings = self.model.pairs(rows, augmentation)

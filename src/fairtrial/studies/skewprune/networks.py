@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -128,7 +129,7 @@ def _vit(settings: Vit, classes: int, size: int, pretrained: bool) -> tuple[nn.M
         norm_layer=lambda width, **_: nn.LayerNorm(width, eps=1e-12),  # transformers' default, which the weights expect
     )
     if settings.weights and pretrained:
-        loading.fill(model, settings.weights, head="head", rename=_timm_names)
+        loading.fill(model, settings.weights, head="head", rename=partial(_adapted, grid=model.patch_embed.grid_size))
     model.patch_embed.proj = PaddedProjection(model.patch_embed.proj)
     layers = [model.patch_embed.proj.prunable()]
     for index, block in enumerate(model.blocks):
@@ -137,8 +138,16 @@ def _vit(settings: Vit, classes: int, size: int, pretrained: bool) -> tuple[nn.M
     return model, layers
 
 
+def _adapted(state: dict[str, Tensor], grid: list[int]) -> dict[str, Tensor]:
+    """A checkpoint with its position embedding interpolated to this grid of patches."""
+    from timm.layers import resample_abs_pos_embed
+
+    state = _timm_names(state)
+    return state | {"pos_embed": resample_abs_pos_embed(state["pos_embed"], grid)}
+
+
 def _timm_names(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    """A ViT checkpoint in transformers' file layout, under timm's names."""
+    """A ViT checkpoint in transformers' file layout, under timm's names. One of timm's own stays as it is."""
     names = {
         r"^vit\.": "",
         r"embeddings\.cls_token": "cls_token",

@@ -43,7 +43,7 @@ class Vit(Settings):
     width: PositiveInt = 768
     depth: PositiveInt = 12
     heads: PositiveInt = 12
-    weights: ImageWeights | None = None  # in transformers' layout, such as google/vit-base-patch16-224
+    weights: ImageWeights | None = None  # of transformers or timm, such as google/vit-base-patch16-224
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:
