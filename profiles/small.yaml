@@ -8,16 +8,22 @@ downloads:
       url: "https://zenodo.org/records/10519652/files/bloodmnist.npz?download=1"
       md5: "7053d0359d879ad8a5505303e11de1dc"
       gigabytes: 0.04
+    - name: bloodmnist_128.npz
+      url: "https://zenodo.org/records/10519652/files/bloodmnist_128.npz?download=1"
+      md5: adace1e0ed228fccda1f39692059dd4c
+      gigabytes: 0.6
   dermamnist:
     - name: dermamnist.npz
       url: "https://zenodo.org/records/10519652/files/dermamnist.npz?download=1"
       md5: "0744692d530f8e62ec473284d019b0c7"
       gigabytes: 0.02
+    - name: dermamnist_128.npz
+      url: "https://zenodo.org/records/10519652/files/dermamnist_128.npz?download=1"
+      md5: "2defd784463fa5243564e855ed717de1"
+      gigabytes: 0.4
     - name: dermamnist_index.csv
       url: "https://raw.githubusercontent.com/kakumarabhishek/Corrected-Skin-Image-Datasets/d15d70dc445c7f5960d8376f89512ea9079c4222/DermaMNIST/DermaMNIST_Analysis/dermamnist_split_info.csv"
     - {name: HAM10000_metadata.csv, kaggle_dataset: kmader/skin-cancer-mnist-ham10000, path: HAM10000_metadata.csv}
-  eyepacs:
-    - {name: eyepacs, kaggle_competition: diabetic-retinopathy-detection, gigabytes: 88}
   isic2019:
     - name: ISIC_2019_Training_Input.zip
       url: "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_Input.zip"
@@ -29,6 +35,14 @@ downloads:
     - name: ISIC_2019_Training_Metadata.csv
       url: "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_Metadata.csv"
       sha256: d93994a8ed201d474de9a7af7e17ec30929cbc4a5220659ecbde17cbe83e9316
+  milk10k:
+    - name: MILK10k_Training_Input.zip
+      url: "https://isic-archive.s3.amazonaws.com/challenges/milk10k/MILK10k_Training_Input.zip"
+      gigabytes: 0.4
+    - name: MILK10k_Training_GroundTruth.csv
+      url: "https://isic-archive.s3.amazonaws.com/challenges/milk10k/MILK10k_Training_GroundTruth.csv"
+    - name: MILK10k_Training_Metadata.csv
+      url: "https://isic-archive.s3.amazonaws.com/challenges/milk10k/MILK10k_Training_Metadata.csv"
   odir5k:
     - {name: odir5k, kaggle_dataset: andrewmvd/ocular-disease-recognition-odir5k, gigabytes: 2}
   rsna:
@@ -38,11 +52,21 @@ cohorts:
   odir:
     reader: odir5k
     dataset: odir5k
+    label: retinopathy
     image_size: 112
     missing_images: skip
-    split: {val: 0.12, test: 0.38}
-    max_subjects: {train: 700, val: 150, test: 500}
+    pilot: {share: 0.15}
+    split: {val: 0.08, test: 0.2}
     bins: {age: [60]}
+  milk:
+    reader: milk10k
+    dataset: milk10k
+    image_size: 112
+    pilot: {share: 0.15}
+    split: {val: 0.08, test: 0.2}
+    classes:
+      - {name: benign, of: [BEN_OTH, BKL, DF, INF, NV, VASC]}
+      - {name: malignant, of: [AKIEC, BCC, MAL_OTH, MEL, SCCKA]}
   isic:
     reader: isic2019
     dataset: isic2019
@@ -52,27 +76,25 @@ cohorts:
     max_subjects: {train: 1600, val: 300, test: 1000}
     bins: {age: [60]}
     tone: {quantile: 0.33}  # these images hold almost no dark skin, so `darker` is the darkest third
-  isic_binary:
-    extends: isic
-    dataset: isic2019
-    classes:
-      - {name: benign, of: [NV, BKL, DF, VASC]}
-      - {name: malignant, of: [MEL, BCC, AK, SCC]}
   blood:
     reader: medmnist
     dataset: bloodmnist
     name: bloodmnist
-    image_size: 28
-    max_subjects: {train: 2100, val: 300, test: 600}
+    resolution: 128
+    image_size: 128
+    pilot: {share: 0.15}
+    max_subjects: {train: 3600, val: 400, test: 1000}
   derma:
     reader: medmnist
     dataset: dermamnist
     name: dermamnist
-    image_size: 28
+    resolution: 128
+    image_size: 128
     lesion_index: dermamnist_index.csv
     official_split: false  # the official splits share lesions
-    split: {val: 0.1, test: 0.35}
-    max_subjects: {train: 800, val: 150, test: 550}
+    pilot: {share: 0.15}
+    split: {val: 0.08, test: 0.2}
+    max_subjects: {train: 3240, val: 360, test: 900}
     bins: {age: [60]}
   rsna:
     reader: rsna
@@ -82,13 +104,6 @@ cohorts:
     split: {val: 0.08, test: 0.38}
     max_subjects: {train: 1100, val: 150, test: 750}
     bins: {age: [50]}
-  eyepacs:
-    reader: eyepacs
-    dataset: eyepacs
-    image_size: 192
-    missing_images: skip
-    split: {val: 0.08, test: 0.38}
-    max_subjects: {train: 540, val: 80, test: 380}
   blood_all: {reader: medmnist, dataset: bloodmnist, name: bloodmnist, image_size: 28}
   derma_all:
     reader: medmnist
@@ -111,41 +126,66 @@ text:
     reporters:
       describe:
         engine: transformers
-        weights: {model: HuggingFaceTB/SmolVLM-256M-Instruct, revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3}
-        prompt: This is a microscope image of a blood cell. Describe its colour and shape in one sentence.
+        weights: {model: HuggingFaceTB/SmolVLM-500M-Instruct, revision: 753c1752602b5e739af7a7fa6947a635051897a3}
+        # Told what the image shows, it describes that from memory, and nearly all reports are the same.
+        prompt: Describe the colour, size and shape of the object in the centre of this image in one sentence.
         max_new_tokens: 24
-        tile: 192
+        tile: 256
         batch_size: 48
-      planted: {engine: planted, signal: 0.5}  # the positive control
+      planted: {engine: planted, signal: 0.8}  # the positive control
     encoder:
       weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
-  derma:
-    extends: blood
-    reporters:
-      describe:
-        prompt: This is a dermoscopic image of a skin lesion. Describe its colour and shape in one sentence.
+  derma: {extends: blood}
   rsna:
     extends: blood
     reporters:
       describe:
         prompt: What does this X-ray show?
-  eyepacs:
-    extends: blood
-    reporters:
-      describe:
-        prompt: What does this photograph of a retina show?
+
+claims:
+  fairmoe_higher_auc:
+    statement: Fair-MoE has a higher AUC than fine-tuned CLIP
+    primary: true
+    published: 0.04
+    parts: [fairmoe.odir.accuracy, fairmoe.milk.accuracy, fairmoe.views.accuracy]
+  fairmoe_fairer:  # the paper closes 60% of its gap by race, and the margin is half of that
+    statement: Fair-MoE has a smaller gap between groups than fine-tuned CLIP
+    primary: true
+    published: 60%
+    parts: [fairmoe.milk.fairer, fairmoe.views.fairer]
+  fairmoe_groups_matter:
+    statement: Fair-MoE has a smaller gap with the true groups than with shuffled ones
+    primary: true
+    published: 60%
+    parts: [fairmoe.milk.groups_matter, fairmoe.views.groups_matter]
+  fedmme_beats_ensemble:  # the paper gains 0.09 on Blood, and more on RSNA
+    statement: FedMME is more accurate than the vision-only ensemble
+    primary: true
+    published: 0.09
+    parts: [fedmme.blood.beats_ensemble, fedmme.derma.beats_ensemble, fedmme.rsna.beats_ensemble]
+  fedmme_beats_shuffled:
+    statement: FedMME is more accurate with the true reports than with shuffled ones
+    primary: true
+    published: 0.09
+    parts: [fedmme.blood.beats_shuffled, fedmme.derma.beats_shuffled, fedmme.rsna.beats_shuffled]
+  fedmme_beats_encoder:
+    statement: FedMME is more accurate with its reports than with a frozen image encoder in their place
+    primary: true
+    published: 0.09
+    parts: [fedmme.blood.beats_encoder, fedmme.derma.beats_encoder, fedmme.rsna.beats_encoder]
 
 fairmoe:
-  odir:
-    cohort: odir
+  milk:  # cancers on darker skin are ranked lower, with nothing planted
+    cohort: milk
     train:
-      seeds: [0]
+      seeds: [0, 1]
       folds: 5
-      stratify: [sex, age]
-      save_weights: [fairmoe]
+      stratify: [skin]
+      val_share: 0.1
       settings:
-        attribute: age
-        prompts: [normal fundus, glaucoma]
+        attribute: skin
+        text: prompts
+        prompts: [a dermoscopic image of a benign lesion, a dermoscopic image of a skin cancer]
         scaled_scores: true
         backbone:
           clip: ViT-B-16
@@ -154,80 +194,91 @@ fairmoe:
         train: {epochs: 4, batch_size: 64, lr: 1.0e-4, lr_schedule: cosine}
       arms:
         clip: {}
-        fairclip:
-          sinkhorn: {weight: 0.01}
+        fairclip: {sinkhorn: {weight: 0.01}}
         fairmoe:  # with weights at which the terms act
           experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
           sinkhorn: {weight: 0.01}
           variance: {weight: 1000}
-          train: {lr: 3.0e-5}
-        published: {extends: fairmoe, sinkhorn: {weight: 1.0e-7, form: official}, variance: {weight: 1.0e-4}}
         shuffled: {extends: fairmoe, shuffle_groups: true}
-        dense: {extends: fairmoe, experts: {dense: true}, variance: {weight: 0}}
-        zero_shot: {objective: zero_shot}
+        balanced: {train: {balance: group_class}}
         probe: {objective: linear_probe, train: {balance: class}}
     judge:
-      attributes: [age, sex]
-      metrics: [auc, es_auc, dpd, eod]
-      posthoc: [clip]
-      compare: ["fairmoe:fairclip", "fairmoe:dense", "fairmoe:probe", "fairclip:clip", "published:clip", "clip:zero_shot"]
-      positive_control: {arm: clip, metric: auc, target: 0.5}
-      claims:  # the paper's B/16 gains over CLIP are about 0.04 of AUC and of ES-AUC, and at least 0.04 of EOD
+      attributes: [skin]
+      contrasts: {skin: [darker, lighter]}
+      adjust: [diagnosis]  # shown beside the raw gap, which the claims are about
+      metrics: [auc, es_auc, positive_auc, sensitivity, specificity, eod]
+      compare: ["fairclip:clip", "fairmoe:fairclip", "fairmoe:balanced", "fairmoe:probe"]
+      positive_control: {arm: balanced, control: clip, metric: positive_auc, attribute: skin, group: darker - lighter, adjust: []}
+      tolerance: 0.05
+      claims:
         accuracy:
           statement: Fair-MoE has a higher AUC than fine-tuned CLIP
           comparisons:
             - {arm: fairmoe, control: clip, metric: auc, margin: 0.02}
-        all_attributes:
-          statement: Fair-MoE is fairer than fine-tuned CLIP on all attributes at once, also at its own operating point
+        fairer:
+          statement: Fair-MoE has a smaller gap than fine-tuned CLIP
           comparisons:
-            - {arm: fairmoe, control: clip, metric: es_auc, attribute: [age, sex], margin: 0.02}
-            - {arm: fairmoe, control: clip, metric: eod, attribute: [age, sex], margin: 0.04}
-            - {arm: fairmoe, control: clip+at_fairmoe, metric: eod, attribute: [age, sex], margin: 0.04}
+            - {arm: fairmoe, control: clip, metric: positive_auc, attribute: skin, group: darker - lighter, adjust: [], margin: 30%}
         groups_matter:
-          statement: Fair-MoE does better with the true age groups than with shuffled ones
+          statement: Fair-MoE has a smaller gap with the true groups than with shuffled ones
           comparisons:
-            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: age, margin: 0.02}
-  views:  # bedside (AP) films go with opacity, so here is a gap that can be closed
-    extends: odir
+            - {arm: fairmoe, control: shuffled, metric: positive_auc, attribute: skin, group: darker - lighter, adjust: [], margin: 30%}
+  views:  # bedside (AP) films go with opacity, so the models rank an opacity on a PA film lower
+    extends: milk
     cohort: rsna_views
     train:
       stratify: [sex, view]
-      save_weights: []
       settings:
         attribute: view
-        text: prompts
         prompts: [a chest X-ray with clear lungs, a chest X-ray with a lung opacity]
       arms:
-        fairmoe: {train: {lr: 1.0e-4}}
-        balanced: {train: {balance: group_class}}
-        published: null
-        dense: null
-        fairclip: null
-        zero_shot: null
+        published: {extends: fairmoe, sinkhorn: {weight: 1.0e-7, form: official}, variance: {weight: 1.0e-4}}
+        dense: {extends: fairmoe, experts: {dense: true}, variance: {weight: 0}}
     judge:
       attributes: [view]
-      contrasts: {view: [AP, PA]}
-      metrics: [auc, es_auc, sensitivity, specificity, eod, worst_cell]
-      compare: ["fairmoe:balanced", "fairmoe:probe"]
-      positive_control: {arm: balanced, control: clip, metric: worst_cell, attribute: view, margin: 0.05, target: null}
-      tolerance: 0.04
+      contrasts: {skin: null, view: [AP, PA]}
+      adjust: []
+      compare: ["fairclip:clip", "fairmoe:fairclip", "fairmoe:balanced", "fairmoe:probe", "fairmoe:dense", "published:clip"]
+      positive_control: {attribute: view, group: AP - PA}
       claims:
-        all_attributes: null
         fairer:
-          statement: Fair-MoE has a smaller EOD between views than fine-tuned CLIP, also at its own operating point
           comparisons:
-            - {arm: fairmoe, control: clip, metric: eod, attribute: view, margin: 0.04}
-            - {arm: fairmoe, control: clip+at_fairmoe, metric: eod, attribute: view, margin: 0.04}
+            - {arm: fairmoe, control: clip, metric: positive_auc, attribute: view, group: AP - PA, margin: 30%}
         groups_matter:
-          statement: Fair-MoE has a smaller EOD with the true views than with shuffled ones
           comparisons:
-            - {arm: fairmoe, control: shuffled, metric: eod, attribute: view, margin: 0.04}
+            - {arm: fairmoe, control: shuffled, metric: positive_auc, attribute: view, group: AP - PA, margin: 30%}
+  odir:  # its pilot had no gap by age or sex, so only the AUC is claimed
+    extends: milk
+    cohort: odir
+    train:
+      stratify: [sex, age]
+      save_weights: [fairmoe]
+      settings:
+        attribute: age
+        text: notes
+        prompts: [normal fundus, moderate non proliferative retinopathy]
+        train: {lr: 3.0e-4}
+      arms:
+        fairmoe: {train: {lr: 1.0e-5}}
+        barely_tuned: {train: {lr: 1.0e-5}}
+        zero_shot: {objective: zero_shot}
+        shuffled: null
+        balanced: null
+    judge:
+      attributes: [age, sex]
+      contrasts: {skin: null}
+      adjust: []
+      compare: ["fairclip:clip", "fairmoe:fairclip", "fairmoe:probe", "clip:zero_shot"]
+      positive_control: {arm: clip, control: barely_tuned, metric: auc, attribute: [], group: null}
+      claims:
+        fairer: null
+        groups_matter: null
 
-skewprune:  # narrow networks from scratch; the profile `skin` has a pretrained one, and rated skin types
+skewprune:  # on its own data set, which has hardly any gap. The profile `skin` tries its fairness
   vgg:
     cohort: isic
     train:
-      seeds: [0]
+      seeds: [0, 1]
       folds: 5
       stratify: [sex, age, source, tone, tone_bevan]
       settings:
@@ -238,67 +289,25 @@ skewprune:  # narrow networks from scratch; the profile `skin` has a pretrained 
       arms:
         unpruned: {}
         skewprune: {prune: [channels], mechanism_cases: 100}
-        random: {prune: [channels], rule: random}
         # At this size the paper's rule selects almost nothing, so a fixed share is tried too.
         quarter: {prune: [channels], scoring: {ratio: 0.25}, mechanism_cases: 100}
         quarter_random: {prune: [channels], scoring: {ratio: 0.25}, rule: random}
-        quarter_magnitude: {prune: [channels], scoring: {ratio: 0.25}, rule: magnitude}
     judge:
       attributes: [tone, tone_bevan, sex]
       metrics: [auc, balanced_accuracy, eopp1, eodd]
-      compare: ["skewprune:random", "quarter:unpruned", "quarter:quarter_magnitude"]
+      compare: ["skewprune:unpruned", "quarter:quarter_random"]
       positive_control: {arm: unpruned, metric: auc, target: 0.5}
-      claims:  # the paper's VGG11 gains 0.015 of EOpp1
-        fairer:
-          statement: SkewPrune narrows the skin-tone gap, against the unpruned model with equal fine-tuning
-          comparisons:
-            - {arm: skewprune, control: unpruned, metric: eopp1, attribute: tone, margin: 0.015}
-        skewness_matters:
-          statement: Pruning the lowest-skew quarter narrows the skin-tone gap more than pruning a random quarter
-          comparisons:
-            - {arm: quarter, control: quarter_random, metric: eopp1, attribute: tone, margin: 0.015}
+      claims:
         accuracy:
           statement: Pruning the lowest-skew quarter keeps or raises the unpruned model's AUC
           comparisons:
             - {arm: quarter, control: unpruned, metric: auc, margin: 0.02, expect: no_worse}
-  vit:
-    cohort: isic_binary
-    train:
-      seeds: [0]
-      folds: 5
-      stratify: [sex, age, source, tone, tone_bevan]
-      settings:
-        attribute: tone
-        network: {family: vit, patch_size: 16, width: 96, depth: 3, heads: 4}
-        train: {epochs: 10, batch_size: 32, lr: 5.0e-4, lr_schedule: cosine, balance: class, augment: {flip: both}}
-        finetune: {epochs: 2, batch_size: 32, lr: 2.0e-4, lr_schedule: cosine, balance: class, augment: {flip: both}}
-      arms:
-        unpruned: {}
-        patches_heads_frozen: {prune: [patches, heads], freeze_embedding: true, mechanism_cases: 100}
-        random: {prune: [patches, heads], freeze_embedding: true, rule: random}
-        magnitude: {prune: [patches, heads], freeze_embedding: true, rule: magnitude}
-        highest_skew: {prune: [patches, heads], freeze_embedding: true, rule: highest_skew}
-    judge:
-      attributes: [tone, tone_bevan, sex]
-      contrasts: {tone: [lighter, darker]}
-      metrics: [auc, eopp1, eodd]
-      compare: ["patches_heads_frozen:magnitude", "patches_heads_frozen:highest_skew"]
-      positive_control: {arm: unpruned, metric: auc, target: 0.5}
-      claims:
-        fairer:
-          statement: SkewPrune brings the two skin tones' sensitivities closer than the unpruned model does
-          comparisons:
-            - {arm: patches_heads_frozen, control: unpruned, metric: tpr, attribute: tone, group: lighter - darker, margin: 0.05}
-        skewness_matters:
-          statement: SkewPrune brings them closer than random pruning of the same size does
-          comparisons:
-            - {arm: patches_heads_frozen, control: random, metric: tpr, attribute: tone, group: lighter - darker, margin: 0.05}
 
 fedmme:
   blood:
     cohort: blood
     train:
-      seeds: [0]
+      seeds: [0, 1]
       folds: 5
       val_share: 0.1
       save_weights: [fedmme]
@@ -314,6 +323,11 @@ fedmme:
         centred: {side: {kind: reports, centred: true}}  # here the text cannot act as a class prior
         constant: {side: {kind: constant}}
         shuffled: {side: {kind: shuffled}}
+        image_encoder:  # the control that the paper's reviewers asked for
+          side:
+            kind: image_encoder
+            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
+            encoder_size: 112
         planted: {side: {kind: reports, centred: true, reporter: planted}}
         fedavg: {method: fedavg}
         pooled: {method: pooled}
@@ -327,20 +341,22 @@ fedmme:
       metrics: [accuracy, balanced_accuracy, auc]
       compare: ["fedmme:fedavg", "fedmme:pooled", "ensemble:majority", "moments_reports:moments", "moments:pooled"]
       positive_control: {arm: planted, control: ensemble, metric: accuracy, margin: 0.03}
-      claims:  # the paper gains 0.09 over the ensemble
+      claims:
         beats_ensemble:
           statement: FedMME has a higher accuracy than the vision-only ensemble
-          comparisons:
-            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.03}
-        reports_matter:
-          statement: FedMME's reports add something that constant and shuffled reports do not
-          comparisons:
-            - {arm: fedmme, control: constant, metric: accuracy, margin: 0.03}
-            - {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.03}
+          comparisons: [{arm: fedmme, control: ensemble, metric: accuracy, margin: 0.03}]
+        beats_shuffled:
+          statement: FedMME has a higher accuracy with the true reports than with shuffled ones
+          comparisons: [{arm: fedmme, control: shuffled, metric: accuracy, margin: 0.03}]
+        beats_encoder:
+          statement: FedMME has a higher accuracy with its reports than with a frozen image encoder in their place
+          comparisons: [{arm: fedmme, control: image_encoder, metric: accuracy, margin: 0.03}]
+        beats_constant:
+          statement: FedMME has a higher accuracy with the true reports than with one constant report
+          comparisons: [{arm: fedmme, control: constant, metric: accuracy, margin: 0.03}]
         centred_beats_ensemble:
           statement: Where they cannot act as a class prior, the reports raise the ensemble's accuracy
-          comparisons:
-            - {arm: centred, control: ensemble, metric: accuracy, margin: 0.03}
+          comparisons: [{arm: centred, control: ensemble, metric: accuracy, margin: 0.03}]
         moments_wins:
           statement: Summed moments have a higher accuracy than FedMME and the ensemble
           comparisons:
@@ -363,16 +379,19 @@ fedmme:
       claims:
         beats_ensemble:
           statement: FedMME has a higher balanced accuracy than the vision-only ensemble
-          comparisons:
-            - {arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.03}
-        reports_matter:
-          comparisons:
-            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.03}
-            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.03}
+          comparisons: [{arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.03}]
+        beats_shuffled:
+          statement: FedMME has a higher balanced accuracy with the true reports than with shuffled ones
+          comparisons: [{arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.03}]
+        beats_encoder:
+          statement: FedMME has a higher balanced accuracy with its reports than with a frozen image encoder in their place
+          comparisons: [{arm: fedmme, control: image_encoder, metric: balanced_accuracy, margin: 0.03}]
+        beats_constant:
+          statement: FedMME has a higher balanced accuracy with the true reports than with one constant report
+          comparisons: [{arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.03}]
         centred_beats_ensemble:
           statement: Where they cannot act as a class prior, the reports raise the ensemble's balanced accuracy
-          comparisons:
-            - {arm: centred, control: ensemble, metric: balanced_accuracy, margin: 0.03}
+          comparisons: [{arm: centred, control: ensemble, metric: balanced_accuracy, margin: 0.03}]
         moments_wins:
           statement: Summed moments have a higher balanced accuracy than FedMME and the ensemble
           comparisons:
@@ -387,23 +406,6 @@ fedmme:
         image_size: 32
         partition: {min_cases: 6}
         train: {epochs: 8, batch_size: 16, augment: {flip: horizontal}}
-      arms:
-        image_encoder:  # the control that the paper's reviewers asked for, on the data set of its largest claim
-          side:
-            kind: image_encoder
-            encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
-            encoder_size: 112
-    judge:
-      compare: ["fedmme:image_encoder", "fedmme:fedavg", "ensemble:majority", "moments_reports:moments"]
-  eyepacs:
-    extends: derma
-    cohort: eyepacs
-    train:
-      stratify: []
-      settings:
-        image_size: 32
-        partition: {min_cases: 6}
-        train: {epochs: 8, batch_size: 16}
   moments_blood:  # our own method: see docs/moments.md
     cohort: blood_all
     train:
@@ -502,9 +504,9 @@ classifier:
     judge:
       attributes: [view]
       contrasts: {view: [AP, PA]}
-      metrics: [auc, sensitivity, specificity, worst_cell]
+      metrics: [auc, positive_auc, sensitivity, specificity, worst_cell]
       compare: ["by_cell:logistic_by_cell", "plain:logistic"]
-      positive_control: {arm: logistic_by_cell, control: logistic, metric: worst_cell, attribute: view, margin: 0.05}
+      positive_control: {arm: logistic_by_cell, control: logistic, metric: positive_auc, attribute: view, group: AP - PA}
       tolerance: 0.05
       claims:
         balancing_helps:

@@ -26,12 +26,13 @@ from fairtrial.storage.digests import digest
 from fairtrial.studies import registry
 from fairtrial.training import devices
 from fairtrial.training.job import count_parameters
-from fairtrial.training.settings import Arm
+from fairtrial.training.settings import Arm, Shortcut
 from fairtrial.training.threads import threads
 from fairtrial.training.workload import CostPart, Sizes
 from fairtrial.trials.external_cohort import ExternalCohort
 from fairtrial.trials.rows import Rows, features_of
 from fairtrial.trials.runs import list_runs
+from fairtrial.trials.shortcut import with_shortcut
 from fairtrial.trials.trial import Trial, study_of
 from fairtrial.trials.workers.local import worker_environments
 
@@ -46,6 +47,15 @@ class CohortSize:
     train: int
     cohort: Cohort | None = None  # if it is prepared with the current settings
     widths: dict[str, int] = field(default_factory=dict)  # of its given features
+    _kept: dict[str, float] = field(default_factory=dict)
+
+    def share_kept(self, shortcut: Shortcut | None) -> float:
+        """Of the training cases. Only a prepared cohort can tell what a shortcut leaves."""
+        if shortcut is None or self.cohort is None:
+            return 1
+        if (key := repr(shortcut)) not in self._kept:
+            self._kept[key] = len(with_shortcut(self.cohort, Rows.stated(self.cohort), shortcut).train) / self.train
+        return self._kept[key]
 
 
 def _size(name: str, settings: Any, folders: dict[str, Path]) -> CohortSize:
@@ -129,7 +139,9 @@ class Rates:
 
 
 def _timed_batch(settings: Arm, side: int) -> int:
-    if devices.device().type != "cpu" or features_of(settings):
+    """Behind a frozen trunk, a step's cost is that of its weights and hardly grows with the batch."""
+    behind_trunk = getattr(getattr(settings, "backbone", None), "frozen_trunk", False)
+    if devices.device().type != "cpu" or features_of(settings) or behind_trunk:
         return settings.train.batch_size
     return min(settings.train.batch_size, max(SMALLEST_BATCH, CPU_PIXELS // (settings.image_size or side) ** 2))
 
@@ -144,13 +156,14 @@ def _stored(study: str, trial: TrialSettings, sizes: dict[str, CohortSize]) -> s
     return {(run.planned.condition, run.planned.arm, run.seed, run.fold) for run in runs if run.is_stored()}
 
 
-def _run_sizes(trial: TrialSettings, fold: int | None, sizes: dict[str, CohortSize]) -> Sizes:
+def _run_sizes(trial: TrialSettings, arm: Arm, fold: int | None, sizes: dict[str, CohortSize]) -> Sizes:
     size, train = sizes[trial.cohort], trial.train
     trained = size.train
     if train.folds:
         tested_share = 0 if fold is None else 1 / train.folds
         trained = round(size.cases * (1 - tested_share) * (1 - train.val_share))
-    return Sizes(trained, size.cases - trained + sum(sizes[other].cases for other in trial.external))
+    scored = size.cases - trained + sum(sizes[other].cases for other in trial.external)
+    return Sizes(round(trained * size.share_kept(arm.shortcut)), scored)
 
 
 @dataclass
@@ -179,7 +192,7 @@ def _runs(project: Project, sizes: dict[str, CohortSize], rates: Rates) -> Itera
                 copies = 3 if saved else int(bool(trial.external))  # in the store, the outputs and DVC's cache
                 for arm in planned.candidates.values():
                     side = sizes[trial.cohort].widths.get(features_of(arm) or "", image_size)
-                    for part in [] if arm.script else workload(arm, _run_sizes(trial, fold, sizes)):
+                    for part in [] if arm.script else workload(arm, _run_sizes(trial, arm, fold, sizes)):
                         shared_by = (trial.cohort,) if part.once else (study, name, seed, fold, repr(arm.shortcut))
                         if (part.key, *shared_by) not in counted and not is_stored[planned.id]:
                             _add(cost, part, part.timed_as or arm, side, copies, rates)

@@ -170,7 +170,7 @@ def _dense_batch(server: Server, settings: Dense, total: Callable[[str, dict[str
         loss = total("synthesis", dense_terms(*server.teacher.with_statistics(seen), guess, labels, settings))
         best, lowest = torch.where(loss < lowest, images.detach(), best), torch.minimum(loss.detach(), lowest)
         _step(optimiser, loss)
-    return (best * 255).round().byte().cpu().numpy()
+    return (best * 255).byte().cpu().numpy()
 
 
 def shifted(images: Tensor, rng: np.random.Generator, settings: Dense) -> Tensor:
