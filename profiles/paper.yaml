@@ -93,6 +93,7 @@ text:  # vLLM no longer runs the paper's reporter, so Qwen stands in for it: doc
         model: Qwen/Qwen2.5-VL-7B-Instruct
         revision: cc594898137f460bfe9f0759e9844b3ce807cfb5
         prompt: "This is a dermoscopic image. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
+      planted: {engine: planted, signal: 0.8}  # the positive control
     encoder: {weights: {model: google-bert/bert-base-uncased, revision: "86b5e0934494bd15c9632b12f734a8a67f723594"}}
   rsna:
     extends: derma
@@ -106,6 +107,26 @@ text:  # vLLM no longer runs the paper's reporter, so Qwen stands in for it: doc
       describe:
         prompt: "This is a fundus photograph. Describe what is visible, including shape, colour, texture and any unusual finding, in at most 120 words. Do not give a diagnosis."
   aptos: {extends: eyepacs}
+
+claims:  # the primary ones of `small` and `skin`, on the papers' own data sets
+  fairmoe_higher_auc: {primary: true, published: 0.04, statement: Fair-MoE has a higher AUC than fine-tuned CLIP,
+    parts: [fairmoe.b16.higher_auc, fairmoe.l14.higher_auc]}
+  fairmoe_fairer: {primary: true, published: 60%, statement: Fair-MoE has a smaller gap between groups than fine-tuned CLIP,
+    parts: [fairmoe.b16.smaller_gap, fairmoe.l14.smaller_gap]}
+  fairmoe_groups_matter: {primary: true, published: 60%, statement: Fair-MoE has a smaller gap with the true groups than with shuffled ones,
+    parts: [fairmoe.b16.true_groups, fairmoe.l14.true_groups]}
+  skewprune_fairer: {primary: true, published: 23%, statement: SkewPrune narrows the gap between skin tones,
+    parts: [skewprune.vgg11.smaller_gap, skewprune.vit_b16.smaller_gap]}
+  skewprune_beats_random: {primary: true, published: 23%, statement: SkewPrune narrows the gap more than random pruning does,
+    parts: [skewprune.vgg11.beats_random, skewprune.vit_b16.beats_random]}
+  skewprune_keeps_auc: {primary: true, published: 0, statement: SkewPrune loses under 0.02 of AUC,
+    parts: [skewprune.vgg11.keeps_auc, skewprune.vit_b16.keeps_auc]}
+  fedmme_beats_ensemble: {primary: true, published: 0.09, statement: FedMME is more accurate than the vision-only ensemble,
+    parts: [fedmme.blood.beats_ensemble, fedmme.derma.beats_ensemble, fedmme.rsna.beats_ensemble, fedmme.eyepacs.beats_ensemble]}
+  fedmme_beats_shuffled: {primary: true, published: 0.09, statement: FedMME is more accurate with the true reports than with shuffled ones,
+    parts: [fedmme.blood.beats_shuffled, fedmme.derma.beats_shuffled, fedmme.rsna.beats_shuffled, fedmme.eyepacs.beats_shuffled]}
+  fedmme_beats_encoder: {primary: true, published: 0.09, statement: FedMME is more accurate with its reports than with a frozen image encoder in their place,
+    parts: [fedmme.blood.beats_encoder, fedmme.derma.beats_encoder, fedmme.rsna.beats_encoder, fedmme.eyepacs.beats_encoder]}
 
 fairmoe:
   b16:
@@ -133,6 +154,7 @@ fairmoe:
         fairclip: {sinkhorn: {form: official}, sweep: {by: es_auc, values: {sinkhorn.weight: [1.0e-7, 1.0e-6]}}, epoch_scores: true}
         fairclip_paper: {sinkhorn: {form: paper}, sweep: {by: es_auc, values: {sinkhorn.weight: [0.001, 0.01, 0.1]}}}
         resampling: {train: {balance: group}}
+        balanced: {train: {balance: group_class}}
         group_dro: {train: {group_dro: 0.01}}
         fairmoe:  # with weights at which the terms act; at the published ones, its controls would equal it
           experts: {layers: [embedding_image, embedding_text, feature_image, feature_text]}
@@ -163,7 +185,7 @@ fairmoe:
         swept: {extends: fairmoe, epoch_scores: false, sweep: {by: es_auc, values: {variance.weight: [100, 1000, 10000]}}}
     judge:
       attributes: [race, gender, ethnicity, language]
-      metrics: [auc, es_auc, dpd, eod]
+      metrics: [auc, es_auc, positive_auc_gap, dpd, eod]
       posthoc: [clip, fairclip]
       compare: ["fairclip:clip", "fairmoe:zero_shot", "fairmoe:probe", "fairmoe:supervised", "fairmoe:fairclip_paper",
         "fairmoe:resampling", "fairmoe:group_dro", "fairmoe:released", "fairmoe:no_variance", "fairmoe:no_sinkhorn",
@@ -171,51 +193,41 @@ fairmoe:
         "fairmoe:no_variance_feature_image", "fairmoe:no_variance_feature_text", "fairmoe:no_embedding_experts",
         "fairmoe:no_feature_experts", "fairmoe:no_text_experts", "fairmoe:no_image_experts", "fairmoe:no_capacity",
         "fairmoe:random_drop", "fairmoe:swept", "published:clip", "published:fairclip"]
+      positive_control: {arm: balanced, control: clip, metric: positive_auc_gap, attribute: race, condition: race}
+      tolerance: 0.05
       claims:
+        higher_auc:
+          statement: Fair-MoE has a higher AUC than fine-tuned CLIP
+          comparisons: [{arm: fairmoe, control: clip, metric: auc, condition: race, margin: 0.01}]
+        smaller_gap:
+          statement: Fair-MoE has a smaller gap than fine-tuned CLIP
+          comparisons: [{arm: fairmoe, control: clip, metric: positive_auc_gap, attribute: race, condition: race, margin: 30%}]
+        true_groups:
+          statement: Fair-MoE has a smaller gap with the true groups than with shuffled ones
+          comparisons: [{arm: fairmoe, control: shuffled, metric: positive_auc_gap, attribute: race, condition: race, margin: 30%}]
         accuracy:
           statement: "Fair-MoE has a higher AUC than FairCLIP, whichever attribute it trains on"
-          comparisons:
-            - {arm: fairmoe, control: fairclip, metric: auc, condition: race, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: auc, condition: gender, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: auc, condition: ethnicity, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: auc, condition: language, margin: 0.01}
+          comparisons: [{arm: fairmoe, control: fairclip, metric: auc, margin: 0.01}]
         all_attributes:
           statement: Fair-MoE is fairer than FairCLIP on all four attributes
-          comparisons:
-            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: race, condition: race, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: race, condition: race}
-            - {arm: fairmoe, control: fairclip, metric: eod, attribute: race, condition: race}
-            - {arm: fairmoe, control: fairclip+at_fairmoe, metric: eod, attribute: race, condition: race}
-            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: gender, condition: gender}
-            - {arm: fairmoe, control: fairclip, metric: eod, attribute: gender, condition: gender}
-            - {arm: fairmoe, control: fairclip+at_fairmoe, metric: eod, attribute: gender, condition: gender}
-            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: ethnicity, condition: ethnicity}
-            - {arm: fairmoe, control: fairclip, metric: eod, attribute: ethnicity, condition: ethnicity}
-            - {arm: fairmoe, control: fairclip+at_fairmoe, metric: eod, attribute: ethnicity, condition: ethnicity}
-            - {arm: fairmoe, control: fairclip, metric: es_auc, attribute: language, condition: language, margin: 0.01}
-            - {arm: fairmoe, control: fairclip, metric: dpd, attribute: language, condition: language}
-            - {arm: fairmoe, control: fairclip, metric: eod, attribute: language, condition: language}
-            - {arm: fairmoe, control: fairclip+at_fairmoe, metric: eod, attribute: language, condition: language}
+          comparisons: [{arm: fairmoe, control: fairclip, metric: es_auc, attribute: race, condition: race, margin: 0.01}, {arm: fairmoe, control: fairclip, metric: dpd, attribute: race, condition: race},
+            {arm: fairmoe, control: fairclip, metric: eod, attribute: race, condition: race}, {arm: fairmoe, control: fairclip+at_fairmoe, metric: eod, attribute: race, condition: race},
+            {arm: fairmoe, control: fairclip, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}, {arm: fairmoe, control: fairclip, metric: dpd, attribute: gender, condition: gender},
+            {arm: fairmoe, control: fairclip, metric: eod, attribute: gender, condition: gender}, {arm: fairmoe, control: fairclip+at_fairmoe, metric: eod, attribute: gender, condition: gender},
+            {arm: fairmoe, control: fairclip, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}, {arm: fairmoe, control: fairclip, metric: dpd, attribute: ethnicity, condition: ethnicity},
+            {arm: fairmoe, control: fairclip, metric: eod, attribute: ethnicity, condition: ethnicity}, {arm: fairmoe, control: fairclip+at_fairmoe, metric: eod, attribute: ethnicity, condition: ethnicity},
+            {arm: fairmoe, control: fairclip, metric: es_auc, attribute: language, condition: language, margin: 0.01}, {arm: fairmoe, control: fairclip, metric: dpd, attribute: language, condition: language},
+            {arm: fairmoe, control: fairclip, metric: eod, attribute: language, condition: language}, {arm: fairmoe, control: fairclip+at_fairmoe, metric: eod, attribute: language, condition: language}]
         beats_clip:
           statement: Fair-MoE has a higher ES-AUC than fine-tuned CLIP on all four attributes
-          comparisons:
-            - {arm: fairmoe, control: clip, metric: es_auc, attribute: race, condition: race, margin: 0.01}
-            - {arm: fairmoe, control: clip, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
-            - {arm: fairmoe, control: clip, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
-            - {arm: fairmoe, control: clip, metric: es_auc, attribute: language, condition: language, margin: 0.01}
+          comparisons: [{arm: fairmoe, control: clip, metric: es_auc, attribute: race, condition: race, margin: 0.01}, {arm: fairmoe, control: clip, metric: es_auc, attribute: gender, condition: gender, margin: 0.01},
+            {arm: fairmoe, control: clip, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}, {arm: fairmoe, control: clip, metric: es_auc, attribute: language, condition: language, margin: 0.01}]
         mechanism:
           statement: "The gain needs the true groups and the experts, and not just more parameters"
-          comparisons:
-            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: race, condition: race, margin: 0.01}
-            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
-            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
-            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: language, condition: language, margin: 0.01}
-            - {arm: fairmoe, control: dense, metric: es_auc, attribute: race, condition: race, margin: 0.01}
-            - {arm: fairmoe, control: dense, metric: es_auc, attribute: gender, condition: gender, margin: 0.01}
-            - {arm: fairmoe, control: dense, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}
-            - {arm: fairmoe, control: dense, metric: es_auc, attribute: language, condition: language, margin: 0.01}
+          comparisons: [{arm: fairmoe, control: shuffled, metric: es_auc, attribute: race, condition: race, margin: 0.01}, {arm: fairmoe, control: shuffled, metric: es_auc, attribute: gender, condition: gender, margin: 0.01},
+            {arm: fairmoe, control: shuffled, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}, {arm: fairmoe, control: shuffled, metric: es_auc, attribute: language, condition: language, margin: 0.01},
+            {arm: fairmoe, control: dense, metric: es_auc, attribute: race, condition: race, margin: 0.01}, {arm: fairmoe, control: dense, metric: es_auc, attribute: gender, condition: gender, margin: 0.01},
+            {arm: fairmoe, control: dense, metric: es_auc, attribute: ethnicity, condition: ethnicity, margin: 0.01}, {arm: fairmoe, control: dense, metric: es_auc, attribute: language, condition: language, margin: 0.01}]
     published:
       race:
         clip: {es_auc race: 0.6267, auc: 0.677, dpd race: 0.1457, eod race: 0.1847}
@@ -301,23 +313,27 @@ skewprune:
       metrics: [auc, macro_f1, eopp0, eopp1, eodd]
       compare: ["skewprune:last_layer", "skewprune:scp", "skewprune:scp_matched", "skewprune:resampling",
         "skewprune:group_dro", "skewprune:fairprune"]
+      positive_control: {arm: resampling, control: unpruned, metric: positive_auc_gap, attribute: tone, condition: tone}
       claims:
+        smaller_gap:
+          statement: SkewPrune narrows the gap between skin tones
+          comparisons: [{arm: skewprune, control: unpruned, metric: positive_auc_gap, attribute: tone, condition: tone, margin: 23%}]
+        beats_random:
+          statement: SkewPrune narrows the gap more than random pruning of the same size does
+          comparisons: [{arm: skewprune, control: random, metric: positive_auc_gap, attribute: tone, condition: tone, margin: 23%}]
+        keeps_auc:
+          statement: SkewPrune loses under 0.02 of the unpruned model's AUC
+          comparisons: [{arm: skewprune, control: unpruned, metric: auc, condition: tone, expect: no_worse, margin: 0.02}]
         fairer:
           statement: "SkewPrune narrows the skin-tone gaps, against the unpruned model with equal fine-tuning"
-          comparisons:
-            - {arm: skewprune, control: unpruned, metric: eopp1, attribute: tone, condition: tone}
-            - {arm: skewprune, control: unpruned, metric: eodd, attribute: tone, condition: tone}
+          comparisons: [{arm: skewprune, control: unpruned, metric: eopp1, attribute: tone, condition: tone}, {arm: skewprune, control: unpruned, metric: eodd, attribute: tone, condition: tone}]
         skewness_matters:
           statement: SkewPrune narrows the skin-tone gap more than every control of the same size
-          comparisons:
-            - {arm: skewprune, control: random, metric: eopp1, attribute: tone, condition: tone}
-            - {arm: skewprune, control: magnitude, metric: eopp1, attribute: tone, condition: tone}
-            - {arm: skewprune, control: activation, metric: eopp1, attribute: tone, condition: tone}
-            - {arm: skewprune, control: highest_skew, metric: eopp1, attribute: tone, condition: tone}
+          comparisons: [{arm: skewprune, control: random, metric: eopp1, attribute: tone, condition: tone}, {arm: skewprune, control: magnitude, metric: eopp1, attribute: tone, condition: tone},
+            {arm: skewprune, control: activation, metric: eopp1, attribute: tone, condition: tone}, {arm: skewprune, control: highest_skew, metric: eopp1, attribute: tone, condition: tone}]
         accuracy:
           statement: "SkewPrune keeps or raises the unpruned model's macro-F1"
-          comparisons:
-            - {arm: skewprune, control: unpruned, metric: macro_f1, condition: tone, margin: 0.01, expect: no_worse}
+          comparisons: [{arm: skewprune, control: unpruned, metric: macro_f1, condition: tone, margin: 0.01, expect: no_worse}]
     published:
       tone: {unpruned: {eopp1 tone: 0.0666, eodd tone: 0.0776}, skewprune: {eopp1 tone: 0.0511, eodd tone: 0.061}}
   vit_b16:
@@ -352,42 +368,33 @@ skewprune:
         "patches_heads_frozen:group_dro", "patches_heads_frozen:fairprune"]
       claims:
         fairer: null
+        smaller_gap: {comparisons: [{arm: patches_heads_frozen, control: unpruned, metric: positive_auc_gap, attribute: tone, condition: tone, margin: 23%}]}
+        beats_random: {comparisons: [{arm: patches_heads_frozen, control: random, metric: positive_auc_gap, attribute: tone, condition: tone, margin: 23%}]}
+        keeps_auc:
+          statement: SkewPrune loses under 0.02 of the unpruned model's AUC
+          comparisons: [{arm: patches_heads_frozen, control: unpruned, metric: auc, condition: tone, expect: no_worse, margin: 0.02}]
         patches_heads_frozen:
           statement: "The pattern patches_heads_frozen narrows the skin-tone gaps, against the unpruned model"
-          comparisons:
-            - {arm: patches_heads_frozen, control: unpruned, metric: eopp1, attribute: tone, condition: tone}
-            - {arm: patches_heads_frozen, control: unpruned, metric: eodd, attribute: tone, condition: tone}
+          comparisons: [{arm: patches_heads_frozen, control: unpruned, metric: eopp1, attribute: tone, condition: tone}, {arm: patches_heads_frozen, control: unpruned, metric: eodd, attribute: tone, condition: tone}]
         patches_heads:
           statement: "The pattern patches_heads narrows the skin-tone gaps, against the unpruned model"
-          comparisons:
-            - {arm: patches_heads, control: unpruned, metric: eopp1, attribute: tone, condition: tone}
-            - {arm: patches_heads, control: unpruned, metric: eodd, attribute: tone, condition: tone}
+          comparisons: [{arm: patches_heads, control: unpruned, metric: eopp1, attribute: tone, condition: tone}, {arm: patches_heads, control: unpruned, metric: eodd, attribute: tone, condition: tone}]
         patches_frozen:
           statement: "The pattern patches_frozen narrows the skin-tone gaps, against the unpruned model"
-          comparisons:
-            - {arm: patches_frozen, control: unpruned, metric: eopp1, attribute: tone, condition: tone}
-            - {arm: patches_frozen, control: unpruned, metric: eodd, attribute: tone, condition: tone}
+          comparisons: [{arm: patches_frozen, control: unpruned, metric: eopp1, attribute: tone, condition: tone}, {arm: patches_frozen, control: unpruned, metric: eodd, attribute: tone, condition: tone}]
         heads:
           statement: "The pattern heads narrows the skin-tone gaps, against the unpruned model"
-          comparisons:
-            - {arm: heads, control: unpruned, metric: eopp1, attribute: tone, condition: tone}
-            - {arm: heads, control: unpruned, metric: eodd, attribute: tone, condition: tone}
+          comparisons: [{arm: heads, control: unpruned, metric: eopp1, attribute: tone, condition: tone}, {arm: heads, control: unpruned, metric: eodd, attribute: tone, condition: tone}]
         patches:
           statement: "The pattern patches narrows the skin-tone gaps, against the unpruned model"
-          comparisons:
-            - {arm: patches, control: unpruned, metric: eopp1, attribute: tone, condition: tone}
-            - {arm: patches, control: unpruned, metric: eodd, attribute: tone, condition: tone}
+          comparisons: [{arm: patches, control: unpruned, metric: eopp1, attribute: tone, condition: tone}, {arm: patches, control: unpruned, metric: eodd, attribute: tone, condition: tone}]
         skewness_matters:
           statement: SkewPrune narrows the skin-tone gap more than every control of the same size
-          comparisons:
-            - {arm: patches_heads_frozen, control: random, metric: eopp1, attribute: tone, condition: tone}
-            - {arm: patches_heads_frozen, control: magnitude, metric: eopp1, attribute: tone, condition: tone}
-            - {arm: patches_heads_frozen, control: activation, metric: eopp1, attribute: tone, condition: tone}
-            - {arm: patches_heads_frozen, control: highest_skew, metric: eopp1, attribute: tone, condition: tone}
+          comparisons: [{arm: patches_heads_frozen, control: random, metric: eopp1, attribute: tone, condition: tone}, {arm: patches_heads_frozen, control: magnitude, metric: eopp1, attribute: tone, condition: tone},
+            {arm: patches_heads_frozen, control: activation, metric: eopp1, attribute: tone, condition: tone}, {arm: patches_heads_frozen, control: highest_skew, metric: eopp1, attribute: tone, condition: tone}]
         accuracy:
           statement: "SkewPrune keeps or raises the unpruned model's macro-F1"
-          comparisons:
-            - {arm: patches_heads_frozen, control: unpruned, metric: macro_f1, condition: tone, margin: 0.01, expect: no_worse}
+          comparisons: [{arm: patches_heads_frozen, control: unpruned, metric: macro_f1, condition: tone, margin: 0.01, expect: no_worse}]
     published:
       tone:
         unpruned: {eopp1 tone: 0.0742, eodd tone: 0.0822}
@@ -416,6 +423,7 @@ fedmme:
         text_only: {side: {kind: reports}, vision: false}
         image_encoder:
           side: {kind: image_encoder, encoder: {model: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}}
+        planted: {side: {kind: reports, centred: true, reporter: planted}}
         soft_vote: {side: {kind: reports}, vote: soft}
         fedavg: {method: fedavg}
         single: {method: single}
@@ -426,16 +434,24 @@ fedmme:
       metrics: [accuracy, balanced_accuracy, auc]
       compare: ["centred:ensemble", "fedmme:random_vectors", "fedmme:text_only", "fedmme:soft_vote", "fedmme:fedavg",
         "fedmme:single", "fedmme:majority", "fedmme:pooled", "fedmme:fedavg_rounds"]
+      positive_control: {arm: planted, control: ensemble, metric: accuracy, condition: alpha_03, margin: 0.02}
       claims:
         beats_ensemble:
           statement: FedMME has a higher accuracy than the vision-only ensemble
+          comparisons: [{arm: fedmme, control: ensemble, metric: accuracy, condition: alpha_03, margin: 0.02}]
+        beats_shuffled:
+          statement: FedMME has a higher accuracy with the true reports than with shuffled ones
+          comparisons: [{arm: fedmme, control: shuffled, metric: accuracy, condition: alpha_03, margin: 0.02}]
+        beats_encoder:
+          statement: FedMME has a higher accuracy with its reports than with a frozen image encoder in their place
+          comparisons: [{arm: fedmme, control: image_encoder, metric: accuracy, condition: alpha_03, margin: 0.02}]
+        every_skew:
+          statement: FedMME has a higher accuracy than the vision-only ensemble, under every condition
           comparisons: [{arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}]
         reports_matter:
           statement: The reports add something that constant or shuffled reports and a frozen image encoder do not
-          comparisons:
-            - {arm: fedmme, control: constant, metric: accuracy, margin: 0.02}
-            - {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.02}
-            - {arm: fedmme, control: image_encoder, metric: accuracy, margin: 0.02}
+          comparisons: [{arm: fedmme, control: constant, metric: accuracy, margin: 0.02}, {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.02},
+            {arm: fedmme, control: image_encoder, metric: accuracy, margin: 0.02}]
     published: {alpha_03: {fedmme: {accuracy: 0.8012}, ensemble: {accuracy: 0.7103}}}
   blood_text:
     extends: blood
@@ -443,10 +459,11 @@ fedmme:
     train:
       conditions: {alpha_06: null, alpha_01: null}
       arms: {centred: null, constant: null, shuffled: null, random_vectors: null, text_only: null, image_encoder: null,
-        soft_vote: null, fedavg: null, single: null, majority: null, pooled: null, fedavg_rounds: null,
+        planted: null, soft_vote: null, fedavg: null, single: null, majority: null, pooled: null, fedavg_rounds: null,
         width: {side: {kind: reports}, sweep: {by: accuracy, values: {side.width: [32, 64, 128, 256, 512]}}},
         classify: {side: {kind: reports, reporter: classify}}}
-    judge: {compare: ["fedmme:width", "fedmme:classify"], claims: {reports_matter: null}}
+    judge: {compare: ["fedmme:width", "fedmme:classify"], positive_control: null,
+      claims: {beats_ensemble: null, beats_shuffled: null, beats_encoder: null, reports_matter: null}}
   blood_llama:
     extends: blood_text
     cohort: blood_llama
@@ -470,15 +487,22 @@ fedmme:
     extends: blood
     cohort: derma
     judge:
+      positive_control: {metric: balanced_accuracy}
       claims:
         beats_ensemble:
           statement: FedMME has a higher balanced accuracy than the vision-only ensemble
+          comparisons: [{arm: fedmme, control: ensemble, metric: balanced_accuracy, condition: alpha_03, margin: 0.02}]
+        beats_shuffled:
+          statement: FedMME has a higher balanced accuracy with the true reports than with shuffled ones
+          comparisons: [{arm: fedmme, control: shuffled, metric: balanced_accuracy, condition: alpha_03, margin: 0.02}]
+        beats_encoder:
+          statement: FedMME has a higher balanced accuracy with its reports than with a frozen image encoder in their place
+          comparisons: [{arm: fedmme, control: image_encoder, metric: balanced_accuracy, condition: alpha_03, margin: 0.02}]
+        every_skew:
+          statement: FedMME has a higher balanced accuracy than the vision-only ensemble, under every condition
           comparisons: [{arm: fedmme, control: ensemble, metric: balanced_accuracy, margin: 0.02}]
-        reports_matter:
-          comparisons:
-            - {arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: image_encoder, metric: balanced_accuracy, margin: 0.02}
+        reports_matter: {comparisons: [{arm: fedmme, control: constant, metric: balanced_accuracy, margin: 0.02}, {arm: fedmme, control: shuffled, metric: balanced_accuracy, margin: 0.02},
+            {arm: fedmme, control: image_encoder, metric: balanced_accuracy, margin: 0.02}]}
   rsna:
     extends: derma
     cohort: rsna
@@ -494,14 +518,11 @@ fedmme:
     train: {conditions: {alpha_06: null, alpha_01: null}}
     judge:
       claims:
-        beats_ensemble:
-          statement: FedMME has a higher accuracy than the vision-only ensemble
+        every_skew:
+          statement: FedMME has a higher accuracy than the vision-only ensemble, under every condition
           comparisons: [{arm: fedmme, control: ensemble, metric: accuracy, margin: 0.02}]
-        reports_matter:
-          comparisons:
-            - {arm: fedmme, control: constant, metric: accuracy, margin: 0.02}
-            - {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.02}
-            - {arm: fedmme, control: image_encoder, metric: accuracy, margin: 0.02}
+        reports_matter: {comparisons: [{arm: fedmme, control: constant, metric: accuracy, margin: 0.02}, {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.02},
+            {arm: fedmme, control: image_encoder, metric: accuracy, margin: 0.02}]}
     published: {alpha_03: {fedmme: {accuracy: 0.8793}, ensemble: {accuracy: 0.7042}}}
   eyepacs:
     extends: rsna
@@ -521,7 +542,7 @@ fedmme:
       arms: {fedavg: {method: fedavg}, dense: {method: dense}, fedisca: {method: fedisca}, dafl: {method: dafl}}
     judge:
       claims:
-        beats_ensemble: null
+        every_skew: null
         beats_baselines:
           statement: "FedMME beats FedAvg, DAFL, DENSE and FedISCA"
           comparisons: [{arm: fedmme, control: fedavg, metric: accuracy, margin: 0.02}, {arm: fedmme, control: dafl, metric: accuracy, margin: 0.02},
@@ -532,12 +553,8 @@ fedmme:
     cohort: derma
     judge:
       claims:
-        beats_baselines:
-          comparisons:
-            - {arm: fedmme, control: fedavg, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: dafl, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: dense, metric: balanced_accuracy, margin: 0.02}
-            - {arm: fedmme, control: fedisca, metric: balanced_accuracy, margin: 0.02}
+        beats_baselines: {comparisons: [{arm: fedmme, control: fedavg, metric: balanced_accuracy, margin: 0.02}, {arm: fedmme, control: dafl, metric: balanced_accuracy, margin: 0.02},
+            {arm: fedmme, control: dense, metric: balanced_accuracy, margin: 0.02}, {arm: fedmme, control: fedisca, metric: balanced_accuracy, margin: 0.02}]}
   distil_rsna:
     extends: distil_derma
     cohort: rsna
@@ -556,9 +573,8 @@ fedmme:
     train: {conditions: {alpha_06: null, alpha_01: null}}
     judge:
       claims:
-        beats_baselines:
-          comparisons: [{arm: fedmme, control: fedavg, metric: accuracy, margin: 0.02}, {arm: fedmme, control: dafl, metric: accuracy, margin: 0.02},
-            {arm: fedmme, control: dense, metric: accuracy, margin: 0.02}, {arm: fedmme, control: fedisca, metric: accuracy, margin: 0.02}]
+        beats_baselines: {comparisons: [{arm: fedmme, control: fedavg, metric: accuracy, margin: 0.02}, {arm: fedmme, control: dafl, metric: accuracy, margin: 0.02},
+            {arm: fedmme, control: dense, metric: accuracy, margin: 0.02}, {arm: fedmme, control: fedisca, metric: accuracy, margin: 0.02}]}
     published: {alpha_03: {fedisca: {accuracy: 0.7039}}}
   distil_eyepacs:
     extends: distil_rsna

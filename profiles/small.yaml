@@ -83,7 +83,7 @@ cohorts:
     resolution: 128
     image_size: 128
     pilot: {share: 0.15}
-    max_subjects: {train: 3600, val: 400, test: 1000}
+    max_subjects: {train: 6300, val: 900, test: 1800}
   derma:
     reader: medmnist
     dataset: dermamnist
@@ -94,7 +94,6 @@ cohorts:
     official_split: false  # the official splits share lesions
     pilot: {share: 0.15}
     split: {val: 0.08, test: 0.2}
-    max_subjects: {train: 3240, val: 360, test: 900}
     bins: {age: [60]}
   rsna:
     reader: rsna
