@@ -2,6 +2,7 @@
 
 from fairtrial.config import layout, params
 from fairtrial.evaluation.protocol import ResolvedSpanningClaim, TrialStanding
+from fairtrial.reporting.names import Names
 from fairtrial.reporting.summary import summarise
 
 
@@ -9,5 +10,6 @@ def main() -> None:
     trials = params.resolved("summary", "", "trials", list[tuple[str, str, str]])
     standings = params.resolved("summary", "", "standings", dict[str, TrialStanding])
     spanning = params.resolved("summary", "", "claims", dict[str, ResolvedSpanningClaim])
-    summarise(params.resolved("summary", "", "profile", str), trials, layout.SUMMARY, standings, spanning)
+    names = params.resolved("summary", "", "names", dict[str, Names])
+    summarise(params.resolved("summary", "", "profile", str), trials, layout.SUMMARY, standings, spanning, names)
     print(f"Open {layout.SUMMARY / 'index.html'}")

@@ -15,6 +15,8 @@ from helpers import ROOT
 from packaging.requirements import Requirement
 from running import write_eyes
 
+from fairtrial.config.version import VERSION
+
 LIGHT, WHOLE = (tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"] for folder in ("light", "."))
 START = """
 import sys
@@ -56,7 +58,7 @@ def light(tmp_path_factory):
 
 
 def test_it_is_the_same_version_with_the_same_ranges():
-    assert LIGHT["version"] == WHOLE["version"]
+    assert LIGHT["version"] == WHOLE["version"] == VERSION
     assert [one for one in LIGHT["dependencies"] if one not in WHOLE["dependencies"] and ";" not in one] == []
 
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from fairtrial.cli.audit_output import print_audit
-from fairtrial.config.errors import UserError
+from fairtrial.config import params
+from fairtrial.config.errors import UserError, joined
+from fairtrial.config.settings import parse
 from fairtrial.evaluation.settings import TOLERANCE
 
 
@@ -108,13 +109,18 @@ def audit(
         bool | None, _flag("--lower-is-better/--higher-is-better", "Of --value. Default: as its name shows, or higher.")
     ] = None,
     per_subject: Annotated[str | None, _option("HOW", "Score subjects, by the mean or max of their images.")] = None,
+    title: Annotated[str | None, _option("TEXT", "Of the report. Default: from the tables' names.")] = None,
+    names: Annotated[Path | None, _option("FILE", "YAML with display names for arms, groups and findings.")] = None,
 ) -> None:
     """Judge a table of predictions: estimates by group, comparisons with verdicts, and a report."""
+    from fairtrial.cli.audit_output import print_audit
     from fairtrial.evaluation import audit as auditing
     from fairtrial.evaluation.inputs.runs import ROLES
-    from fairtrial.reporting.audit import require_own_files, write_audit
+    from fairtrial.reporting.audit import AuditedTable, require_own_files, write_audit
+    from fairtrial.reporting.names import Names
 
     require_own_files(out)
+    shown = parse(Names, params.load(names) if names else {}, str(names))
     tables, scores, truths = table, score or [], label or []
     if len(truths) > 1 and not findings:
         raise UserError(f"--label is given {len(truths)} times, but takes one value unless you pass --findings")
@@ -168,9 +174,16 @@ def audit(
             for name, values in _by_column(operating_point, "\n", "--operating-point sensitivity:0.9").items()
         },
     )
-    notes = write_audit(result, f"Audit of {', '.join(dict.fromkeys(one.name for one in tables))}", out)
-    print_audit(result, notes)
+    audited = AuditedTable(result, title or _title(tables), shown)
+    print_audit(audited, write_audit(audited, out))
     print(f"Wrote {out / 'report.html'}")
+
+
+def _title(tables: list[Path]) -> str:
+    files = list(dict.fromkeys(table.name for table in tables))
+    if len(tables) > 3 or len(files) < len(tables):
+        return f"Audit of {len(tables)} tables"
+    return f"Audit of {joined(files)}"
 
 
 def _by_column(options: list[str] | None, separator: str, example: str) -> dict[str, Any]:

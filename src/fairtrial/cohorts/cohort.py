@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairtrial.cohorts import findings
-from fairtrial.config.remarks import LOCAL, Remark, as_pairs, distinct, from_pairs
+from fairtrial.config.remarks import LOCAL, Exclusion, Remark, as_pairs, distinct, from_pairs
 from fairtrial.storage import formats, migrations
 from fairtrial.storage.arrays import create_array
 from fairtrial.storage.digests import digest
@@ -25,6 +25,7 @@ COPY_OF = "copy of"  # the first of the cases that have this image, or a copy of
 # The kinds of remark that limit what a trial can show.
 SUBSET, LEAKAGE, LEAKY_RECIPE = "subset", "leakage", "leaky recipe"
 DOUBTFUL = "doubtful images"
+GREY_LEVELS = "grey levels"  # of a remark on how values of over 8 bits were mapped, which the methods repeat
 FOR_TRIALS = "for trials"  # of a remark that says nothing of images that are only scored
 
 
@@ -134,7 +135,8 @@ def create_images(folder: Path, count: int, size: int) -> np.memmap:
 def write_cases(folder: Path, cases: pd.DataFrame, **card: Any) -> None:
     cases.to_parquet(folder / "cases.parquet", index=False)
     remarks = distinct(card.get("remarks", []))
-    shown = [remark for remark in remarks if remark.kind != LOCAL]
+    shown = [remark for remark in remarks if remark.text and remark.kind != LOCAL]
+    card["left_out"] = [[one.cases, one.why] for one in remarks if isinstance(one, Exclusion) and one.cases]
     card = {"format": formats.VERSIONS["cohort"], **card, "remarks": list(map(str, shown))}
     card |= {"typed_remarks": as_pairs(shown), "local_remarks": [one.text for one in remarks if one.kind == LOCAL]}
     (folder / "card.json").write_text(json.dumps(card, indent=2) + "\n")

@@ -10,11 +10,11 @@ from fairtrial.cohorts.folder import Folder, without_suffix
 from fairtrial.cohorts.readers.paths import normal
 from fairtrial.cohorts.settings import Column, ReaderSettings, SplitFiles
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remarks
-from fairtrial.tables.bins import bin_codes, bin_names, in_words
+from fairtrial.config.remarks import Exclusion, Remarks
+from fairtrial.tables.bins import bin_codes, bin_names
 from fairtrial.tables.errors import refuse
 from fairtrial.tables.ids import ROUNDED, id_key, is_rounded, unique
-from fairtrial.tables.names import column_name
+from fairtrial.tables.names import bin_in_words, column_name
 from fairtrial.tables.numbers import numbers
 from fairtrial.tables.reading import read_table
 
@@ -35,7 +35,7 @@ def with_bins(cases: pd.DataFrame, settings: ReaderSettings) -> pd.DataFrame:
     cases = cases.copy()
     for name, cuts in settings.bins.items():
         cuts = sorted(set(cuts))
-        groups = np.array([*map(in_words, bin_names(cuts)), ""])
+        groups = np.array([*map(bin_in_words, bin_names(cuts)), ""])
         cases[name] = groups[bin_codes(cases[name].to_numpy(float), cuts)]
     return cases
 
@@ -67,10 +67,11 @@ def with_listed_split(cases: pd.DataFrame, files: SplitFiles, folder: Folder, re
         listed |= dict.fromkeys(ids, split)
     cases = cases.assign(split=own.map(listed))
     unlisted, unknown = cases["split"].isna(), len(listed.keys() - set(own))
-    remarks.append(
+    text = (
         f"The split is supplied: {unlisted.sum():,} cases are in no split file and were left out, "
         f"and {unknown:,} listed ids match no case."
     )
+    remarks.append(Exclusion.of(unlisted.sum(), "in no split file", text))
     return cases[~unlisted]
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from fairtrial.cohorts.array_files import appending
-from fairtrial.cohorts.cohort import DOUBTFUL, HEIGHT, IMAGES, THUMBNAILS, WIDTH, image_hash
+from fairtrial.cohorts.cohort import DOUBTFUL, GREY_LEVELS, HEIGHT, IMAGES, THUMBNAILS, WIDTH, image_hash
 from fairtrial.cohorts.images import copies, pictures
 from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.cohorts.source import Source
@@ -72,12 +72,24 @@ def decoder(source: Source, preparation: Preparation, estimators: Sequence[str] 
         width, height = image.info.get("size", image.size)
         found: dict[str, Any] = {"unreadable": "", "image_hash": image_hash(pixels), WIDTH: width, HEIGHT: height}
         found |= {"plainness": pictures.plainness(image), "transparent": image.info.get("transparent", "")}
+        found["mapped"] = _mapping(image.info.get("mapped"), preparation)
         if estimators:
             square = pictures.square(image, skin, tone.SIZE)
             found |= {f"ita_{name}": tone.ESTIMATORS[name](square) for name in estimators}
         return Decoded(found, pixels, copies.thumbnail(image))
 
     return decode
+
+
+def _mapping(kind: str | None, preparation: Preparation) -> str:
+    """How an image's values became 8 bits, as the end of a sentence."""
+    if kind is None:
+        return ""
+    files = "DICOM files" if kind == "dicom" else "images of over 8 bits"
+    if window := preparation.window:
+        return f"{files} were mapped to 8 bits by a window of centre {window.center:g} and width {window.width:g}"
+    own = "their own lookup table or window, or else by their range" if kind == "dicom" else "their range"
+    return f"{files} were mapped to 8 bits by {own}"
 
 
 def decode_all(cases: pd.DataFrame, decode: Decode, size: int, out: Path, remarks: Remarks) -> pd.DataFrame:
@@ -93,12 +105,16 @@ def decode_all(cases: pd.DataFrame, decode: Decode, size: int, out: Path, remark
             if pixels is not None and thumbnail is not None:
                 add_image(pixels)
                 add_thumbnail(thumbnail)
-    columns = dict.fromkeys(["unreadable", "image_hash", "plainness", "transparent", *chain.from_iterable(rows)])
+    columns = dict.fromkeys(
+        ["unreadable", "image_hash", "plainness", "transparent", "mapped", *chain.from_iterable(rows)]
+    )
     decoded = pd.DataFrame(rows, cases.index, list(columns))
     remarks += _doubts(decoded, cases["case"])
+    for how, count in decoded["mapped"].value_counts().drop("", errors="ignore").items():
+        remarks.append(Remark(GREY_LEVELS, f"The values of {count:,} {how}."))
     if "row" in cases:
         decoded["unreadable"] = (cases["row"] + ": " + decoded["unreadable"]).where(decoded["unreadable"] != "", "")
-    return decoded.drop(columns="transparent").rename(columns={"plainness": PLAINNESS})
+    return decoded.drop(columns=["transparent", "mapped"]).rename(columns={"plainness": PLAINNESS})
 
 
 def _doubts(decoded: pd.DataFrame, names: pd.Series) -> Iterator[Remark]:

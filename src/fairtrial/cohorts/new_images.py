@@ -141,7 +141,7 @@ def as_cohort(
     cases = cases.join(decoded)[decoded["unreadable"] == ""]
     if skipped := len(source.cases) - len(cases):
         print(listed([*unreadable, f"Skipped {skipped:,} missing or unreadable {source.item}s."]), file=sys.stderr)
-    for remark in source.remarks:
+    for remark in filter(str, source.remarks):
         if getattr(remark, "kind", "") not in ((FOR_TRIALS,) if split == "train" else (FOR_TRIALS, SUBJECTS)):
             print(f"note: {remark}", file=sys.stderr)
     if cases.empty:

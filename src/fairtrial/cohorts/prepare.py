@@ -44,7 +44,7 @@ from fairtrial.cohorts.reuse import OtherCohorts
 from fairtrial.cohorts.settings import CohortSettings, Manifest, ReaderSettings
 from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError, listed
-from fairtrial.config.remarks import Remark, Remarks
+from fairtrial.config.remarks import Exclusion, Remarks
 from fairtrial.config.settings import suggest
 from fairtrial.tables.names import fold
 
@@ -113,9 +113,9 @@ def _make(
     cases = splits.cap(uncapped, {str(name): limit for name, limit in settings.max_subjects.items()}, settings.seed)
     if capped := len(cases) < len(uncapped):
         text = f"Subset: a seeded cap on subjects keeps {len(cases):,} of {len(uncapped):,} cases."
-        remarks.append(Remark(SUBSET, text))
+        remarks.append(Exclusion.of(len(uncapped) - len(cases), "beyond a seeded cap on subjects", text, SUBSET))
     if piloted := bool(settings.pilot and settings.pilot.run):
-        cases = pilots.tested_on(set_aside, cases, settings.seed)
+        cases = pilots.tested_on(set_aside, cases, settings.seed, remarks)
     cases = _decoded(cases.sort_values("case"), settings, source, out, others).reset_index(drop=True)
     cases = _without_leaks(cases, classes, settings, source, out, split_is_final=capped or piloted)
 
@@ -173,8 +173,10 @@ def _present(cases: pd.DataFrame, settings: ReaderSettings, raw: Path, source: S
         fix = "" if absent.all() else ". Add them, or set `missing_images: skip` for this cohort"
         first = ", ".join(cases.loc[absent, "case"].head(3))
         raise UserError(f"{raw} has no image for {absent.sum():,} of {len(cases):,} rows, such as {first}{fix}")
-    why = f"rows have no {'vector' if source.features else 'image'}"
-    return _without(cases, absent, why, settings, source.remarks).reset_index(drop=True)
+    what = "vector" if source.features else "image"
+    return _without(cases, absent, f"rows have no {what}", f"with no {what}", settings, source.remarks).reset_index(
+        drop=True
+    )
 
 
 def _decoded(
@@ -196,15 +198,16 @@ def _decoded(
     if unreadable.any() and settings.unreadable_images == "error":
         fix = f"Replace these {inputs}, or leave them out with {option('unreadable_images: skip')}."
         source.problems += [*cases.loc[unreadable, "unreadable"], fix]
-    return _without(cases, unreadable, f"{inputs} are {fault}", settings, source.remarks)
+    return _without(cases, unreadable, f"{inputs} are {fault}", fault, settings, source.remarks)
 
 
 def _without(
-    cases: pd.DataFrame, skipped: pd.Series, why: str, settings: ReaderSettings, remarks: Remarks
+    cases: pd.DataFrame, skipped: pd.Series, problem: str, why: str, settings: ReaderSettings, remarks: Remarks
 ) -> pd.DataFrame:
     """Skipped cases are counted by class and group, as losing one group's images is a bias of its own."""
     if skipped.any():
-        remarks.append(Remark(SUBSET, f"Subset: {skipped.sum():,} of {len(cases):,} {why} and were skipped."))
+        text = f"Subset: {skipped.sum():,} of {len(cases):,} {problem} and were skipped."
+        remarks.append(Exclusion.of(skipped.sum(), why, text, SUBSET))
         grouped = columns.with_bins(cases, settings)
         by_class = [] if settings.task() == "findings" else ["label"]
         for name in [*by_class, *(name for name in settings.grouped() if name in cases)]:

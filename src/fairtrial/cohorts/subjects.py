@@ -10,7 +10,7 @@ from fairtrial.cohorts.decoding import PLAINNESS, Decode, each
 from fairtrial.cohorts.features.files import FeatureFile
 from fairtrial.cohorts.images import copies
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark, Remarks
+from fairtrial.config.remarks import Exclusion, Remark, Remarks
 
 NAMED = 20  # sets of copies with different labels
 
@@ -87,5 +87,7 @@ def parted(cases: pd.DataFrame, remarks: Remarks, what: str = "image") -> np.nda
         )
     if earlier.any():
         text = f"{earlier.sum():,} training or validation cases were left out, as the given split has their subject"
-        remarks.append(Remark(SUBSET, f"Subset: {text}, or a copy of their {what}, in a later split. {way_back}."))
+        text = f"Subset: {text}, or a copy of their {what}, in a later split. {way_back}."
+        why = "for training or validation, with their subject or a copy in a later split"
+        remarks.append(Exclusion.of(earlier.sum(), why, text, SUBSET))
     return earlier.to_numpy()

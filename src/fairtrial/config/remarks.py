@@ -1,11 +1,13 @@
 """Warnings and notes as values. Code goes by a remark's kind, and only a page reads its words."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 NOTE = "note"  # the kind of a remark that no code treats apart
 LOCAL = "local"  # of one that names a patient's file, id or text. Commands print it, and no page shows it
+MARKED_KEY = re.compile("\u2039(arm|attribute|group|finding)\\|([^|]*)\\|(.*?)\u203a", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,27 @@ class Remark:
     def untyped(cls, text: str) -> Self:
         """A remark from a file that records no kinds. The words before its colon were its kind."""
         return cls(text.partition(":")[0].lower(), text)
+
+
+@dataclass(frozen=True)
+class Exclusion(Remark):
+    """A remark on cases that were left out, which a flow diagram counts. It has no text if another remark says it."""
+
+    cases: int
+    why: str
+
+    @classmethod
+    def of(cls, cases: int, why: str, text: str = "", kind: str = NOTE) -> Self:
+        return cls(kind, text, int(cases), why)
+
+
+def marked(kind: Literal["arm", "attribute", "group", "finding"], name: str, attribute: str = "") -> str:
+    """A key within a sentence, marked so that a page can put its display name there. A group needs its `attribute`."""
+    return f"\u2039{kind}|{attribute.replace('|', '')}|{name}\u203a"
+
+
+def unmarked(text: str) -> str:
+    return MARKED_KEY.sub(r"\3", text)
 
 
 Remarks = list[Remark | str]  # as they are collected: a plain sentence stands for a note

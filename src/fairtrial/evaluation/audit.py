@@ -39,6 +39,10 @@ class Audit(Evaluation):
     predictions: Predictions
     settings: JudgeSettings
     unit: Unit  # what a subject is
+    headers: dict[str, str]  # as the tables spell them
+    label_column: str | None  # if it has a name of its own
+    offered: int  # test cases before any was left out; 0 if none was
+    left_out: list[tuple[int, str]]  # how many, and why
 
     def write(self, directory: str | Path) -> None:
         """Write the four result files. Only those of an earlier audit are replaced."""
@@ -196,8 +200,16 @@ def audit(
         notices += (
             "Nothing is compared, so --metric and --margin have no effect: add --compare ARM:CONTROL, or --expect.",
         )
-    tables_found = found.estimates, found.comparisons, found.claims
-    return Audit(*tables_found, found.metrics, notices, predictions=predictions, settings=settings, unit=subjects.unit)
+    return Audit(
+        *(found.estimates, found.comparisons, found.claims, found.metrics, notices),
+        predictions=predictions,
+        settings=settings,
+        unit=subjects.unit,
+        headers=assembly.headers,
+        label_column=(columns or {}).get("label"),
+        offered=assembly.offered,
+        left_out=assembly.left_out,
+    )
 
 
 def _arms(frame: pd.DataFrame, name: str, posthoc: Sequence[str], point: Mapping[str, float] | None) -> list[str]:

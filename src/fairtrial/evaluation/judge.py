@@ -11,10 +11,18 @@ from fairtrial.config.settings import suggest
 from fairtrial.evaluation.inputs.external import external_conditions
 from fairtrial.evaluation.inputs.predictions import Predictions, load
 from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
-from fairtrial.evaluation.result_files import Record, remark_cells
+from fairtrial.evaluation.result_files import Record, remark_cells, with_plain_reason
 from fairtrial.evaluation.results import Evaluation, as_table, rows_of
-from fairtrial.evaluation.rows import Row, deciding, grouped, judged_claims, reasons_undefined, warnings_of
-from fairtrial.evaluation.settings import EVERY_FINDING, JudgeSettings
+from fairtrial.evaluation.rows import (
+    Row,
+    deciding,
+    grouped,
+    judged_claims,
+    marked_reason,
+    reasons_undefined,
+    warnings_of,
+)
+from fairtrial.evaluation.settings import EVERY_FINDING, POSITIVE_CONTROL, JudgeSettings
 from fairtrial.evaluation.statistics.weights import release_weights
 from fairtrial.evaluation.verdicts.assessment import Assessment, Request
 from fairtrial.evaluation.verdicts.comparisons import compare
@@ -98,15 +106,20 @@ def judge(
 
 def _table(name: str, rows: list[Record]) -> pd.DataFrame:
     """Those of the whole task come first."""
-    return as_table(name, sorted(rows, key=lambda row: bool(row["finding"])))
+    return as_table(name, sorted(map(with_plain_reason, rows), key=lambda row: bool(row["finding"])))
 
 
 def _differences(measured: MeasuredCondition, request: Request, setups: Mapping[str, Mapping[str, str]]) -> str:
     """Where the two arms' models, image sizes or budgets differ. A post-hoc baseline has those of its arm."""
+    if request.claim == POSITIVE_CONTROL:  # any effect that is known to be there will do
+        return ""
     ours, theirs = (setups.get(measured.baselines.get(arm, (arm,))[0], {}) for arm in (request.arm, request.control))
-    return ", ".join(
-        f"{what} ({ours[what]} against {theirs[what]})" for what in ours if ours[what] != theirs.get(what, ours[what])
-    )
+    differing = [what for what in ours if what != "method" and ours[what] != theirs.get(what, ours[what])]
+    if "method" in ours and ours["method"] == theirs.get("method"):
+        # Then the question is which model is better, or else how much of it to train.
+        question = next((what for what in ("model", "trained") if what in differing), None)
+        differing = [what for what in differing if what != question]
+    return ", ".join(f"{what} ({ours[what]} against {theirs[what]})" for what in differing)
 
 
 def _claim(name: str, statement: str, rows: list[Row]) -> Record:
@@ -122,7 +135,7 @@ def _claim(name: str, statement: str, rows: list[Row]) -> Record:
     warnings = [warning for row in rows for warning in warnings_of(row)]
     return {
         "outcome": outcome,
-        "reason": weakest.reason,
+        "reason": marked_reason(weakest),
         "settled_by": weakest.settled_by,
         "claim": name,
         "statement": statement,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark, as_pairs, as_text, distinct
+from fairtrial.config.remarks import Remark, as_pairs, as_text, distinct, unmarked
 from fairtrial.storage import formats
 from fairtrial.tables.names import FORMULA
 
@@ -52,8 +52,16 @@ def remark_cells(warnings: Iterable[Remark | None], notes: Iterable[Remark | str
     """The columns `warnings` and `note` are for reading. `remarks` holds both as JSON, with the kind of each."""
     remarks = {"warnings": distinct(warnings), "note": distinct(notes)}
     pairs = {column: as_pairs(own) for column, own in remarks.items() if own}
-    texts = {column: as_text(own) for column, own in remarks.items()}
+    texts = {column: unmarked(as_text(own)) for column, own in remarks.items()}
     return texts | {"remarks": json.dumps(pairs, ensure_ascii=False) if pairs else ""}
+
+
+def with_plain_reason(row: Record) -> Record:
+    """A reason that names arms or groups goes into `remarks` with its marks, and into its own column without them."""
+    if (reason := row.get("reason", "")) == unmarked(reason):
+        return row
+    remarks = json.loads(row["remarks"] or "{}") | {"reason": reason}
+    return row | {"reason": unmarked(reason), "remarks": json.dumps(remarks, ensure_ascii=False)}
 
 
 def read_results(directory: Path, tables: Iterable[str] = TABLES) -> tuple[Record, dict[str, list[Record]]]:

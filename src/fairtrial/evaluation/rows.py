@@ -49,3 +49,7 @@ def notes_of(row: Row) -> list[Remark]:
 def reasons_undefined(comparisons: Iterable[Row]) -> tuple[Remark, ...]:
     """Why some comparisons have no verdict, which is the first of their notes."""
     return distinct(notes_of(row)[0] for row in comparisons if row.verdict == "undefined")
+
+
+def marked_reason(row: Row) -> str:
+    return json.loads(row.remarks or "{}").get("reason", row.reason)

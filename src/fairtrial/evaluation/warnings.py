@@ -24,6 +24,7 @@ class Caution(StrEnum):
     UNEVEN = "a few subjects hold most of the cases"
     LEFT_OUT = "small groups left out"
     SHARED_THRESHOLD = "no threshold of its own"
+    MISSED_TARGET = "missed target"
     REVERSED_SCORES = "the scores look reversed"
     DISAGREEING = "scores and predictions disagree"
     UNUSED_COLUMNS = "columns not used as attributes"

@@ -6,8 +6,8 @@ from pydantic import ConfigDict, Field, NonNegativeInt, model_validator
 
 from fairtrial.cohorts.images.preparation import Preparation
 from fairtrial.studies.fedmme.settings import FedMme
-from fairtrial.tables.bins import bin_names, in_words
-from fairtrial.tables.names import fold
+from fairtrial.tables.bins import bin_names
+from fairtrial.tables.names import bin_in_words, fold
 from fairtrial.text.settings import Encoder, Planted, Reporter
 
 
@@ -24,7 +24,7 @@ class Recipe(Preparation):
     bins: list[float] = Field(default=[])  # where it is a number
 
     def binned_groups(self) -> list[str]:
-        return list(map(in_words, bin_names(sorted(set(self.bins))))) if self.bins else []
+        return list(map(bin_in_words, bin_names(sorted(set(self.bins))))) if self.bins else []
 
     @model_validator(mode="before")
     @classmethod

@@ -9,6 +9,7 @@ from pydantic import Field, create_model
 from fairtrial.cohorts.settings import CohortSettings, Phantoms
 from fairtrial.config.settings import Name, Settings
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.reporting.names import Label, Names
 from fairtrial.studies import registry
 from fairtrial.text.settings import Text
 from fairtrial.training.settings import Sweep, Train
@@ -18,6 +19,8 @@ class TrialSettings(Settings):
     """One study on one cohort."""
 
     cohort: Name
+    title: Label | None = None  # of its report
+    names: Names = Names()
     external: list[Name] = Field(default=[])  # cohorts that the fitted models are tested on as well
     train: Train
     judge: JudgeSettings = JudgeSettings()

@@ -15,6 +15,7 @@ from fairtrial.pipeline.protocol import standing
 from fairtrial.pipeline.validation import Project
 from fairtrial.storage.code import minor_versions
 from fairtrial.studies import registry
+from fairtrial.tables.names import column_name
 from fairtrial.training.script_files import script_digest
 from fairtrial.training.user_files import method_files, own_digest
 
@@ -207,15 +208,29 @@ def _standing(project: Project, study: str, name: str) -> Values:
     return standing.of_trial(project.protocol, f"{study}.{name}").model_dump(mode="json", exclude_defaults=True)
 
 
+def _title(project: Project, study: str, name: str) -> str:
+    return project.trials[study, name][0].title or f"{registry.STUDIES[study].title}: {name.replace('_', ' ')}"
+
+
+def _names(project: Project, study: str, name: str) -> Values:
+    """A column without a name goes by its header, as the params spell it."""
+    trial = project.trials[study, name][0]
+    cohort = project.sections.cohorts.get(trial.cohort, {})
+    spelt = [*(cohort.get("attributes") or ()), *(cohort.get("bins") or ()), *(cohort.get("columns") or {}).values()]
+    headers = {column_name(text): str(text) for text in spelt if text and str(text) != column_name(text)}
+    return trial.names.over(columns=headers).model_dump(mode="json", exclude_defaults=True)
+
+
 def _report_settings(study: str, project: Project, name: str) -> Values:
     trial = _trial(project, study, name)
     text = project.sections.text.get(trial["cohort"], {}) if registry.arm_class(study).READS_TEXT else {}
-    title = registry.STUDIES[study].title
-    return {"title": title, "trial": trial, "text": text, "standing": _standing(project, study, name)}
+    title, names, standing = (read(project, study, name) for read in (_title, _names, _standing))
+    return {"title": title, "names": names, "trial": trial, "text": text, "standing": standing}
 
 
 def _summary_settings(project: Project, _: str) -> Values:
-    trials = [[study, name, registry.STUDIES[study].title] for study, name in project.trials]
+    trials = [[study, name, _title(project, study, name)] for study, name in project.trials]
+    names = {f"{study}.{name}": _names(project, study, name) for study, name in project.trials}
     standings = {f"{study}.{name}": _standing(project, study, name) for study, name in project.trials}
     claims = {
         name: ResolvedSpanningClaim(
@@ -225,4 +240,10 @@ def _summary_settings(project: Project, _: str) -> Values:
         ).model_dump(mode="json")
         for name, claim in project.spanning.items()
     }
-    return {"profile": project.sections.profile, "trials": trials, "standings": standings, "claims": claims}
+    return {
+        "profile": project.sections.profile,
+        "trials": trials,
+        "names": names,
+        "standings": standings,
+        "claims": claims,
+    }

@@ -17,11 +17,12 @@ from fairtrial.config.errors import UserError, counted
 from fairtrial.config.settings import parse, sections_in, suggest
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.protocol import SpanningClaim
-from fairtrial.pipeline import spanning
+from fairtrial.pipeline import spanning, statements
 from fairtrial.pipeline.expansion import expand
 from fairtrial.pipeline.protocol import record
 from fairtrial.pipeline.sections import CommonSections, Sections, TrialSettings
 from fairtrial.pipeline.template import outdated
+from fairtrial.reporting.names import require_distinct
 from fairtrial.studies import registry
 from fairtrial.tables.names import column_name
 from fairtrial.text.settings import Text
@@ -166,6 +167,7 @@ def read_project(values: dict[str, Any]) -> Project:
         for name, entry in getattr(sections, study).items():
             with project.noting():
                 _read_trial(project, study, name, entry)
+    project.problems += statements.borrowed(project.trials_by_name(), project.cohorts)
     for name, entry in sections.claims.items():
         with project.noting():
             project.spanning[name] = claim = parse(SpanningClaim, entry, f"claims.{name}")
@@ -187,6 +189,7 @@ def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
             _known(arm, trial.train.arms, f"{where}.published", "arm")
             for figure in figures:
                 _known(figure.partition(" ")[0], METRICS, f"{where}.published", "metric")
+    _check_names(trial, f"{where}.names")
     kind = registry.arm_class(study)
     project.trials[study, name] = trial, plan(kind, trial.train, f"{where}.train")
     _known(trial.cohort, sections.phantoms | sections.cohorts, f"{where}.cohort", "cohort")
@@ -213,6 +216,15 @@ def _read_trial(project: Project, study: str, name: str, entry: Any) -> None:
                 raise UserError(
                     f"{place}: {'own.function' if settings.own else own.function} needs the file {module}.py"
                 )
+
+
+def _check_names(trial: TrialSettings, where: str) -> None:
+    for arm in trial.names.arms:
+        _known(arm.partition("+")[0], trial.train.arms, f"{where}.arms", "arm")
+    for condition in trial.names.conditions:
+        _known(condition, trial.train.conditions, f"{where}.conditions", "condition")
+    require_distinct(f"arms of {where}", ((arm, trial.names.arm(arm)) for arm in trial.train.arms))
+    require_distinct(f"conditions of {where}", ((one, trial.names.condition(one)) for one in trial.train.conditions))
 
 
 def _check_external(project: Project, trial: TrialSettings, where: str) -> None:

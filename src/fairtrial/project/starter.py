@@ -10,12 +10,15 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from fairtrial.config.errors import UserError
+from fairtrial.config.errors import UserError, counted
 from fairtrial.config.settings import parse
 from fairtrial.models.settings import Pretrained
 from fairtrial.models.sources import origin, own_size
 from fairtrial.project.starter_claims import BALANCING_TOLERANCE, FirstClaims
 from fairtrial.project.survey import Survey
+from fairtrial.reporting.names import LONGEST_LABEL
+from fairtrial.tables.labels import POSITIVE
+from fairtrial.tables.names import fold
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 NAME = "main"  # of the data set, the cohort and the trial
@@ -77,6 +80,10 @@ class Starter:
         yield "classifier:"
         yield f"  {NAME}:"
         yield f"    cohort: {NAME}"
+        yield f"    title: {inline(self._title()[:LONGEST_LABEL])}"
+        yield "    names:  # for pages and exports. `groups` and `findings` can have names too"
+        for kind, names in self._names().items():
+            yield f"      {kind}: {inline({key: name[:LONGEST_LABEL] for key, name in names.items()})}"
         yield "    train:"
         if self.folds:
             yield f"      folds: {self.folds}  # each seed tests every subject; saved models learn from all"
@@ -98,6 +105,24 @@ class Starter:
         yield "      arms:"
         for arm, settings in self._arms().items():
             yield f"        {arm}: {inline(settings)}"
+
+    def _title(self) -> str:
+        found, column = self.found, self.found.settings["columns"].get("label")
+        if found.task == "findings":
+            return f"Detecting {counted(len(found.classes), 'finding')} in {found.settings['file']}"
+        if found.task == "classes" and len(found.classes) == 2 and fold(found.classes[1]) not in POSITIVE:
+            return f"Detecting {found.classes[1]} in {found.settings['file']}"
+        return f"Predicting {found.header(column)} in {found.settings['file']}"
+
+    def _names(self) -> dict[str, dict[str, str]]:
+        """A model goes by the end of its name, unless two would then have the same."""
+        found, short = self.found, {arm: Path(one.title).name for arm, one in self.inputs.items()}
+        arms = short if len(set(short.values())) == len(short) else {arm: arm for arm in self.inputs}
+        for attribute in found.attributes[:1]:
+            arms["balanced"] = f"{arms[self.first]} balanced by {found.header(attribute)}"
+        columns = [*filter(None, [found.settings["columns"].get("label")]), *found.attributes]
+        spelt = {column: found.header(column) for column in columns if found.header(column) != column}
+        return {"arms": arms, "columns": spelt} if spelt else {"arms": arms}
 
     def _reading(self, arm: str) -> dict[str, Any]:
         sizes_differ = len({one.image_size for one in self.inputs.values()}) > 1

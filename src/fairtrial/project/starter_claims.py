@@ -40,7 +40,8 @@ class FirstClaims:
 
     @property
     def classes(self) -> list[str]:
-        return telling_names(self.found.classes, self.found.settings["columns"].get("label"))
+        column = self.found.settings["columns"].get("label")
+        return telling_names(self.found.classes, column and self.found.header(column))
 
     def __iter__(self) -> Iterator[Claimed]:
         yield from map(self._beats, list(self.titles)[1:])
@@ -69,14 +70,15 @@ class FirstClaims:
     def _alike(self, name: str, attribute: str, aspect: _Aspect) -> Claimed:
         disparity = self._disparity(attribute, "sensitivity", "tpr_gap")
         comparison = {"arm": self.first, **disparity, **aspect.keys, "expect": "equivalent", "margin": GROUP_MARGIN}
-        statement = f"the {aspect.sensitivity} differs by under {GROUP_MARGIN} between the groups of {attribute}"
+        groups = f"the groups of {self.found.header(attribute)}"
+        statement = f"the {aspect.sensitivity} differs by under {GROUP_MARGIN} between {groups}"
         return Claimed(name + aspect.suffix, _sentence(self._scoped(statement)), [comparison])
 
     def _balancing(self, attribute: str, aspect: _Aspect) -> Claimed:
         disparity = self._disparity(attribute, "positive_auc", "positive_auc_gap")
         comparison = {"arm": "balanced", "control": self.first, **disparity, **aspect.keys, "margin": GAP_MARGIN}
-        statement = f"balancing by {attribute} narrows the gap between its groups in the {aspect.positives}"
-        statement += f", perhaps by {GAP_MARGIN} or more"
+        statement = f"balancing by {self.found.header(attribute)} narrows the gap between its groups"
+        statement += f" in the {aspect.positives}, perhaps by {GAP_MARGIN} or more"
         return Claimed("balancing_helps" + aspect.suffix, _sentence(self._scoped(statement)), [comparison])
 
     def _aspects(self) -> list[_Aspect]:

@@ -17,10 +17,10 @@ from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError, listed
 from fairtrial.config.settings import parse, suggest
 from fairtrial.project.given_features import id_column
-from fairtrial.tables.bins import bin_names, in_words, middle_cut
+from fairtrial.tables.bins import bin_names, middle_cut
 from fairtrial.tables.ids import Unit, id_columns, unit_of
 from fairtrial.tables.labels import NEGATIVE, UNKNOWN_LABELS, has_uncertain
-from fairtrial.tables.names import column_name, fold
+from fairtrial.tables.names import bin_in_words, column_name, fold
 from fairtrial.tables.numbers import is_measurement, kind_of_numbers
 from fairtrial.tables.reading import read_table
 
@@ -53,6 +53,10 @@ class Survey:
     choices: list[str] = field(default_factory=list)  # what was decided for the user, in sentences
     task: str = "classes"
     cuts: list[str] = field(default_factory=list)
+    headers: dict[str, str] = field(default_factory=dict)  # as the table spells them
+
+    def header(self, column: str) -> str:
+        return self.headers.get(column, column)
 
     @property
     def attributes(self) -> list[str]:
@@ -60,14 +64,15 @@ class Survey:
 
     def groups(self, attribute: str) -> list[str]:
         if cuts := self.settings.get("bins", {}).get(attribute):
-            return [in_words(name) for name in bin_names(cuts)]
+            return [bin_in_words(name) for name in bin_names(cuts)]
         return sorted(set(self.cases[attribute]) - {""})
 
 
 def survey(path: Path, headers: Headers, positive: list[str], *, with_folds: bool = False) -> Survey:
     """`with_folds` says that the user has asked for them."""
     required = [name for name in (headers.image, *headers.labels) if name]
-    table, choices = read_table(path, required, headers.rules.get("encoding"), []), []
+    spelt: dict[str, str] = {}
+    table, choices = read_table(path, required, headers.rules.get("encoding"), [], spelt), []
     groups = list(dict.fromkeys(map(column_name, headers.groups)))
     tags = {name: TAGS[name] for name in groups if name not in table and name in TAGS and not headers.features}
     if absent := [name for name in groups if name not in table and name not in tags]:
@@ -140,7 +145,7 @@ def survey(path: Path, headers: Headers, positive: list[str], *, with_folds: boo
         if cases[name].isna().all():
             raise UserError(f"no {source.item} has a value for {name}")
         settings["bins"][name] = cuts = [middle_cut(cases[name].dropna().to_numpy())]
-        bins = " and ".join(f"'{in_words(group)}'" for group in bin_names(cuts))
+        bins = " and ".join(f"'{bin_in_words(group)}'" for group in bin_names(cuts))
         choices.append(f"{name} is a number, so it is cut near its median, at {cuts[0]:g}, into {bins}.")
     classes = source.classes
     if parsed.findings:  # the data card lists the rare ones
@@ -148,7 +153,9 @@ def survey(path: Path, headers: Headers, positive: list[str], *, with_folds: boo
     if parsed.ordinal:
         classes = grades.in_order(classes, parsed)
         choices.append(f"The grades are, from the lowest, {', '.join(classes)}.")
-    return Survey(settings, cases, classes, source.unit, choices, parsed.task(), grades.cuts_among(classes, parsed))
+    return Survey(
+        settings, cases, classes, source.unit, choices, parsed.task(), grades.cuts_among(classes, parsed), spelt
+    )
 
 
 def _ids(path: Path, table: pd.DataFrame, headers: Headers, choices: list[str]) -> str | None:

@@ -43,7 +43,7 @@ def section(judged: Judged) -> Html:
         return Html()
     notes, lines = Footnotes([]), []
     for raw, adjusted in shown:
-        names = words.capitalised(contrast(raw)), f"{raw.arm} {raw.condition}".strip()
+        names = words.capitalised(contrast(raw)), words.model(raw.arm, raw.condition)
         marked = join([_figure(adjusted), notes.mark(note for note in notes_of(adjusted) if note not in notes_of(raw))])
         lines.append([*names, _figure(raw), marked, adjusted.adjusted])
     table = grid(["Contrast", "Model", "Raw", "Adjusted", "For"], lines, [2, 3], "figures")

@@ -1,7 +1,6 @@
 """The top of a report: what was compared, what became of each claim, and the main results."""
 
-from collections.abc import Mapping
-
+from fairtrial.config.errors import joined
 from fairtrial.reporting import (
     adjusted,
     bars,
@@ -15,14 +14,14 @@ from fairtrial.reporting import (
     words,
 )
 from fairtrial.reporting.html import Html, fragment, tag
-from fairtrial.reporting.judged import Judged
+from fairtrial.reporting.judged import UNNAMED_ARM, Judged
 
 NAMED_ARMS = 8
 
 
-def answer(judged: Judged, statements: Mapping[str, str] | None = None) -> Html:
-    """Without claims, the results take their place. `statements` replace the claims' own."""
-    limits = claims.limits_box(judged.claims, judged.cautions(judged.headline_arms))
+def answer(judged: Judged) -> Html:
+    """Without claims, the results take their place."""
+    limits = claims.limits_box(judged.claims, judged.cautions(judged.table_arms))
     top = tag("p", scope(judged), css="scope")
     said = [claim.deciding.metric for claim in judged.claims]
     results = [
@@ -37,7 +36,7 @@ def answer(judged: Judged, statements: Mapping[str, str] | None = None) -> Html:
     withdrawn = protocol.withdrawn(judged.standing)
     if not judged.claims:
         return fragment(top, whole_result(judged), withdrawn, limits, *results)
-    lines = claims.claim_list(judged.claims, statements, judged.standing.claims)
+    lines = claims.claim_list(judged.claims, judged.statements, judged.standing.claims)
     terms = claims.terms(said, bars.LEGEND, claims.alone(judged.claims))
     return fragment(top, lines, withdrawn, limits, terms, *results)
 
@@ -52,11 +51,11 @@ def scope(judged: Judged) -> str:
     first, arms, named = overall[0], judged.arms, judged.arms
     if len(arms) > NAMED_ARMS:
         named = [*judged.headline_arms, f"{len(arms) - len(judged.headline_arms)} more"]
-    who = f"{len(arms)} models were compared ({words.joined(named)})"
+    who = f"{len(arms)} models were compared ({joined(named)})"
     if len(arms) == 1:
-        who = f"One model ({arms[0]}) was tested"
+        who = "One model was tested" if arms == [UNNAMED_ARM] else f"One model ({arms[0]}) was tested"
     varies = first.condition and any(row.cases != first.cases for row in overall)
-    where = f" under the condition {first.condition}" if varies else ""
+    where = f" {words.under(first.condition)}" if varies else ""
     folds = max((test.folds for test in judged.splits(first.condition)), default=1)
     fewest, most = (extreme(int(row.seeds) * folds for row in overall) for extreme in (min, max))
     repeats = f" Each figure rests on {most} training runs." if most > 1 else ""
@@ -72,6 +71,6 @@ def whole_result(judged: Judged) -> Html:
         return Html()
     rows = [row for row in judged.estimates if (row.metric, row.attribute) == (metric, "")]
     rows = [row for row in rows if row.condition == judged.page_conditions[0] and row.arm in judged.headline_arms]
-    figures = words.joined([f"{words.interval(row.value, row.low, row.high)} for {row.arm}" for row in rows])
+    figures = joined([f"{words.interval(row.value, row.low, row.high)} for {row.arm}" for row in rows])
     over = f", averaged over the {parts.noun}s," if judged.view.averages_findings else ""
     return tag("p", tag("b", f"The {words.measure(metric, '')}{over} is {figures}."), css="scope")

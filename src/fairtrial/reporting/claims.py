@@ -14,7 +14,7 @@ from fairtrial.reporting.html import Html, join, tag
 from fairtrial.reporting.repeats import warnings_once
 
 CONTROL = "Positive control: a check that this trial can find an effect that is known to be there"
-_NOTE = NOTE.capitalize()
+NOTE_LEAD = NOTE.capitalize()
 
 
 def badge(outcome: str) -> Html:
@@ -42,6 +42,7 @@ def heading(claim: JudgedClaim, stated: str | None = None) -> str:
 
 def sentence(claim: Row, comparisons: list[Row], deciding: Row) -> str:
     sentences = [f"{words.outcome(deciding)}: {words.effect(deciding)}"]
+    sentences.append(words.direction(deciding))
     if not isnan(deciding.margin_share) and words.margin(deciding) not in sentences[0]:
         sentences.append(f"The margin is {words.margin(deciding)}")
     if len(comparisons) > 1:
@@ -98,7 +99,7 @@ def limits(claims: Sequence[JudgedClaim], caveats: Iterable[Remark]) -> list[tup
         lead, detail = words.plainly(warning)
         numbers = f" (claim{'s' if places[1:] else ''} {', '.join(map(str, places))})" if places else ""
         by_lead.setdefault(lead, []).append(detail + numbers)
-    notes = [(_NOTE, f"{detail}.") for detail in by_lead.pop(_NOTE, [])]  # each is a matter of its own
+    notes = [(NOTE_LEAD, f"{detail}.") for detail in by_lead.pop(NOTE_LEAD, [])]  # each is a matter of its own
     return [*notes, *((lead, "; ".join(details) + ".") for lead, details in by_lead.items())]
 
 

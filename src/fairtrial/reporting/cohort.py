@@ -29,12 +29,12 @@ def data_card(trial: FinishedTrial) -> Html:
     if not card["synthetic"]:
         facts += [f"The class {new['name']} is {', '.join(new['of'])}." for new in card["settings"]["classes"]]
     if cohort.task == "grades":
-        facts.append(f"The grades are, in order: {'; '.join(cohort.classes)}.")
+        facts.append(f"The grades are, in order: {'; '.join(trial.classes)}.")
     if len(card["classes"]) == 2 and cohort.task != "findings":
-        facts.append(f"The positive class is {card['classes'][1]}.")
+        facts.append(f"The positive class is {trial.classes[1]}.")
     facts += [f"Each case is tested once for each seed, in one of {trial.folds} folds."] if trial.folds else []
-    warnings = [worded(text, trial.own_unit) for text in concerns(cohort)]
-    shown = counts(cohort).rename(columns={"test subjects": worded("test subjects", trial.own_unit)})
+    warnings = [worded(text, trial.own_unit) for text in concerns(cohort, trial.names)]
+    shown = counts(cohort, trial.names).rename(columns={"test subjects": worded("test subjects", trial.own_unit)})
     return fragment(bullets(facts), bullets(warnings, "warnings"), table(shown))
 
 
@@ -80,6 +80,8 @@ def tone_sensitivity(trial: FinishedTrial) -> Html:
         **{"by tone": said(""), "other": pairs["attribute_other"], "by the other": said("_other")},
         survives=np.where(pairs["verdict"] == pairs["verdict_other"], "yes", "no"),
     )
+    for column, name in (("condition", trial.names.condition), ("arm", trial.names.arm), ("control", trial.names.arm)):
+        shown[column] = shown[column].map(name)
     shown["metric"] = [METRICS[metric].name for metric in shown["metric"]]
     note = "The repeated comparisons are exploratory, and settle no claim."
     return fragment(table(without_blank_columns(shown)), tag("p", note, css="muted"))
@@ -119,7 +121,7 @@ def reports(trial: FinishedTrial) -> Html:
 def against_majority(trial: FinishedTrial) -> Html:
     """Accuracy beside what always answering the commonest class would score."""
     test = trial.cases.query("split == 'test'")["label"]
-    rows = trial.evaluation.estimates.query("attribute == '' and finding == ''")
+    rows = trial.estimate_table.query("attribute == ''")
     rows = rows[rows["metric"].isin(["accuracy", "balanced_accuracy"])]
     wide = rows.pivot_table(index=["condition", "arm"], columns="metric", values="value", sort=False).reset_index()
     wide = wide.assign(majority_rate=test.value_counts(normalize=True).max(), balanced_chance=1 / test.nunique())

@@ -1,5 +1,6 @@
 """Each arm's result beside what it cost."""
 
+from fairtrial.evaluation.metrics import METRICS
 from fairtrial.reporting.frames import table, without_blank_columns
 from fairtrial.reporting.html import Html
 from fairtrial.reporting.trial import FinishedTrial
@@ -13,10 +14,10 @@ COSTS = {
 
 
 def beside(trial: FinishedTrial, *metrics: str) -> Html:
-    rows = trial.evaluation.estimates
-    rows = rows[(rows["attribute"] == "") & (rows["finding"] == "") & rows["metric"].isin(metrics)]
+    rows = trial.estimate_table
+    rows = rows[(rows["attribute"] == "") & rows["metric"].isin(metrics)]
     wide = rows.pivot_table(index=["condition", "arm"], columns="metric", values="value", sort=False)
-    wide, costs = wide.rename(columns=lambda name: name.replace("_", " ")), trial.table("cost")
+    wide, costs = wide.rename(columns=lambda metric: METRICS[metric].name), trial.table("cost")
     run = [name for name in ("condition", "arm", "seed", "fold") if name in costs]
     for name, (heading, total, unit) in COSTS.items():
         if len(own := costs[costs["name"] == name]):

@@ -19,6 +19,7 @@ from fairtrial.reporting.html import Html, by_condition, folded, fragment, join,
 from fairtrial.reporting.judged import Judged
 
 _MAX_ATTRIBUTES = 6
+_MAX_CONDITIONS = 3
 _MAX_GROUPS = 6
 _MAX_FINDINGS = 2  # with more, a finding is a line, and is not drawn by group
 _LINES = 5  # of findings in one panel
@@ -53,7 +54,15 @@ def curves_section(judged: Judged) -> Html:
     rows = [row for own in judged.by_finding.values() for row in own if row.metric == "auc" and not np.isnan(row.value)]
     areas: Areas = {(row.condition, row.finding, row.arm, row.attribute, row.group): row.value for row in rows}
     drawer = _Drawer(judged.headline_arms, areas, has_risks=judged.has_risks)
-    drawable = [one for one in judged.predictions.conditions if judged.view.calls and drawer.scored_arms(one.test)]
+    claimed = {*judged.page_conditions, *(row.condition for row in judged.claimed)}
+    conditions = list(dict.fromkeys(one.name for one in judged.predictions.conditions))
+    drawn = (
+        conditions
+        if len(conditions) <= _MAX_CONDITIONS
+        else [name for name in conditions if name in claimed][:_MAX_CONDITIONS]
+    )
+    drawable = [one for one in judged.predictions.conditions if one.name in drawn and judged.view.calls]
+    drawable = [one for one in drawable if scored_arms(judged.headline_arms, one.test)]
     blocks = {name: drawer.condition(own) for name, own in grouped(drawable, lambda one: one.name).items()}
     if not blocks:
         return nothing("There are no scores to draw curves from.")
@@ -73,6 +82,8 @@ def curves_section(judged: Judged) -> Html:
         f"Curves are means over seeds, for up to {_MAX_GROUPS} of the largest groups with at least {MIN_SUBJECTS} "
         f"{judged.counted} (counted in brackets)."
     )
+    if len(drawn) < len(conditions):
+        reading.append(f"They are drawn for {len(drawn)} of the {len(conditions)} conditions.")
     if any(len(one.test.classes) > 2 for one in drawable):
         reading.append("Over several classes, ROC is the one-against-rest mean and calibration is the top score's.")
     return fragment(tag("p", " ".join(reading), css="muted"), tag("div", by_condition(blocks), css="curves"))
@@ -90,12 +101,6 @@ class _Drawer:
         self.benefit.locator_params(nbins=4)
         self.treat_none = self.benefit.axhline(0, color=_GREY, linewidth=0.8)
 
-    def scored_arms(self, split: Split) -> list[str]:
-        """Those that have a score for each class. One score for several grades gives curves only for its cuts."""
-        needed = len(split.classes) if len(split.classes) > 2 else 1
-        arms = [arm for arm in self.arms if arm in split.runs]
-        return [arm for arm in arms if all(len(run.scores) >= needed for run in split.runs[arm].values())]
-
     def condition(self, parts: list[Condition]) -> Html:
         findings = [one for one in parts if one.finding]
         many = len(findings) > _MAX_FINDINGS
@@ -108,7 +113,7 @@ class _Drawer:
         return Line(name, condition.test, arm, np.arange(len(condition.test.labels)) if cases is None else cases, area)
 
     def _by_group(self, condition: Condition) -> list[tuple[str, list[Html]]]:
-        split, arms = condition.test, self.scored_arms(condition.test)
+        split, arms = condition.test, scored_arms(self.arms, condition.test)
         of = f"{condition.finding}: " if condition.finding else ""
         where = (f", for {condition.finding}" if of else "") + (f", under {condition.name}" if condition.name else "")
         overall = [self._line(_short(arm), condition, arm) for arm in arms]
@@ -126,7 +131,7 @@ class _Drawer:
         # Findings of like prevalence share a panel, as a decision curve's height is the prevalence.
         findings = sorted(findings, key=lambda one: -one.test.labels.mean())
         under, blocks = f", under {findings[0].name}" if findings[0].name else "", []
-        for arm in self.scored_arms(findings[0].test):
+        for arm in scored_arms(self.arms, findings[0].test):
             drawn = []
             for start in range(0, len(findings), _LINES):
                 lines = [self._line(_short(one.finding), one, arm) for one in findings[start : start + _LINES]]
@@ -154,19 +159,31 @@ class _Drawer:
         axes = self.benefit
         curves = {line.name: decision_curve(line.runs, line.split.labels, line.cases) for line in lines}
         prevalences = [float(line.split.labels[line.cases].mean()) for line in lines]
-        shared, top = len(set(prevalences)) == 1, max(*prevalences, 0.001)
+        shared = len(set(prevalences)) == 1
         dotted = [
             axes.plot(RISKS, treat_all(prevalence), color=_GREY if shared else colour, linestyle=":", linewidth=1)[0]
             for prevalence, colour in zip(prevalences[: 1 if shared else None], PALETTE, strict=False)
         ]
-        # For a rare finding, all that matters happens at low risks.
-        useful = max((risks[benefit > 0.02 * top].max(initial=0) for risks, benefit in curves.values()), default=0)
-        axes.set(xlim=(0, min(max(1.3 * useful, 2 * top, 0.1), 1)), ylim=(-0.2 * top, 1.25 * top))
+        frame_decisions(axes, curves.values(), max(prevalences))
         others = {"Treat all": Line2D([], [], color=_GREY, linestyle=":", linewidth=1), "Treat none": self.treat_none}
         panel = _panel(axes, curves, f"Decision curve of {of}", "upper right", others=others)
         for line in dotted:
             line.remove()
         return panel
+
+
+def scored_arms(arms: Iterable[str], split: Split) -> list[str]:
+    """Those that have a score for each class. One score for several grades gives curves only for its cuts."""
+    needed = len(split.classes) if len(split.classes) > 2 else 1
+    present = [arm for arm in arms if arm in split.runs]
+    return [arm for arm in present if all(len(run.scores) >= needed for run in split.runs[arm].values())]
+
+
+def frame_decisions(axes: Axes, curves: Iterable[Curve], prevalence: float) -> None:
+    """For a rare finding, all that matters happens at low risks."""
+    top = max(prevalence, 0.001)
+    useful = max((risks[benefit > 0.02 * top].max(initial=0) for risks, benefit in curves), default=0)
+    axes.set(xlim=(0, min(max(1.3 * useful, 2 * top, 0.1), 1)), ylim=(-0.2 * top, 1.25 * top))
 
 
 def drawn_groups(split: Split) -> dict[str, dict[str, np.ndarray]]:
@@ -185,7 +202,7 @@ def _members(split: Split, attribute: Attribute) -> dict[str, np.ndarray]:
 
 
 def _short(name: str) -> str:
-    return name if len(name) <= 20 else f"{name[:12]}\u2026{name[-7:]}"
+    return name if len(name) <= 30 else f"{name[:17]}\u2026{name[-12:]}"
 
 
 def roc_curve(runs: Iterable[ModelOutput], labels: np.ndarray, cases: np.ndarray) -> Curve:

@@ -7,7 +7,9 @@ from scipy.special import chdtrc
 from fairtrial.cohorts.cohort import COPY_OF, HEIGHT, SPLITS, WIDTH, Cohort
 from fairtrial.evaluation.statistics.auc import auc
 from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
+from fairtrial.reporting.names import Names
 
+KEYS = Names()
 MAX_CLASSES = 16  # that get a column
 SHORTCUT_AUC = 0.6
 COMMON = 0.1  # a share of the cases
@@ -29,17 +31,18 @@ def class_word(cohort: Cohort) -> str:
     return {"classes": "class", "grades": "grade", "findings": "finding"}[cohort.task]
 
 
-def counts(cohort: Cohort) -> pd.DataFrame:
+def counts(cohort: Cohort, names: Names = KEYS) -> pd.DataFrame:
     """Cases by split, for all, each class and each group, with the test subjects and each class's cases."""
-    cases, marks, word = cohort.cases, cohort.marks(), class_word(cohort)
+    cases, marks, word = cohort.cases, cohort.marks().rename(columns=names.finding), class_word(cohort)
     members = [("all", "", pd.Series(True, cases.index))]
     members += [(word, name, marks[name] == 1) for name in marks]
     members += [(word, f"{name} unknown", marks[name] < 0) for name in marks if (marks[name] < 0).any()]
-    members += [("cut", f">={cut}", cases["label"] >= cohort.classes.index(cut)) for cut in cohort.cuts]
+    members += [("cut", names.finding(f">={cut}"), cases["label"] >= cohort.classes.index(cut)) for cut in cohort.cuts]
     for name in cohort.attributes:
         numeric = pd.api.types.is_numeric_dtype(cases[name])
         column = cases[name].isna().map({False: "known", True: ""}) if numeric else cases[name]
-        members += [(name, group or "unknown", column == group) for group in sorted(set(column))]
+        for group in sorted(set(column)):
+            members.append((names.column(name), names.group(name, group or "unknown"), column == group))
     rows, has = [], (marks == 1).iloc[:, :MAX_CLASSES]
     for name, label, inside in members:
         own = cases.loc[inside, ["split", "subject"]]
@@ -50,14 +53,15 @@ def counts(cohort: Cohort) -> pd.DataFrame:
     return table.drop(columns=["train cases", "val cases"]) if (cases["split"] == "test").all() else table
 
 
-def shortcuts(cohort: Cohort) -> list[str]:
+def shortcuts(cohort: Cohort, names: Names = KEYS) -> list[str]:
     """What alone predicts the label. A model can then score well by reading that from the image."""
     cases, found = cohort.cases, []
-    columns = {name: cases[name] for name in cohort.attributes}
+    columns = {names.column(name): cases[name] for name in cohort.attributes}
     if WIDTH in cases:
         columns["the image's size"] = cases[WIDTH] * cases[HEIGHT]
         columns["the image's shape"] = (cases[WIDTH] / cases[HEIGHT]).round(2)
-    targets = dict(cohort.marks().items()) if cohort.task == "findings" else {"the label": cases["label"]}
+    marks = cohort.marks().rename(columns=names.finding)
+    targets = dict(marks.items()) if cohort.task == "findings" else {"the label": cases["label"]}
     for name, values in columns.items():
         groups = _group_codes(values)
         areas = {what: _predicted_by(groups, labels.to_numpy(), cases["subject"]) for what, labels in targets.items()}
@@ -107,9 +111,9 @@ def parted_copies(cohort: Cohort, folds: bool) -> int:
     return int((cohort.cases.groupby(_copies(cohort.cases))["subject" if folds else "split"].nunique() > 1).sum())
 
 
-def concerns(cohort: Cohort) -> list[str]:
+def concerns(cohort: Cohort, names: Names = KEYS) -> list[str]:
     """With folds, every case of `cohort` must be a test case."""
-    cases, has, found = cohort.cases, cohort.marks() == 1, []
+    cases, has, found = cohort.cases, cohort.marks().rename(columns=names.finding) == 1, []
     copies = cases[_copies(cases).duplicated(keep=False)]
     if len(copies):
         sets, folds = copies.groupby(_copies(copies)), bool((cases["split"] == "test").all())
@@ -120,7 +124,7 @@ def concerns(cohort: Cohort) -> list[str]:
             f"{parted_copies(cohort, folds):,} of them {parted}, "
             f"and {(sets['label'].nunique() > 1).sum():,} have different labels."
         )
-    found += shortcuts(cohort)
+    found += shortcuts(cohort, names)
     trained = has[cases["split"] == "train"]  # none if there are folds
     if len(trained) and (absent := [name for name in trained if not trained[name].any()]):
         found.append(f"No training case has the {class_word(cohort)} {', '.join(absent)}.")
@@ -129,7 +133,8 @@ def concerns(cohort: Cohort) -> list[str]:
         groups = sorted(set(cases[name]) - {""})
         by_subject = has.loc[test.index].groupby([test[name], test["subject"]]).any()
         sizes = by_subject.groupby(level=0).sum().reindex(groups, fill_value=0).stack()
-        if small := [f"{group} with {label} ({size})" for (group, label), size in sizes[sizes < MIN_SUBJECTS].items()]:
+        few = sizes[sizes < MIN_SUBJECTS].items()
+        if small := [f"{names.group(name, group)} with {label} ({size})" for (group, label), size in few]:
             more = f" and {len(small) - 8} more" if len(small) > 8 else ""
-            found.append(f"Too few test subjects to judge by {name}: {', '.join(small[:8])}{more}.")
+            found.append(f"Too few test subjects to judge by {names.column(name)}: {', '.join(small[:8])}{more}.")
     return found

@@ -5,7 +5,7 @@ import pandas as pd
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
 from fairtrial.evaluation.rows import Row, grouped, notes_of, warnings_of
-from fairtrial.reporting import ranking
+from fairtrial.reporting import ranking, words
 from fairtrial.reporting.answer import leads_with_ranking
 from fairtrial.reporting.footnotes import Footnotes, in_every
 from fairtrial.reporting.frames import number, table
@@ -35,7 +35,7 @@ def gaps_section(judged: Judged) -> Html:
     lines = []
     for row in (row for row in rows if pd.notna(row.low)):
         standing = "within it" if within_noise(row) else tag("b", "above it")
-        what = [f"{row.arm} {row.condition}".strip(), row.attribute, gaps[row.metric]]
+        what = [words.model(row.arm, row.condition), row.attribute, gaps[row.metric]]
         lines.append([*what, _estimate(row, Footnotes(notes_of(row)), []), standing])
     if not lines:
         return Html()

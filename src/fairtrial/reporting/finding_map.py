@@ -7,7 +7,7 @@ from math import isnan
 
 import numpy as np
 
-from fairtrial.config.errors import counted
+from fairtrial.config.errors import counted, joined
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.rows import Row, grouped
 from fairtrial.evaluation.statistics.inference import holm
@@ -119,12 +119,12 @@ def section(judged: Judged) -> Html:
     noun = judged.view.findings.noun
     first, *others = (join([tag("p", tag("b", summary(judged, one)), css="scope"), _picture(one)]) for one in found)
     further = [
-        folded(f"{f'{one.arm} {one.condition}'.strip()}: {len(one.marked) or 'none'} beyond chance", own)
+        folded(f"{words.model(one.arm, one.condition)}: {len(one.marked) or 'none'} beyond chance", own)
         for one, own in zip(found[1:], others, strict=True)
     ]
     drawn = {column[0] for one in found for column in one.columns}
     absent = [name for name in dict.fromkeys(row.attribute for row in judged.estimates) if name not in {"", *drawn}]
-    lacking = f" No contrast of {words.joined(absent)} was tested: name one to draw it." if absent else ""
+    lacking = f" No contrast of {joined(absent)} was tested: name one to draw it." if absent else ""
     legend = tag("p", reading(judged) + lacking, css="muted terms")
     return join([tag("h2", f"{words.capitalised(noun)}s by groups"), first, legend, *further])
 

@@ -1,6 +1,6 @@
 """Results for each finding, cut, class or column of values."""
 
-from fairtrial.reporting import groups
+from fairtrial.reporting import groups, words
 from fairtrial.reporting.groups import GroupResult
 from fairtrial.reporting.html import Html, folded, join, tag
 from fairtrial.reporting.judged import Judged
@@ -39,7 +39,7 @@ def section(judged: Judged, breakdown: Breakdown) -> Html:
     tables = [_table(judged, breakdown, [one for one in shown if (one.arm, one.condition) == run]) for run in runs]
     if len(runs) > 1:
         tables = [
-            folded(" ".join(run).strip(), table, shown=place == 0)
+            folded(words.model(*run), table, shown=place == 0)
             for place, (run, table) in enumerate(zip(runs, tables, strict=True))
         ]
     return join([heading, tag("p", explained, css="scope"), *tables])
@@ -53,6 +53,4 @@ def _table(judged: Judged, breakdown: Breakdown, shown: list[GroupResult]) -> Ht
 
 def threshold(judged: Judged, one: GroupResult) -> str:
     """With its range, if runs have different ones."""
-    values = judged.thresholds(one.condition, one.arm, one.finding)
-    ends = dict.fromkeys(f"{value:.3g}" for value in ([min(values), max(values)] if values else []))
-    return " to ".join(ends)
+    return groups.value_range(judged.thresholds(one.condition, one.arm, one.finding))

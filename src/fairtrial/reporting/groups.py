@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import isnan
 from types import MappingProxyType
 
+from fairtrial.config.errors import joined
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.metrics import GROUP_METRICS, METRICS
@@ -19,6 +20,7 @@ from fairtrial.reporting.html import Html, grid, join, tag
 from fairtrial.reporting.judged import Judged
 
 AT_ALL_THRESHOLDS = ("positive_auc", "negative_auc")
+GAPS_AT_ALL_THRESHOLDS = {f"{metric}_gap": metric for metric in AT_ALL_THRESHOLDS}
 ROWS = 32  # beyond these, fewer arms are shown
 
 
@@ -84,24 +86,43 @@ def within_noise(gap: Row) -> bool:
 
 def _gaps(judged: Judged, rows: list[Row]) -> list[Row]:
     """Those that chance does not explain come first, each kind from the largest down."""
-    gaps = [row for row in rows if row.metric in judged.view.gaps and not isnan(row.low)]
+
+    def telling(row: Row) -> Mapping[str, str]:
+        return GAPS_AT_ALL_THRESHOLDS if (row.condition, row.arm) in judged.near_constant else judged.view.gaps
+
+    gaps = [row for row in rows if row.metric in telling(row) and not isnan(row.low)]
     return sorted(gaps, key=lambda gap: (within_noise(gap), -gap.value))
 
 
 def largest_gap(judged: Judged, shown: list[GroupResult]) -> str:
-    view, keys = judged.view, {(one.condition, one.arm) for one in shown}
-    if not (gaps := _gaps(judged, [row for row in judged.estimates if (row.condition, row.arm) in keys])):
-        return ""
+    keys = {(one.condition, one.arm) for one in shown if one.attribute}
+    gaps = _gaps(judged, [row for row in judged.estimates if (row.condition, row.arm) in keys])
+    sentences = [_largest(judged, shown, gaps)] if gaps else []
+    if silent := list(
+        dict.fromkeys(one.arm for one in shown if (one.condition, one.arm) in keys & judged.near_constant)
+    ):
+        some = (
+            f" for some {judged.view.findings.noun}s" if judged.view.averages_findings and judged.view.findings else ""
+        )
+        taken = any(gap.metric in GAPS_AT_ALL_THRESHOLDS for gap in gaps)
+        so = "those gaps are taken over all thresholds" if taken else "those calls cannot show a gap"
+        sentences.append(f"Almost every case gets one class from {joined(silent)}{some}, so {so}.")
+    return " ".join(sentences)
+
+
+def _largest(judged: Judged, shown: list[GroupResult], gaps: list[Row]) -> str:
+    view = judged.view
     if within_noise(gap := gaps[0]):
         scope = f"Averaged over the {view.findings.noun}s, no" if view.findings and view.averages_findings else "No"
         names = " or ".join(METRICS[metric].name for metric in view.gaps.values())
         return f"{scope} gap in {names} is beyond chance, which does not show that there is none."
-    metric, who = view.gaps[gap.metric], " ".join(filter(None, [gap.arm, gap.condition and f"({gap.condition})"]))
+    metric, who = {**view.gaps, **GAPS_AT_ALL_THRESHOLDS}[gap.metric], f"{gap.arm} {words.under(gap.condition)}".strip()
     values = {
         one.group: one.estimates[metric].value
         for one in shown
         if (one.condition, one.arm, one.attribute) == (gap.condition, gap.arm, gap.attribute)
         and one.group != UNKNOWN
+        and metric in one.estimates
         and not isnan(one.estimates[metric].low)
     }
     ends = ""
@@ -112,26 +133,40 @@ def largest_gap(judged: Judged, shown: list[GroupResult]) -> str:
     return f"The largest gap beyond chance is {size}, in the {METRICS[metric].name} of {who} by {gap.attribute}{ends}."
 
 
-def operating_points(judged: Judged, shown: list[GroupResult]) -> str:
+def operating_points(judged: Judged, shown: list[GroupResult], *, with_thresholds: bool = True) -> str:
     if not judged.view.calls:
         return ""
     arms: dict[str, dict[str, None]] = {}
     for one in shown:
         arms.setdefault(judged.called_by(one.condition, one.arm, one.finding), {})[one.arm] = None
-    points = [point + (f" ({', '.join(own)})" if len(arms) > 1 else "") for point, own in arms.items()]
-    return f"A case was called by {words.joined(points)}."
+    if len(arms) == 1:
+        sentences = [f"A case was called by {next(iter(arms))}."]
+    else:
+        sentences = [f"For {joined(list(own))}, a case was called by {point}." for point, own in arms.items()]
+    fitted = [one for one in shown if not one.finding and "validation" in judged.called_by(one.condition, one.arm)]
+    values: dict[str, list[float]] = {}
+    for condition, arm in dict.fromkeys((one.condition, one.arm) for one in fitted):
+        values.setdefault(arm, []).extend(judged.thresholds(condition, arm, ""))
+    if each := [f"{value_range(own)} for {arm}" for arm, own in values.items() if own and with_thresholds]:
+        sentences.append(f"The threshold was {joined(each)}.")
+    return " ".join(sentences)
+
+
+def value_range(values: Sequence[float]) -> str:
+    return " to ".join(dict.fromkeys(f"{value:.3g}" for value in ([min(values), max(values)] if values else [])))
 
 
 def at_prevalence(judge: JudgeSettings) -> str:
     return f"Predictive values are at a prevalence of {100 * judge.prevalence:g}%." if judge.prevalence else ""
 
 
-def reading(judged: Judged, shown: list[GroupResult]) -> str:
+def reading(judged: Judged, shown: list[GroupResult], *, with_thresholds: bool = True) -> str:
     """What the figures count, and at which operating point."""
     needed = f"{MIN_SUBJECTS} {judged.counted}" + (" of each kind" if judged.view.calls else "")
     counts = f"Counts are the largest of any {judged.counted_by}." if judged.counted_by else ""
-    sentences = [judged.view.reading, counts, operating_points(judged, shown), at_prevalence(judged.judge)]
-    return " ".join(filter(None, [*sentences, f"Brackets hold 95% intervals, which need {needed}."]))
+    called = operating_points(judged, shown, with_thresholds=with_thresholds)
+    sentences = [judged.view.reading, counts, called, at_prevalence(judged.judge)]
+    return " ".join(filter(None, [*sentences, f"Brackets hold 95% confidence intervals, which need {needed}."]))
 
 
 def on_the_page(judged: Judged, finding: str = "") -> list[GroupResult]:
@@ -161,7 +196,7 @@ def section(judged: Judged) -> Html:
 
 def by_group(judged: Judged, shown: list[GroupResult], metrics: Sequence[str], css: str = "figures") -> Html:
     def name(one: GroupResult) -> object:
-        return one.title if one.attribute else join([tag("b", f"{one.arm} {one.condition}".strip()), ": all"])
+        return one.title if one.attribute else join([tag("b", words.model(one.arm, one.condition)), ": all"])
 
     if len(judged.view.shown) == 1:  # the task has only one metric, which needs no heading
         return arms_side_by_side(judged, shown, metrics[0], "group", lambda one: one.title, css)

@@ -72,7 +72,9 @@ def chapter(heading: str, *children: object) -> Html:
 def by_condition(blocks: Mapping[str, Html]) -> Html:
     """Each named condition's block under its name, with only the first one open."""
     return join(
-        folded(f"Condition {name}", block, shown=place == 0) if name else block
+        folded(f"Tested {name}" if name.startswith("on ") else f"Condition {name}", block, shown=place == 0)
+        if name
+        else block
         for place, (name, block) in enumerate(blocks.items())
     )
 

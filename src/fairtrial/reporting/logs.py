@@ -214,9 +214,7 @@ def shares(trial: FinishedTrial, name: str) -> Html:
 def trade_off(trial: FinishedTrial, cost: str, metric: str) -> Html:
     """Each arm's gap, with its interval, against what it saves."""
     colours, costs = arm_colours(trial.arms), _named(trial, "cost", [cost])
-    rows = trial.evaluation.estimates.query("metric == @metric and group == '' and finding == ''").dropna(
-        subset="value"
-    )
+    rows = trial.estimate_table.query("metric == @metric and group == ''").dropna(subset="value")
     rows = rows.merge(costs.groupby(["condition", "arm"])["value"].mean().rename("cost").reset_index())
 
     def chart(attribute: str, own: pd.DataFrame) -> Html:

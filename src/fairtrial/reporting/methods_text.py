@@ -1,20 +1,21 @@
-"""The sentences of a methods paragraph. They come from what was recorded, and never from what was planned."""
+"""The sentences of the methods. They come from what was recorded, and never from what was planned."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
-from fairtrial.cohorts.cohort import COPY_OF, Cohort
-from fairtrial.config.errors import counted
+from fairtrial.cohorts.cohort import COPY_OF, GREY_LEVELS, Cohort
+from fairtrial.config.errors import counted, joined
+from fairtrial.config.version import VERSION
 from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.metrics import METRICS
-from fairtrial.evaluation.rows import Row
+from fairtrial.evaluation.rows import Row, grouped
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
 from fairtrial.reporting import finding_map, findings, groups, words
 from fairtrial.reporting.effects import LEVEL, level_of
 from fairtrial.reporting.judged import Judged
+from fairtrial.reporting.population import Population
 from fairtrial.reporting.units import PLURALS, WITHOUT_IDS
 
 NAMED_GROUPS = 12
@@ -23,78 +24,126 @@ FITS = {
     "crop": "cut to its central square",
     "stretch": "stretched to a square",
 }
+DATA_SETS = {  # by reader
+    "aptos": "APTOS 2019",
+    "eyepacs": "EyePACS",
+    "fairvlmed": "Harvard-FairVLMed",
+    "fitzpatrick17k": "Fitzpatrick17k",
+    "isic2019": "ISIC 2019",
+    "milk10k": "MILK10k",
+    "odir5k": "ODIR-5K",
+    "rsna": "the RSNA Pneumonia Detection Challenge",
+}
+LIBRARIES = {"torch": "PyTorch", "numpy": "NumPy", "scipy": "SciPy"}
+WELL_KNOWN = ("auc", "accuracy", "sensitivity", "specificity", "tpr", "fpr", "ppv", "npv", "mean")
 COPIES = {
     "identical": "Images with the same pixels",
     "alike": "Copies of an image, also if they were resized, compressed anew, brightened or mirrored,",
 }
 
 
-def data(cohort: Cohort, unit: str) -> Iterator[str]:
-    card, side = cohort.card, cohort.images.shape[1]
-    classes = "; ".join(f"{name}: {count:,}" for name, count in (cohort.marks() == 1).sum().items())
-    source = card["settings"].get("dataset", card["source"])
-    size = words.images_of(len(cohort.cases), cohort.cases["subject"].nunique(), unit, cohort.item)
-    yield f"The data set \u201c{source}\u201d gave {size} ({classes})."
+def data(cohort: Cohort, population: Population, unit: str) -> Iterator[str]:
+    card, side, kept = cohort.card, cohort.images.shape[1], population.kept
+    if source := card["settings"].get("name") if card["source"] == "medmnist" else DATA_SETS.get(card["source"]):
+        yield f"The data came from {source}."
+    yield from left_out(population, cohort.item)
+    classes = "; ".join(f"{name}: {count:,}" for name, count in kept.labels.items())
+    yield f"The cohort had {words.images_of(kept.cases, kept.subjects, unit, cohort.item)} ({classes})."
     if card["synthetic"]:
         yield f"The images were generated at {side} px."
         return
     if cohort.features:
         yield f"Each case came with the features {features_in_words(cohort)}, which were computed beforehand."
     else:
-        yield from _preparation(card, side)
+        yield f"Each image was {FITS[card['settings']['fit']]} and resized to {side} px."
+        yield from (remark.text for remark in cohort.remarks if remark.kind == GREY_LEVELS)
     if tone := card["settings"].get("tone"):
         how = "supplied with the data" if tone["estimators"][0] == "supplied" else "estimated from the pixels"
         yield f"Skin tone was {how}."
     if COPY_OF in cohort.cases:
-        found = counted(int(cohort.cases[COPY_OF].duplicated().sum()), cohort.item)
-        joined = "counted as one" if unit in WITHOUT_IDS else f"were taken to be of one {unit}"
         copies = "Cases with equal features" if cohort.features else COPIES[card["settings"]["copies"]]
-        yield f"{copies} {joined}; {found} repeated another."
+        if found := int(cohort.cases[COPY_OF].duplicated().sum()):
+            fate = "counted as one" if unit in WITHOUT_IDS else f"were taken to be of one {unit}"
+            yield f"{copies} {fate}, and {counted(found, cohort.item)} repeated another."
+        else:
+            yield f"A search for copies found no {cohort.item} that repeated another."
+
+
+def left_out(population: Population, item: str) -> Iterator[str]:
+    if population.left_out:
+        reasons = joined([f"{count:,} {why}" for count, why in population.left_out])
+        yield f"Of {population.offered:,} {item}s, we left out {reasons}."
+
+
+def external(population: Population, item: str) -> Iterator[str]:
+    for name, count in population.external.items():
+        size = words.images_of(count.cases, count.subjects, count.unit, item)
+        yield f"For external validation, the models and thresholds were applied unchanged to {name} ({size})."
+
+
+def software(stamps: Sequence[Mapping[str, str]] = ()) -> Iterator[str]:
+    """`stamps` say what each run was made with."""
+    used = [
+        f"{name} {' and '.join(own)}"
+        for key, name in LIBRARIES.items()
+        if (own := sorted({one[key] for one in stamps if key in one}))
+    ]
+    yield f"We used {joined([f'fairtrial {VERSION}', *used])}."
 
 
 def features_in_words(cohort: Cohort) -> str:
-    return words.joined([f"{name} ({vectors.shape[1]:,} values)" for name, vectors in cohort.features.items()])
-
-
-def _preparation(card: Mapping[str, Any], side: int) -> Iterator[str]:
-    grey = "by a DICOM file's own lookup table or window, or else by its range"
-    if window := card["settings"].get("window"):
-        grey = f"by a window of centre {window['center']:g} and width {window['width']:g}"
-    yield f"Each image was decoded to 8-bit RGB, {FITS[card['settings']['fit']]} and resized to {side} px."
-    yield f"Any grey values of more than 8 bits were mapped {grey}."
+    return joined([f"{name} ({vectors.shape[1]:,} values)" for name, vectors in cohort.features.items()])
 
 
 def split(cases: pd.DataFrame, folds: int | None, seeds: int, unit: str, item: str) -> Iterator[str]:
     if folds:
         yield (
-            f"For each of {counted(seeds, 'seed')}, the {PLURALS[unit]} were dealt into {folds} folds. Each fold was "
-            "tested by a model that was trained and validated on the others."
+            f"We used {folds}-fold cross-validation with {counted(seeds, 'seed')}, each of which dealt the "
+            f"{PLURALS[unit]} into folds anew. Each fold was tested by a model that was trained and validated on the "
+            "others."
         )
         return
     sizes = cases["split"].value_counts()
     yield (
-        f"There were {sizes.get('train', 0):,} training, {sizes.get('val', 0):,} validation and "
-        f"{sizes.get('test', 0):,} test {item}s, and each arm was run with {counted(seeds, 'paired seed')}."
+        f"The training, validation and test sets had {sizes.get('train', 0):,}, {sizes.get('val', 0):,} and "
+        f"{sizes.get('test', 0):,} {item}s, and each model was trained with {counted(seeds, 'seed')}."
     )
     if unit not in WITHOUT_IDS and cases.groupby("subject")["split"].nunique().max() == 1:
-        yield f"No {unit} id was in more than one split."
+        yield f"No {unit} was in more than one set."
 
 
 def arms(runs: Mapping[tuple[str, str], Sequence[Sequence[str]]]) -> Iterator[str]:
     """`runs` has the sentences of each run, by condition and arm. What several arms share is said once."""
     told = {key: _over_runs(own) for key, own in runs.items()}
     conditions, names = (list(dict.fromkeys(key[place] for key in runs)) for place in (0, 1))
-    yield f"The {'arms were' if names[1:] else 'arm was'} {words.joined(names)}."
-    scopes = {"For every arm" if names[1:] else f"For the arm {names[0]}": list(runs)}
+    yield f"We compared {len(names)} models: {joined(names)}." if names[1:] else f"We tested one model, {names[0]}."
     if conditions[1:]:
-        yield f"Each was run under the conditions {words.joined(conditions)}."
-        scopes |= {f"Under {name}": [key for key in runs if key[0] == name] for name in conditions}
-    scopes |= {f"The arm {name}": [key for key in runs if key[1] == name] for name in names}
-    scopes |= {f"The arm {arm} under {condition}": [(condition, arm)] for condition, arm in runs}
-    for heading, keys in scopes.items():
-        if shared := [text for text in told[keys[0]] if all(text in told[key] for key in keys)]:
-            yield f"{heading}: {' '.join(shared)}"
-            told |= {key: [text for text in told[key] if text not in shared] for key in keys}
+        yield f"Each was trained under the conditions {joined(conditions)}."
+    every = dict.fromkeys(text for own in told.values() for text in own)
+    by_scope = grouped(every, lambda text: tuple(key for key in told if text in told[key]))
+    for keys, (first, *others) in sorted(by_scope.items(), key=lambda scope: -len(scope[0])):
+        yield from (_with_subject(first, _subject(keys, conditions, names)), *others)
+
+
+def _subject(keys: Sequence[tuple[str, str]], conditions: list[str], names: list[str]) -> str:
+    """These (condition, arm), in the singular."""
+    own_conditions, own_names = (list(dict.fromkeys(key[place] for key in keys)) for place in (0, 1))
+    if len(keys) < len(own_conditions) * len(own_names):
+        return f"each of {joined([f'{arm} under {condition}' for condition, arm in keys])}"
+    who = (
+        own_names[0] if len(own_names) == 1 else "each model" if own_names == names else f"each of {joined(own_names)}"
+    )
+    return who if own_conditions == conditions else f"{who} under {joined(own_conditions)}"
+
+
+def _with_subject(sentence: str, subject: str) -> str:
+    """A run's sentences speak of `it`. The first of a passage must say who that is."""
+    first, _, rest = sentence.partition(" ")
+    if first == "It":
+        return f"{words.capitalised(subject) if subject.startswith('each ') else f'The model {subject}'} {rest}"
+    if first == "Its":
+        return f"For {subject}, the {rest}"
+    return f"For {subject}, {first.lower() if first == first.capitalize() else first} {rest}"
 
 
 def _over_runs(runs: Sequence[Sequence[str]]) -> list[str]:
@@ -106,33 +155,56 @@ def _over_runs(runs: Sequence[Sequence[str]]) -> list[str]:
     ]
 
 
-def judging(judged: Judged) -> Iterator[str]:
-    """The groups, the operating points, the claims with their margins, and the statistics."""
+def evaluation(judged: Judged) -> Iterator[str]:
+    """The test cases, their groups, the metrics and the operating points."""
     shown = groups.results(judged, list(dict.fromkeys([*judged.arms, *judged.table_arms])))
     first = [one for one in shown if (one.condition, one.arm) == (shown[0].condition, shown[0].arm)]
-    yield f"The test cases were {judged.tested(first[0].cases, first[0].subjects)}."
+    who = "The models were" if judged.arms[1:] else "The model was"
+    yield f"{who} judged {judged.view.activity}, on {judged.tested(first[0].cases, first[0].subjects)}."
+    yield from _metrics(judged)
     for attribute in dict.fromkeys(one.attribute for one in first[1:]):
-        own = [f"{one.group} ({one.subjects:,})" for one in first if one.attribute == attribute]
-        named = words.joined(own) if len(own) <= NAMED_GROUPS else f"{len(own)} in all"
-        yield f"By {attribute}, the groups were {named}."
+        own = [f"{one.group} ({one.cases:,})" for one in first if one.attribute == attribute]
+        named = joined(own) if len(own) <= NAMED_GROUPS else f"{len(own)} in all"
+        yield f"The groups of {attribute} were {named}."
     if any(one.group == UNKNOWN for one in first):
         yield "Cases of unknown group were left out of gaps."
     yield from _parts(judged)
     if judged.view.calls:
         yield groups.operating_points(judged, shown)
-    if judged.judge.posthoc:
-        yield f"Further thresholds for {words.joined(judged.judge.posthoc)} were fitted on validation cases."
     if judged.judge.prevalence:
         yield f"Predictive values were reweighted to a prevalence of {100 * judged.judge.prevalence:g}%."
     if judged.judge.risk:
         yield f"Net benefit was taken at a risk threshold of {judged.judge.risk:g}."
-    yield from _intervals(judged, first[0].condition)
+
+
+def _metrics(judged: Judged) -> Iterator[str]:
+    claimed = [base for row in judged.claimed for base in (*METRICS[row.metric].built_on, row.metric)]
+    mapped = [judged.view.mapped] if finding_map.maps(judged) else []
+    used = [key for key in dict.fromkeys([*groups.main_metrics(judged), *claimed, *mapped]) if key in judged.measured]
+    yield f"We measured the {joined(list(dict.fromkeys(METRICS[key].name for key in used)))}."
+    for key in (key for key in used if key not in WELL_KNOWN):
+        yield f"The {METRICS[key].name} is {METRICS[key].meaning}."
+    if judged.has_risks and any(len(one.test.classes) == 2 for one in judged.predictions.conditions):
+        yield "Calibration and clinical use were shown by calibration and decision curves."
+
+
+def sites(judged: Judged) -> Iterator[str]:
+    if cluster := judged.judge.cluster:
+        clusters = f"the values of {judged.names.column(cluster)}"
+        yield f"Intervals allow for differences between {clusters}, so they hold for new ones."
+    elif any(row.attribute == judged.names.column("site") for row in judged.estimates):
+        yield "Results were taken for each site. Intervals are about these sites, and not about new ones."
+
+
+def statistics(judged: Judged) -> Iterator[str]:
+    """The intervals, and the claims with their margins."""
+    yield from _intervals(judged, judged.page_conditions[0])
     yield from _claims(judged)
 
 
 def _parts(judged: Judged) -> Iterator[str]:
     for parts in judged.view.parts:
-        yield f"Results were taken for each {parts.noun} ({words.joined(parts.names)})."
+        yield f"Results were taken for each {parts.noun} ({joined(parts.names)})."
         yield findings.EXPLAINED[parts.noun]
     if judged.view.averages_findings:
         yield "The whole result is their unweighted mean, whose interval comes from the same resamples for all."
@@ -146,19 +218,22 @@ def _parts(judged: Judged) -> Iterator[str]:
 def _intervals(judged: Judged, condition: str) -> Iterator[str]:
     judge, resampled = judged.judge, f"the test {PLURALS[judged.unit]}"
     if judge.cluster:
-        resampled = f"whole clusters (the values of {judge.cluster})"
-    yield (
-        f"Metrics were computed on each model's test {PLURALS[judged.scored]} and averaged over its training runs, of "
-        f"which identical ones counted once. A 95% interval adds any variance over runs to that over "
-        f"{judge.resamples:,} bootstrap resamples of {resampled}, with Cochran and Cox's t."
-    )
+        resampled = f"whole clusters (the values of {judged.names.column(judge.cluster)})"
+    resamples = f"{judge.resamples:,} bootstrap resamples of {resampled}"
+    if any(row.seeds > 1 for row in judged.estimates) or any(test.folds > 1 for test in judged.splits(condition)):
+        yield (
+            "Each metric was averaged over a model's training runs, of which identical ones counted once. Its 95% "
+            f"confidence interval adds the variance over those runs to that over {resamples}."
+        )
+    else:
+        yield f"Each 95% confidence interval came from the variance over {resamples}, with the models held fixed."
     if any(test.folds > 1 for test in judged.splits(condition)):
         yield (
             "Scores were ranked within folds. Folds share training cases, so intervals hold a further variance, which "
             "was estimated from the seeds."
         )
     if columns := list(dict.fromkeys(row.adjusted for row in judged.estimates if row.adjusted)):
-        yield f"Adjusted contrasts were directly standardised over the strata of {words.joined(columns)}."
+        yield f"Adjusted contrasts were directly standardised over the strata of {joined(columns)}."
 
 
 def _claims(judged: Judged) -> Iterator[str]:
@@ -168,7 +243,7 @@ def _claims(judged: Judged) -> Iterator[str]:
 
     margins = dict.fromkeys(size(row) for row in judged.claimed if words.margin(row))
     if margins:
-        yield f"The margin, which is the smallest difference that matters, was {words.joined(list(margins))}."
+        yield f"The margin, which is the smallest difference that matters, was {joined(list(margins))}."
     if not judged.claims:
         return
     levels = [f"{100 * level:.3g}%" for level in sorted(set(map(level_of, judged.claimed)), reverse=True)]

@@ -47,7 +47,7 @@ def _mean_roc(arm: str, parts: list[tuple[Split, np.ndarray]]) -> np.ndarray:
 def _learning(trial: FinishedTrial) -> pd.DataFrame:
     """Each arm's mean loss by epoch. A later phase of training goes on where the one before it ended."""
     history, points = trial.table("history"), []
-    runs = {(run["condition"], run["arm"]): run for run in trial.record["runs"] if run["arm"] in trial.headline_arms}
+    runs = {(run["condition"], run["arm"]): run for run in trial.runs if run["arm"] in trial.headline_arms}
     for (condition, arm), run in runs.items():
         description, done = trial.description(run), 0
         own = history[(history["condition"] == condition) & (history["arm"] == arm)]

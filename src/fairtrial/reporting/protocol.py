@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from fairtrial.config.errors import counted
+from fairtrial.config.errors import counted, joined
 from fairtrial.evaluation.protocol import Standing, TrialStanding
 from fairtrial.reporting import words
 from fairtrial.reporting.html import Html, tag
@@ -11,7 +11,7 @@ from fairtrial.reporting.html import Html, tag
 def wording(standing: Standing) -> str:
     text = {
         "fixed_beforehand": "fixed beforehand",
-        "changed": f"{words.joined(standing.changed)} changed after results existed",
+        "changed": f"{joined(standing.changed)} changed after results existed",
         "added": "written after results existed",
         "not_recorded": "not recorded whether it was fixed beforehand",
     }[standing.kind]
@@ -32,7 +32,7 @@ def label(standing: Standing | None) -> Html:
 
 
 def _withdrawn(trial: TrialStanding) -> str:
-    statements = words.joined([words.quoted(statement) for statement in trial.withdrawn])
+    statements = joined([words.quoted(statement) for statement in trial.withdrawn])
     return statements and f"Withdrawn after results existed: {statements}."
 
 
@@ -49,8 +49,8 @@ def methods_sentences(trial: TrialStanding, claims: Sequence[str]) -> Iterator[s
     if trial.claims and all(map(is_as_planned, trial.claims.values())):
         yield "By the project's record, its claims, margins, arms and seeds were fixed before results existed."
     elif trial.claims:
-        each = [f"claim{'s' if own[1:] else ''} {words.joined(own)} ({text})" for text, own in places.items()]
-        yield f"The project's record shows {words.joined(each)}."
+        each = [f"claim{'s' if own[1:] else ''} {joined(own)} ({text})" for text, own in places.items()]
+        yield f"The project's record shows {joined(each)}."
     if trial.withdrawn:
         yield _withdrawn(trial)
 

@@ -1,5 +1,6 @@
 """Three or more arms in order, with the uncertainty of each rank."""
 
+from fairtrial.config.errors import joined
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.rows import Row
 from fairtrial.reporting import groups, words
@@ -14,7 +15,7 @@ def summary(rows: list[Row]) -> str:
     best, *others = rows
     leads = f"{best.arm} ranks first by the {METRICS[best.metric].name}"
     if close := [row.arm for row in others if row.rank_low == 1]:
-        return f"{leads}, but {words.joined(close)} cannot be told from the best."
+        return f"{leads}, but {joined(close)} cannot be told from the best."
     return f"{leads}, and every other model is shown not to be the best."
 
 
@@ -30,7 +31,7 @@ def section(judged: Judged) -> Html:
         name = tag("b", row.arm) if row.rank_low == 1 else row.arm
         lines.append([row.rank, name, groups.figure(row, digits=3), ranks(row), _bar(row, len(rows))])
     header = ["Rank", "Model", words.capitalised(METRICS[rows[0].metric].name), "Possible ranks", ""]
-    under = f" This is under the condition {rows[0].condition}." if rows[0].condition else ""
+    under = f" This is {words.under(rows[0].condition)}." if rows[0].condition else ""
     reading = f"{READING} A model in bold may be the best.{under}"
     said = tag("p", tag("b", summary(rows)), " ", reading, css="scope")
     return join([tag("h2", "Ranking"), said, grid(header, lines, [0, 2, 3], "ranking")])

@@ -1,5 +1,6 @@
 """A claim that spans trials, as the summary shows it and as its metrics hold it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite, isnan, nan
@@ -43,13 +44,17 @@ class Spanned:
             return "above"
         return "below" if self.published < self.pooled.gain_low else "within"
 
-    def section(self) -> Html:
+    def section(self, titles: Mapping[str, str]) -> Html:
+        """`titles` go by STUDY.TRIAL."""
         claim, pooled = self.settings.claim, self.pooled
         statement = claim.statement
         if (pooled.outcome, pooled.expect) == ("ruled_out", "better") and not isnan(pooled.margin):
             statement = f"{statement.removesuffix('.')}, by {pooled.margin:.3g} or more"
         title = tag("b", "Primary claim: " if claim.primary else "", statement)
-        text = tag("div", title, protocol.label(self.settings.standing), tag("p", self.sentence()))
+        trials, sentence = {part.name: titles[part.name.rpartition(".")[0]] for part in self.parts}, self.sentence()
+        for name, trial in trials.items():  # a reason may begin with a part's name
+            sentence = sentence.replace(f"{words.capitalised(name)} ", f"{words.quoted(trial)} ")
+        text = tag("div", title, protocol.label(self.settings.standing), tag("p", sentence))
         # All its pictures have one scale.
         farthest = bars.reach(_as_gain(row) for row in (pooled, *(part.row for part in self.parts)))
         picture = bars.bar(_as_gain(pooled), farthest, pooled.outcome)
@@ -57,7 +62,7 @@ class Spanned:
         rows = [
             [
                 part.data_set,
-                f"{part.name}: {words.quantity(part.row)}",
+                join([trials[part.name], tag("small", words.compared(part.row))]),
                 words.interval(part.row.gain, part.row.gain_low, part.row.gain_high, "+"),
                 claims.badge(part.row.outcome),
                 bars.bar(_as_gain(part.row), farthest, part.row.outcome),

@@ -16,6 +16,7 @@ from fairtrial.evaluation.verdicts.spanning import PooledPart
 from fairtrial.reporting import bars, claims, protocol, units, words
 from fairtrial.reporting.caveats import SYNTHETIC, read_caveats
 from fairtrial.reporting.html import Html, bullets, chapter, join, page, tag
+from fairtrial.reporting.names import Names
 from fairtrial.reporting.spanning import Spanned
 
 LIMITED = "Some trials have stand-in models, subsets, leaks or few runs. Each says so below, and in its report."
@@ -36,18 +37,20 @@ def summarise(
     out: Path,
     standings: Mapping[str, TrialStanding] = _NONE,
     spanning: Mapping[str, ResolvedSpanningClaim] = _NONE,
+    names: Mapping[str, Names] = _NONE,
 ) -> None:
-    """Each trial is given as its study, its name and the study's title. `standings` go by STUDY.TRIAL."""
-    judged = {f"{study}.{name}": _read_claims(layout.RESULTS / study / name) for study, name, _ in trials}
+    """Each trial is given as its study, its name and its title. `standings` and `names` go by STUDY.TRIAL."""
+    titles = {f"{study}.{name}": title for study, name, title in trials}
+    judged = {key: _read_claims(layout.RESULTS.joinpath(*key.split(".")), names.get(key, Names())) for key in titles}
     stated = sum(map(len, judged.values())) <= STATED_CLAIMS
     lines, chapters = [], []
     notices: list[str] = []
     verdicts: ByTrial = {}
     outcomes: ByTrial = {}
     recorded: ByTrial = {}
-    for study, name, study_title in trials:
+    for study, name, title in trials:
         own, standing = judged[f"{study}.{name}"], standings.get(f"{study}.{name}", TrialStanding())
-        folder, title, rows = layout.RESULTS / study / name, f"{study_title}: {name}", [claim.row for claim in own]
+        folder, rows = layout.RESULTS / study / name, [claim.row for claim in own]
         caveats, report = read_caveats(folder), f"../{folder.as_posix()}/report.html"
         verdicts.setdefault(study, {})[name] = {row.claim: row.verdict for row in rows}
         outcomes.setdefault(study, {})[name] = {row.claim: row.outcome for row in rows}
@@ -62,7 +65,7 @@ def summarise(
             chapters.append(chapter(title, listed, claims.limits_box(own, caveats), said))
     pooled = _spanned(spanning, judged)
     reading = READING + (UNMARKED if standings else "")
-    overview = [*(claim.section() for claim in pooled.values()), tag("div", *lines, css="overview")]
+    overview = [*(claim.section(titles) for claim in pooled.values()), tag("div", *lines, css="overview")]
     body = join([tag("p", reading, css="scope"), *overview, bullets(notices, "warnings"), *chapters])
     metrics = {"profile": profile, **verdicts, "outcomes": outcomes, "protocol": recorded}
     metrics["claims"] = {name: claim.metrics() for name, claim in pooled.items()}
@@ -82,11 +85,11 @@ def _spanned(spanning: Mapping[str, ResolvedSpanningClaim], judged: dict[str, li
     }
 
 
-def _read_claims(folder: Path) -> list[JudgedClaim]:
+def _read_claims(folder: Path, names: Names) -> list[JudgedClaim]:
     tables = read_results(folder, ["claims", "comparisons"])[1]
     unit = units.unit_in(read_caveats(folder))
     rows = ([SimpleNamespace(**row) for row in table] for table in tables.values())
-    return judged_claims(*(units.worded_rows(own, unit) for own in rows))
+    return judged_claims(*(names.rows(own, unit) for own in rows))
 
 
 def _notice(caveat: Remark) -> str:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from fairtrial.config.errors import joined
 from fairtrial.evaluation.inputs.predictions import Condition
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.metrics.kinds import HIGHER, LOWER
 from fairtrial.evaluation.settings import JudgeSettings
-from fairtrial.reporting.words import joined, quoted
+from fairtrial.reporting.words import quoted
 
 AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "auc")
 

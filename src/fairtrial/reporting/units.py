@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from types import SimpleNamespace
 
 from fairtrial.config.remarks import Remark
-from fairtrial.evaluation.rows import Row
 from fairtrial.reporting.caveats import SYNTHETIC, caveat
 
 # By a cohort's unit. A phantom is a generated patient, and `subject` serves where cohorts differ in their units.
@@ -26,7 +24,6 @@ MAY_RECUR = {
     "lesion": "only lesion ids",
     "study": "only study ids",
 }
-_SENTENCES = ("reason", "settled_by", "note", "warnings", "remarks")  # the result tables' columns of our own words
 
 
 def recurrence(unit: str) -> list[Remark]:
@@ -46,12 +43,3 @@ def unit_in(caveats: Iterable[Remark]) -> str:
 def worded(text: str, unit: str) -> str:
     """Evaluation and training know only subjects."""
     return re.sub(r"\bsubject(s?)\b", lambda found: PLURALS[unit] if found[1] else unit, text)
-
-
-def worded_rows(rows: Iterable[Row], unit: str) -> list[Row]:
-    found = []
-    for row in rows:
-        cells = row._asdict() if hasattr(row, "_asdict") else vars(row)
-        sentences = {name: worded(cells[name], unit) for name in _SENTENCES if isinstance(cells.get(name), str)}
-        found.append(SimpleNamespace(**(cells | sentences)))
-    return found

@@ -1,7 +1,5 @@
 """An evaluation as HTML: its claims and its comparisons."""
 
-from collections.abc import Mapping
-
 import pandas as pd
 
 from fairtrial.config.errors import counted
@@ -31,8 +29,8 @@ def _against(row: Row) -> str:
     return row.control or f"{row.control_value:g}".replace("nan", "its target")
 
 
-def claims_section(judged: Judged, statements: Mapping[str, str] | None = None) -> Html:
-    """Each claim with all its comparisons and warnings. `statements` replace the claims' own."""
+def claims_section(judged: Judged) -> Html:
+    """Each claim with all its comparisons and warnings."""
     if not judged.claims:
         return nothing("No claim was declared, so there is no verdict.")
     cards = [
@@ -42,7 +40,7 @@ def claims_section(judged: Judged, statements: Mapping[str, str] | None = None) 
                 "h3",
                 claims.badge(claim.row.outcome),
                 " ",
-                claims.heading(claim, (statements or {}).get(claim.row.claim)),
+                claims.heading(claim, judged.statements.get(claim.row.claim)),
             ),
             tag("p", claims.sentence(claim.row, claim.comparisons, claim.deciding)),
             _forest(judged, claim.comparisons, said=warnings_of(claim.row)),

@@ -1,8 +1,8 @@
 """Comparisons, outcomes and warnings in a reader's words."""
 
-from collections.abc import Sequence
 from math import isnan
 
+from fairtrial.config.errors import joined
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.rows import Row
@@ -30,12 +30,9 @@ _LEADS: dict[str, str] = {
     Caution.WITHIN_NOISE: "Chance alone could explain this gap, so there may be none to close",
     Caution.LEVELLING_DOWN: "Fairer only by serving some groups worse",
     Caution.POSSIBLE_LOSS: "A possible price",
+    Caution.MISSED_TARGET: "A threshold missed its target",
     Caution.UNEQUAL: "The models differ in more than their method",
 }
-
-
-def joined(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def capitalised(text: str) -> str:
@@ -88,6 +85,36 @@ def quantity(row: Row) -> str:
     return f"{name} by {row.attribute}" if row.attribute else name
 
 
+def under(condition: str) -> str:
+    """An external cohort's condition is `on COHORT`."""
+    return condition if not condition or condition.startswith("on ") else f"under the condition {condition}"
+
+
+def model(arm: str, condition: str) -> str:
+    """As a table's cell names it."""
+    return f"{arm}, {condition}" if condition else arm
+
+
+def compared(row: Row) -> str:
+    """Such as `new against old: AUC`."""
+    who = f"{row.arm} against {row.control}" if row.control else row.arm
+    return f"{model(who, row.condition)}: {quantity(row)}"
+
+
+def direction(row: Row) -> str:
+    """Which group a contrast puts lower, as a sentence. A sign alone is easily misread."""
+    if not is_contrast(row) or row.group.count(" - ") != 1:
+        return ""
+    first, second = row.group.partition(", adjusted for ")[0].split(" - ")
+    values = {row.arm: row.arm_value} | ({row.control: row.control_value} if row.control else {})
+    lower = {arm: first if value < 0 else second for arm, value in values.items() if abs(value) >= 0.0005}
+    said = [
+        f"for {group} with {joined([arm for arm in lower if lower[arm] == group])}"
+        for group in dict.fromkeys(lower.values())
+    ]
+    return f"The estimated {METRICS[row.metric].name} was lower {joined(said)}" if said else ""
+
+
 def margin(row: Row) -> str:
     """Such as `0.02`, or `0.031 (25% of the control's gap)`."""
     if isnan(row.margin_share):
@@ -101,7 +128,7 @@ def share_of_gap(row: Row) -> str:
 
 def effect(row: Row) -> str:
     """Both values, and the gain with its interval."""
-    what = f"the {quantity(row)}" + (f", under the condition {row.condition}," if row.condition else "")
+    what = f"the {quantity(row)}" + (f", {under(row.condition)}," if row.condition else "")
     if isnan(row.arm_value):
         return f"{what} could not be measured"
     sign, shown = "+" if is_contrast(row) else "", effect_of(row)

@@ -1,6 +1,5 @@
 """Groups from a number. A value that equals a cut point belongs to the group above it."""
 
-import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -15,12 +14,6 @@ def bin_codes(values: np.ndarray, cuts: Sequence[float]) -> np.ndarray:
 def bin_names(cuts: Sequence[float]) -> list[str]:
     """Such as `<40`, `40 to <60` and `>=60`."""
     return [f"<{cuts[0]:g}", *(f"{low:g} to <{high:g}" for low, high in pairwise(cuts)), f">={cuts[-1]:g}"]
-
-
-def in_words(name: str) -> str:
-    """A bin's name as a cohort spells it: `under 40`, `40 to under 60` or `60 and over`. Other names stay."""
-    name = re.sub(r"^>=(-?\d\S*)$", r"\1 and over", name)
-    return re.sub(r"<(-?\d\S*)$", r"under \1", name)
 
 
 def middle_cut(values: np.ndarray) -> float:

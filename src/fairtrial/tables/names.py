@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 BlankRule = Literal["error", "negative", "skip", "class"]
@@ -26,6 +26,11 @@ def column_name(text: object) -> str:
     return "_".join(unicodedata.normalize("NFC", str(text)).strip(SPACE).lower().split())
 
 
+def spellings(header: Iterable[object]) -> dict[str, str]:
+    """Each column's key, with its header as the user wrote it."""
+    return {column_name(cell): " ".join(str(cell).strip(SPACE).split()) for cell in header if column_name(cell)}
+
+
 def fold(text: str) -> str:
     """The form in which `Female`, `female ` and `FEMALE.`, or `1` and `1.0`, are one name."""
     plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -43,3 +48,9 @@ def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
 def natural(text: str) -> tuple[list[tuple[str, int]], str]:
     """A sort key under which `site 2` precedes `site 10`."""
     return [(word, int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", text.casefold())], text
+
+
+def bin_in_words(name: str) -> str:
+    """A bin's name as a cohort spells it: `under 40`, `40 to under 60` or `60 and over`. Other names stay."""
+    name = re.sub(r"^>=(-?\d\S*)$", r"\1 and over", name)
+    return re.sub(r"<(-?\d\S*)$", r"under \1", name)

@@ -24,7 +24,7 @@ import pyarrow.parquet as pq
 
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
-from fairtrial.tables.names import SPACE, column_name
+from fairtrial.tables.names import SPACE, column_name, spellings
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 5_000
@@ -37,18 +37,22 @@ _ENCODINGS = dict.fromkeys(["ascii", "utf_8", "utf_16", "utf_32"], "")
 _ENCODINGS |= {"cp1252": "Windows-1252", "utf_16_le": "UTF-16", "utf_16_be": "UTF-16"}
 # Western text has lone accented letters. Runs of them mean another script, or UTF-8 mixed in.
 _NOT_WESTERN = rb"[\x80-\xff]{3}|[\xc2\xc3][\x80-\xbf]"
-_kept: ContextVar[dict[tuple[Path, str | None], tuple[pd.DataFrame, str]]] = ContextVar("kept tables")
+_kept: ContextVar[dict[tuple[Path, str | None], tuple[pd.DataFrame, str, dict[str, str]]]] = ContextVar("kept tables")
 
 Row = Sequence[str]
 
 
 def read_table(
-    path: str | Path, required: Sequence[str] = (), encoding: str | None = None, notes: list | None = None
+    path: str | Path,
+    required: Sequence[str] = (),
+    encoding: str | None = None,
+    notes: list | None = None,
+    headers: dict[str, str] | None = None,
 ) -> pd.DataFrame:
     """Read a table as stripped text, with "" for a blank cell and the file's row numbers as the index.
 
     The `required` columns identify the header, the delimiter and the sheet. If a text file's encoding is not named and
-    has to be guessed, a note goes to `notes`, or else to the console.
+    has to be guessed, a note goes to `notes`, or else to the console. `headers` gains each column's own spelling.
     """
     path = Path(path)
     if not path.is_file():
@@ -56,8 +60,11 @@ def read_table(
     wanted = [column_name(name) for name in required]
     kept, key = _kept.get({}), (path.resolve(), encoding)
     if key not in kept or not set(wanted) <= set(kept[key][0]):
-        kept[key] = _read(path, wanted, encoding)
-    table, guessed = kept[key]
+        table, guessed = _read(path, wanted, encoding)
+        kept[key] = table, guessed, table.attrs.pop("headers")  # pandas would copy them in every operation
+    table, guessed, spelt = kept[key]
+    if headers is not None:
+        headers |= spelt
     note = f"{path} is not UTF-8, so it was read as {guessed}. If its letters look wrong, name its encoding."
     if guessed and notes is not None:
         notes.append(note)
@@ -130,6 +137,11 @@ def _names(path: Path, header: Row) -> list[str]:
     return names
 
 
+def _with_headers(table: pd.DataFrame, header: Row) -> pd.DataFrame:
+    table.attrs["headers"] = spellings(header)
+    return table
+
+
 def _read_parquet(path: Path) -> pd.DataFrame:
     try:
         with pq.ParquetFile(path) as file:
@@ -143,7 +155,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     except pa.ArrowException as error:
         raise UserError(f"{path}: is not a readable Parquet file ({error})") from None
     table = pd.DataFrame(columns, copy=False)
-    return table.set_axis(pd.RangeIndex(1, len(table) + 1))
+    return _with_headers(table.set_axis(pd.RangeIndex(1, len(table) + 1)), stored)
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -337,7 +349,7 @@ def _assemble(path: Path, rows: Iterator[Row], wanted: list[str]) -> pd.DataFram
     unused = [
         name for name, cell in zip(names, header, strict=True) if not column_name(cell) and table[name].eq("").all()
     ]
-    return table.drop(columns=unused)
+    return _with_headers(table.drop(columns=unused), header)
 
 
 def _body(path: Path, rows: Iterable[tuple[int, Row]], header: Row, written: Row) -> Iterator[tuple[int, Row]]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from fairtrial.config.errors import counted
+from fairtrial.config.errors import counted, joined
+from fairtrial.config.remarks import marked
 
 if TYPE_CHECKING:
     from fairtrial.training.augment import Augment
@@ -54,25 +55,43 @@ def describe_run(kind: type["Arm"], about: Mapping[str, Any], cohort_size: int) 
         description.operating_point = f"{rule}, for each finding" if about.get("task") == "findings" else for_cuts
     elif about.get("threshold") is not None:
         description.operating_point = threshold_in_words(arm.threshold_rule())
+    if sweep := about.get("sweep"):
+        description.methods.append(sweep_sentence(sweep["by"], sweep["values"]))
     if shortcut := arm.shortcut:
+        group = f"{named(shortcut.attribute)} '{marked('group', shortcut.group, shortcut.attribute)}'"
         description.methods.append(
-            f"Training and validation subjects were left out until {shortcut.attribute} '{shortcut.group}' agreed "
-            f"with the class in {shortcut.strength:.0%} of them."
+            f"Training and validation subjects were left out until {group} agreed with the class in "
+            f"{shortcut.strength:.0%} of them."
         )
     return description
+
+
+def named(attribute: str | None) -> str:
+    return marked("attribute", attribute or "")
+
+
+def sweep_sentence(by: str, values: Mapping[str, list[Any]]) -> str:
+    names = {key: "the learning rate" if key == "train.lr" else f"the setting {key}" for key in values}
+    tried = " and ".join(f"{names[key]} ({', '.join(map(str, own))})" for key, own in values.items())
+    return f"A search over {tried} kept, in each run, the candidate of best validation {criterion(by)}."
+
+
+def criterion(name: str) -> str:
+    return name.replace("_", " ").replace("auc", "AUC")
 
 
 def of_script(script: "Script", attribute: str | None, size: int, about: Mapping[str, Any]) -> Description:
     """Only what fairtrial handed over is known, and nothing of what the script did with it."""
     inputs = f"images of {size} px" if size else "the given features"
-    known = f"labels and {attribute}" if attribute else "labels"
+    known = f"labels and {named(attribute)}" if attribute else "labels"
     sentences = [f"It was the script \u201c{script.command}\u201d, whose model and budget are its own affair."]
     if script.options:
         sentences.append(f"Its options were {', '.join(f'{name}={value}' for name, value in script.options.items())}.")
     sentences.append(f"It was handed a seed, {inputs}, and the {known} of the training and validation cases alone.")
     if about.get("external_cohorts"):
         sentences.append("It scored the external cases in the same run, as further test cases.")
-    return Description(sentences, setup={"model": f"that of {script.command}", "budget": "the script's own affair"})
+    setup = {"model": f"that of {script.command}", "method": "plain", "budget": "the script's own affair"}
+    return Description(sentences, setup=setup)
 
 
 def of_training(arm: "Arm") -> Description:
@@ -102,26 +121,26 @@ def schedule_sentences(schedule: "Schedule", phase: str, attribute: str | None) 
     yield _optimizer_sentence(schedule, phase)
     cells = {
         "class": "each class",
-        "group": f"each group of {attribute}",
-        "group_class": f"each class within each group of {attribute}",
+        "group": f"each group of {named(attribute)}",
+        "group_class": f"each class within each group of {named(attribute)}",
     }
     if schedule.balance != "none":
         yield f"{phase} sampled {cells[schedule.balance]} equally often."
     if schedule.group_dro:
-        yield f"{phase} gave more weight to the groups of {attribute} with the highest loss (GroupDRO)."
+        yield f"{phase} gave more weight to the groups of {named(attribute)} with the highest loss (GroupDRO)."
     if changes := _augmentations(schedule.augment):
-        yield f"{phase} changed its images at random: {', '.join(changes)}."
+        yield f"{phase} was augmented with random {joined(changes)}."
 
 
 def _optimizer_sentence(schedule: "Schedule", phase: str) -> str:
     optimizer = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD"}[schedule.optimizer]
-    kept = "last epoch" if schedule.select == "last" else f"epoch of best validation {schedule.select}"
-    details = [f"learning rate {schedule.lr:g}", f"schedule {schedule.lr_schedule}", f"batch {schedule.batch_size}"]
-    details += [f"weight decay {schedule.weight_decay:g}"] if schedule.weight_decay else []
+    kept = "last epoch" if schedule.select == "last" else f"epoch of best validation {criterion(schedule.select)}"
+    details = [f"a learning rate of {schedule.lr:g} ({schedule.lr_schedule} schedule)"]
+    details += [f"a weight decay of {schedule.weight_decay:g}"] if schedule.weight_decay else []
     details += [f"warm-up over {schedule.warmup:.0%} of the steps"] if schedule.warmup else []
-    details += [schedule.precision] if schedule.precision != "float32" else []
-    epochs = counted(schedule.epochs, "epoch")
-    return f"{phase} took {epochs} of {optimizer} ({', '.join(details)}), and the {kept} was kept."
+    details += [f"{schedule.precision} precision"] if schedule.precision != "float32" else []
+    taken = f"{counted(schedule.epochs, 'epoch')} of {optimizer} in batches of {schedule.batch_size}"
+    return f"{phase} took {taken}, with {joined(details)}, and the {kept} was kept."
 
 
 def _augmentations(augment: "Augment") -> list[str]:
@@ -130,7 +149,7 @@ def _augmentations(augment: "Augment") -> list[str]:
         "vertical flips": augment.flip == "both",
         f"rotations by up to {augment.rotate:g} degrees": augment.rotate,
         f"crops to at least {augment.crop:.0%} of the area": augment.crop < 1,
-        f"brightness by up to {augment.brightness:.0%}": augment.brightness,
-        f"contrast by up to {augment.contrast:.0%}": augment.contrast,
+        f"changes of brightness by up to {augment.brightness:.0%}": augment.brightness,
+        f"changes of contrast by up to {augment.contrast:.0%}": augment.contrast,
     }
     return [words for words, applies in used.items() if applies]

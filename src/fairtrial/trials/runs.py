@@ -141,7 +141,7 @@ class Run:
         result = self._candidate(chosen)
         for label, value in values.items():
             result.log.mechanism(label, sweep_validation=value, sweep_chosen=label == chosen)
-        return result
+        return replace(result, about=result.about | {"sweep": self.planned.sweep.model_dump(mode="json")})
 
 
 def list_runs(trial: Trial) -> list[Run]:

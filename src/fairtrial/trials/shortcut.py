@@ -7,8 +7,7 @@ from fairtrial.cohorts.cohort import Cohort
 from fairtrial.config.errors import UserError
 from fairtrial.config.settings import suggest
 from fairtrial.storage.digests import digest
-from fairtrial.tables.bins import in_words
-from fairtrial.tables.names import fold
+from fairtrial.tables.names import bin_in_words, fold
 from fairtrial.training.settings import Shortcut
 from fairtrial.trials.rows import Rows
 
@@ -16,7 +15,7 @@ from fairtrial.trials.rows import Rows
 def with_shortcut(cohort: Cohort, rows: Rows, shortcut: Shortcut) -> Rows:
     """Whole subjects go, as few as possible, in an order that no seed changes. Those of unknown group go too."""
     values = cohort.cases[shortcut.attribute]
-    group = _named(in_words(shortcut.group), sorted(set(values) - {""}), f"{shortcut.attribute} has no group")
+    group = _named(bin_in_words(shortcut.group), sorted(set(values) - {""}), f"{shortcut.attribute} has no group")
     classes = [_named(name, cohort.classes, "there is no class") for name in shortcut.classes] or cohort.classes[-1:]
     inside = (cohort.marks()[classes] == 1).any(axis=1)
     cases = pd.DataFrame({"subject": cohort.cases["subject"], "inside": inside, "agrees": inside == (values == group)})
@@ -27,7 +26,7 @@ def with_shortcut(cohort: Cohort, rows: Rows, shortcut: Shortcut) -> Rows:
 
 def _named(name: str, known: list[str], lack: str) -> str:
     for candidate in known:
-        if fold(name) == fold(in_words(candidate)):
+        if fold(name) == fold(bin_in_words(candidate)):
             return candidate
     raise UserError(f"shortcut: {lack} '{name}' ({suggest(name, known)})")
 

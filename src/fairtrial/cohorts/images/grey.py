@@ -24,7 +24,9 @@ def scaled(pixels: np.ndarray, low: float, high: float) -> Image.Image:
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise ValueError("it holds values that are not numbers")
     levels = (pixels.astype(np.float32) - low) * (255 / (high - low or 1))
-    return Image.fromarray(np.rint(levels.clip(0, 255)).astype(np.uint8)).convert("RGB")
+    image = Image.fromarray(np.rint(levels.clip(0, 255)).astype(np.uint8)).convert("RGB")
+    image.info["mapped"] = "deep"
+    return image
 
 
 def windowed(values: np.ndarray, window: Window, function: str = "LINEAR") -> Image.Image:

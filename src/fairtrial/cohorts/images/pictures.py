@@ -24,14 +24,14 @@ def decode(content: bytes, preparation: Preparation, least_side: int) -> Image.I
     """The whole picture. The content tells the format, not the name. A file that is no single, whole picture raises.
 
     Its `info` may hold `pixel_aspect`, a pixel's height over its width; `size`, if decoding shrank it;
-    and `transparent`, the colour that fills its transparent parts.
+    `transparent`, the colour that fills its transparent parts; and `mapped`, if its values were mapped to 8 bits.
     """
     if content[128:132] == b"DICM" or content[:2] in _BARE_DICOM:
         from fairtrial.cohorts.images import dicom  # slow to import
 
         found = dicom.read(content)
         _check(found.Columns, found.Rows, dicom.frames(found))
-        return _with(dicom.picture(found, preparation), pixel_aspect=dicom.pixel_aspect(found))
+        return _with(dicom.picture(found, preparation), pixel_aspect=dicom.pixel_aspect(found), mapped="dicom")
     if content[:4] in _TIFF:
         return _tiff(content, preparation)
     if arrays.is_array(content):

@@ -16,7 +16,7 @@ from fairtrial.cohorts.readers.subject_ids import SubjectFinder
 from fairtrial.cohorts.settings import ClassFolders
 from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark, Remarks
+from fairtrial.config.remarks import Exclusion, Remark, Remarks
 from fairtrial.tables.names import SPLIT_WORDS, fold
 
 _MASK = r"(?i)(^|[\W_])(masks?|seg|segmentations?|gt)([\W_]|$)"
@@ -42,6 +42,7 @@ def read(folder: Folder, settings: ClassFolders) -> Source:
     wrong, problem = classes.unknown(labels, settings)
     if wrong.any():
         raise UserError(f"{folder.path}: the folder '{labels[wrong].iloc[0]}' {problem}")
+    source.remarks.append(Exclusion.of(len(source.cases) - len(labels), "with a blank or uncertain label"))
     cases = source.cases = source.cases.loc[labels.index].assign(label=labels)
     cases["subject"] = SubjectFinder(source, settings, folder.path).subjects()
     manifest_columns.add_tags(source, settings, folder.path)

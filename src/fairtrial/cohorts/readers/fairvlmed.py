@@ -13,6 +13,7 @@ from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.settings import Fairvlmed
 from fairtrial.cohorts.source import Source
 from fairtrial.config.errors import UserError
+from fairtrial.config.remarks import Exclusion, Remarks
 from fairtrial.tables.errors import refuse
 from fairtrial.tables.groups import coded
 from fairtrial.tables.ids import unique
@@ -40,7 +41,8 @@ def read(folder: Folder, settings: Fairvlmed) -> Source:
     cases["note"] = _notes(folder, table, cases["case"], settings.text)
     cases = cases.join(pd.DataFrame([_fields(file) for file in cases["file"]], cases.index))
 
-    remarks, present = [], cases["file"] != ""
+    remarks: Remarks = []
+    present = cases["file"] != ""
     if "glaucoma" in table:
         words = dict(zip(("no", "yes", "0", "1"), CLASSES * 2, strict=True))
         wrong = present & (coded(table, "glaucoma", words, path) != cases["label"])
@@ -61,9 +63,10 @@ def read(folder: Folder, settings: Fairvlmed) -> Source:
             cases[name] = listed
     if settings.drop_unknown:
         dropped = present & (cases["split"] != "train") & (cases[list(CODES)] == "").any(axis=1)
-        remarks.append(f"{dropped.sum():,} held-out cases with an unknown attribute were left out.")
+        text = f"{dropped.sum():,} held-out cases with an unknown attribute were left out."
+        remarks.append(Exclusion.of(dropped.sum(), "held out, with an unknown attribute", text))
         cases = cases[~dropped]
-    return Source(cases, CLASSES, decode_array=_decode, remarks=list(remarks))
+    return Source(cases, CLASSES, decode_array=_decode, remarks=remarks)
 
 
 def _ids(names: pd.Series) -> pd.Series:

@@ -7,7 +7,7 @@ import pandas as pd
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.settings import Isic
 from fairtrial.cohorts.source import Source
-from fairtrial.config.remarks import Remarks
+from fairtrial.config.remarks import Exclusion, Remarks
 from fairtrial.tables.errors import refuse
 from fairtrial.tables.groups import SEXES, coded
 from fairtrial.tables.ids import unique
@@ -37,7 +37,8 @@ def _part(folder: Folder, part: str, remarks: Remarks) -> pd.DataFrame:
     truth = unique(read_table(path, ["image", *names]), "image", path)
     labels = one_hot_labels(truth, "image", [name for name in [*names, "unk"] if name in truth], path)
     if unknown := int((labels == "UNK").sum()):
-        remarks.append(f"{unknown:,} {part.lower()} rows of class UNK were left out.")
+        text = f"{unknown:,} {part.lower()} rows of class UNK were left out."
+        remarks.append(Exclusion.of(unknown, "of no known class", text))
 
     about = folder.require(f"ISIC_2019_{part}_Metadata.csv")
     # Only the test table lacks lesion ids; to lose them from the other would leak lesions across splits.

@@ -8,7 +8,7 @@ import pandas as pd
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.settings import Join
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark, Remarks
+from fairtrial.config.remarks import Exclusion, Remark, Remarks
 from fairtrial.config.settings import suggest
 from fairtrial.tables.errors import refuse
 from fairtrial.tables.ids import ROUNDED, id_columns, id_key, is_rounded
@@ -49,7 +49,10 @@ def joined(
             raise UserError(f"{other_path}: no row has the {' and '.join(keys)} of a row of {path}")
         if unmatched.any():
             fate = "they were left out" if never_blank in added else "its cells count as blank"
-            remarks.append(f"{unmatched.sum():,} of {len(table):,} rows have no row in {join.file}, so {fate}.")
+            text = f"{unmatched.sum():,} of {len(table):,} rows have no row in {join.file}, so {fate}."
+            remarks.append(
+                Exclusion.of(unmatched.sum(), "not in the table of labels", text) if never_blank in added else text
+            )
         if never_blank in added:
             table, ours = table[~unmatched], ours[~unmatched]
         table = table.assign(**{name: ours.map(other.set_index("")[name]).fillna("") for name in added})

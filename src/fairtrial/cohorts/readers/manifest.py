@@ -22,7 +22,7 @@ from fairtrial.cohorts.settings import Manifest, Role
 from fairtrial.cohorts.source import Source
 from fairtrial.cohorts.subjects import linked
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark, Remarks
+from fairtrial.config.remarks import Exclusion, Remark, Remarks
 from fairtrial.tables.errors import refuse
 from fairtrial.tables.ids import id_columns
 from fairtrial.tables.names import SPLIT_WORDS, column_name, fold
@@ -107,6 +107,11 @@ class ManifestTable:
         self.merges_rows = settings.repeated_images != "error" or "finding" in self.roles
         if labelled and not settings.findings:
             labels = classes.settled(self._cells("label"), settings, self.source.remarks)
+            images = self._cells("image")  # an image may have several rows
+            skipped = (
+                images.nunique() - images[labels.index].nunique() if self.merges_rows else len(images) - len(labels)
+            )
+            self.source.remarks.append(Exclusion.of(skipped, "with a blank or uncertain label"))
             self.table = self.table.loc[labels.index].assign(**{self.roles["label"]: labels})
         self.left_out = pd.Series(False, self.table.index)
 
@@ -184,9 +189,8 @@ class ManifestTable:
     def _leave_out_unlabelled(self, cases: pd.DataFrame) -> None:
         unlabelled = (findings.as_table(cases["label"]) == findings.UNKNOWN).all(axis=1) & ~self.left_out
         if unlabelled.any():
-            self.source.remarks.append(
-                f"{unlabelled.sum():,} {self.source.item}s have no known label, and were left out."
-            )
+            text = f"{unlabelled.sum():,} {self.source.item}s have no known label, and were left out."
+            self.source.remarks.append(Exclusion.of(unlabelled.sum(), "without a known label", text))
         self.left_out |= unlabelled
 
     def _add_classes(self, cases: pd.DataFrame) -> None:

@@ -5,7 +5,7 @@ import pandas as pd
 from fairtrial.cohorts.folder import Folder
 from fairtrial.cohorts.settings import Odir
 from fairtrial.cohorts.source import Source
-from fairtrial.config.remarks import Remarks
+from fairtrial.config.remarks import Exclusion, Remarks
 from fairtrial.tables.errors import refuse
 from fairtrial.tables.groups import SEXES, coded
 from fairtrial.tables.ids import unique
@@ -43,5 +43,6 @@ def read(folder: Folder, settings: Odir) -> Source:
         }
     )
     kept = letter.isin(classes)
-    remarks: Remarks = [] if kept.all() else [f"{(~kept).sum():,} eyes with other diseases were left out."]
+    text = f"{(~kept).sum():,} eyes with other diseases were left out."
+    remarks: Remarks = [] if kept.all() else [Exclusion.of((~kept).sum(), "with other diseases", text)]
     return Source(cases[kept].reset_index(drop=True), list(dict.fromkeys(classes.values())), remarks=remarks)

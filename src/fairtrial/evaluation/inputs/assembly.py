@@ -20,7 +20,7 @@ from fairtrial.evaluation.inputs.stated import Stated
 from fairtrial.evaluation.inputs.tasks import has_finding_rows
 from fairtrial.tables.findings import one_row_each
 from fairtrial.tables.labels import NEGATIVE, POSITIVE, findings, settled_labels
-from fairtrial.tables.names import FORMULA, SPLIT_WORDS, BlankRule, UncertainRule, column_name, fold
+from fairtrial.tables.names import FORMULA, SPLIT_WORDS, BlankRule, UncertainRule, column_name, fold, spellings
 from fairtrial.tables.reading import read_table
 
 Table: TypeAlias = pd.DataFrame | str | Path
@@ -44,6 +44,9 @@ class Assembly:
     label_columns: dict[str, str] = field(default_factory=dict)  # by finding
     values: Sequence[str] = ()
     notices: list[str] = field(default_factory=list)
+    headers: dict[str, str] = field(default_factory=dict)  # as the tables spell them
+    left_out: list[tuple[int, str]] = field(default_factory=list)  # how many test cases, and why
+    offered: int = 0  # test cases before that, if any were left out
 
     def assemble(self, tables: Sequence[Table], labels: Table | None) -> NamedTable:
         for role in self.columns:
@@ -65,18 +68,31 @@ class Assembly:
         table = parts[0] if len(parts) == 1 else _stacked(parts)
         if truth is not None:  # a faulty label is cited by its prediction's row
             table = NamedTable(table.frame, f"{table.name}, with the labels of {truth.name}")
-        if "label" not in table or self.values:
-            return table
+        unpredicted = sum(count for count, _ in self.left_out)
+        kept = table if "label" not in table or self.values else self._with_outcomes(_with_plain_classes(table))
+        if self.left_out:
+            self.offered = _test_cases(table) + unpredicted
+        return kept
+
+    def _with_outcomes(self, table: NamedTable) -> NamedTable:
         if self.findings or has_finding_rows(table, Stated()):  # blanks are settled for each finding
-            return _with_plain_classes(table)
-        return self._predicted(self._settled(_with_plain_classes(table)))
+            return table
+        for step, why in (
+            (self._settled, "with a blank or uncertain label"),
+            (self._predicted, "with a blank prediction"),
+        ):
+            before, table = table, step(table)
+            if len(table) < len(before) and (count := _test_cases(before) - _test_cases(table)):
+                self.left_out.append((count, why))
+        return table
 
     def _column(self, role: str) -> str:
         return self.columns.get(role, role)
 
     def _read(self, table: Table, wanted: Sequence[str], name: str) -> NamedTable:
         if not isinstance(table, pd.DataFrame):
-            return NamedTable(read_table(table, wanted, self.encoding, self.notices), str(table))
+            return NamedTable(read_table(table, wanted, self.encoding, self.notices, self.headers), str(table))
+        self.headers |= spellings(table.columns)
         frame = table.rename(columns=column_name)
         if frame.columns.has_duplicates:
             raise UserError(f"{name}: has more than one column '{frame.columns[frame.columns.duplicated()][0]}'")
@@ -123,6 +139,7 @@ class Assembly:
             if not self.subset:
                 truth.refuse(self._column("case"), missing, problem, _SUBSET)
             self._count_unpredicted(missing.sum(), scored.sum())
+            self.left_out.append((int(missing.sum()), "with a label and no row of predictions"))
         return parts
 
     def _to_be_scored(self, truth: NamedTable) -> np.ndarray:
@@ -208,6 +225,16 @@ class Assembly:
                 cases = cases + len(frame) * table.text("split").codes.astype(np.int64)
         self._count_unpredicted(len(np.unique(cases[lacking])), len(np.unique(cases)))
         return NamedTable(frame[~np.isin(cases, cases[lacking])], table.name)
+
+
+def _test_cases(table: NamedTable) -> int:
+    frame = table.frame
+    if "split" in frame:
+        frame = frame[table.text("split").where(lambda name: SPLIT_WORDS.get(fold(name), "test") == "test")]
+    if "case" in frame:
+        return frame["case"].nunique()
+    runs = [role for role in ("condition", "arm", "seed") if role in frame]  # each has a row for every case
+    return int(frame.groupby(runs, dropna=False).size().max()) if runs and len(frame) else len(frame)
 
 
 def _with_plain_classes(table: NamedTable) -> NamedTable:

@@ -7,7 +7,7 @@ from math import nan
 
 import numpy as np
 
-from fairtrial.config.remarks import Remark, distinct
+from fairtrial.config.remarks import Remark, distinct, marked
 from fairtrial.evaluation.inputs.predictions import ModelOutput
 from fairtrial.evaluation.metrics.kinds import GroupMetric
 from fairtrial.evaluation.statistics.gains import Ends, Gain
@@ -97,7 +97,7 @@ class MeasuredArm:
         if (found := self.measures.get(quantity.key)) is None:
             on_calls = isinstance(quantity.metric, GroupMetric) and quantity.metric.calls
             lack = "makes no such prediction" if on_calls else f"has cases that give no {quantity.metric.name}"
-            return replace(quantity, undefined=Remark.note(f"on some seed, {self.name} {lack}"))
+            return replace(quantity, undefined=Remark.note(f"on some seed, {marked('arm', self.name)} {lack}"))
         if found.extremes:
             ends = [*found.extremes, *(quantity.extremes or ())]
             return replace(quantity, extremes=(min(ends), max(ends)))
@@ -110,7 +110,9 @@ class MeasuredArm:
         )
         if calls >= quantity.smallest:
             return quantity
-        return replace(quantity, smallest=int(calls), cell=f"{self.name} makes only {calls} such predictions")
+        return replace(
+            quantity, smallest=int(calls), cell=f"{marked('arm', self.name)} makes only {calls} such predictions"
+        )
 
     def estimate(self, key: Key) -> Estimate:
         quantity = self.quantity(key)
@@ -145,7 +147,10 @@ class MeasuredArm:
         noise = self.signed(key).noise
         if noise.cancelled <= (noise.shared + noise.unshared) ** 0.5:
             return None
-        return Remark.headed(Caution.CANCELLING, f"{self.name} has a gap by {key.attribute} in each, of either sign")
+        return Remark.headed(
+            Caution.CANCELLING,
+            f"{marked('arm', self.name)} has a gap by {marked('attribute', key.attribute)} in each, of either sign",
+        )
 
     def signed(self, key: Key) -> Effect:
         """A contrast, or the contrast whose size a gap is."""

@@ -6,7 +6,7 @@ from statistics import harmonic_mean
 
 import numpy as np
 
-from fairtrial.config.remarks import Remark, distinct
+from fairtrial.config.remarks import Remark, distinct, marked
 from fairtrial.evaluation.rows import grouped
 from fairtrial.evaluation.statistics.measures import Measure
 from fairtrial.evaluation.statistics.quantities import Key, Quantity
@@ -25,7 +25,7 @@ def mean_quantities(quantities: Mapping[Key, Quantity], folds: Mapping[str, int]
         defined = [one for one in parts if not one.undefined]
         kept = [one for one in defined if not one.too_small] or defined or parts
         names, weakest = [one.key.finding for one in kept], min(kept, key=lambda one: one.smallest)
-        absent = ", ".join(name for name in folds if name not in names)
+        absent = ", ".join(marked("finding", name) for name in folds if name not in names)
         shared = [note for note in weakest.notes if all(note in one.notes for one in kept)]
         found[key] = replace(
             weakest,

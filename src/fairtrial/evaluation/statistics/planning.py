@@ -6,12 +6,20 @@ from itertools import product
 
 import numpy as np
 
-from fairtrial.config.remarks import Remark, distinct
+from fairtrial.config.remarks import Remark, distinct, marked
 from fairtrial.evaluation.inputs.attributes import UNKNOWN, Attribute
 from fairtrial.evaluation.inputs.predictions import Split
 from fairtrial.evaluation.metrics.kinds import AttributeMetric, Metric
 from fairtrial.evaluation.statistics.cells import Cells, least
-from fairtrial.evaluation.statistics.quantities import MIN_CLUSTERS, MIN_SUBJECTS, Contrast, Key, Quantity, left_out
+from fairtrial.evaluation.statistics.quantities import (
+    MIN_CLUSTERS,
+    MIN_SUBJECTS,
+    Contrast,
+    Key,
+    Quantity,
+    in_group,
+    left_out,
+)
 from fairtrial.evaluation.statistics.resampling import Resampler
 from fairtrial.evaluation.warnings import Caution
 
@@ -105,7 +113,11 @@ class _Planner:
                     raw = self.quantity(key, metric, [place[pair.first], place[pair.second]], only)
                     found.append(self.adjusted(raw, pair) if pair.adjusted else raw)
             for one in found:
-                left = f"{unknown:,} cases of unknown {name} are left out" if unknown and one.spans_groups else ""
+                left = (
+                    f"{unknown:,} cases of unknown {marked('attribute', name)} are left out"
+                    if unknown and one.spans_groups
+                    else ""
+                )
                 notes = distinct([*one.notes, one.left_out, left, *attribute.notes])
                 yield one if notes == one.notes else replace(one, notes=notes)
 
@@ -132,7 +144,9 @@ class _Planner:
         if metric.needs_scores and not self.scored:
             return replace(blank, undefined=Remark.note("the table has no scores"))
         if blank.spans_groups and len(groups) < 2:
-            return replace(blank, undefined=Remark.note(f"{key.attribute} has fewer than two groups"))
+            return replace(
+                blank, undefined=Remark.note(f"{marked('attribute', key.attribute)} has fewer than two groups")
+            )
         if metric.over_classes == "undefined" and several:
             return replace(blank, undefined=Remark.note("there is no positive class"))
         classes, note = self._targets(only), ""
@@ -175,8 +189,9 @@ class _Planner:
         kinds, classes = raw.metric.cells, list(raw.classes or self._targets(None))
         strata = list(zip(places[::2], places[1::2], strict=True))
         kept = [pair for pair in strata if least(self.subjects.counts, kinds, list(pair), classes)]
+        columns = marked("attribute", contrast.columns)
         if not kept:
-            return replace(raw, undefined=Remark.note(f"no stratum of {contrast.columns} has cases of both groups"))
+            return replace(raw, undefined=Remark.note(f"no stratum of {columns} has cases of both groups"))
         used = self.subjects.cases[kinds[0] if len(kinds) == 1 else "all"][:, classes].sum(axis=1)
         weights = used[np.array(kept)].sum(axis=1) / used[np.array(kept)].sum()
         sizes = np.array([[least(self.subjects.effective, kinds, [one], classes) for one in pair] for pair in kept])
@@ -185,7 +200,7 @@ class _Planner:
         lost = used[list(raw.groups)].sum() - used[np.array(kept)].sum()
         note = f"{lacking} strata that lack a group, and any cases of unknown stratum, are left out"
         note += f": {lost / used[list(raw.groups)].sum():.0%} of the cases"
-        cell = f"the strata of {contrast.columns} leave a group as much as {effective:.0f} subjects"
+        cell = f"the strata of {columns} leave a group as much as {effective:.0f} subjects"
         if effective < min(raw.smallest, MIN_SUBJECTS):
             raw = replace(raw, smallest=int(effective), cell=cell)
         notes = distinct([*raw.notes, note if lost else ""])
@@ -193,8 +208,8 @@ class _Planner:
 
     def _cells(self, kinds: tuple[str, ...], groups: list[int], classes: list[int]) -> Iterator[tuple[int, str]]:
         for group, kind in product(groups, kinds):
-            who = "{} '{}'".format(*self.groups[group]) if group else "the test split"
+            who = in_group(*self.groups[group]) if group else "the test split"
             for target in classes[:1] if kind == "all" else classes:
                 count = int(self.subjects.counts[kind][group, target])
-                of = f" for class {self.classes[target]}" if len(self.classes) > 2 else ""
+                of = f" for class {marked('finding', self.classes[target])}" if len(self.classes) > 2 else ""
                 yield count, f"{who} has {count or 'no'} " + ("subjects" if kind == "all" else f"{kind} subjects{of}")

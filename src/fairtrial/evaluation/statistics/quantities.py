@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
-from fairtrial.config.remarks import Remark
+from fairtrial.config.remarks import Remark, marked
 from fairtrial.evaluation.metrics.kinds import AttributeMetric, GroupMetric, Metric
 from fairtrial.evaluation.statistics.inference import Effect
 from fairtrial.evaluation.statistics.resampled import Interval, Resampled
@@ -111,6 +111,13 @@ class Quantity:
         return Remark.headed(Caution.TOO_SMALL, cell) if cell else None
 
 
+def in_group(attribute: str, *groups: str) -> str:
+    """For a sentence, as in `sex 'female'`."""
+    names = ", ".join(f"'{marked('group', group, attribute)}'" for group in groups)
+    return f"{marked('attribute', attribute)} {names}"
+
+
 def left_out(attribute: str, groups: list[str]) -> Remark:
-    names = ", ".join(f"'{group}'" for group in groups)
-    return Remark.headed(Caution.LEFT_OUT, f"{attribute} {names}, with under {MIN_SUBJECTS} subjects in a cell")
+    return Remark.headed(
+        Caution.LEFT_OUT, f"{in_group(attribute, *groups)}, with under {MIN_SUBJECTS} subjects in a cell"
+    )

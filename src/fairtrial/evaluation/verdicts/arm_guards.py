@@ -5,7 +5,7 @@ from math import isnan
 
 import numpy as np
 
-from fairtrial.config.remarks import Remark, distinct
+from fairtrial.config.remarks import Remark, distinct, marked
 from fairtrial.evaluation.inputs.predictions import ModelOutput, Split
 from fairtrial.evaluation.statistics.auc import auc
 from fairtrial.evaluation.statistics.estimates import MeasuredArm
@@ -14,13 +14,17 @@ from fairtrial.evaluation.statistics.quantities import Key
 from fairtrial.evaluation.statistics.resampled import Resampled
 from fairtrial.evaluation.warnings import Caution
 
-CLEARLY = 0.1  # above chance, in balanced accuracy
+# These concern an arm's threshold, on which no metric of its scores depends.
+OF_CALLS = (Caution.NEAR_CONSTANT, Caution.BELOW_MAJORITY, Caution.SHARED_THRESHOLD)
 
 
 def signs_of_trouble(arm: MeasuredArm, split: Split, finding: str, *, own_scores: bool) -> list[Remark]:
     if split.task == "values":
         return []
-    found = [_near_constant(arm, split.labels, finding), _below_majority(arm, split.labels, finding)]
+    found = [_near_constant(arm, split.labels, finding)]
+    # A threshold that is tuned for a rare finding gives up accuracy, and may still be better than chance.
+    if not arm.estimate(Key("balanced_accuracy", finding=finding)).low > 1 / len(np.unique(split.labels)):
+        found.append(below_majority(arm, split.labels, finding))
     return list(distinct([*found, *(_doubtful_scores(arm, finding) if own_scores else ())]))
 
 
@@ -40,30 +44,27 @@ def _near_constant(arm: MeasuredArm, labels: np.ndarray, finding: str) -> Remark
     if not (count := sum(1 - _majority(run.predictions) < limit for run in runs)):
         return None
     seeds = f" on {count} of {len(runs)} seeds" if len(runs) > 1 else ""
-    detail = f"{arm.name} gives almost every case one class{seeds}, which looks fair"
+    detail = f"{marked('arm', arm.name)} gives almost every case one class{seeds}, which looks fair"
     return Remark.headed(Caution.NEAR_CONSTANT, detail)
 
 
-def _below_majority(arm: MeasuredArm, labels: np.ndarray, finding: str) -> Remark | None:
+def below_majority(arm: MeasuredArm, labels: np.ndarray, finding: str) -> Remark | None:
     majority, accuracy = _majority(labels), arm.estimate(Key("accuracy", finding=finding))
     if (accuracy.value if isnan(accuracy.low) else accuracy.low) > majority + 1e-9:
         return None
-    # A threshold that is tuned for a rare finding gives up accuracy, and may still be far better than chance.
-    if arm.estimate(Key("balanced_accuracy", finding=finding)).low > 1 / len(np.unique(labels)) + CLEARLY:
-        return None
     doubt = f", but it may be as low as {accuracy.low:.3f}" if accuracy.value > majority + 1e-9 else ""
     rates = f"{accuracy.value:.3f} against {majority:.3f}"
-    return Remark.headed(Caution.BELOW_MAJORITY, f"{arm.name} has accuracy {rates}{doubt}")
+    return Remark.headed(Caution.BELOW_MAJORITY, f"{marked('arm', arm.name)} has accuracy {rates}{doubt}")
 
 
 def _doubtful_scores(arm: MeasuredArm, finding: str) -> Iterator[Remark]:
     """Those of the other class, say, or of whichever class was predicted."""
     run = next(iter(arm.outputs[finding].values()))
     if len(run.scores) and not _scores_agree(run):
-        detail = f"in {arm.name}, a score must be a class's probability, and no confidence"
+        detail = f"in {marked('arm', arm.name)}, a score must be a class's probability, and no confidence"
         yield Remark.headed(Caution.DISAGREEING, detail)
     if (area := arm.estimate(Key("auc", finding=finding))).high < 0.5:
-        detail = f"{arm.name} has an AUC of {area.value:.3f}: are they the other class's?"
+        detail = f"{marked('arm', arm.name)} has an AUC of {area.value:.3f}: are they the other class's?"
         yield Remark.headed(Caution.REVERSED_SCORES, detail)
 
 

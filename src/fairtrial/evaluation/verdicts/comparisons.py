@@ -3,15 +3,15 @@
 from math import inf
 
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark, as_text
+from fairtrial.config.remarks import Remark, as_text, marked
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
 from fairtrial.evaluation.statistics.differences import Difference, against_control, against_target
 from fairtrial.evaluation.statistics.estimates import MeasuredArm, lost_draws
 from fairtrial.evaluation.statistics.gains import Ends
 from fairtrial.evaluation.statistics.inference import ALPHA, next_level
-from fairtrial.evaluation.statistics.quantities import Quantity
+from fairtrial.evaluation.statistics.quantities import Quantity, in_group
 from fairtrial.evaluation.statistics.variances import ENOUGH_RUNS
-from fairtrial.evaluation.verdicts.arm_guards import at_chance
+from fairtrial.evaluation.verdicts.arm_guards import at_chance, below_majority
 from fairtrial.evaluation.verdicts.assessment import Assessment, Evidence, Request
 from fairtrial.evaluation.verdicts.guards import guard_fairness
 from fairtrial.evaluation.verdicts.measured import MeasuredCondition
@@ -27,15 +27,19 @@ def compare(measured: MeasuredCondition, request: Request, *, pipeline: bool) ->
     found = Assessment(request, row | asked | {"expect": request.expect})
     found.next_level = next_level(request.level) if pipeline else request.level
     if absent := [name for name in named if not measured.has(name, key.finding)]:
-        return found.without_verdict(f"{absent[0]} was not run in this condition")
+        return found.without_verdict(f"{marked('arm', absent[0])} was not run in this condition")
     arms = [measured.arms[name] for name in named]  # the arm, and its control if it has one
-    found.warnings += [*(one for name in named for one in measured.warnings(name, key.finding)), measured.leak]
+    found.warnings += [*(one for name in named for one in measured.warnings(name, key)), measured.leak]
+    if key.metric == "accuracy" and key.finding in measured.splits:
+        found.warnings += [below_majority(arm, measured.split(key.finding).labels, key.finding) for arm in arms]
     _describe_runs(found, measured, arms)
-    labels = [f"{name}: {as_text(measured.labels[name])}" for name in named if measured.labels[name]]
+    labels = [f"{marked('arm', name)}: {as_text(measured.labels[name])}" for name in named if measured.labels[name]]
     found.notes[:0] = labels
 
     if (quantity := measured.quantity(key, *named)) is None:
-        what = f"{key.attribute} '{key.group}'" if key.finding in ("", *measured.findings) else f"'{key.finding}'"
+        what = in_group(key.attribute, key.group)
+        if key.finding not in ("", *measured.findings):
+            what = f"'{marked('finding', key.finding)}'"
         return found.without_verdict(f"{what} has no test cases", SUBJECTS)
     found.row |= {"aim": "closer to 0" if quantity.is_contrast else quantity.metric.aim, "adjusted": quantity.adjusted}
     if quantity.undefined:
@@ -63,7 +67,9 @@ def compare(measured: MeasuredCondition, request: Request, *, pipeline: bool) ->
         return found.without_verdict("a labelled arm cannot settle a claim")
     untested = [name for name in named if measured.warns(name, key.finding, Caution.RESERVATION)]
     if untested and request.claim not in ("", POSITIVE_CONTROL):
-        return found.without_verdict(f"{untested[0]} is no test of its method, as its warning says", WORKING_ARM)
+        return found.without_verdict(
+            f"{marked('arm', untested[0])} is no test of its method, as its warning says", WORKING_ARM
+        )
     # Seeds that agree show that the fitted models are all that this training set gives. One seed cannot.
     if request.claim and pipeline and len(arms[0].seeds) * measured.split(key.finding).folds == 1:
         return found.without_verdict("one seed cannot settle a claim about a method", RUNS)
@@ -93,7 +99,9 @@ def _describe_runs(found: Assessment, measured: MeasuredCondition, arms: list[Me
     if seeds < len(ours):
         found.notes.append(f"{len(ours) - seeds} of {len(ours)} seeds repeat another's predictions, and do not count")
     if seeds > 1:
-        found.notes += [f"{arm.name} is the same on every seed" for arm in arms if not any(arm.originals)]
+        found.notes += [
+            f"{marked('arm', arm.name)} is the same on every seed" for arm in arms if not any(arm.originals)
+        ]
     if runs < ENOUGH_RUNS:
         found.warn(Caution.PROVISIONAL, f"only {runs} {'seeds' if runs == seeds else 'runs'}")
 
@@ -133,7 +141,7 @@ def _record_difference(found: Assessment, difference: Difference, quantity: Quan
             found.notes.append("the contrast moved, but whether towards 0 or past it is not established")
         if row["arm_value"] * row["control_value"] < 0:
             moved = f"from {row['control_value']:+.3f} to {row['arm_value']:+.3f}"
-            found.warn(Caution.REVERSED, f"{quantity.key.group} went {moved}")
+            found.warn(Caution.REVERSED, f"{marked('group', quantity.key.group, quantity.key.attribute)} went {moved}")
 
 
 def _weigh(found: Assessment, difference: Difference, control: MeasuredArm, quantity: Quantity) -> None:
@@ -141,7 +149,7 @@ def _weigh(found: Assessment, difference: Difference, control: MeasuredArm, quan
     request, row, gain, level = found.request, found.row, difference.gain, found.request.level
     margin, closing = row["margin"] or 0, request.control and (quantity.is_contrast or quantity.metric.is_gap)
     if closing and (sizes := _absent_gap(control, quantity)):
-        bound = f"that of {control.name} is at most {sizes(ALPHA)[1]:.3f}"
+        bound = f"that of {marked('arm', control.name)} is at most {sizes(ALPHA)[1]:.3f}"
         gain = gain.within(lambda alpha: (-inf, sizes(alpha)[1]))  # no more can be closed than there is
         found.no_gap = f"{NO_GAP}: {bound}" if request.expect == "better" else ""
         if request.share:
@@ -182,4 +190,5 @@ def _guard(found: Assessment, measured: MeasuredCondition, arms: list[MeasuredAr
     # Anything beats a model that learnt nothing, and such a model serves all groups alike.
     finding = measured.task_of(request.key.finding)
     if (request.control or between_groups) and at_chance(arms[-1], finding, len(measured.split(finding).classes)):
-        found.leave_open(f"{VOID}, as {arms[-1].name} is not shown to be better than chance", WORKING_ARM)
+        name = marked("arm", arms[-1].name)
+        found.leave_open(f"{VOID}, as {name} is not shown to be better than chance", WORKING_ARM)

@@ -6,8 +6,7 @@ from fairtrial.evaluation.inputs.attributes import UNKNOWN, attribute_name
 from fairtrial.evaluation.inputs.predictions import Split
 from fairtrial.evaluation.settings import Comparison, JudgeSettings, parts
 from fairtrial.evaluation.statistics.quantities import Contrast
-from fairtrial.tables.bins import in_words
-from fairtrial.tables.names import fold
+from fairtrial.tables.names import bin_in_words, fold
 
 
 def stated_contrasts(split: Split, settings: JudgeSettings) -> list[Contrast]:
@@ -59,4 +58,4 @@ def _contrast(split: Split, attribute: str, *pair: str) -> Contrast:
 
 def _comparable(group: str) -> str:
     """The form in which `Female` and `female`, or `<60` and `under 60`, name one group."""
-    return " x ".join(in_words(part) for part in parts(fold(group)))
+    return " x ".join(bin_in_words(part) for part in parts(fold(group)))

@@ -1,6 +1,6 @@
 """A smaller gap is a win only if it did not come from a collapse, or at the cost of performance."""
 
-from fairtrial.config.remarks import Remark
+from fairtrial.config.remarks import Remark, marked
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.statistics.quantities import Key, Quantity
 from fairtrial.evaluation.verdicts.assessment import Assessment, Request
@@ -10,9 +10,11 @@ from fairtrial.evaluation.warnings import Caution
 
 def guard_fairness(found: Assessment, measured: MeasuredCondition, quantity: Quantity) -> None:
     request, tolerance = found.request, measured.settings.tolerance
-    arm, control, metric, attribute = request.arm, request.control, quantity.metric, request.key.attribute
+    arm, control, metric = request.arm, request.control, quantity.metric
+    attribute = marked("attribute", request.key.attribute)
     if quiet := [name for name in (arm, control) if name and measured.arms[name].within_noise(quantity.key)]:
-        found.warn(Caution.WITHIN_NOISE, f"the {attribute} gap of {' and of '.join(quiet)}")
+        names = " and of ".join(marked("arm", name) for name in quiet)
+        found.warn(Caution.WITHIN_NOISE, f"the {attribute} gap of {names}")
     collapsed = measured.warns(arm, request.key.finding, Caution.NEAR_CONSTANT) and not metric.needs_scores
     if collapsed and (request.expect != "better" or not control):
         found.cannot_hold = "the arm is near-constant, and such a model treats all groups alike"
@@ -65,5 +67,6 @@ def _gains(
         quantity = measured.quantity(key, request.arm, request.control)
         if quantity is None or quantity.undefined:
             continue
-        gains[key.group or "overall"] = measured.change(request.arm, request.control, quantity)
+        who = marked("group", key.group, attribute) if key.group else "overall"
+        gains[who] = measured.change(request.arm, request.control, quantity)
     return gains

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from math import inf
 
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark, distinct
+from fairtrial.config.remarks import Remark, distinct, marked
 from fairtrial.evaluation.inputs.predictions import Condition, Split
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.metrics.kinds import LOWER, Metric
@@ -58,11 +58,13 @@ class MeasuredCondition:
     def has(self, arm: str, finding: str) -> bool:
         return (arm, self.task_of(finding)) in self._warnings
 
-    def warnings(self, arm: str, finding: str) -> tuple[Remark, ...]:
-        return self._warnings[arm, self.task_of(finding)]
+    def warnings(self, arm: str, key: Key) -> list[Remark]:
+        """Those of the arm that bear on this quantity."""
+        found = self._warnings[arm, self.task_of(key.finding)]
+        return [one for one in found if not (METRICS[key.metric].needs_scores and one.kind in arm_guards.OF_CALLS)]
 
     def warns(self, arm: str, finding: str, kind: Caution) -> bool:
-        return any(warning.kind == kind for warning in self.warnings(arm, finding))
+        return any(warning.kind == kind for warning in self._warnings[arm, self.task_of(finding)])
 
     def quantity(self, key: Key, arm: str, control: str = "") -> Quantity | None:
         """As far as these arms' own predictions define it; None for a group without test cases."""
@@ -92,7 +94,7 @@ class MeasuredCondition:
                 estimate, warnings = arm.estimate(key), []
                 if not key.group:
                     everyone = self.quantities.get(Key("accuracy", finding=self.task_of(key.finding)), quantity)
-                    warnings = [*self.warnings(name, key.finding), self.leak, everyone.uneven]
+                    warnings = [*self.warnings(name, key), self.leak, everyone.uneven]
                 yield {
                     "condition": self.title,
                     "arm": name,
@@ -143,7 +145,8 @@ class MeasuredCondition:
             sources = baselines.origins.get(name, (name,))
             self.labels[name] = distinct(labels.get(source) for source in sources)
             base = sources[0]  # a post-hoc baseline has the reservations of the arm whose scores it reads
-            found = [Remark.headed(Caution.RESERVATION, f"in {base}, {text}") for text in reservations.get(base, ())]
+            texts = [f"in {marked('arm', base)}, {text}" for text in reservations.get(base, ())]
+            found = [Remark.headed(Caution.RESERVATION, text) for text in texts]
             found += arm_guards.signs_of_trouble(self.arms[name], split, finding, own_scores=base == name)
             self._warnings[name, finding] = distinct([*found, baselines.warnings.get(name)])
         if shared := condition.shared_subjects:
@@ -164,7 +167,8 @@ class MeasuredCondition:
             found = [one for one, _ in warned if one.kind == Caution.RESERVATION]
             for kind, pairs in grouped(warned, lambda pair: pair[0].kind).items():
                 if kind != Caution.RESERVATION:
-                    found.append(Remark.headed(kind, f"in {name}, for {', '.join(finding for _, finding in pairs)}"))
+                    findings = ", ".join(marked("finding", finding) for _, finding in pairs)
+                    found.append(Remark.headed(kind, f"in {marked('arm', name)}, for {findings}"))
             self._warnings[name, ""] = distinct(found)
 
 

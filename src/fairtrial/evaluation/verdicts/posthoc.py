@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from fairtrial.config.errors import UserError
-from fairtrial.config.remarks import Remark
+from fairtrial.config.remarks import Remark, marked
 from fairtrial.evaluation.inputs.attributes import Attribute
 from fairtrial.evaluation.inputs.predictions import Condition, ModelOutput, Split
 from fairtrial.evaluation.settings import JudgeSettings
@@ -21,11 +21,13 @@ class Baselines:
     test: Split  # with the baselines as further arms
     origins: dict[str, tuple[str, ...]]  # the arms that each was made from
     warnings: dict[str, Remark]
+    thresholds: dict[str, list[float]]  # the distinct ones of each seed
 
 
 def baselines(condition: Condition, settings: JudgeSettings) -> Baselines:
     test = condition.test
     runs, origins, warnings = dict(test.runs), {}, {}
+    fitted: dict[str, list[float]] = {}
     # Grades have no threshold. Their cuts do, and `load` refuses post-hoc baselines where there is no cut.
     for base in (arm for arm in settings.posthoc if arm in test.runs and test.task != "grades"):
         if len(test.classes) != 2 or not all(len(run.scores) for run in test.runs[base].values()):
@@ -41,11 +43,13 @@ def baselines(condition: Condition, settings: JudgeSettings) -> Baselines:
                     if missing := [arm for arm in sources if seed not in val.runs.get(arm, {})]:
                         raise UserError(f"the baseline '{name}' needs val rows of arm '{missing[0]}', seed {seed}")
                     thresholds[cases] = np.broadcast_to(fit(_Fitting(val, base, seed, sharing)), len(cases))[cases]
+                fitted.setdefault(name, []).extend(np.unique(thresholds).tolist())
                 runs[name][seed] = replace(run, predictions=(run.scores[0] >= thresholds).astype(np.int16))
             if sharing:
-                text = f"in {name}, {', '.join(sorted(sharing))} had under {MIN_SUBJECTS} positive validation subjects"
+                groups = ", ".join(sorted(sharing))
+                text = f"in {marked('arm', name)}, {groups} had under {MIN_SUBJECTS} positive validation subjects"
                 warnings[name] = Remark.headed(Caution.SHARED_THRESHOLD, f"{text}, and kept the shared threshold")
-    return Baselines(replace(test, runs=runs), origins, warnings)
+    return Baselines(replace(test, runs=runs), origins, warnings, fitted)
 
 
 def _validation(condition: Condition, run: ModelOutput, seed: str, base: str) -> Iterator[tuple[np.ndarray, Split]]:
@@ -98,7 +102,7 @@ class _Fitting:
             if len(np.unique(val.subjects[members])) >= MIN_SUBJECTS:
                 thresholds[code] = threshold_for_share(self.scores[members], sensitivity)
             elif code in tested.codes:
-                self.sharing.add(f"'{group}'")
+                self.sharing.add(f"'{marked('group', group, name)}'")
         return thresholds[tested.codes]
 
 

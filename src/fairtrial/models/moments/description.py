@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from fairtrial.config.remarks import marked
+
 if TYPE_CHECKING:
     from fairtrial.models.moments.settings import Moments
 
@@ -9,7 +11,7 @@ if TYPE_CHECKING:
 def moments_sentences(settings: "Moments", attribute: str | None) -> list[str]:
     balance = settings.balanced_by(has_attribute=attribute is not None)
     head = {"discriminant": "a linear discriminant", "ridge": "a ridge regression"}[settings.head]
-    groups = f"{'shuffled ' if settings.shuffle_groups else ''}groups of {attribute}"
+    groups = f"{'shuffled ' if settings.shuffle_groups else ''}groups of {marked('attribute', attribute or '')}"
     weights = {"none": "", "class": ", balanced by class", "cell": f", balanced by class and {groups}"}[balance]
     count = settings.random_features
     features = f"{count:,} random projections of the features" if count else "the features"

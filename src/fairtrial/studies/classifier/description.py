@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 from fairtrial.config.errors import counted
 from fairtrial.models.moments.description import moments_sentences
-from fairtrial.training.description import Description, budget, training_sentences
+from fairtrial.training.description import Description, budget, named, training_sentences
 
 if TYPE_CHECKING:
     from fairtrial.studies.classifier.settings import Classifier
 
 METHODS = {
     "plain": "It minimised cross-entropy.",
-    "balance_classes": "Its cases were weighted so that all classes counted equally.",
-    "balance_cells": "Its cases were weighted so that each class within each group of {attribute} counted equally.",
+    "balance_classes": "Its loss gave equal weight to each class.",
+    "balance_cells": "Its loss gave equal weight to each class within each group of {attribute}.",
     "group_dro": "It minimised the loss of the worst class within a group of {attribute} (GroupDRO).",
     "dfr": "Its last layer was fitted anew, with each class within each group of {attribute} counting equally (DFR).",
     "adversarial": "It was trained against an adversary that tried to read {attribute} from it, given the class.",
@@ -27,16 +27,19 @@ FINDINGS = (
 
 def describe(arm: "Classifier", image_size: int, about: Mapping[str, Any]) -> Description:
     setup = {"model": _model_name(arm, about), "trained": _trained_part(arm, about), "budget": _budget(arm)}
-    sentences = [f"Its model was {setup['model']}, of which {setup['trained']} was trained."]
+    sentences = [f"Its network was {setup['model']}, of which {setup['trained']} was trained."]
     if arm.features:
         sentences = [f"It trained a head on {setup['model']}."]
     if about.get("revision") and about["backbone_used"]:
-        sentences.append(f"The weights were those of revision {about['revision']}.")
+        sentences.append(f"The pretrained weights were those of revision {about['revision']}.")
     if about.get("task") == "findings":
         sentences.append(FINDINGS)
     options = ", ".join(f"{name}={value}" for name, value in arm.options.items())
+    weighting = ["" if arm.train.balance == "none" else "balanced", "GroupDRO" if arm.train.group_dro else ""]
+    setup["method"] = ", ".join(filter(None, [arm.own.function if arm.own else arm.method, *weighting, options]))
     if not arm.own:
-        sentences += filter(None, [METHODS.get(arm.method, "Its method was {method}.").format(**dict(arm))])
+        told = {"method": arm.method, "attribute": named(arm.attribute)}
+        sentences += filter(None, [METHODS.get(arm.method, "It was trained by the method {method}.").format(**told)])
     sentences += [f"The method's options were {options}."] if options else []
     if arm.method == "moments":
         sentences += moments_sentences(arm.moments, arm.attribute)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from fairtrial.training.description import Description, of_training
+from fairtrial.training.description import Description, named, of_training
 
 if TYPE_CHECKING:
     from fairtrial.studies.fairmoe.settings import FairMoe
@@ -42,14 +42,14 @@ def _model_name(arm: "FairMoe") -> str:
 
 def _model_sentences(arm: "FairMoe") -> Iterator[str]:
     backbone, experts = arm.backbone, arm.experts
-    yield f"Its model was {_model_name(arm)}."
+    yield f"Its network was {_model_name(arm)}."
     if arm.objective != "linear_probe":
         yield f"An image was scored against the prompts {', '.join(map(repr, arm.prompts))}."
     if arm.objective != "contrastive" or not arm.trains():
         return
     part = "The layers after the last attention were" if backbone.frozen_trunk else "All layers were"
     yield f"{part} trained to match each image with its {'note' if arm.text == 'notes' else 'class prompt'}."
-    groups = f"the {'shuffled ' if arm.shuffle_groups else ''}groups of {arm.attribute}"
+    groups = f"the {'shuffled ' if arm.shuffle_groups else ''}groups of {named(arm.attribute)}"
     if experts.layers:
         kind = "dense layers in the experts' place" if experts.dense else "mixtures of experts"
         yield f"It had {kind} ({', '.join(experts.layers).replace('_', ' ')})."

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fairtrial.config.errors import counted
-from fairtrial.training.description import Description, schedule_sentences, training_sentences
+from fairtrial.training.description import Description, named, schedule_sentences, training_sentences
 
 if TYPE_CHECKING:
     from fairtrial.studies.skewprune.settings import NetworkSettings, SkewPrune
@@ -44,19 +44,20 @@ def describe(arm: "SkewPrune", image_size: int, about: Mapping[str, Any]) -> Des
 
 def _pruning(arm: "SkewPrune", *, removed: bool) -> str:
     if arm.method == "fairprune":
-        return f"FairPrune set {arm.fairprune.ratio:.0%} of the weights to zero, by groups of {arm.attribute}."
+        return f"FairPrune set {arm.fairprune.ratio:.0%} of the weights to zero, by groups of {named(arm.attribute)}."
     if not removed:
         return "The rule selected no unit, so nothing was pruned." if arm.prune else "Nothing was pruned."
     if arm.method == "scp":
-        return f"SCP-FairPrune removed the last layer's channels that best separate the groups of {arm.attribute}."
+        groups = f"the groups of {named(arm.attribute)}"
+        return f"SCP-FairPrune removed the last layer's channels that best separate {groups}."
     units, share = " and ".join(UNITS[kind] for kind in arm.prune), arm.scoring.ratio
     units += " of the last layer" if arm.scoring.layers == "last" else ""
     if arm.rule != "skewness":
         count = f"{share:.0%} of the {units}" if share is not None else f"as many {units} as SkewPrune's rule selects"
-        return f"It lost {count}, {CONTROLS[arm.rule]}."
+        return f"Pruning removed {count}, {CONTROLS[arm.rule]}."
     if share is None:
-        return f"It lost the {units} whose maps had a median skewness of at most 0 on validation images."
-    return f"It lost the {share:.0%} of the {units} whose maps had the lowest skewness on validation images."
+        return f"Pruning removed the {units} whose maps had a median skewness of at most 0 on validation images."
+    return f"Pruning removed the {share:.0%} of the {units} whose maps had the lowest skewness on validation images."
 
 
 def _in_words(network: "NetworkSettings") -> str:
