@@ -42,7 +42,7 @@ def test_the_command_writes_tables_and_a_report_without_torch(tmp_path):
         tmp_path / "p.csv", *options.split(), "--group", "sex x age", "--bins", "age:45", "--out", tmp_path / "o"
     )
     assert done.returncode == 0, done.stderr
-    assert "better: new is better than old on auc" in done.stdout
+    assert "holds: new is better than old in AUC" in done.stdout
     evaluation = Evaluation.read(tmp_path / "o")
     assert evaluation.comparisons.query("claim != ''").attribute.tolist() == ["", "sex x age"]
     assert estimate(evaluation, "auc", "sex x age", "male x >=45", arm="new").cases == len(

@@ -226,7 +226,7 @@ def test_files_of_one_name_are_arms_named_after_their_folders(tmp_path):
         *("audit", *files, "--labels", tmp_path / "meta.csv", "--value", "hd", "--lower-is-better", "--split", "none"),
         *("--compare", "unet:vit", "--resamples", 100, "--out", tmp_path / "out"),
     )
-    assert "better: unet is better than vit on mean\n  outcome: holds\n  about: these fitted models" in printed
+    assert "holds: unet is better than vit in mean\n" in printed and "about these fitted models" in printed
     assert pd.read_csv(tmp_path / "out/estimates.csv").cases.max() == 240
 
 
@@ -236,8 +236,8 @@ def test_a_real_gain_under_the_margin_is_not_printed_as_a_false_claim(tmp_path):
     )
     options = ("--value", "liver", "--compare", "a:b", "--margin", 0.1, "--resamples", 100, "--out", tmp_path / "out")
     printed = fairtrial("audit", tmp_path / "t.csv", *options)
-    assert "ruled_out: a is better than b on mean, by an amount that could matter (0.1 or more)" in printed
-    assert ", p = " in printed and "Holm p = " in printed
+    assert "ruled_out: a is better than b in mean, by 0.1 or more" in printed
+    assert "\n  p < 0.001, Holm p < 0.001" in printed
 
 
 EYES = CASES.assign(label=HAS.Mass, score=SCORES.Mass, side=np.where(N % 2, "left", "right"))

@@ -18,15 +18,16 @@ from fairtrial.config.errors import UserError
 from fairtrial.evaluation.audit import audit
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.results import rows_of
-from fairtrial.evaluation.rows import judged_claims, warnings_of
+from fairtrial.evaluation.rows import judged_claims
 from fairtrial.pipeline.notebooks import text_and_code
 from fairtrial.reporting import claims, data_card, groups, methods_text, mistakes
 from fairtrial.reporting.audit import AuditedTable, audit_page, write_audit
 from fairtrial.reporting.html import Html
 from fairtrial.reporting.logs import over_seeds
+from fairtrial.reporting.names import Names
 from fairtrial.reporting.notebook import execute
 from fairtrial.reporting.outline import Outline
-from fairtrial.reporting.paper import as_latex
+from fairtrial.reporting.paper.formats import Table, as_latex
 
 # `old` misses most findings in women. The column `age` sorts before `sex`, and means nothing.
 TABLE = trial({"new": 1.5, "old": (0.3, 2)}, cases=600, seeds=2)
@@ -39,7 +40,9 @@ def audited(table=TABLE, **options):
 
 
 def claims_of(evaluation):
-    return judged_claims(rows_of(evaluation.claims), rows_of(evaluation.comparisons))
+    return judged_claims(
+        *(Names().rows(rows_of(one), "subject") for one in (evaluation.claims, evaluation.comparisons))
+    )
 
 
 def words(markup):
@@ -77,19 +80,22 @@ def test_the_table_by_group_is_at_the_stated_operating_point(tmp_path):
         compare=["new:old+at_new"],
     )
     shown = groups.on_the_page(AuditedTable(found))
-    assert list(dict.fromkeys(one.arm for one in shown)) == ["old+sensitivity", "new", "old+at_new"]
+    stated, matched = "old (threshold set for sensitivity)", "old (threshold matched to new)"
+    assert list(dict.fromkeys(one.arm for one in shown)) == [stated, "new", matched]
     assert shown[0].estimates["sensitivity"].value == pytest.approx(0.9, abs=0.01)
     assert (shown[1].title, shown[1].estimates["auc"].value) == (
         "sex: female",
         estimate(found, "auc", "sex", "female", arm="old").value,
     )
-    write_audit(found, "Audit", tmp_path)
+    write_audit(AuditedTable(found, "Audit"), tmp_path)
     for file in ("report.html", "paper/methods.txt"):
         said = words((tmp_path / file).read_text())
-        assert "a threshold set for a sensitivity of 0.9 on validation cases (old+sensitivity)" in said
-        assert "as many validation cases positive as new (old+at_new)" in said
+        assert (
+            f"For {stated}, a case was called by a threshold set for a sensitivity of 0.9 on validation cases" in said
+        )
+        assert f"For {matched}, a case was called by the threshold that calls as many validation cases" in said
     exported = (tmp_path / "paper/groups.md").read_text()
-    assert "| old+by_sex | sex: female |" in exported and "a threshold for each group of sex" in exported
+    assert "| old (thresholds by sex) | sex: female |" in exported and "a threshold for each group of sex" in exported
 
 
 @pytest.mark.parametrize(
@@ -128,28 +134,27 @@ def test_a_warning_stays_with_the_figure_that_it_is_about():
     )
     [(_, comparisons, deciding)] = claims_of(found)
     assert deciding.attribute == "sex"
-    about_age = ["the age gap" in " ".join(map(str, warnings_of(one))) for one in comparisons]
+    about_age = ["the age gap" in one.warnings for one in comparisons]
     assert about_age == [False, True]
     assert "the age gap of old and of new (claim 1)" in claims.limits_box(claims_of(found), []).markup
 
 
 def test_an_audit_exports_groups_counts_and_margins_and_replaces_only_its_own_files(tmp_path):
-    assert write_audit(audited(compare=["new:old"], margin=0.02), "title", tmp_path) == []
+    assert write_audit(AuditedTable(audited(compare=["new:old"], margin=0.02), "title"), tmp_path) == []
     table = (tmp_path / "paper/claims.md").read_text()
-    assert (
-        re.search(r"\| patients \|.*\| margin \|.*\| 600 \|.*\| 0.02 \|", table, re.DOTALL) and "only 2 seeds" in table
-    )
+    assert re.search(r"\| margin \|.*\| 0.02 \|", table, re.DOTALL) and "only 2 seeds" in table
+    assert "Performance on 600 patients" in (tmp_path / "paper/results.md").read_text()
     curves = [file.name.split("-", 2)[2] for file in tmp_path.glob("paper/figure-*roc*")]
     assert len(set(curves)) == len(curves) == 5  # the arms together, and each by two attributes
 
-    write_audit(audited(TABLE.query("arm == 'old'")), "title", tmp_path)
+    write_audit(AuditedTable(audited(TABLE.query("arm == 'old'")), "title"), tmp_path)
     assert not [*tmp_path.glob("paper/claims.*"), *tmp_path.glob("paper/forest.*")]
-    assert "old & sex: female" in (tmp_path / "paper/groups.tex").read_text()
+    assert "\\textit{old}} \\\\\nAll & 600 &" in (tmp_path / "paper/groups.tex").read_text()
     assert "| specificity |" in (tmp_path / "paper/results.md").read_text()
 
     (mine := tmp_path / "mine/paper/results.tex").parent.mkdir(parents=True)
     mine.write_text("my manuscript")
-    assert "files of your own" in write_audit(audited(), "title", tmp_path / "mine")[0]
+    assert "files of your own" in write_audit(AuditedTable(audited(), "title"), tmp_path / "mine")[0]
     assert mine.read_text() == "my manuscript" and (tmp_path / "mine/report.html").exists()
 
 
@@ -191,7 +196,7 @@ def test_the_summary_and_the_settings_need_no_numerical_library():
 
 
 def test_users_text_stays_text_in_latex():
-    written = as_latex(pd.DataFrame({"group": ["[a] <60 | 5% & $x_1^2$ \\input{f}"]}))
+    written = as_latex(Table(pd.DataFrame({"group": ["[a] <60 | 5% & $x_1^2$ \\input{f}"]}), "Caption"))
     expected = r"{[}a] $<$60 $|$ 5\% \& \$x\_1\textasciicircum{}2\$ \textbackslash{}input\{f\} \\"
     assert expected in written.splitlines()
 
@@ -204,18 +209,27 @@ def test_the_test_for_a_shortcut_is_scipys(cells):
 def test_the_methods_say_once_what_arms_share_and_count_the_runs_that_differ():
     runs = {
         (condition, arm): [
-            ["Same.", f"Is {arm}.", f"In {condition}.", "Pruned." if arm == "b" and run else "Whole."]
+            [
+                "It was same.",
+                f"Its name was {arm}.",
+                f"Training was in {condition}.",
+                f"It was {'pruned' if arm == 'b' and run else 'whole'}.",
+            ]
             for run in range(3)
         ]
         for condition in "xy"
-        for arm in "ab"
+        for arm in "abc"
     }
     assert list(methods_text.arms(runs))[2:] == [
-        "For every arm: Same.",
-        "Under x: In x.",
-        "Under y: In y.",
-        "The arm a: Is a. Whole.",
-        "The arm b: Is b. Whole (in 1 of 3 runs). Pruned (in 2 of 3 runs).",
+        "Each model was same.",
+        "Each of a and c was whole.",
+        "For each model under x, training was in x.",
+        "For each model under y, training was in y.",
+        "For a, the name was a.",
+        "For b, the name was b.",
+        "It was whole (in 1 of 3 runs).",
+        "It was pruned (in 2 of 3 runs).",
+        "For c, the name was c.",
     ]
 
 

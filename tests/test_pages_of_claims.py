@@ -14,9 +14,10 @@ from fairtrial.evaluation.audit import audit
 from fairtrial.evaluation.inputs.predictions import ModelOutput
 from fairtrial.evaluation.results import rows_of
 from fairtrial.evaluation.rows import judged_claims
-from fairtrial.reporting import adjusted, answer, claims, curves, logs, paper_tables, usefulness, verdicts, words
+from fairtrial.reporting import adjusted, answer, claims, curves, logs, usefulness, verdicts, words
 from fairtrial.reporting.audit import AuditedTable
-from fairtrial.reporting.paper_figures import forest
+from fairtrial.reporting.paper import results_text, tables
+from fairtrial.reporting.paper.figures import forest
 
 TABLE = trial({"new": (1.8, 2), "old": (0.3, 2)}, cases=800, seeds=2)
 
@@ -48,14 +49,17 @@ def listed(evaluation):
 )
 def test_a_comparison_has_one_number_in_its_sentence_table_picture_and_exports(options, sign):
     page = audited(TABLE if "compare" in options else TABLE.query("arm == 'old'"), margin=0.05, **options)
-    [[drawn, _]] = forest(page).axes[0].collections[-1].get_offsets()
+    [axes] = forest(page).figure.axes
+    [[drawn, _]] = axes.collections[-1].get_offsets()
     assert np.sign(drawn) == sign
     number = f"{drawn:+.3f}".removeprefix("+")
     unflipped = rf"(?<![-\d]){re.escape(number)}"
+    assert re.match(rf"\+?{number} ", axes.texts[1].get_text())
+    assert re.search(unflipped + r"( for old)? \(95% interval", results_text.sections(page)["Claims"][0])
     sentence = claims.claim_list(page.claims)
     assert re.search(unflipped + r"( for old)? \(95% interval", text(sentence))
     assert re.search(rf"(gain|value) \+?{number} ", text(verdicts.claims_section(page)))
-    assert re.match(rf"(gain|value) \+?{number} ", paper_tables.claims(page).result.item())
+    assert re.match(rf"(gain|value) \+?{number} ", tables.of_claims(page).rows.result.item())
     assert np.sign(float(re.search(r'cx="([\d.]+)%', sentence.markup)[1]) - 50) == sign
 
 
@@ -78,8 +82,10 @@ def test_a_margin_that_is_a_share_is_given_with_its_number(expect):
     page = audited(compare=["new:old"], metrics=["tpr_gap:sex"], expect=expect, margin="25%")
     [row] = page.claimed
     margin = f"{0.25 * row.control_value:.3g} (25% of the control's gap)"
-    assert text(claims.claim_list(page.claims)).count(margin) == 1 and paper_tables.claims(page).margin.item() == margin
-    assert "was 25% of the control's gap for the gap in sensitivity" in page.methods
+    assert (
+        text(claims.claim_list(page.claims)).count(margin) == 1 and tables.of_claims(page).rows.margin.item() == margin
+    )
+    assert "was 25% of the control's gap for the gap in sensitivity" in text(page.methods_paragraph())
 
 
 def test_after_earlier_looks_an_interval_states_its_own_confidence():
@@ -95,7 +101,9 @@ def test_each_claim_is_judged_alone_with_holms_p_beside_its_own():
     row = min(page.claimed, key=lambda one: one.p)
     assert row.p_holm > row.p
     assert f"p {words.equals(row.p)}, Holm p {words.equals(row.p_holm)}" in text(verdicts.claims_section(page))
-    assert "Each claim is judged alone" in text(answer.answer(page)) and "judged alone" in page.methods
+    assert "Each claim is judged alone" in text(answer.answer(page)) and "judged alone" in text(
+        page.methods_paragraph()
+    )
 
 
 def test_identical_runs_are_counted_once():
@@ -116,9 +124,9 @@ def test_a_raw_contrast_stands_beside_the_adjusted_one():
     )
     assert raw.high < 0 and even.low < 0 < even.high
     both = " ".join(words.interval(one.value, one.low, one.high, "+") for one in (raw, even))
-    assert f"Sensitivity: sex female minus male model {both} view" in text(adjusted.section(page))
-    assert paper_tables.tables(page)["groups"][0].group.tolist() == ["All", "sex: female", "sex: male"]
-    assert "directly standardised over the strata of view" in page.methods
+    assert f"Sensitivity: sex female minus male the model {both} view" in text(adjusted.section(page))
+    assert tables.tables(page)["groups"].rows.group.tolist() == ["All", "sex: female", "sex: male"]
+    assert "directly standardised over the strata of view" in text(page.methods_paragraph())
 
 
 def test_clinical_use_is_given_by_group_at_the_stated_prevalence_and_risk():

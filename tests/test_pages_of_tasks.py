@@ -24,11 +24,11 @@ from fairtrial.reporting import (
     findings,
     groups,
     mistakes,
-    paper,
     words,
 )
 from fairtrial.reporting.answer import answer
 from fairtrial.reporting.audit import AuditedTable, write_audit
+from fairtrial.reporting.paper import export
 
 CASES = 1200
 SEX = np.where(np.arange(CASES) % 2, "male", "female")
@@ -64,7 +64,9 @@ def test_findings_open_with_their_mean_and_say_each_warning_once(chest):
     said, mean = text(answer(chest).markup), estimate(chest.evaluation, "auc", finding="")
     assert f"The AUC, averaged over the findings, is {words.interval(mean.value, mean.low, mean.high)}" in said
     assert re.search(r"left out: Hernia", said) and "3 findings" in said
-    assert "A model hardly varies its answer: in model, for Mass, Nodule." in said and said.count("hardly varies") == 1
+    assert (
+        "A model hardly varies its answer: in the model, for Mass, Nodule." in said and said.count("hardly varies") == 1
+    )
 
 
 def test_a_claim_about_every_finding_says_a_shared_warning_once(chest_table):
@@ -96,12 +98,12 @@ def test_the_picture_marks_the_under_diagnosed_group_after_holms_correction(ches
 
 
 def test_findings_are_exported_and_a_second_export_replaces_them(chest, tmp_path):
-    paper.write_paper(chest, curves.curves_section(chest).figures, tmp_path)
+    export.write_paper(chest, curves.curves_section(chest).figures, tmp_path)
     edema = estimate(chest.evaluation, "auc", finding="Edema")
     line = next(line for line in (tmp_path / "findings.md").read_text().splitlines() if line.startswith("| Edema"))
     assert words.interval(edema.value, edema.low, edema.high) in line and line.endswith("| 0.5 |")
-    assert "| Edema | model | sex: female |" in (tmp_path / "groups.md").read_text()
-    assert finding_map.MARK in (tmp_path / "findings.svg").read_text() and paper.may_replace(tmp_path)
+    assert "| Edema | the model | sex: female |" in (tmp_path / "groups.md").read_text()
+    assert finding_map.MARK in (tmp_path / "findings.svg").read_text() and export.may_replace(tmp_path)
 
 
 def graded():
@@ -117,10 +119,10 @@ def test_grades_get_kappa_cuts_classes_and_a_confusion_matrix():
     page, called = audited(table, ordinal=True, cuts=["2"]), table.filter(like="score").to_numpy().argmax(1)
     said, counts = text(answer(page).markup), confusion_matrix(table.label, called)
     assert f"The weighted kappa is {cohen_kappa_score(table.label, called, weights='quadratic'):.3f}" in said
-    assert np.array_equal(confusion.matrix(page.test_cases(""), "model"), counts)
+    assert np.array_equal(confusion.matrix(page.test_cases(""), "the model"), counts)
     assert f"3 {' '.join(map(str, counts[3]))}" in said
-    cuts, classes = (findings.results(page, parts, ["model"]) for parts in page.view.parts)
-    assert [(one.finding, one.positives) for one in cuts] == [(">=2", (table.label >= 2).sum())]
+    cuts, classes = (findings.results(page, parts, page.arms) for parts in page.view.parts)
+    assert [(one.finding, one.positives) for one in cuts] == [("grade 2 or more", (table.label >= 2).sum())]
     assert findings.threshold(page, cuts[0]) == "0.5"
     assert [one.positives for one in classes] == counts.sum(1).tolist()
     assert [one.estimates["sensitivity"].value for one in classes] == pytest.approx(counts.diagonal() / counts.sum(1))
@@ -130,7 +132,7 @@ def test_one_score_for_all_grades_gets_no_curve_that_takes_it_for_a_risk():
     table, seen = graded()
     page = audited(table[[*PEOPLE, "label"]].assign(score=seen.clip(0, 3)), ordinal=True, cuts=["2"])
     captions = [one.caption for one in curves.curves_section(page).figures]
-    assert captions == ["ROC of model, for >=2", "ROC of model by sex, for >=2"]
+    assert captions == ["ROC of the model, for grade 2 or more", "ROC of the model by sex, for grade 2 or more"]
     assert "Threshold" not in answer(page).markup
 
 
@@ -140,7 +142,7 @@ def test_subjects_that_are_scored_in_place_of_images_are_not_counted_as_images()
     page = audited(eyes.assign(label=(table.label > 1) * 1, score=expit(seen - 1.5)), per_subject="max")
     said = text(answer(page).markup)
     assert "600 patients, each taken as one case with the highest score of its images" in said
-    assert list(page.counts(600, 600)) == ["patients"] and "one image each" not in said + page.methods
+    assert list(page.counts(600, 600)) == ["patients"] and "one image each" not in said + str(page.methods)
 
 
 @pytest.mark.parametrize("lower_is_better", [False, True])
@@ -153,13 +155,13 @@ def test_values_are_ranked_and_never_spoken_of_as_calls(lower_is_better, tmp_pat
     if lower_is_better:
         table = table.assign(liver=1 - table.liver, spleen=1 - table.spleen)
     found = audit(table, values=["liver", "spleen"], lower_is_better=lower_is_better, subset=True, resamples=200)
-    write_audit(found, "Audit", tmp_path)
+    write_audit(AuditedTable(found, "Audit"), tmp_path)
     page = (tmp_path / "report.html").read_text()
     first = text(page.split("<details")[0])
     assert re.search(r"(best|twin) ranks first by the mean, but (best|twin) cannot be told from the best", first)
     assert "Furthest behind: liver for sex female" in first
     assert first.index("a for 1") < first.index("Ranking")
-    exported = " ".join(file.read_text() for file in tmp_path.glob("paper/*.[mt][dx]*"))
+    exported = " ".join(file.read_text() for file in tmp_path.glob("paper/*.[mt][dx]*") if file.stem != "checklist")
     assert not re.findall(r"ROC|AUC|[Tt]hreshold|[Ss]ensitivity|was called|image", text(page) + exported)
     assert ("mean \u2193" if lower_is_better else "mean \u2191") in page
 

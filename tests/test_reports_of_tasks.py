@@ -32,9 +32,9 @@ def test_a_report_of_findings_lists_those_left_out_and_plots_their_mean(tmp_path
     results, thresholds = reported(tmp_path, table.assign(Hernia=table.index < 12), vectors, "--findings", *labels)
     first_screen = (results / "report.html").read_text().partition("<h2>")[0]
     assert re.search("Findings left out:.*Hernia", first_screen) and "at detecting 3 findings" in first_screen
-    shown = {line[0]: line[-1] for line in lines(results / "paper/findings.md") if line[1] == "plain"}
+    shown = {line[0]: line[-1] for line in lines(results / "paper/findings.md") if line[1] == "a"}
     assert shown == {name: f"{thresholds[name]:.3g}" for name in FINDINGS}
-    roc = pd.read_csv(results / "roc.csv").query("arm == 'plain'")
+    roc = pd.read_csv(results / "roc.csv").query("arm == 'a'")
     mean = pd.read_csv(results / "estimates.csv").query("arm == 'plain' and metric == 'auc'").iloc[0]
     assert pd.isna(mean.finding) and np.trapezoid(roc.tpr, roc.fpr) == pytest.approx(mean.value, abs=0.01)
 
@@ -42,9 +42,7 @@ def test_a_report_of_findings_lists_those_left_out_and_plots_their_mean(tmp_path
 def test_a_report_of_grades_has_every_grade_and_the_threshold_of_its_cut(tmp_path):
     table, vectors = patients()
     results, thresholds = reported(tmp_path, table, vectors, "--label", "grade", "--ordinal", "--cut", 2)
-    shown = {line[0]: line[-1] for line in lines(results / "paper/findings.md") if line[1] == "plain"}
-    assert shown == {">=2": f"{thresholds['>=2']:.3g}", "0": "", "1": "", "2": "", "3": ""}
-    matrix = {
-        line[1]: sum(map(float, line[2:])) for line in lines(results / "paper/confusion.md") if line[0] == "plain"
-    }
+    shown = {line[0]: line[-1] for line in lines(results / "paper/findings.md") if line[1] == "a"}
+    assert shown == {"grade 2 or more": f"{thresholds['>=2']:.3g}", "0": "", "1": "", "2": "", "3": ""}
+    matrix = {line[1]: sum(map(float, line[2:])) for line in lines(results / "paper/confusion.md") if line[0] == "a"}
     assert matrix == table.grade[200:].astype(str).value_counts().to_dict()

@@ -63,8 +63,10 @@ def test_the_tutorial_leads_to_a_verdict_an_own_method_and_an_external_cohort(tm
     assert "claims.focal_helps.outcome" in said and "runs: 22 stored, 20 to train" in said
     assert "on chexpert" in (results / "paper/groups.md").read_text()
     methods = (results / "paper/methods.txt").read_text()
-    assert "The arm focal: Its method was methods.focal:Focal." in methods and "30 images of chexpert" in methods
-    assert "into 5 folds" in methods and "External validation" in (results / "report.html").read_text()
+    assert (
+        "The model focal was trained by the method methods.focal:Focal." in methods and "chexpert (30 images" in methods
+    )
+    assert "5-fold cross-validation" in methods and "External validation" in (results / "report.html").read_text()
 
     [page] = project.glob("data/sheets/errors-*.html")
     assert call(project, "git", "check-ignore", page) and "sheets" not in (project / "dvc.lock").read_text()

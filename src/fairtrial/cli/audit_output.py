@@ -22,5 +22,7 @@ def print_audit(audited: AuditedTable, notes: list[str]) -> None:
     for claim in audited.claims:
         print(f"{claim.row.outcome}: {claims.heading(claim, audited.statements[claim.row.claim])}")
         print(f"  {claims.sentence(*claim)}")
-        for row in claim.comparisons if claim.comparisons[1:] else ():
-            print(f"  {row.outcome}: {words.effect(row)}")
+        for row in claim.comparisons:
+            what = [f"{row.outcome}: {words.effect(row)}"] if claim.comparisons[1:] else []
+            if facts := [*what, *words.p_values(row)]:
+                print(f"  {', '.join(facts)}")

@@ -173,10 +173,8 @@ def _present(cases: pd.DataFrame, settings: ReaderSettings, raw: Path, source: S
         fix = "" if absent.all() else ". Add them, or set `missing_images: skip` for this cohort"
         first = ", ".join(cases.loc[absent, "case"].head(3))
         raise UserError(f"{raw} has no image for {absent.sum():,} of {len(cases):,} rows, such as {first}{fix}")
-    what = "vector" if source.features else "image"
-    return _without(cases, absent, f"rows have no {what}", f"with no {what}", settings, source.remarks).reset_index(
-        drop=True
-    )
+    what, why = ("vector", "without a vector") if source.features else ("image", "whose file was missing")
+    return _without(cases, absent, f"rows have no {what}", why, settings, source.remarks).reset_index(drop=True)
 
 
 def _decoded(
@@ -198,7 +196,7 @@ def _decoded(
     if unreadable.any() and settings.unreadable_images == "error":
         fix = f"Replace these {inputs}, or leave them out with {option('unreadable_images: skip')}."
         source.problems += [*cases.loc[unreadable, "unreadable"], fix]
-    return _without(cases, unreadable, f"{inputs} are {fault}", fault, settings, source.remarks)
+    return _without(cases, unreadable, f"{inputs} are {fault}", f"that were {fault}", settings, source.remarks)
 
 
 def _without(

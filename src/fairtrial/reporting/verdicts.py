@@ -110,8 +110,7 @@ def _effect(row: Row) -> Html:
 def _evidence(row: Row) -> str:
     if pd.isna(row.p):
         return ""
-    facts = [f"{name} {words.equals(p)}" for name, p in (("p", row.p), ("Holm p", row.p_holm)) if pd.notna(p)]
-    text = ", ".join([*facts, counted(row.seeds if pd.isna(row.runs) else row.runs, "run")])
+    text = ", ".join([*words.p_values(row), counted(row.seeds if pd.isna(row.runs) else row.runs, "run")])
     if row.verdict == "inconclusive" and METRICS[row.metric].is_gap and max(abs(row.low), abs(row.high)) < row.margin:
         text += ". It lies within the margin, but a gap is never called equivalent, as noise inflates it"
     elif row.verdict == "inconclusive" and row.p >= level_of(row) and row.more:

@@ -71,6 +71,10 @@ def equals(p: float) -> str:
     return p_value(p) if p < 0.001 else f"= {p_value(p)}"
 
 
+def p_values(row: Row) -> list[str]:
+    return [f"{name} {equals(p)}" for name, p in (("p", row.p), ("Holm p", row.p_holm)) if not isnan(p)]
+
+
 def measure(metric: str, finding: str) -> str:
     return METRICS[metric].name + (f" of {quoted(finding)}" if finding else "")
 
@@ -106,12 +110,15 @@ def direction(row: Row) -> str:
     if not is_contrast(row) or row.group.count(" - ") != 1:
         return ""
     first, second = row.group.partition(", adjusted for ")[0].split(" - ")
+    if (
+        not row.control and not (row.low + row.control_value) * (row.high + row.control_value) > 0
+    ):  # its interval holds 0
+        return ""
     values = {row.arm: row.arm_value} | ({row.control: row.control_value} if row.control else {})
     lower = {arm: first if value < 0 else second for arm, value in values.items() if abs(value) >= 0.0005}
-    said = [
-        f"for {group} with {joined([arm for arm in lower if lower[arm] == group])}"
-        for group in dict.fromkeys(lower.values())
-    ]
+    said = [f"for {group} with {arm}" for arm, group in lower.items()]
+    if len(lower) == len(values) and len(set(lower.values())) == 1:
+        said = [f"for {lower[row.arm]}" + (", with both models" if row.control else "")]
     return f"The estimated {METRICS[row.metric].name} was lower {joined(said)}" if said else ""
 
 

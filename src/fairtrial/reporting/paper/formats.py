@@ -54,7 +54,8 @@ class Table:
             self.header, zip(*(line for _, own in self.printed() for line in own), strict=True), strict=True
         ):
             longest_word = max(len(word) for text in (name, *cells) for word in ["", *text.split()])
-            widths.append(max(min(longest_word, 24), min(max(map(len, cells)), 54) / 2.2) + 2)
+            widths.append(max(min(longest_word, 24), min(max(map(len, cells)), 54) / 2.2) + 3)
+        widths[0] += 3  # it holds the names
         return np.array(widths) / sum(widths)
 
 

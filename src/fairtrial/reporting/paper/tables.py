@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from fairtrial.config.errors import joined
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import ATTRIBUTE_METRICS, METRICS
 from fairtrial.evaluation.rows import Row, grouped, notes_of
@@ -224,14 +225,14 @@ def of_claims(judged: Judged) -> Table:
                     "values": "" if pd.isna(row.arm_value) else f"{row.arm_value:{sign}z.3f} against {control}",
                     "result": f"{effect.name} {effect.number}{effect.interval.replace('95% interval ', '')}",
                     "margin": words.margin(row),
-                    "p": words.p_value(row.p),
-                    "Holm p": words.p_value(row.p_holm) if len(judged.claims) > 1 else "",
+                    "p": words.p_value(row.p).replace(" ", ""),
+                    "Holm p": words.p_value(row.p_holm).replace(" ", "") if len(judged.claims) > 1 else "",
                     "outcome": outcome_in_brief(row),
                 }
             )
     notes.append(f"{INTERVALS}{claims.alone(judged.claims)}")
     for about, own in grouped(enumerate(judged.claims, 1), lambda pair: pair[1].row.about).items():
-        places = ", ".join(str(place) for place, _ in own)
+        places = joined([str(place) for place, _ in own])
         notes.append(
             about and f"{'Claims' if own[1:] else 'Claim'} {places} {'are' if own[1:] else 'is'} about {about}."
         )
