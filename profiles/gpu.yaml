@@ -53,7 +53,7 @@ cohorts:
     classes: [{name: benign, of: [BEN_OTH, BKL, DF, INF, NV, VASC]}, {name: malignant, of: [AKIEC, BCC, MAL_OTH, MEL, SCCKA]}]
   rsna: {reader: rsna, dataset: rsna, label: abnormal, split: {val: 0.1, test: 0.1}, bins: {age: [50]}}
 
-text:  # docs/reports.md says how to serve this model with vLLM
+text:  # docs/fedmme.md says how to serve this model with vLLM
   blood:
     reporters:
       describe:

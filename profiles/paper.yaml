@@ -67,7 +67,7 @@ cohorts:
   eyepacs: {reader: eyepacs, dataset: eyepacs, official_split: true, split: {val: 0.1}, unreadable_images: skip}
   aptos: {reader: aptos, dataset: aptos, split: {val: 0.1, test: 0.3}}
 
-text:  # vLLM no longer runs the paper's reporter, so Qwen stands in for it: docs/reports.md says how to serve it
+text:  # vLLM no longer runs the paper's reporter, so Qwen stands in for it: docs/fedmme.md says how to serve it
   blood:
     extends: derma
     reporters:

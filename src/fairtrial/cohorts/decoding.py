@@ -82,10 +82,10 @@ def decoder(source: Source, preparation: Preparation, estimators: Sequence[str] 
 
 
 def _mapping(kind: str | None, preparation: Preparation) -> str:
-    """How an image's values became 8 bits, as the end of a sentence."""
+    """How an image's values became 8 bits, as the start of a sentence."""
     if kind is None:
         return ""
-    files = "DICOM files" if kind == "dicom" else "images of over 8 bits"
+    files = "DICOM files" if kind == "dicom" else "Images of over 8 bits"
     if window := preparation.window:
         return f"{files} were mapped to 8 bits by a window of centre {window.center:g} and width {window.width:g}"
     own = "their own lookup table or window, or else by their range" if kind == "dicom" else "their range"
@@ -111,7 +111,7 @@ def decode_all(cases: pd.DataFrame, decode: Decode, size: int, out: Path, remark
     decoded = pd.DataFrame(rows, cases.index, list(columns))
     remarks += _doubts(decoded, cases["case"])
     for how, count in decoded["mapped"].value_counts().drop("", errors="ignore").items():
-        remarks.append(Remark(GREY_LEVELS, f"The values of {count:,} {how}."))
+        remarks.append(Remark(GREY_LEVELS, f"{how}, in {count:,} of {len(decoded):,} cases."))
     if "row" in cases:
         decoded["unreadable"] = (cases["row"] + ": " + decoded["unreadable"]).where(decoded["unreadable"] != "", "")
     return decoded.drop(columns=["transparent", "mapped"]).rename(columns={"plainness": PLAINNESS})

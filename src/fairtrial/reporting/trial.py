@@ -94,6 +94,8 @@ class FinishedTrial(Judged):
                     rows["condition"].map(self.names.condition),
                     rows["arm"].map(self.names.arm),
                 )
+            if name == "mechanism" and "part" in rows:  # which is an attribute where a probe reads one
+                rows["part"] = rows["part"].replace({key: self.names.column(key) for key in self.cohort.attributes})
         return self._tables[name]
 
     def description(self, run: dict[str, Any]) -> Description:

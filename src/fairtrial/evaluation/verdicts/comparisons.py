@@ -30,6 +30,8 @@ def compare(measured: MeasuredCondition, request: Request, *, pipeline: bool) ->
         return found.without_verdict(f"{marked('arm', absent[0])} was not run in this condition")
     arms = [measured.arms[name] for name in named]  # the arm, and its control if it has one
     found.warnings += [*(one for name in named for one in measured.warnings(name, key)), measured.leak]
+    if request.claim == POSITIVE_CONTROL:  # it may well read planted notes, say
+        found.warnings = [one for one in found.warnings if one and one.kind != Caution.RESERVATION]
     if key.metric == "accuracy" and key.finding in measured.splits:
         found.warnings += [below_majority(arm, measured.split(key.finding).labels, key.finding) for arm in arms]
     _describe_runs(found, measured, arms)

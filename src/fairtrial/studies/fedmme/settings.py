@@ -105,7 +105,7 @@ class Dense(Settings):
     latent_dim: PositiveInt = 256
     channels: Batch = 128
     lr: PositiveFloat = 1e-3
-    batch_norm: NonNegativeFloat = 0  # the paper has 1, but the official code finds no layer to apply it to
+    batch_norm: NonNegativeFloat = 1  # as in the paper. The official code finds no layer to apply it to
     boundary: NonNegativeFloat = 1
     black_border: bool = False  # the official crop, for clients that were trained with it
     temperature: PositiveFloat = 20
