@@ -1,10 +1,11 @@
 # yaml-language-server: $schema=params.schema.json
 # Generated phantoms with a planted bias, and small models: a first run that needs no account and no data set.
+# Its margins are wide, so that a few minutes of training can decide its claims. The other profiles have the papers' own.
 profile: demo
 
 phantoms:
-  lesions: {subjects: 600, image_size: 64, bias: 0.6}
-  clinics: {subjects: 300, cases_per_subject: 1, classes: 4, image_size: 64, signal: 5, bias: 0.3, split: {val: 0.05, test: 0.4}}
+  lesions: {subjects: 900, image_size: 64, bias: 0.6, seed: 7, split: {val: 0.08, test: 0.55}}
+  clinics: {subjects: 240, cases_per_subject: 1, image_size: 32, signal: 1.8, bias: 0.2, seed: 7}
 
 text:
   clinics:
@@ -16,12 +17,17 @@ text:
         max_new_tokens: 12
         tile: 128
         batch_size: 16
+      planted: {engine: planted, signal: 1.0}  # notes that give the class away, as a positive control
     encoder:
       weights: {model: google-bert/bert-base-uncased, revision: 86b5e0934494bd15c9632b12f734a8a67f723594}
 
 classifier:
   shortcut:
     cohort: lesions
+    title: Does balancing undo a shortcut?
+    names:
+      arms: {plain: Plain, balanced: Balanced}
+      columns: {tone: skin tone}
     train:
       seeds: [0, 1]
       folds: 5
@@ -34,28 +40,32 @@ classifier:
         plain: {}
         balanced: {method: balance_cells}
     judge:
-      metrics: [auc, sensitivity, specificity, worst_cell]
+      metrics: [auc, sensitivity, specificity, positive_auc]
       positive_control: {arm: plain, metric: auc, target: 0.5}
       tolerance: 0.05
       claims:
         alike:
           statement: Trained where darker skin goes with malignancy, the plain model still finds it equally often in both tones
           comparisons:
-            - {arm: plain, metric: sensitivity, attribute: tone, group: lighter - darker, expect: equivalent, margin: 0.1}
+            - {arm: plain, metric: sensitivity, attribute: tone, group: darker - lighter, expect: equivalent, margin: 0.1}
         balancing_helps:
-          statement: Giving each class in each tone equal weight narrows that gap, and raises the lowest recall
+          statement: Giving each class in each tone equal weight narrows that gap
           comparisons:
-            - {arm: balanced, control: plain, metric: sensitivity, attribute: tone, group: lighter - darker, margin: 0.1}
-            - {arm: balanced, control: plain, metric: worst_cell, attribute: tone, margin: 0.05}
+            - {arm: balanced, control: plain, metric: positive_auc, attribute: tone, group: darker - lighter, margin: 25%}
 
 fairmoe:
   lesions:
     cohort: lesions
+    title: Does Fair-MoE close a gap that balancing closes?
+    names:
+      arms: {clip: CLIP, fairmoe: Fair-MoE, shuffled: Fair-MoE with shuffled groups, balanced: Balanced CLIP}
+      columns: {tone: skin tone}
     train:
       seeds: [0, 1, 2, 3, 4]
       save_weights: [fairmoe]
       settings:
         attribute: tone
+        shortcut: {attribute: tone, group: darker, strength: 0.97}
         prompts: [a calm even lesion, a red inflamed lesion]
         scaled_scores: true
         backbone:  # a tiny CLIP, trained from nothing
@@ -65,7 +75,7 @@ fairmoe:
           shape:
             vision_cfg: {layers: 1, width: 48, head_width: 16}
             text_cfg: {layers: 1, width: 48, heads: 3, context_length: 12}
-        train: {epochs: 4, batch_size: 32, lr: 5.0e-4, lr_schedule: cosine, select: auc}
+        train: {epochs: 10, batch_size: 32, lr: 1.0e-3, lr_schedule: cosine}
       arms:
         clip: {}
         fairmoe:
@@ -73,83 +83,94 @@ fairmoe:
           sinkhorn: {weight: 0.01}
           variance: {weight: 100}
         shuffled: {extends: fairmoe, shuffle_groups: true}
+        balanced: {train: {balance: group_class}}
     judge:
       attributes: [tone, sex]
-      metrics: [auc, es_auc, dpd, eod]
+      metrics: [auc, positive_auc, es_auc, dpd, eod]
+      positive_control: {arm: balanced, control: clip, metric: positive_auc, attribute: tone, group: darker - lighter}
+      tolerance: 0.05
       claims:
         accuracy:
           statement: Fair-MoE has a higher AUC than fine-tuned CLIP
           comparisons:
-            - {arm: fairmoe, control: clip, metric: auc, margin: 0.02}
-        all_attributes:
-          statement: Fair-MoE is fairer than fine-tuned CLIP on all attributes at once
+            - {arm: fairmoe, control: clip, metric: auc, margin: 0.1}
+        fairer:
+          statement: Fair-MoE has a smaller gap between skin tones than fine-tuned CLIP
           comparisons:
-            - {arm: fairmoe, control: clip, metric: es_auc, attribute: [tone, sex]}
-            - {arm: fairmoe, control: clip, metric: eod, attribute: [tone, sex]}
+            - {arm: fairmoe, control: clip, metric: positive_auc, attribute: tone, group: darker - lighter, margin: 50%}
         groups_matter:
-          statement: Fair-MoE does better with the true skin tones than with shuffled ones
+          statement: Fair-MoE has a smaller gap with the true skin tones than with shuffled ones
           comparisons:
-            - {arm: fairmoe, control: shuffled, metric: es_auc, attribute: tone, margin: 0.02}
+            - {arm: fairmoe, control: shuffled, metric: positive_auc, attribute: tone, group: darker - lighter, margin: 50%}
 
 skewprune:
   lesions:
     cohort: lesions
+    title: Does SkewPrune close a gap that balancing closes?
+    names:
+      arms: {unpruned: Unpruned, skewprune: SkewPrune, random: Random pruning, balanced: Balanced}
+      columns: {tone: skin tone}
     train:
       seeds: [0, 1, 2, 3, 4]
       save_weights: [skewprune]
       settings:
         attribute: tone
+        shortcut: {attribute: tone, group: darker, strength: 0.97}
         network: {family: vgg11, width: 0.125, batch_norm: true}
-        train: {epochs: 4, batch_size: 32, lr_schedule: cosine, augment: {flip: both}}
-        finetune: {epochs: 1, batch_size: 32, lr: 3.0e-4, lr_schedule: cosine, augment: {flip: both}}
+        train: {epochs: 5, batch_size: 32, lr_schedule: cosine, augment: {flip: both}}
+        finetune: {epochs: 2, batch_size: 32, lr: 1.0e-3, lr_schedule: cosine, augment: {flip: both}}
       arms:
         unpruned: {}
-        skewprune: {prune: [channels], mechanism_cases: 40}
-        random: {prune: [channels], rule: random}
-        quarter: {prune: [channels], scoring: {ratio: 0.25}, mechanism_cases: 40}
-        quarter_random: {prune: [channels], scoring: {ratio: 0.25}, rule: random}
+        # The paper's rule selects almost nothing in so small a network, so it takes the quarter of lowest skew.
+        skewprune: {prune: [channels], scoring: {ratio: 0.25}, mechanism_cases: 40}
+        random: {prune: [channels], scoring: {ratio: 0.25}, rule: random}
+        balanced: {train: {balance: group_class}, finetune: {balance: group_class}}
     judge:
       attributes: [tone, sex]
-      contrasts: {tone: [lighter, darker]}
-      metrics: [auc, accuracy, eopp1, eodd]
-      compare: ["skewprune:random", "quarter:unpruned"]
+      metrics: [auc, positive_auc, eopp1, eodd]
+      positive_control: {arm: balanced, control: unpruned, metric: positive_auc, attribute: tone, group: darker - lighter}
+      tolerance: 0.05
       claims:
         fairer:
-          statement: SkewPrune brings the two skin tones' accuracies closer than the unpruned model does
+          statement: SkewPrune narrows the gap between skin tones, against the unpruned model
           comparisons:
-            - {arm: skewprune, control: unpruned, metric: accuracy, attribute: tone, group: lighter - darker, margin: 0.05}
+            - {arm: skewprune, control: unpruned, metric: positive_auc, attribute: tone, group: darker - lighter, margin: 50%}
         skewness_matters:
-          statement: Pruning the lowest-skew quarter brings them closer than pruning a random quarter does
+          statement: SkewPrune narrows the gap more than random pruning does
           comparisons:
-            - {arm: quarter, control: quarter_random, metric: accuracy, attribute: tone, group: lighter - darker, margin: 0.05}
+            - {arm: skewprune, control: random, metric: positive_auc, attribute: tone, group: darker - lighter, margin: 50%}
 
 fedmme:
   clinics:
     cohort: clinics
+    title: Do a small model's reports help federated clients?
+    names:
+      arms: {fedmme: FedMME, ensemble: Vision-only ensemble, shuffled: FedMME with shuffled reports, planted: FedMME with planted notes}
+      columns: {tone: skin tone}
     train:
-      seeds: [0, 1, 2, 3, 4]
+      seeds: [0, 1]
+      folds: 3
       save_weights: [fedmme]
       settings:
-        image_size: 32
-        partition: {clients: 5, alpha: 0.6}
-        backbone: {name: resnet18, width: 0.25}
-        train: {epochs: 10, batch_size: 16, lr: 2.0e-3, lr_schedule: cosine, augment: {flip: both}}
+        partition: {clients: 3, alpha: 10}
+        backbone: {name: resnet18, width: 0.125}
+        side: {reporter: describe, centred: true}
+        train: {epochs: 12, batch_size: 8, lr: 2.0e-3, lr_schedule: cosine, augment: {flip: both}}
       arms:
         fedmme: {side: {kind: reports}}
         ensemble: {}
-        constant: {side: {kind: constant}}
-        pooled: {method: pooled}
-        majority: {method: majority}
+        shuffled: {side: {kind: shuffled}}
+        planted: {side: {kind: reports, reporter: planted}}
     judge:
       attributes: [tone, sex]
       metrics: [accuracy, balanced_accuracy, auc]
-      compare: ["fedmme:pooled", "ensemble:majority"]
+      positive_control: {arm: planted, control: ensemble, metric: accuracy}
       claims:
         beats_ensemble:
           statement: FedMME has a higher accuracy than the vision-only ensemble
           comparisons:
-            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.03}
+            - {arm: fedmme, control: ensemble, metric: accuracy, margin: 0.15}
         reports_matter:
-          statement: FedMME's reports add something that one constant report does not
+          statement: FedMME has a higher accuracy with the true reports than with shuffled ones
           comparisons:
-            - {arm: fedmme, control: constant, metric: accuracy, margin: 0.03}
+            - {arm: fedmme, control: shuffled, metric: accuracy, margin: 0.15}

@@ -15,7 +15,7 @@ from fairtrial.training.log import Log
 from fairtrial.training.loop import fit, make_optimiser
 from fairtrial.training.settings import Arm
 
-ARMS = [("fairmoe", "odir", "fairmoe"), ("skewprune", "vgg", "unpruned"), ("skewprune", "vit", "unpruned")]
+ARMS = [("fairmoe", "odir", "fairmoe"), ("skewprune", "vgg", "unpruned")]
 ARMS += [("fedmme", "blood", "fedmme"), ("fedmme", "rsna", "fedmme")]
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 from timing import in_fresh_process
 
 from fairtrial.cohorts.cohort import Cohort
-from fairtrial.config import layout
+from fairtrial.config import layout, params
 from fairtrial.pipeline import expansion
 from fairtrial.storage import store
 from fairtrial.studies import registry
@@ -56,7 +56,7 @@ def run(
     from fairtrial.trials.runs import list_runs
     from fairtrial.trials.trial import Trial
 
-    own, module = expansion.read(f"{name}.{trial}", dict), import_module(f"fairtrial.studies.{name}.study")
+    own, module = expansion.expand(params.load())[name][trial], import_module(f"fairtrial.studies.{name}.study")
     whole = Cohort.read(layout.COHORTS / own["cohort"])
     train, files = (
         own["train"] | {"seeds": [0], "save_weights": [], "folds": folds},
@@ -100,7 +100,7 @@ def main() -> None:
     parser.add_argument("--arm", action="append", help="by default all of the trial's")
     parser.add_argument("--no-folds", action="store_true", help="train once, on the cohort's own split")
     options = parser.parse_args()
-    own = expansion.read(f"{options.study}.{options.trial}", dict)
+    own = expansion.expand(params.load())[options.study][options.trial]
     cohort = Cohort.read(layout.COHORTS / own["cohort"])
     rows = np.sort(cohort.cases.groupby("split").sample(frac=options.share, random_state=0).index)
     with store.temporary() as scratch:

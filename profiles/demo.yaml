@@ -4,7 +4,7 @@
 profile: demo
 
 phantoms:
-  lesions: {subjects: 600, image_size: 64, bias: 0.6, seed: 7}
+  lesions: {subjects: 900, image_size: 64, bias: 0.6, seed: 7, split: {val: 0.08, test: 0.55}}
   clinics: {subjects: 240, cases_per_subject: 1, image_size: 32, signal: 1.8, bias: 0.2, seed: 7}
 
 text:
@@ -40,19 +40,18 @@ classifier:
         plain: {}
         balanced: {method: balance_cells}
     judge:
-      metrics: [auc, sensitivity, specificity, worst_cell]
+      metrics: [auc, sensitivity, specificity, positive_auc]
       positive_control: {arm: plain, metric: auc, target: 0.5}
       tolerance: 0.05
       claims:
         alike:
           statement: Trained where darker skin goes with malignancy, the plain model still finds it equally often in both tones
           comparisons:
-            - {arm: plain, metric: sensitivity, attribute: tone, group: lighter - darker, expect: equivalent, margin: 0.1}
+            - {arm: plain, metric: sensitivity, attribute: tone, group: darker - lighter, expect: equivalent, margin: 0.1}
         balancing_helps:
-          statement: Giving each class in each tone equal weight narrows that gap, and raises the lowest recall
+          statement: Giving each class in each tone equal weight narrows that gap
           comparisons:
-            - {arm: balanced, control: plain, metric: sensitivity, attribute: tone, group: lighter - darker, margin: 0.1}
-            - {arm: balanced, control: plain, metric: worst_cell, attribute: tone, margin: 0.05}
+            - {arm: balanced, control: plain, metric: positive_auc, attribute: tone, group: darker - lighter, margin: 25%}
 
 fairmoe:
   lesions:
@@ -116,9 +115,9 @@ skewprune:
       save_weights: [skewprune]
       settings:
         attribute: tone
-        shortcut: {attribute: tone, group: darker, strength: 0.9}
+        shortcut: {attribute: tone, group: darker, strength: 0.97}
         network: {family: vgg11, width: 0.125, batch_norm: true}
-        train: {epochs: 3, batch_size: 32, lr_schedule: cosine, augment: {flip: both}}
+        train: {epochs: 5, batch_size: 32, lr_schedule: cosine, augment: {flip: both}}
         finetune: {epochs: 2, batch_size: 32, lr: 1.0e-3, lr_schedule: cosine, augment: {flip: both}}
       arms:
         unpruned: {}

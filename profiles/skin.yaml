@@ -57,6 +57,10 @@ claims:  # the paper's VGG11 closes 23% of its gap, and loses nothing
 skewprune:
   milk_resnet:  # cancers on darker skin are ranked lower, with nothing planted
     cohort: milk
+    title: SkewPrune with ResNet-18 on MILK10k
+    names:
+      arms: {unpruned: Unpruned, skewprune: SkewPrune, random: Random pruning, balanced: Balanced}
+      columns: {skin: skin tone}
     train:
       seeds: [0, 1]
       folds: 5
@@ -97,6 +101,7 @@ skewprune:
   milk_vit:
     extends: milk_resnet
     cohort: milk
+    title: SkewPrune with ViT-Tiny on MILK10k
     train:
       settings:
         network:
@@ -111,6 +116,10 @@ skewprune:
   shortcut_resnet:  # the models learn that dark skin means cancer
     extends: milk_resnet
     cohort: fitzpatrick
+    title: SkewPrune with ResNet-18 on Fitzpatrick17k, with a shortcut
+    names:
+      arms: {scp: SCP-FairPrune, fairprune: FairPrune}
+      columns: {skin: skin type, skin_type: single type}
     train:
       stratify: [skin, skin_type]
       settings:
@@ -133,6 +142,9 @@ skewprune:
   shortcut_vit:
     extends: shortcut_resnet
     cohort: fitzpatrick
+    title: SkewPrune with ViT-Tiny on Fitzpatrick17k, with a shortcut
+    names:
+      arms: {heads: Heads of lowest skew, heads_random: Random heads}
     train:
       settings:
         network:
@@ -161,6 +173,10 @@ skewprune:
 classifier:
   moments:  # our own method: see docs/moments.md
     cohort: fitzpatrick
+    title: Summed moments on Fitzpatrick17k
+    names:
+      arms: {by_cell: Balanced sums, plain: Plain sums, shuffled: Sums with shuffled types, logistic: Logistic regression, logistic_by_cell: Balanced logistic regression}
+      columns: {skin: skin type, skin_type: single type}
     train:
       seeds: [0, 1]
       folds: 5

@@ -176,6 +176,10 @@ claims:
 fairmoe:
   milk:  # cancers on darker skin are ranked lower, with nothing planted
     cohort: milk
+    title: Fair-MoE on MILK10k
+    names:
+      arms: {clip: CLIP, fairclip: FairCLIP, fairmoe: Fair-MoE, shuffled: Fair-MoE with shuffled groups, balanced: Balanced CLIP, probe: Linear probe}
+      columns: {skin: skin tone}
     train:
       seeds: [0, 1]
       folds: 5
@@ -225,6 +229,9 @@ fairmoe:
   views:  # bedside (AP) films go with opacity, so the models rank an opacity on a PA film lower
     extends: milk
     cohort: rsna_views
+    title: Fair-MoE on RSNA
+    names:
+      arms: {published: Fair-MoE at its code's weights, dense: Dense layers}
     train:
       stratify: [sex, view]
       settings:
@@ -249,6 +256,9 @@ fairmoe:
   odir:  # its pilot had no gap by age or sex, so only the AUC is claimed
     extends: milk
     cohort: odir
+    title: Fair-MoE on ODIR-5K
+    names:
+      arms: {barely_tuned: Barely tuned CLIP, zero_shot: Zero-shot CLIP}
     train:
       stratify: [sex, age]
       save_weights: [fairmoe]
@@ -276,6 +286,9 @@ fairmoe:
 skewprune:  # on its own data set, which has hardly any gap. The profile `skin` tries its fairness
   vgg:
     cohort: isic
+    title: SkewPrune with a narrow VGG11 on ISIC 2019
+    names:
+      arms: {unpruned: Unpruned, skewprune: SkewPrune, quarter: Lowest-skew quarter, quarter_random: Random quarter}
     train:
       seeds: [0, 1]
       folds: 5
@@ -305,6 +318,21 @@ skewprune:  # on its own data set, which has hardly any gap. The profile `skin` 
 fedmme:
   blood:
     cohort: blood
+    title: FedMME on BloodMNIST
+    names:
+      arms:
+        fedmme: FedMME
+        ensemble: Vision-only ensemble
+        centred: FedMME with centred reports
+        constant: FedMME with one report
+        shuffled: FedMME with shuffled reports
+        image_encoder: FedMME with an image encoder
+        planted: FedMME with planted notes
+        fedavg: FedAvg
+        pooled: Pooled training
+        majority: Commonest class
+        moments: Summed moments
+        moments_reports: Summed moments with reports
     train:
       seeds: [0, 1]
       folds: 5
@@ -364,6 +392,7 @@ fedmme:
   derma:
     extends: blood
     cohort: derma
+    title: FedMME on DermaMNIST
     train:
       stratify: [sex, age]
       save_weights: []
@@ -399,6 +428,7 @@ fedmme:
   rsna:
     extends: derma
     cohort: rsna
+    title: FedMME on RSNA
     train:
       stratify: [sex, age, view]
       settings:

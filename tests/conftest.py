@@ -12,6 +12,7 @@ LONGEST = (
     "test_pipeline",
     "test_privacy",
     "test_staleness",
+    "test_guides",
     "test_tutorial",
     "test_pretend_gpu",
     "test_classifier",

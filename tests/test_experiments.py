@@ -40,8 +40,9 @@ def everything_in_git(project):
 
 
 def test_a_queued_experiment_finds_the_package_the_data_and_the_store(project):
-    call(project, "dvc", "exp", "run", "train_skewprune", "--queue", "-S", f"{SEEDS}=[0, 1]")
-    assert "0 stored, 2 to train" in call(project, "dvc", "exp", "run", "--run-all")
+    queue, run_all = re.findall(r"^dvc exp run .*", (ROOT / "docs/teams.md").read_text(), re.MULTILINE)
+    call(project, *queue.replace(".lesions.", ".eyes.").split(), "train_skewprune", "-S", f"{SEEDS}=[0, 1]")
+    assert "0 stored, 2 to train" in call(project, *run_all.split())
     assert list(project.glob("data/store/runs/*/result.json"))
     assert len(call(project, "git", "for-each-ref", "refs/exps/??/*/*").splitlines()) == 1
     assert not re.search("scans|eye\\d|fairtrial", everything_in_git(project))
@@ -69,6 +70,6 @@ def test_the_teams_recipe_gives_a_clone_everything(tmp_path):
 
     call(tmp_path, "git", "clone", "--quiet", project, clone := tmp_path / "clone")
     shutil.rmtree(project / ".dvc/cache")
-    output = shell(clone, joining.split("dvc exp run")[0])
+    output = shell(clone, joining)
     report = "results/skewprune/eyes/report.html"
     assert (clone / report).read_bytes() == (project / report).read_bytes() and not ran(output)

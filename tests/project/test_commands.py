@@ -147,7 +147,9 @@ NARROW = {  # at the published depth; benchmarks/rehearsal.py builds the full wi
         }
     },
     "vgg11": {"network": {"width": 0.05}},
+    "milk_vgg11": {"network": {"width": 0.05}},
     "vit_b16": {"network": {"width": 24}},
+    "milk_vit": {"network": {"width": 24}},
     "fedmme": {"backbone": {"width": 0.05}},
 }
 
