@@ -61,7 +61,7 @@ def test_an_arm_that_does_not_train_is_not_described_as_trained(cohort, name, un
     ("name", "change", "about", "words"),
     [
         ("skewprune", {"train": {"balance": "group_class"}}, {}, "Training sampled each class within each group of"),
-        ("skewprune", {"prune": ["channels"]}, {"kept": {"a": [0]}}, "lost the"),
+        ("skewprune", {"prune": ["channels"]}, {"kept": {"a": [0]}}, "Pruning removed the"),
         ("skewprune", {"prune": ["channels"], "rule": "random"}, {"kept": {"a": [0]}}, "chosen at random"),
         ("fairmoe", {"train": {"group_dro": 0.1}}, {}, "GroupDRO"),
         ("fairmoe", {"shuffle_groups": True}, {}, "shuffled groups"),

@@ -388,7 +388,7 @@ def test_two_commands_lead_to_a_report_and_dvc_sees_an_edit_to_a_file_elsewhere(
     for page in (
         results / "report.html",
         project / "summary/index.html",
-        *results.glob("paper/*.md"),
+        *(file for file in results.glob("paper/*.md") if file.stem != "checklist"),  # CLAIM's items speak of images
         *results.glob("paper/*.txt"),
     ):
         assert not re.findall(r"(?i).{0,40}\b(?:images?|pixels?|px)\b.{0,40}", words_of(page))

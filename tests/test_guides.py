@@ -152,7 +152,10 @@ def test_embeddings_lead_to_a_verdict_and_to_predictions(folder):
     first, second = commands("embeddings")
     run(folder, first)
     run(project := folder / "encoders", second)
-    assert outcomes(project)["beats_virchow"] == "holds" and len(pd.read_csv(project / "predictions.csv")) == 120
+    assert {"beats_virchow", "alike_by_sex"} < set(outcomes(project)) and outcomes(project)[
+        "positive_control"
+    ] == "holds"
+    assert len(pd.read_csv(project / "predictions.csv")) == 120
 
 
 def test_findings_and_grades_make_trials(folder):

@@ -89,9 +89,8 @@ def test_two_commands_lead_to_a_report_and_a_model_and_two_edits_to_external_val
         assert words in said
     dvc(project, "repro")
     page = (project / "results/classifier/main/report.html").read_text()
-    assert all(
-        words in page for words in (f"\u201c{FINDING}\u201d from \u201cnot ", "test_convnext", "the arms differ")
-    )
+    assert f"\u201c{FINDING}\u201d from \u201cnot " in page and "test_convnext" in page
+    assert "differ in more than" not in page  # which model is better is the question
     assert not [name for name in ("fair-moe", "skewprune", "fedmme", "prun") if name in page.lower().split("base64")[0]]
     commit(project)
     assert "png" not in call(project, "git", "ls-files") and listing(table.parent) == before

@@ -83,7 +83,7 @@ def test_the_form_of_a_table_of_findings_is_recognised(tmp_path, form):
 
 def trial_for(tmp_path, subjects, groups, task="classes", classes=("0", "1"), cuts=()):
     cases = pd.DataFrame({"subject": range(subjects), "site": np.resize(groups, subjects)})
-    settings = {"columns": {"label": "ill", "split": None}, "attributes": ["site"]}
+    settings = {"file": "labels.csv", "columns": {"label": "ill", "split": None}, "attributes": ["site"]}
     found = Survey(settings, cases, list(classes), "patient", [], task, list(cuts))
     (tmp_path / "params.yaml").write_text(Starter(found, tmp_path, given_features(["a", "b"])).text())
     return params.load(tmp_path / "params.yaml")["classifier"]["main"]

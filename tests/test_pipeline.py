@@ -292,9 +292,11 @@ def test_the_exports_hold_the_verdicts(project):
     folder = project / "results/skewprune/lesions"
     claim = json.loads((folder / "metrics.json").read_text())["claims"]["accuracy"]
     for name in ("claims.md", "claims.tex"):
-        assert re.search(rf"\{claim['difference']:+z.3f} \(.*{claim['verdict']}", (folder / "paper" / name).read_text())
-    assert "3 paired seeds" in (methods := (folder / "paper/methods.txt").read_text()) and "Synthetic" in methods
-    assert "The arm unpruned: Nothing was pruned." in methods and "The arm skewprune: It lost the 25%" in methods
+        table = (folder / "paper" / name).read_text().replace("$-$", "-")
+        assert re.search(rf"\{claim['difference']:+z.3f} \(.*{claim['outcome'].replace('_', ' ')}", table)
+    assert "with 3 seeds" in (methods := (folder / "paper/methods.txt").read_text()) and "Synthetic" in methods
+    assert "For unpruned, nothing was pruned." in methods and "For skewprune, pruning removed the 25%" in methods
+    assert re.search(r"skewness \[1\].*\[1\] Paxton", methods, re.DOTALL)
     assert (folder / "paper/forest.pdf").read_bytes().startswith(b"%PDF") and list(folder.glob("paper/*roc*.svg"))
 
 

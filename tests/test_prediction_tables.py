@@ -21,7 +21,7 @@ ONE = TIDY[TIDY.arm == "new"].drop(columns=["arm", "case"])
 def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # Pages and exports are slow, and are tested in test_audit and test_pages.
-    monkeypatch.setattr("fairtrial.reporting.audit.write_audit", lambda audit, _, out: audit.write(out) or [])
+    monkeypatch.setattr("fairtrial.reporting.audit.write_audit", lambda page, out: page.audit.write(out) or [])
 
 
 def audited(table, *options, **saving):
@@ -92,7 +92,7 @@ def test_a_column_or_a_file_for_each_model():
             f"{arm}.csv", index=False
         )
     values, said = audited(None, "new.csv", "old.csv", "--labels", "labels.csv", "--compare", "new:old")
-    assert values == expected and "better: new is better than old" in said
+    assert values == expected and "holds: new is better than old" in said
     Path("old.csv").write_text(Path("old.csv").read_text() + "stranger,0.5\n")
     with pytest.raises(UserError, match=r"old\.csv: column 'case' names cases that labels\.csv lacks: row 122"):
         audited(None, "new.csv", "old.csv", "--labels", "labels.csv")

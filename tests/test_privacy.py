@@ -279,7 +279,7 @@ def test_without_ids_every_page_speaks_of_images_and_says_that_patients_may_recu
     page = (folder / "report.html").read_text().partition("<summary>Provenance")[0]
     first_screen, methods = said(page.partition("<details")[0]), (folder / "paper/methods.txt").read_text()
     assert "on 41 images, which are 40 without copies" in first_screen and "patients may recur" in first_screen
-    assert "padded with black to a square" in methods and "counted as one; 1 image repeated another" in methods
+    assert "padded with black to a square" in methods and "counted as one, and 1 image repeated another" in methods
     power = fairtrial("power").partition("classifier.archive")[2].partition("\n\n")[0]
     summary = (layout.SUMMARY / "index.html").read_text()
     assert "patients may recur" in summary.partition("<details")[0] and "test images" in power
@@ -303,7 +303,7 @@ def test_pages_follow_the_cohorts_card_but_not_a_split_that_folds_replaced(proje
     folded, fixed = (FinishedTrial("classifier", name) for name in ("archive", "clinic"))
     first_screen = said(answer(folded).markup)
     assert f"41 images of {counted}" in first_screen and f"Only {unit} ids: patients may recur" in first_screen
-    assert fitted in folded.methods and MARKER not in folded.provenance().markup
+    assert fitted in folded.methods["Data"] and MARKER not in folded.provenance().markup
     assert "its own split" not in first_screen + data_card(folded).markup
     assert "its own split" in answer(fixed).markup and "its own split" in data_card(fixed).markup
 

@@ -141,6 +141,6 @@ def test_results_open_whole_and_make_a_summary(release, folder):
     for name in ("claims.csv", "comparisons.csv", "estimates.csv"):
         then = pd.read_csv(Path(folder, name)).replace("more patients", "more subjects", regex=True)
         pd.testing.assert_frame_equal(pd.read_csv(f"again/{name}")[then.columns], then)
-    summarise("released", [(Path(folder).parent.name, "lesions", "Title")], Path("summary"))
+    summarise("released", [(Path(folder).parent.name, "lesions", "Title: lesions")], Path("summary"))
     page = Path("summary/index.html").read_text()
     assert "Title: lesions" in page and "Synthetic data" in page and "Single models" in page

@@ -73,7 +73,7 @@ def test_an_operating_point_meets_its_target_and_no_more(metric, expected):
 def test_a_group_that_keeps_the_shared_threshold_is_named():
     table = trial({"new": 1.5}, seeds=1)
     table["split"] = np.where((table.case < "00300") & ((table.sex == "male") | (table.case < "00020")), "val", "test")
-    warnings = estimate(judged(table, {"posthoc": ["new"]}), "auc", arm="new+by_sex").warnings
+    warnings = estimate(judged(table, {"posthoc": ["new"]}), "sensitivity", arm="new+by_sex").warnings
     assert "'female' had under 10 positive validation subjects" in warnings and "'male'" not in warnings
 
 

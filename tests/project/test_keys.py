@@ -58,10 +58,11 @@ MORE = [
 ]
 SHARED = {"split_files": {"train": "a", "val": "a", "test": "a"}, "official_split": False, "notes": COLUMN}
 SHARED |= {
+    "pilot": {},
     "tone": {"estimators": ["supplied"], "supplied": COLUMN},
     "classes": [{"name": n, "of": ["a"]} for n in "ab"],
 }
-READERS = ["isic2019", "odir5k", "fairvlmed", "rsna", "eyepacs", "fitzpatrick17k", "manifest", "folders"]
+READERS = ["isic2019", "odir5k", "fairvlmed", "rsna", "eyepacs", "fitzpatrick17k", "manifest", "folders", "milk10k"]
 SOURCES = ["url", "huggingface", "kaggle_competition", "kaggle_dataset"]
 # Changes to an entry that bring each class, and each key that needs another, into play.
 VARIANTS = {
@@ -143,6 +144,8 @@ VALUES += [
     {"tone": ["a", "b"]},
     {"tone": [1]},
     {"sensitivity": 0.5},
+    {"other": "A name"},
+    {"other": {"a": "A name"}},
     {"vision_cfg": {"layers": 1}},
     {"train.lr": [0.5]},
     {"other": {"a": {"auc": 1}}},
@@ -238,9 +241,9 @@ def readers(path):
     if section == "text":
         return {f"{'describe' if part == 'reporters' else 'embed'}@{name}", "report_fedmme@a"}
     if section in STUDIES:
-        verbs = {"cohort": ["train"], "external": ["train"], "train": ["train"], "judge": ["judge"], "published": []}[
-            part
-        ]
+        if part in ("title", "names"):
+            return {f"report_{section}@{name}", "summary"}
+        verbs = {"judge": ["judge"], "published": []}.get(part, ["train"])
         return {f"{verb}_{section}@{name}" for verb in [*verbs, "report"]}
     return {f"{ {'downloads': 'download', 'phantoms': 'generate', 'cohorts': 'prepare'}[section] }@{name}"}
 

@@ -138,7 +138,7 @@ def test_the_schema_accepts_the_profiles_and_the_released_params(path):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("epochs: ", "epoch: "), ("epochs: ", "epochs: about "), ("rule: random", "rule: chance"), ("metric: auc, ", "")],
+    [("epochs: ", "epoch: "), ("epochs: ", "epochs: about "), ("rule: random", "rule: chance"), ("metric: sensitivity, ", "")],
 )
 def test_the_schema_refuses_a_mistake(tmp_path, old, new):
     replace_in(path := Path(shutil.copy(ROOT / "profiles/demo.yaml", tmp_path)), old, new)
@@ -168,7 +168,7 @@ def test_the_committed_params_are_the_demo():
     [
         ("epochs: ", "epoch: ", "unknown key 'epoch' (did you mean 'epochs'?)"),
         ("epochs: ", "epochs: about ", "train.epochs: Input should be a valid integer"),
-        ("epochs: 4", "epochs: true", "'epochs' does not take true"),
+        ("epochs: 10", "epochs: true", "'epochs' does not take true"),
         ("control: ensemble", "control: ensamble", "unknown arm 'ensamble' (did you mean 'ensemble'?)"),
         ("save_weights: [fedmme]", "save_weights: [fedmm]", "unknown arm 'fedmm'"),
         ("cohort: clinics", "cohort: clinic", "unknown cohort 'clinic'"),
@@ -178,7 +178,7 @@ def test_the_committed_params_are_the_demo():
         ("seeds: [0, 1,", "seeds: [1, 1,", "a seed is listed twice"),
         ("\ntext:", "\nfolders: {odir5k: no/such}\ntext:", "folders.odir5k: the folder no/such does not exist"),
         ("\ntext:", "\ntext: {}\ntext:", "duplicate key"),
-        ("lr: 5.0e-4", "rate: 5.0e-4", "unknown key 'rate' (it is now called 'lr')"),
+        ("lr: 1.0e-3", "rate: 1.0e-3", "unknown key 'rate' (it is now called 'lr')"),
         (
             "extends: fairmoe",
             "extends: fairmo",

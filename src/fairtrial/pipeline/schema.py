@@ -1,6 +1,7 @@
 """A JSON Schema of `params.yaml`, with which editors complete and check it. `fairtrial check` knows more."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 from fairtrial.cohorts.settings import Downloads, External
@@ -33,7 +34,12 @@ def params_schema() -> Schema:
 
     # What the classes accept besides their own types: one attribute for a list, and null to drop an inherited entry.
     _also_allow(definitions["Comparison"]["properties"], "attribute", {"type": "string"})
-    _also_allow(definitions["JudgeSettings"]["properties"]["claims"], "additionalProperties", NULL)
+    judge = definitions["JudgeSettings"]["properties"]
+    for key in ("claims", "contrasts"):
+        _also_allow(judge[key], "additionalProperties", NULL)
+    # This comparison is no item of a list, so it may be a layer over an inherited one.
+    layer = {key: value for key, value in definitions["Comparison"].items() if key != "required"}
+    judge["positive_control"] = {"anyOf": [deepcopy(layer), NULL]}
     for pattern in (reporters := definitions["Text"]["properties"]["reporters"]["patternProperties"]):
         _also_allow(reporters, pattern, NULL)
     for node in list(_nodes(schema)):

@@ -24,7 +24,7 @@ from fairtrial.reporting.repeats import warnings_once
 from fairtrial.reporting.task import TaskView, view_of
 from fairtrial.reporting.units import PLURALS, worded
 from fairtrial.reporting.words import images_of, interval, measure, under
-from fairtrial.training.description import threshold_in_words
+from fairtrial.training.description import Reference, threshold_in_words
 
 CURVE_ARMS = 4
 MISSED_BY = 0.05  # a shortfall from a target that is named even if chance may explain it
@@ -75,6 +75,11 @@ class Judged(ABC):
     @abstractmethod
     def operating_point(self, condition: str, arm: str, finding: str = "") -> str:
         """How an arm of the predictions turned its scores into classes."""
+
+    @property
+    def references(self) -> list[Reference]:
+        """Those of the study's own methods."""
+        return []
 
     @property
     def statements(self) -> dict[str, str]:

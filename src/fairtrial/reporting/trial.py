@@ -34,7 +34,7 @@ from fairtrial.reporting.population import Population
 from fairtrial.storage.digests import digest
 from fairtrial.storage.run_records import read_record
 from fairtrial.tables.labels import telling_names
-from fairtrial.training.description import Description
+from fairtrial.training.description import Description, Reference
 
 LOGS = ("history", "cost", "mechanism")  # the tables that pages show, and so with display names
 
@@ -197,6 +197,10 @@ class FinishedTrial(Judged):
             notes.append("To plant a shortcut, further training and validation cases were left out. No test case was.")
         left_out = [(count, why) for count, why in self.cohort.card.get("left_out", [])]
         return Population(len(self.cases) + sum(count for count, _ in left_out), left_out, counts, external, notes)
+
+    @property
+    def references(self) -> list[Reference]:
+        return list(dict.fromkeys(Reference(*work) for run in self.runs for work in self.description(run).references))
 
     def sentences_of(self, run: dict[str, Any]) -> list[str]:
         """What a run did."""

@@ -87,7 +87,7 @@ def how_to_serve(reporter: Served) -> str:
     # By default vLLM takes a model's own settings, such as a penalty on repetition, which a report's key does not hold.
     greedy = ["--generation-config", "vllm"]
     command = shlex.join(["vllm", "serve", reporter.model, *pinned, "--host", "127.0.0.1", *greedy])
-    return f"Start it with `{command}`: see docs/fedmme.md."
+    return f"Start it with `{command}`: see the manual's 'Serving with vLLM'."
 
 
 class Connection:

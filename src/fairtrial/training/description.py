@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fairtrial.config.errors import counted, joined
 from fairtrial.config.remarks import marked
@@ -11,6 +11,19 @@ if TYPE_CHECKING:
     from fairtrial.training.augment import Augment
     from fairtrial.training.script_settings import Script
     from fairtrial.training.settings import Arm, Schedule
+
+
+class Reference(NamedTuple):
+    """A work that a manuscript cites."""
+
+    key: str
+    phrase: str  # a regular expression. The work is cited where it first matches
+    authors: str  # as BibTeX lists them
+    title: str
+    journal: str
+    year: int
+    volume: str = ""
+    pages: str = ""
 
 
 @dataclass
@@ -27,6 +40,7 @@ class Description:
     # Why the run is no test of its method, such as a loss term that never acted. Claims on such an arm stay open.
     reservations: list[str] = field(default_factory=list)
     operating_point: str = "the class with the highest score"  # how scores became a prediction
+    references: list[Reference] = field(default_factory=list)  # of the study's methods. JSON makes each a list
 
 
 def threshold_in_words(threshold: Mapping[Any, float] | str | float) -> str:

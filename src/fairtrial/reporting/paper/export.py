@@ -77,11 +77,13 @@ def _plates(judged: Judged) -> dict[str, Plate]:
 def _texts(judged: Judged, captions: Mapping[str, str]) -> dict[str, str]:
     found, results = tables(judged), results_text.sections(judged)
     methods = {heading: [text] for heading, text in judged.method_sections.items()}
-    manuscript = Manuscript(judged.title, {"Methods": methods, "Results": results}, found, captions)
+    manuscript = Manuscript(judged.title, {"Methods": methods, "Results": results}, found, captions, judged.references)
     files = dict(zip(("manuscript.tex", "references.bib"), manuscript.as_latex(), strict=True))
     files["manuscript.rtf"] = manuscript.as_rtf()
-    files["methods.txt"] = as_plain_text({heading: [text] for heading, text in judged.methods.items()})
-    files["results.txt"] = as_plain_text(results)
+    files["methods.txt"] = as_plain_text(
+        {heading: [text] for heading, text in judged.methods.items()}, judged.references
+    )
+    files["results.txt"] = as_plain_text(results, judged.references)
     # A table in Markdown is passed on alone, so it carries the limits that a manuscript has in its text.
     warnings = [f"{lead}: {details}" for lead, details in limits(judged.claims, judged.cautions(judged.arms))]
     for name, table in found.items():

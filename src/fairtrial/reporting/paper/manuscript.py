@@ -1,10 +1,11 @@
 """The prose, tables and figures as one document: for LaTeX, and for Word."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fairtrial.reporting.paper.formats import Table, as_rtf, latex_text, rtf_document, rtf_paragraph
 from fairtrial.reporting.paper.references import Citations, bibtex
+from fairtrial.training.description import Reference
 
 Sections = Mapping[str, list[str]]  # the paragraphs under each heading
 MAIN_TABLES = ("cohort", "results", "claims", "findings", "groups")  # the others are for a supplement
@@ -19,8 +20,8 @@ PREAMBLE = r"""% Compile with pdflatex, bibtex, and pdflatex twice.
 """
 
 
-def as_plain_text(sections: Sections) -> str:
-    citations = Citations()
+def as_plain_text(sections: Sections, references: Sequence[Reference]) -> str:
+    citations = Citations(references)
     parts = [f"{heading}\n" + "\n\n".join(map(citations.numbered, own)) for heading, own in sections.items()]
     parts += ["\n".join(["References", *citations.listed()])] if citations.cited else []
     return "\n\n".join(parts) + "\n"
@@ -32,10 +33,11 @@ class Manuscript:
     chapters: Mapping[str, Sections]
     tables: Mapping[str, Table]  # by the name of its file
     captions: Mapping[str, str]  # of the figures, likewise
+    references: Sequence[Reference]  # beside the general ones
 
     def as_latex(self) -> tuple[str, str]:
         """The document, and its bibliography."""
-        citations = Citations()
+        citations = Citations(self.references)
         parts = [PREAMBLE + f"\\title{{{latex_text(self.title)}}}\n\\author{{}}\n\\maketitle"]
         for chapter, sections in self.chapters.items():
             parts.append(f"\\section{{{chapter}}}")
@@ -60,7 +62,7 @@ class Manuscript:
 
     def as_rtf(self) -> str:
         """With every table. Journals take figures as files of their own, so it has only their legends."""
-        citations, parts = Citations(), [rtf_paragraph("", self.title, 16)]
+        citations, parts = Citations(self.references), [rtf_paragraph("", self.title, 16)]
         for chapter, sections in self.chapters.items():
             parts.append(rtf_paragraph("", chapter, 13))
             for heading, (first, *others) in sections.items():

@@ -2,30 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
-
-class Reference(NamedTuple):
-    key: str
-    phrase: str  # a regular expression
-    authors: str  # as BibTeX lists them
-    title: str
-    journal: str
-    year: int
-    volume: str = ""
-    pages: str = ""
-
-    def as_text(self) -> str:
-        authors = self.authors.replace(" and others", " et al.").replace(",", "").replace(" and ", ", ")
-        place = f";{self.volume}:{self.pages}" if self.volume else ""
-        return f"{authors.removesuffix('.')}. {self.title}. {self.journal}. {self.year}{place}."
-
-    def as_bibtex(self) -> str:
-        fields = {"author": self.authors, "title": f"{{{self.title}}}", "journal": self.journal, "year": self.year}
-        fields |= {"volume": self.volume, "pages": self.pages.replace("-", "--")}
-        lines = "".join(f"  {name} = {{{value}}},\n" for name, value in fields.items() if value)
-        return f"@article{{{self.key},\n{lines}}}\n"
-
+from fairtrial.training.description import Reference
 
 # fmt: off
 REFERENCES = (
@@ -59,19 +37,6 @@ REFERENCES = (
               "worst-case generalization", "arXiv:1911.08731", 2019),
     Reference("kirichenko2022", r"\(DFR\)", "Kirichenko, P. and Izmailov, P. and Wilson, A. G.",
               "Last layer re-training is sufficient for robustness to spurious correlations", "arXiv:2204.02937", 2022),
-    Reference("wu2022", "FairPrune(?= set)", "Wu, Y. and Zeng, D. and Xu, X. and Shi, Y. and Hu, J.",
-              "FairPrune: achieving fairness through pruning for dermatological disease diagnosis",
-              "arXiv:2203.02110", 2022),
-    Reference("paxton2025", "SkewPrune|skewness",
-              "Paxton and Aslansefat and Thakker and Papadopoulos and Maslekar",
-              "Enhancing fairness in skin lesion classification for medical diagnosis using prune learning",
-              "arXiv:2509.00745", 2025),
-    Reference("fairmoe2025", "Fair-MoE|mixtures of experts", "",
-              "Fair-MoE: fairness-oriented mixture of experts in vision-language models", "arXiv:2502.06094", 2025),
-    Reference("wang2025", "FedMME|the vector of each image's report",
-              "Wang, N. and Deng, Y. and Fan, S. and Yin, J. and Ng, S.-K.",
-              "Multi-modal one-shot federated ensemble learning for medical data with vision large language model",
-              "arXiv:2501.03292", 2025),
 )
 # fmt: on
 
@@ -79,7 +44,8 @@ REFERENCES = (
 class Citations:
     """Those of one document, in the order in which it cites them."""
 
-    def __init__(self) -> None:
+    def __init__(self, of_study: Iterable[Reference] = ()) -> None:
+        self.known = (*REFERENCES, *of_study)
         self.cited: list[Reference] = []
 
     def numbered(self, text: str) -> str:
@@ -87,7 +53,7 @@ class Citations:
 
     def within(self, text: str, escape: Callable[[str], str], mark: Callable[[Reference], str]) -> str:
         """The escaped text, with a `mark` after each phrase whose work has not been cited yet."""
-        found = [(match.end(), one) for one in REFERENCES if (match := re.search(one.phrase, text))]
+        found = [(match.end(), one) for one in self.known if (match := re.search(one.phrase, text))]
         pieces, start = [], 0
         for end, reference in sorted(pair for pair in found if pair[1] not in self.cited):
             self.cited.append(reference)
@@ -96,8 +62,20 @@ class Citations:
         return "".join([*pieces, escape(text[start:])])
 
     def listed(self) -> list[str]:
-        return [f"[{place}] {one.as_text().removeprefix('. ')}" for place, one in enumerate(self.cited, 1)]
+        return [f"[{place}] {_as_text(one)}" for place, one in enumerate(self.cited, 1)]
+
+
+def _as_text(work: Reference) -> str:
+    authors = work.authors.replace(",", "").replace(" and ", ", ").removesuffix(".")
+    place = f";{work.volume}:{work.pages}" if work.volume else ""
+    return ". ".join(filter(None, [authors, work.title, work.journal, f"{work.year}{place}."]))
 
 
 def bibtex(references: Iterable[Reference]) -> str:
-    return "\n".join(one.as_bibtex() for one in references)
+    entries = []
+    for work in references:
+        fields = {"author": work.authors, "title": f"{{{work.title}}}", "journal": work.journal, "year": work.year}
+        fields |= {"volume": work.volume, "pages": work.pages.replace("-", "--")}
+        lines = "".join(f"  {name} = {{{value}}},\n" for name, value in fields.items() if value)
+        entries.append(f"@article{{{work.key},\n{lines}}}\n")
+    return "\n".join(entries)

@@ -3,14 +3,24 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from fairtrial.training.description import Description, named, of_training
+from fairtrial.training.description import Description, Reference, named, of_training
 
 if TYPE_CHECKING:
     from fairtrial.studies.fairmoe.settings import FairMoe
 
+PAPER = Reference(
+    "fairmoe2025",
+    "mixtures of experts",
+    "",
+    "Fair-MoE: fairness-oriented mixture of experts in vision-language models",
+    "arXiv:2502.06094",
+    2025,
+)
+
 
 def describe(arm: "FairMoe", image_size: int, about: Mapping[str, Any]) -> Description:
     description, backbone = of_training(arm), arm.backbone
+    description.references.append(PAPER)
     description.losses.append("contrastive")
     description.reservations += _reservations(about)
     description.setup["model"] = _model_name(arm)

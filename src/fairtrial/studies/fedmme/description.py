@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairtrial.config.errors import counted
 from fairtrial.models.moments.description import moments_sentences
-from fairtrial.training.description import Description, of_training
+from fairtrial.training.description import Description, Reference, of_training
 
 if TYPE_CHECKING:
     from fairtrial.studies.fedmme.settings import FedMme, Partition
@@ -34,10 +34,19 @@ SIDE_INPUTS = {
     "random": "a random vector",
     "image_encoder": "the features of a frozen image encoder",
 }
+PAPER = Reference(
+    "wang2025",
+    "the vector of each image's report",
+    "Wang, N. and Deng, Y. and Fan, S. and Yin, J. and Ng, S.-K.",
+    "Multi-modal one-shot federated ensemble learning for medical data with vision large language model",
+    "arXiv:2501.03292",
+    2025,
+)
 
 
 def describe(arm: "FedMme", image_size: int, about: Mapping[str, Any]) -> Description:
     description, network = of_training(arm), arm.backbone
+    description.references.append(PAPER)
     description.phases = ["client" if arm.has_clients() else "pooled"]
     if arm.method in ON_FEATURES:
         description.methods = _feature_sentences(arm, about)

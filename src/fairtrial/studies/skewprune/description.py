@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fairtrial.config.errors import counted
-from fairtrial.training.description import Description, named, schedule_sentences, training_sentences
+from fairtrial.training.description import Description, Reference, named, schedule_sentences, training_sentences
 
 if TYPE_CHECKING:
     from fairtrial.studies.skewprune.settings import NetworkSettings, SkewPrune
@@ -17,6 +17,24 @@ CONTROLS = {
     "highest_skew": "those with the highest skewness",
     "snnl": "those that best separate the groups",
 }
+PAPERS = (
+    Reference(
+        "paxton2025",
+        "skewness",
+        "Paxton and Aslansefat and Thakker and Papadopoulos and Maslekar",
+        "Enhancing fairness in skin lesion classification for medical diagnosis using prune learning",
+        "arXiv:2509.00745",
+        2025,
+    ),
+    Reference(
+        "wu2022",
+        "FairPrune(?= set)",
+        "Wu, Y. and Zeng, D. and Xu, X. and Shi, Y. and Hu, J.",
+        "FairPrune: achieving fairness through pruning for dermatological disease diagnosis",
+        "arXiv:2203.02110",
+        2022,
+    ),
+)
 
 
 def describe(arm: "SkewPrune", image_size: int, about: Mapping[str, Any]) -> Description:
@@ -32,6 +50,7 @@ def describe(arm: "SkewPrune", image_size: int, about: Mapping[str, Any]) -> Des
     if arm.freeze_embedding and arm.trains():
         sentences.append("The patch embedding stayed fixed during fine-tuning.")
     description = Description(sentences, phases=["train", "tune"], setup={"model": model})
+    description.references += PAPERS
     for phase, schedule in (("training", arm.train), ("fine-tuning", arm.finetune)):
         description.setup[phase] = counted(schedule.epochs, "epoch")
     if network.family == "resnet" or not pretrained or image_size != 224:
