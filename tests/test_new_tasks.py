@@ -41,7 +41,7 @@ def test_findings_reach_a_verdict_on_their_mean(tmp_path):
     said, _ = new(
         tmp_path, table.assign(Hernia=table.index < 12), vectors, "--findings", *EACH_FINDING, "--label", "Hernia"
     )
-    assert "too rare: Hernia (6 with" in said
+    assert "Findings left out: Hernia (6 with" in said
     rows, estimates, claims = judged(tmp_path / "trial")
     areas = rows.groupby(["finding", "seed", "fold"]).apply(lambda own: roc_auc_score(own.label == "1", own.score))
     assert estimates["auc", ""] == pytest.approx(areas.mean(), abs=0.005)

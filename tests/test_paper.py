@@ -210,6 +210,21 @@ def test_a_contrast_says_which_group_is_lower_whichever_comes_first(contrast):
     assert "The estimated sensitivity was lower for Women." in results_text.sections(page)["Claims"][0]
 
 
+def test_a_gap_that_is_not_there_has_no_direction_and_changes_no_sides():
+    table = trial({"new": (2.3, 1.7), "old": (1.9, 2.1)}, cases=600, seeds=2)
+    page = audited(table, compare=["new:old"], margin=0.1, metrics=["tpr:sex:male - female"])
+    [judged_claim] = page.claims
+    assert judged_claim.deciding.arm_value * judged_claim.deciding.control_value < 0
+    said = " ".join(sum(results_text.sections(page).values(), []))
+    assert "no gap to close" in said and "was lower" not in said and "changed sides" not in said
+
+
+def test_a_figure_without_an_interval_says_why():
+    why = "A figure without an interval rests on too few patients."
+    assert why in results_text.sections(audited(trial({"old": 2}, cases=12, seeds=1)))["Performance"][0]
+    assert why not in results_text.sections(audited())["Performance"][0]
+
+
 def test_an_audits_flow_counts_the_cases_that_each_rule_left_out():
     table = TABLE.assign(label=TABLE.label.mask(TABLE.case < "00010"), score=TABLE.score.mask(TABLE.case > "00594"))
     drawn = "\n".join(

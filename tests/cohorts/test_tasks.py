@@ -92,7 +92,7 @@ def test_a_rare_finding_is_listed_and_left_out_and_a_note_on_one_patient_reaches
     labels[40] += "|seen by Dr Who"
     cohort = cohort_of(tmp_path, table[IDS].assign(label=labels), vectors, findings=True)
     assert cohort.classes == FINDINGS and cohort.labels.tolist() == table[FINDINGS].to_numpy().tolist()
-    assert "too rare: Hernia (15 with, 185 without), 1 rarer finding." in own_data.shown(cohort)
+    assert "Findings left out: Hernia (15 with, 185 without), 1 rarer finding." in own_data.shown(cohort)
     assert "Who" in own_data.local(cohort) and "Who" not in own_data.shown(cohort)
     assert (
         "Hernia"

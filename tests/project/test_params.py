@@ -138,7 +138,12 @@ def test_the_schema_accepts_the_profiles_and_the_released_params(path):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("epochs: ", "epoch: "), ("epochs: ", "epochs: about "), ("rule: random", "rule: chance"), ("metric: sensitivity, ", "")],
+    [
+        ("epochs: ", "epoch: "),
+        ("epochs: ", "epochs: about "),
+        ("rule: random", "rule: chance"),
+        ("metric: sensitivity, ", ""),
+    ],
 )
 def test_the_schema_refuses_a_mistake(tmp_path, old, new):
     replace_in(path := Path(shutil.copy(ROOT / "profiles/demo.yaml", tmp_path)), old, new)

@@ -44,9 +44,10 @@ def without_rare(cases: pd.DataFrame, names: list[str], least: int, remarks: Rem
     table = as_table(cases["label"])
     having, lacking = (subjects_with(table == side, cases["subject"]) for side in (1, 0))
     kept = np.minimum(having, lacking) >= least
-    rule = f"A finding needs {counted(least, 'subject')} with it and as many without ({option('min_subjects')})."
+    rule = f"A finding needs {counted(least, 'subject')} with it and as many without"
     if not kept.any():
-        raise UserError(f"every finding is too rare: the commonest is in {counted(having.max(), 'subject')}. {rule}")
+        commonest = f"the commonest is in {counted(having.max(), 'subject')}"
+        raise UserError(f"every finding is too rare: {commonest}. {rule} ({option('min_subjects')}).")
     if kept.sum() > MAX_CLASSES:
         raise UserError(
             f"there are {kept.sum():,} findings, and up to {MAX_CLASSES} work: {option('positive')} picks some"
@@ -58,7 +59,7 @@ def without_rare(cases: pd.DataFrame, names: list[str], least: int, remarks: Rem
     if rare:
         listed = [f"{names[place]} ({having[place]:,} with, {lacking[place]:,} without)" for place in public]
         listed += [counted(len(local), "rarer finding" if public else "finding")] if local else []
-        remarks.append(Remark(LEFT_OUT, f"Left out as too rare: {', '.join(listed)}. {rule}"))
+        remarks.append(Remark(LEFT_OUT, f"Findings left out: {', '.join(listed)}. {rule}."))
     if local:
         listed = [f"'{names[place]}'" for place in local[:NAMED]] + (["..."] if local[NAMED:] else [])
         remarks.append(Remark.local(f"The rarest findings are {', '.join(listed)}."))

@@ -126,9 +126,10 @@ def _largest(judged: Judged, shown: list[GroupResult], gaps: list[Row]) -> str:
         and not isnan(one.estimates[metric].low)
     }
     ends = ""
-    if values and not view.is_mean:
+    if values:
         high, low = max(values, key=values.__getitem__), min(values, key=values.__getitem__)
-        ends = f": {values[high]:.2f} for {high} against {values[low]:.2f} for {low}"
+        lead = ". That is a mean of gaps, and the groups' own means are" if view.is_mean else ":"
+        ends = f"{lead} {values[high]:.2f} for {high} against {values[low]:.2f} for {low}"
     size = words.interval(gap.value, gap.low, gap.high, digits=2)
     return f"The largest gap beyond chance is {size}, in the {METRICS[metric].name} of {who} by {gap.attribute}{ends}."
 

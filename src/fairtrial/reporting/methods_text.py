@@ -47,7 +47,7 @@ def data(cohort: Cohort, population: Population, unit: str) -> Iterator[str]:
     if source := card["settings"].get("name") if card["source"] == "medmnist" else DATA_SETS.get(card["source"]):
         yield f"The data came from {source}."
     yield from left_out(population, cohort.item)
-    classes = "; ".join(f"{name}: {count:,}" for name, count in kept.labels.items())
+    classes = ", ".join(f"{count:,} with {words.quoted(name)}" for name, count in kept.labels.items())
     yield f"The cohort had {words.images_of(kept.cases, kept.subjects, unit, cohort.item)} ({classes})."
     if card["synthetic"]:
         yield f"The images were generated at {side} px."

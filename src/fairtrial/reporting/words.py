@@ -6,6 +6,7 @@ from fairtrial.config.errors import joined
 from fairtrial.config.remarks import Remark
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.rows import Row
+from fairtrial.evaluation.verdicts.outcomes import NO_GAP
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting.effects import confidence, effect_of, is_contrast, level_of
 from fairtrial.reporting.units import PLURALS, WITHOUT_IDS, worded
@@ -110,9 +111,10 @@ def direction(row: Row) -> str:
     if not is_contrast(row) or row.group.count(" - ") != 1:
         return ""
     first, second = row.group.partition(", adjusted for ")[0].split(" - ")
-    if (
-        not row.control and not (row.low + row.control_value) * (row.high + row.control_value) > 0
-    ):  # its interval holds 0
+    if NO_GAP in row.reason:
+        return ""
+    excludes_zero = (row.low + row.control_value) * (row.high + row.control_value) > 0
+    if not row.control and not excludes_zero:
         return ""
     values = {row.arm: row.arm_value} | ({row.control: row.control_value} if row.control else {})
     lower = {arm: first if value < 0 else second for arm, value in values.items() if abs(value) >= 0.0005}

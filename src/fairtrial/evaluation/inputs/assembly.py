@@ -106,7 +106,7 @@ class Assembly:
         except UserError:  # the ids may have another header there, or `with_labels` says that they are missing
             truth = self._read(labels, [], "labels")
         if case not in truth and (other := column_with_ids(truth, parts, case)):
-            self.notices.append(f"The cases of '{case}' were found in the labels' column '{other}'.")
+            self.notices.append(f"The predictions' column '{case}' was matched to the labels' column '{other}'.")
             truth = NamedTable(truth.frame.rename(columns={other: case}), truth.name)
         if not self.findings or self.label_columns or case not in truth or label not in truth:
             return truth

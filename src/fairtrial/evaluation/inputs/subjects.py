@@ -54,7 +54,7 @@ def with_subjects(
     unit: Unit = ids[0].unit if ids else "image"
     notices = [f"Each {unit} is known by {one.origin}, and counts once in intervals." for one in ids[:1] if one.origin]
     if unit == "image":
-        notices.append(f"There is no patient id, so each image counts alone. {_MAY_RECUR}")
+        notices.append(f"There is no patient id, so each case counts alone. {_MAY_RECUR}")
     elif unit != "patient":
         notices.append(f"No patient id was used. {_MAY_RECUR}")
     frame = table.frame.assign(subject=_combined(ids)) if ids else table.frame.drop(columns="subject", errors="ignore")

@@ -138,12 +138,8 @@ def _record_difference(found: Assessment, difference: Difference, quantity: Quan
     row |= {"detectable": effect.detectable, "standard_error": effect.error, "seed_share": share}
     row["more"] = "seeds" if share > 0.5 else "subjects"
     found.notes.append(lost_draws(effect.values))
-    if quantity.is_contrast and found.request.control:
-        if effect.p < ALPHA <= difference.p:
-            found.notes.append("the contrast moved, but whether towards 0 or past it is not established")
-        if row["arm_value"] * row["control_value"] < 0:
-            moved = f"from {row['control_value']:+.3f} to {row['arm_value']:+.3f}"
-            found.warn(Caution.REVERSED, f"{marked('group', quantity.key.group, quantity.key.attribute)} went {moved}")
+    if quantity.is_contrast and found.request.control and effect.p < ALPHA <= difference.p:
+        found.notes.append("the contrast moved, but whether towards 0 or past it is not established")
 
 
 def _weigh(found: Assessment, difference: Difference, control: MeasuredArm, quantity: Quantity) -> None:
@@ -156,6 +152,9 @@ def _weigh(found: Assessment, difference: Difference, control: MeasuredArm, quan
         found.no_gap = f"{NO_GAP}: {bound}" if request.expect == "better" else ""
         if request.share:
             found.leave_open(f"{NO_GAP}, as far as this trial can tell: {bound}, and the margin is a share of it")
+    elif closing and quantity.is_contrast and row["arm_value"] * row["control_value"] < 0:
+        moved = f"from {row['control_value']:+.3f} to {row['arm_value']:+.3f}"
+        found.warn(Caution.REVERSED, f"{marked('group', quantity.key.group, quantity.key.attribute)} went {moved}")
     beyond = gain.moved(margin), gain.moved(-margin)
     if request.share and difference.scaled:
         beyond = difference.scaled(1 + request.share), difference.scaled(1 - request.share)

@@ -39,7 +39,7 @@ def _performance(judged: Judged, shown: list[GroupResult]) -> Iterator[str]:
             low, high = (f"{row.value:.3f} ({row.finding})" for row in (rows[0], rows[-1]))
             yield f"By {parts.noun}, the {METRICS[metric].name} of {shown[0].arm} ranged from {low} to {high}."
     if judged.ranked:
-        yield words.capitalised(ranking.summary(judged.ranked))
+        yield ranking.summary(judged.ranked)
 
 
 def _each_arm(judged: Judged, shown: list[GroupResult]) -> Iterator[str]:
@@ -57,6 +57,8 @@ def _each_arm(judged: Judged, shown: list[GroupResult]) -> Iterator[str]:
         if figures and not place:
             figures[0] = figures[0].replace("(", "(95% confidence interval ", 1)
         yield f"For {one.arm}, {joined(figures)}."
+    if any(isnan(row.low) for one in shown for name, row in one.estimates.items() if name in metrics):
+        yield f"A figure without an interval rests on too few {judged.counted}."
 
 
 def _groups(judged: Judged) -> Iterator[str]:
