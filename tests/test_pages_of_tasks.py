@@ -82,6 +82,14 @@ def test_a_groups_mean_says_which_findings_it_lacks(chest_table):
     said = text(groups.section(page).markup)
     assert "left out of the mean, as too rare here: Mass" in said
     assert "[1]" in said.partition("sex: female")[2].partition("sex: male")[0]
+    assert "the groups' own means" not in said
+
+
+def test_a_claim_about_a_mean_says_which_findings_it_lacks(chest_table):
+    rare = (chest_table.finding == "Mass") & (chest_table.sex == "female") & (chest_table.subject > 20)
+    options = {"findings": True, "metrics": ["positive_auc:sex:female - male"], "expect": "equivalent", "margin": 0.1}
+    [claim] = audited(chest_table.assign(label=chest_table.label.mask(rare, 0)), **options).claims
+    assert "Left out of the mean, as too rare here: Mass. A table's mean" in claims.sentence(*claim)
 
 
 def test_the_picture_marks_the_under_diagnosed_group_after_holms_correction(chest):

@@ -215,7 +215,7 @@ def test_a_gap_that_is_not_there_has_no_direction_and_changes_no_sides():
     page = audited(table, compare=["new:old"], margin=0.1, metrics=["tpr:sex:male - female"])
     [judged_claim] = page.claims
     assert judged_claim.deciding.arm_value * judged_claim.deciding.control_value < 0
-    said = " ".join(sum(results_text.sections(page).values(), []))
+    said = str(results_text.sections(page))
     assert "no gap to close" in said and "was lower" not in said and "changed sides" not in said
 
 
@@ -223,6 +223,15 @@ def test_a_figure_without_an_interval_says_why():
     why = "A figure without an interval rests on too few patients."
     assert why in results_text.sections(audited(trial({"old": 2}, cases=12, seeds=1)))["Performance"][0]
     assert why not in results_text.sections(audited())["Performance"][0]
+
+
+def test_the_flow_adds_up_where_columns_of_values_have_other_cases():
+    dice = pd.DataFrame({"case": range(100), "liver": np.linspace(0.5, 1, 100), "spleen": np.linspace(1, 0.5, 100)})
+    dice.loc[:29, "liver"], dice.loc[20:39, "spleen"] = np.nan, np.nan
+    page = audited(dice, values=["liver", "spleen"])
+    drawn = " ".join(" ".join(one.get_text() for one in flow_plot(page).figure.axes[0].texts).split())
+    assert "100 cases were considered" in drawn and "10 were left out" in drawn
+    assert "90 cases, up to 80 cases for each column" in drawn
 
 
 def test_an_audits_flow_counts_the_cases_that_each_rule_left_out():

@@ -29,6 +29,7 @@ from fairtrial.tables.ids import Unit
 from fairtrial.tables.names import BlankRule, UncertainRule, column_name
 
 # Those that take a score for a probability. One score for all grades only puts the cases in order.
+_LOST = "without a known outcome and an output of every model"
 _OF_PROBABILITIES = {"brier", "ece", "calibration_slope", "calibration_intercept", "net_benefit"}
 
 
@@ -41,7 +42,7 @@ class Audit(Evaluation):
     unit: Unit  # what a subject is
     headers: dict[str, str]  # as the tables spell them
     label_column: str | None  # if it has a name of its own
-    offered: int  # test cases before any was left out; 0 if none was
+    offered: int  # test cases before any was left out
     left_out: list[tuple[int, str]]  # how many, and why
 
     def write(self, directory: str | Path) -> None:
@@ -208,7 +209,7 @@ def audit(
         headers=assembly.headers,
         label_column=(columns or {}).get("label"),
         offered=assembly.offered,
-        left_out=assembly.left_out,
+        left_out=[*assembly.left_out, *([(predictions.lost_cases, _LOST)] if predictions.lost_cases else [])],
     )
 
 

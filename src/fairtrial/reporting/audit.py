@@ -72,7 +72,7 @@ class AuditedTable(Judged):
         notes = [f"Counts are those {words.under(condition)}."] if condition else []
         notes += [f"Counts are the largest of any {self.counted_by}."] if self.counted_by else []
         notes += map(self.names.text, self.predictions.scope)
-        return Population(self.audit.offered or whole.cases, self.audit.left_out, {"Test": tested}, notes=notes)
+        return Population(self.audit.offered, self.audit.left_out, {"Test": tested}, notes=notes)
 
     @cached_property
     def method_sections(self) -> dict[str, str]:

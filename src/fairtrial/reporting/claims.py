@@ -6,8 +6,9 @@ from math import isnan
 from fairtrial.config.remarks import NOTE, Remark, as_text
 from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.protocol import Standing
-from fairtrial.evaluation.rows import JudgedClaim, Row, reasons_undefined, warnings_of
+from fairtrial.evaluation.rows import JudgedClaim, Row, notes_of, reasons_undefined, warnings_of
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
+from fairtrial.evaluation.statistics.means import PARTIAL
 from fairtrial.evaluation.warnings import Caution
 from fairtrial.reporting import bars, protocol, words
 from fairtrial.reporting.html import Html, join, tag
@@ -43,6 +44,10 @@ def heading(claim: JudgedClaim, stated: str | None = None) -> str:
 def sentence(claim: Row, comparisons: list[Row], deciding: Row) -> str:
     sentences = [f"{words.outcome(deciding)}: {words.effect(deciding)}"]
     sentences.append(words.direction(deciding))
+    for note in (note for note in notes_of(deciding) if note.kind == PARTIAL):
+        sentences.append(note.text)
+        if deciding.attribute:
+            sentences.append("A table's mean for one group may cover more findings, and so differ")
     if not isnan(deciding.margin_share) and words.margin(deciding) not in sentences[0]:
         sentences.append(f"The margin is {words.margin(deciding)}")
     if len(comparisons) > 1:

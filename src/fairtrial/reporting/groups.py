@@ -118,7 +118,7 @@ def _largest(judged: Judged, shown: list[GroupResult], gaps: list[Row]) -> str:
         return f"{scope} gap in {names} is beyond chance, which does not show that there is none."
     metric, who = {**view.gaps, **GAPS_AT_ALL_THRESHOLDS}[gap.metric], f"{gap.arm} {words.under(gap.condition)}".strip()
     values = {
-        one.group: one.estimates[metric].value
+        one.group: one.estimates[metric]
         for one in shown
         if (one.condition, one.arm, one.attribute) == (gap.condition, gap.arm, gap.attribute)
         and one.group != UNKNOWN
@@ -126,10 +126,11 @@ def _largest(judged: Judged, shown: list[GroupResult], gaps: list[Row]) -> str:
         and not isnan(one.estimates[metric].low)
     }
     ends = ""
-    if values:
-        high, low = max(values, key=values.__getitem__), min(values, key=values.__getitem__)
+    # Means over different findings cannot be set against each other.
+    if values and not any(note.kind == PARTIAL for row in values.values() for note in notes_of(row)):
+        high, low = (extreme(values.values(), key=lambda row: row.value) for extreme in (max, min))
         lead = ". That is a mean of gaps, and the groups' own means are" if view.is_mean else ":"
-        ends = f"{lead} {values[high]:.2f} for {high} against {values[low]:.2f} for {low}"
+        ends = f"{lead} {high.value:.2f} for {high.group} against {low.value:.2f} for {low.group}"
     size = words.interval(gap.value, gap.low, gap.high, digits=2)
     return f"The largest gap beyond chance is {size}, in the {METRICS[metric].name} of {who} by {gap.attribute}{ends}."
 

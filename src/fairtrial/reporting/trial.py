@@ -127,7 +127,9 @@ class FinishedTrial(Judged):
         headline = [self.description(run) for run in self.runs if run["arm"] in self.headline_arms]
         found += dict.fromkeys(caveat(STAND_IN, text) for one in headline for text in one.stand_ins)
         found += self._enlarged()
-        if (runs := len(self.params["train"]["seeds"]) * (self.folds or 1)) < ENOUGH_RUNS:
+        seeds = len(self.params["train"]["seeds"])
+        seeds_matter = seeds == 1 or any(int(row.seeds) > 1 for row in self.estimates)
+        if seeds_matter and (runs := seeds * (self.folds or 1)) < ENOUGH_RUNS:
             text = f"{counted(runs, 'run' if self.folds else 'seed')}, where {ENOUGH_RUNS} are advised"
             found.append(caveat(Caution.PROVISIONAL, text))
         stamps = pd.DataFrame([run["made_with"] for run in self.runs])

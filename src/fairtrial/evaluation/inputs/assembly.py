@@ -46,7 +46,7 @@ class Assembly:
     notices: list[str] = field(default_factory=list)
     headers: dict[str, str] = field(default_factory=dict)  # as the tables spell them
     left_out: list[tuple[int, str]] = field(default_factory=list)  # how many test cases, and why
-    offered: int = 0  # test cases before that, if any were left out
+    offered: int = 0  # test cases before that
 
     def assemble(self, tables: Sequence[Table], labels: Table | None) -> NamedTable:
         for role in self.columns:
@@ -70,8 +70,7 @@ class Assembly:
             table = NamedTable(table.frame, f"{table.name}, with the labels of {truth.name}")
         unpredicted = sum(count for count, _ in self.left_out)
         kept = table if "label" not in table or self.values else self._with_outcomes(_with_plain_classes(table))
-        if self.left_out:
-            self.offered = _test_cases(table) + unpredicted
+        self.offered = _test_cases(table) + unpredicted
         return kept
 
     def _with_outcomes(self, table: NamedTable) -> NamedTable:

@@ -14,7 +14,7 @@ from fairtrial.evaluation.inputs.columns import NamedTable
 from fairtrial.evaluation.inputs.per_subject import RULE, Rules, by_subject
 from fairtrial.evaluation.inputs.rare_findings import without_rare
 from fairtrial.evaluation.inputs.runs import ROLES, RunTable
-from fairtrial.evaluation.inputs.shared_cases import on_shared_cases
+from fairtrial.evaluation.inputs.shared_cases import lost_cases, on_shared_cases
 from fairtrial.evaluation.inputs.splits import Condition, ModelOutput, Predictions, Split
 from fairtrial.evaluation.inputs.stated import Stated
 from fairtrial.evaluation.inputs.tasks import read_questions
@@ -79,7 +79,7 @@ def load(
         *table.notices,
         *arrangement.notices,
     ]
-    return Predictions(conditions, notices, list(arrangement.skipped), scope)
+    return Predictions(conditions, notices, list(arrangement.skipped), scope, lost_cases(questions, table))
 
 
 def _threshold_rules(table: RunTable) -> Rules:

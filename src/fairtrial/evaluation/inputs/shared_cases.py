@@ -54,13 +54,16 @@ def on_shared_cases(questions: list[Question], table: RunTable, subset: bool) ->
     return kept, [left_out, *_without_a_value(questions, table)]
 
 
+def lost_cases(questions: list[Question], table: RunTable) -> int:
+    """How many test cases none of these questions is asked of."""
+    asked = np.any([table.tested if one.rows is None else one.rows for one in questions], axis=0)
+    codes = table.cases.codes
+    return len(np.setdiff1d(codes[table.tested], codes[table.tested & asked]))
+
+
 def _without_a_value(questions: list[Question], table: RunTable) -> list[str]:
     """A sentence on the test cases that are blank in every run."""
-
-    def cases(rows: np.ndarray | None) -> int:
-        return len(np.unique(table.cases.codes[table.tested if rows is None else rows & table.tested]))
-
-    blank = {one.finding: cases(None) - cases(one.rows) for one in questions if one.task == "values"}
+    blank = {one.finding: lost_cases([one], table) for one in questions if one.task == "values"}
     counts = ", ".join(f"{count:,} {f'in {name}' if name else 'cases'}" for name, count in blank.items() if count)
     return (
         [f"A case with no value in any run is taken to lack that organ, and is left out: {counts}."] if counts else []

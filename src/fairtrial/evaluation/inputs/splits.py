@@ -69,3 +69,4 @@ class Predictions:
     skipped: list[str]  # spare columns that could not serve as attributes
     # Those of the notices that say what is judged: findings and cases that were left out, and how subjects are scored.
     scope: list[str] = field(default_factory=list)
+    lost_cases: int = 0  # test cases that count for no finding, for want of an output or a label

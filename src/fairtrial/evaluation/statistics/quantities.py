@@ -88,7 +88,7 @@ class Quantity:
         if self.strata or not 0 < self.effective < self.smallest / 2:
             return None
         return Remark.headed(
-            Caution.UNEVEN, f"{self.smallest:,} or more subjects weigh as only {self.effective:.0f} equal ones"
+            Caution.UNEVEN, f"{self.smallest:,} or more subjects weigh as only {self.effective:,.0f} equal ones"
         )
 
     @property

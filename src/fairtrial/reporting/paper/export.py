@@ -7,7 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from fairtrial.reporting import finding_map
-from fairtrial.reporting.claims import limits
+from fairtrial.reporting.claims import NOTE_LEAD, limits
 from fairtrial.reporting.figures import as_svg, save_pdf, styled
 from fairtrial.reporting.html import Drawing
 from fairtrial.reporting.judged import Judged
@@ -87,6 +87,7 @@ def _texts(judged: Judged, captions: Mapping[str, str]) -> dict[str, str]:
     # A table in Markdown is passed on alone, so it carries the limits that a manuscript has in its text.
     warnings = [f"{lead}: {details}" for lead, details in limits(judged.claims, judged.cautions(judged.arms))]
     for name, table in found.items():
-        files[f"{name}.md"] = as_markdown(replace(table, notes=[*table.notes, *warnings]))
+        unsaid = [text for text in warnings if text.removeprefix(f"{NOTE_LEAD}: ") not in table.notes]
+        files[f"{name}.md"] = as_markdown(replace(table, notes=[*table.notes, *unsaid]))
         files[f"{name}.tex"] = as_latex(table)
     return files

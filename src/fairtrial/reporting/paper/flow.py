@@ -30,7 +30,11 @@ def flow_plot(judged: Judged) -> Plate:
         sheet.arrow((middle, (sheet.depth + bottom) / 2), (middle + 0.4, (sheet.depth + bottom) / 2))
         sheet.depth = bottom + _ARROW / 2
         sheet.arrow((middle, top), (middle, sheet.depth))
-    sheet.row([_described("Analysed", population.kept, judged)], 3)
+    kept, remaining = population.kept, population.offered - sum(count for count, _ in population.left_out)
+    if judged.counted_by and remaining != kept.cases:
+        sheet.row([f"Analysed\n{remaining:,} {items},\n{judged.tested(kept.cases, kept.subjects)}"], 3)
+    else:
+        sheet.row([_described("Analysed", kept, judged)], 3)
     if population.splits:
         top = sheet.depth
         sheet.depth += _ARROW + 0.1
