@@ -73,6 +73,11 @@ def test_levelling_down_is_no_win():
     assert "levelling down" in found.warnings
 
 
+def test_a_gap_that_hardly_moved_is_not_said_to_be_levelled_down():
+    found = verdict_row(trial({"new": (0.9, 1.55), "old": (1.0, 1.7)}), metric="positive_auc_gap")
+    assert found.gain > 0 > found.gain_low and "levelling down" not in found.warnings
+
+
 def test_a_gap_closed_at_a_cost_to_another_group_is_no_win():
     found = verdict_row(trial({"new": 1.5, "old": (0.5, 2.5)}), metric="tpr_gap")
     assert (found.p_holm < 0.05, found.verdict) == (True, "inconclusive")

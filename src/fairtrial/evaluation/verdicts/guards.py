@@ -31,8 +31,10 @@ def guard_fairness(found: Assessment, measured: MeasuredCondition, quantity: Qua
     levelled = not gained and (lost or (min(values, default=0) < 0 and max(values) <= 0))
     # The worst cell cannot rise by levelling down, and raising it is meant to cost the best ones something.
     strict = metric.over_classes != "lowest"
-    if levelled and strict:
-        found.warn(Caution.LEVELLING_DOWN, f"the {attribute} gap shrank and no group gained in {METRICS[own].name}")
+    shrank = found.evidence is not None and found.evidence.p < request.level
+    if levelled and strict and shrank:
+        text = f"the {attribute} gap shrank and no group clearly gained in {METRICS[own].name}"
+        found.warn(Caution.LEVELLING_DOWN, text)
 
     performance = "mean" if "values" in metric.tasks else "auc" if metric.needs_scores else "balanced_accuracy"
     costs = _gains(measured, request, performance, quantity, overall=True)
@@ -50,7 +52,7 @@ def guard_fairness(found: Assessment, measured: MeasuredCondition, quantity: Qua
     if reasons := [reason for reason, applies in objections.items() if applies]:
         found.if_significant = "inconclusive"
         found.objection = f"not counted as a win, because {' and '.join(reasons)}"
-        if request.expect == "better" and found.evidence and found.evidence.p < request.level:
+        if request.expect == "better" and shrank:
             found.cannot_hold = f"the gap shrank, but it is {found.objection}"
 
 

@@ -64,7 +64,9 @@ def _each_arm(judged: Judged, shown: list[GroupResult]) -> Iterator[str]:
 def _groups(judged: Judged) -> Iterator[str]:
     yield from filter(None, [groups.largest_gap(judged, groups.on_the_page(judged))])
     yield from (finding_map.summary(judged, one) for one in finding_map.maps(judged)[:1])
-    for raw, row in [pair for pair in adjusted.pairs(judged) if pair[0].arm in judged.table_arms][:2]:
+    claimed = {claim.deciding.metric for claim in judged.claims}
+    pairs = [(raw, row) for raw, row in adjusted.pairs(judged) if raw.arm in judged.table_arms and not isnan(row.value)]
+    for raw, row in sorted(pairs, key=lambda pair: pair[0].metric not in claimed)[:2]:
         before, after = (words.interval(one.value, one.low, one.high, "+") for one in (raw, row))
         what = f"the contrast in {words.measure(raw.metric, raw.finding)} ({raw.attribute} {words.minus(raw.group)})"
         who = words.model(raw.arm, raw.condition)
