@@ -29,6 +29,7 @@ from fairtrial.reporting import (
 from fairtrial.reporting.answer import answer
 from fairtrial.reporting.audit import AuditedTable, write_audit
 from fairtrial.reporting.paper import export
+from fairtrial.reporting.paper.figures import group_plot
 
 CASES = 1200
 SEX = np.where(np.arange(CASES) % 2, "male", "female")
@@ -82,7 +83,10 @@ def test_a_groups_mean_says_which_findings_it_lacks(chest_table):
     said = text(groups.section(page).markup)
     assert "left out of the mean, as too rare here: Mass" in said
     assert "[1]" in said.partition("sex: female")[2].partition("sex: male")[0]
-    assert "the groups' own means" not in said
+    assert "groups' own means" not in said
+    plate = group_plot(page)
+    labels = [label.get_text() for label in plate.figure.axes[0].get_yticklabels()]
+    assert ["*" in label for label in labels[:3]] == [False, True, False] and "fewer findings" in plate.caption
 
 
 def test_a_claim_about_a_mean_says_which_findings_it_lacks(chest_table):

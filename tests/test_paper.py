@@ -234,6 +234,17 @@ def test_the_flow_adds_up_where_columns_of_values_have_other_cases():
     assert "90 cases, up to 80 cases for each column" in drawn
 
 
+def test_what_is_true_of_one_arm_alone_names_it_in_every_sentence():
+    shared = ["It read images of 96 px.", "Training took 2 epochs."]
+    own = ["Fine-tuning took 1 epoch.", "Fine-tuning sampled each class equally often."]
+    said = list(methods_text.arms({("", "Plain"): [shared], ("", "Balanced"): [shared + own]}))
+    assert "Training took 2 epochs." in said and "For Balanced, fine-tuning sampled each class equally often." in said
+
+
+def test_a_minus_cannot_be_parted_from_its_number_in_word():
+    assert formats.rtf_text("ResNet-18 (-0.2 to -0.1)") == "ResNet-18 (\\u8722?0.2 to \\u8722?0.1)"
+
+
 def test_an_audits_flow_counts_the_cases_that_each_rule_left_out():
     table = TABLE.assign(label=TABLE.label.mask(TABLE.case < "00010"), score=TABLE.score.mask(TABLE.case > "00594"))
     drawn = "\n".join(

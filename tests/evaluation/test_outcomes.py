@@ -91,7 +91,7 @@ def test_an_open_claim_says_what_would_settle_it():
     on_the_limit = verdict_row(table, control="", metric="auc", target=estimate(judged(table), "auc").value)
     rows = [few, unsteady, levelled, on_the_limit]
     assert [one.settled_by for one in rows] == ["more subjects", "more runs", "nothing", "more subjects and runs"]
-    assert "may lie so near a limit" in on_the_limit.reason and few.times_subjects > 1 == few.times_runs
+    assert "may lie near a limit" in on_the_limit.reason and few.times_subjects > 1 == few.times_runs
     assert "levelled down" in levelled.reason and {one.outcome for one in rows} == {"open"}
 
 

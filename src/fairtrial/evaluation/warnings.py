@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+PARTIAL = "partial mean"  # no warning, but the kind of a note that a page sets beside the figure
+
 
 class Caution(StrEnum):
     """Each value is the kind's name on a page. docs/statistics.md explains them."""

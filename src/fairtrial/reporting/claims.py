@@ -8,8 +8,7 @@ from fairtrial.evaluation.metrics import METRICS
 from fairtrial.evaluation.protocol import Standing
 from fairtrial.evaluation.rows import JudgedClaim, Row, notes_of, reasons_undefined, warnings_of
 from fairtrial.evaluation.settings import POSITIVE_CONTROL
-from fairtrial.evaluation.statistics.means import PARTIAL
-from fairtrial.evaluation.warnings import Caution
+from fairtrial.evaluation.warnings import PARTIAL, Caution
 from fairtrial.reporting import bars, protocol, words
 from fairtrial.reporting.html import Html, join, tag
 from fairtrial.reporting.repeats import warnings_once
@@ -54,7 +53,9 @@ def sentence(claim: Row, comparisons: list[Row], deciding: Row) -> str:
         sentences.append(f"That is the deciding one of {len(comparisons)} comparisons")
     unjudged = claim.verdict == "undefined" and claim.outcome == "open"
     sentences.append(claim.reason or (as_text(reasons_undefined(comparisons)) if unjudged else ""))
-    if claim.about:
+    if claim.about == "the method":
+        sentences.append("This is about the method as it was trained here")
+    elif claim.about:
         sentences.append(f"This is about {claim.about}" + (", and not about a method" if _about_models(claim) else ""))
     return " ".join(f"{words.capitalised(text)}." for text in sentences if text)
 

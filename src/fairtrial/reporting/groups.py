@@ -11,9 +11,8 @@ from fairtrial.evaluation.inputs.attributes import UNKNOWN
 from fairtrial.evaluation.metrics import GROUP_METRICS, METRICS
 from fairtrial.evaluation.rows import Row, grouped, notes_of
 from fairtrial.evaluation.settings import JudgeSettings
-from fairtrial.evaluation.statistics.means import PARTIAL
 from fairtrial.evaluation.statistics.quantities import MIN_SUBJECTS
-from fairtrial.evaluation.warnings import Caution
+from fairtrial.evaluation.warnings import PARTIAL, Caution
 from fairtrial.reporting import words
 from fairtrial.reporting.footnotes import Footnotes
 from fairtrial.reporting.html import Html, grid, join, tag
@@ -127,12 +126,14 @@ def _largest(judged: Judged, shown: list[GroupResult], gaps: list[Row]) -> str:
     }
     ends = ""
     # Means over different findings cannot be set against each other.
-    if values and not any(note.kind == PARTIAL for row in values.values() for note in notes_of(row)):
+    if values and not any(map(partial_means, values.values())):
         high, low = (extreme(values.values(), key=lambda row: row.value) for extreme in (max, min))
-        lead = ". That is a mean of gaps, and the groups' own means are" if view.is_mean else ":"
+        lead = ". The groups' own means are" if view.is_mean else ":"
         ends = f"{lead} {high.value:.2f} for {high.group} against {low.value:.2f} for {low.group}"
     size = words.interval(gap.value, gap.low, gap.high, digits=2)
-    return f"The largest gap beyond chance is {size}, in the {METRICS[metric].name} of {who} by {gap.attribute}{ends}."
+    where = f"in the {METRICS[metric].name} of {who} by {gap.attribute}"
+    unsigned = ". It is a mean of gaps that may favour different groups" if view.is_mean else ""
+    return f"The largest gap beyond chance is {size}, {where}{unsigned}{ends}."
 
 
 def operating_points(judged: Judged, shown: list[GroupResult], *, with_thresholds: bool = True) -> str:
@@ -249,7 +250,7 @@ def _noted(row: Row, notes: Footnotes, digits: int = 2) -> Html:
     return join([figure(row, digits), notes.mark(partial_means(row))])
 
 
-def partial_means(row: Row) -> list[Remark]:
+def partial_means(row: Row | None) -> list[Remark]:
     return [note for note in notes_of(row) if note.kind == PARTIAL] if row and not isnan(row.value) else []
 
 

@@ -30,7 +30,7 @@ DATA_SETS = {  # by reader
     "fairvlmed": "Harvard-FairVLMed",
     "fitzpatrick17k": "Fitzpatrick17k",
     "isic2019": "ISIC 2019",
-    "milk10k": "MILK10k",
+    "milk10k": "MILK10k, of whose skin tones 0 (the darkest) to 5 we call 0 to 2 darker",
     "odir5k": "ODIR-5K",
     "rsna": "the RSNA Pneumonia Detection Challenge",
 }
@@ -122,7 +122,11 @@ def arms(runs: Mapping[tuple[str, str], Sequence[Sequence[str]]]) -> Iterator[st
     every = dict.fromkeys(text for own in told.values() for text in own)
     by_scope = grouped(every, lambda text: tuple(key for key in told if text in told[key]))
     for keys, (first, *others) in sorted(by_scope.items(), key=lambda scope: -len(scope[0])):
-        yield from (_with_subject(first, _subject(keys, conditions, names)), *others)
+        subject = _subject(keys, conditions, names)
+        yield _with_subject(first, subject)
+        for text in others:  # without a subject, it would be read as true of all
+            is_clear = len(keys) == len(told) or text.startswith(("It ", "Its "))
+            yield text if is_clear else _with_subject(text, subject)
 
 
 def _subject(keys: Sequence[tuple[str, str]], conditions: list[str], names: list[str]) -> str:

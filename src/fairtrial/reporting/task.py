@@ -11,6 +11,7 @@ from fairtrial.evaluation.settings import JudgeSettings
 from fairtrial.reporting.words import quoted
 
 AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "auc")
+MEAN_GAP = "A gap is the mean of their gaps, whichever group is behind, so it can exceed the difference of two rows."
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def view_of(conditions: Sequence[Condition], classes: Sequence[str], judge: Judg
         activity = f"at telling {quoted(classes[1])} from {quoted(classes[0])}"
         return TaskView(activity, f"The finding is {quoted(classes[1])}.", is_mean=False, parts=cuts)
     parts = [*cuts, Breakdown("class", classes, AT_THRESHOLD)]
-    means = "Figures and gaps are means over them, so a gap can exceed the difference of two rows."
+    means = f"Figures are means over them. {MEAN_GAP}"
     if whole.task == "grades":
         activity = f"at telling {len(classes)} ordered grades apart"
         reading = (
@@ -81,7 +82,7 @@ def _of_findings(names: Sequence[str]) -> TaskView:
     parts = [Breakdown("finding", names, AT_THRESHOLD, thresholds=True)]
     if len(names) == 1:
         return TaskView(f"at detecting {quoted(names[0])}", "", is_mean=False, parts=parts)
-    reading = "Figures and gaps are unweighted means over the findings, so a gap can exceed the difference of two rows."
+    reading = f"Figures are unweighted means over the findings. {MEAN_GAP}"
     return TaskView(f"at detecting {len(names)} findings", reading, parts=parts)
 
 

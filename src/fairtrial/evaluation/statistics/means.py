@@ -11,8 +11,7 @@ from fairtrial.evaluation.rows import grouped
 from fairtrial.evaluation.statistics.measures import Measure
 from fairtrial.evaluation.statistics.quantities import Key, Quantity
 from fairtrial.evaluation.statistics.resampled import mean_of
-
-PARTIAL = "partial mean"  # the kind of a note that a page sets beside the figure
+from fairtrial.evaluation.warnings import PARTIAL
 
 
 def mean_quantities(quantities: Mapping[Key, Quantity], folds: Mapping[str, int]) -> dict[Key, Quantity]:

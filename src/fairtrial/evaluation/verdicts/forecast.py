@@ -38,7 +38,9 @@ def forecast(claim: Sequence[Assessment], tests: int) -> Decision:
             return Decision(
                 OPEN, f"With {more}, it would be settled at least four times in five", remedy, subjects, runs
             )
-    beyond = f"The truth may lie so near a limit that {MORE_SUBJECTS[-1]} times as many subjects would not settle it"
+    beyond = (
+        f"The truth may lie near a limit, so even {MORE_SUBJECTS[-1]} times as many subjects are not sure to settle it"
+    )
     return Decision(OPEN, beyond, BOTH if several_runs else SUBJECTS)
 
 

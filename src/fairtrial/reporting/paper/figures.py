@@ -94,7 +94,8 @@ def group_plot(judged: Judged) -> Plate:
     shown = [one for one in groups.results(judged, arms) if one.condition == condition]
     sizes = {one.title: one.cases for one in shown}
     titles, metrics = list(sizes)[:MOST_ROWS], [name for name in groups.main_metrics(judged) if name != "ppv"][:3]
-    labels = [wrapped(f"{title} (n = {sizes[title]:,})", 36) for title in titles]
+    partial = {one.title for one in shown if any(groups.partial_means(one.estimates.get(name)) for name in metrics)}
+    labels = [wrapped(f"{title}{'*' if title in partial else ''} (n = {sizes[title]:,})", 36) for title in titles]
     step = max(0.08 * len(arms) + 0.12, _LINE * max(label.count("\n") + 1 for label in labels) + 0.04)
     figure, panels = _panels(labels, len(metrics), step, top=0.2 + _LINE * 1.3 * np.ceil(len(arms) / 2))
     colours = arm_colours(judged.arms_and_baselines)
@@ -120,9 +121,10 @@ def group_plot(judged: Judged) -> Plate:
     figure.legend(marks, [wrapped(arm, 50) for arm in arms], loc="upper center", ncols=2)
     caption = f"Performance by group {words.under(condition)}".strip()
     counted = f"n counts {PLURALS[judged.scored]}"
-    return Plate(
-        figure, f"{caption}, with 95% confidence intervals. A dotted line is the figure for all cases, and {counted}."
-    )
+    caption += f", with 95% confidence intervals. A dotted line is the figure for all cases, and {counted}."
+    if partial:
+        caption += " A star marks a mean over fewer findings, which cannot be compared with the others."
+    return Plate(figure, caption)
 
 
 def map_plot(judged: Judged, one: FindingMap) -> Plate:

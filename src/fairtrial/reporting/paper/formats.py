@@ -15,6 +15,7 @@ LATEX |= {"|": "$|$", "[": "{[}"} | {character: "\\" + character for character i
 LATEX |= {"\u201c": "``", "\u201d": "''", "\u2013": "--", "\u2265": r"$\geq$", "\u2264": r"$\leq$"}
 PAGE_ROWS = 24  # a longer table breaks over pages
 RTF_WIDTH = 9000  # of the text on A4 and on letter paper, in twips
+_MINUS = re.compile(r"(?<![^\s(])-(?=\d)")
 
 
 @dataclass
@@ -78,7 +79,7 @@ def as_markdown(table: Table) -> str:
 
 def latex_text(text: str) -> str:
     """pandas and tabulate leave `|`, and a `[` at the start of a row, for LaTeX to read."""
-    return re.sub(r"(?<![^\s(])-(?=\d)", "$-$", re.sub(r"\s+", " ", text).translate(str.maketrans(LATEX)))
+    return _MINUS.sub("$-$", re.sub(r"\s+", " ", text).translate(str.maketrans(LATEX)))
 
 
 def as_latex(table: Table) -> str:
@@ -109,7 +110,8 @@ def as_latex(table: Table) -> str:
 
 def rtf_text(text: str) -> str:
     """Anything but plain ASCII goes as its signed UTF-16 units."""
-    units = np.frombuffer(_one_line(text).encode("utf-16-le", "replace"), "<i2")
+    text = _MINUS.sub("\u2212", _one_line(text))  # a line may break after a hyphen, and leave the number without it
+    units = np.frombuffer(text.encode("utf-16-le", "replace"), "<i2")
     return "".join(chr(unit) if 32 <= unit < 127 and chr(unit) not in "\\{}" else f"\\u{unit}?" for unit in units)
 
 
@@ -124,7 +126,7 @@ def as_rtf(table: Table, label: str) -> str:
 
     def row(cells: Iterable[str], ends: Sequence[int], style: str = "", rules: str = "") -> str:
         borders = "".join(f"\\clbrdr{side}\\brdrs" for side in rules)
-        texts = "".join(f"\\pard\\intbl\\fs18{{{style} {rtf_text(cell)}}}\\cell" for cell in cells)
+        texts = "".join(f"\\pard\\intbl\\fs16{{{style} {rtf_text(cell)}}}\\cell" for cell in cells)
         return "\\trowd\\trgaph40" + "".join(f"{borders}\\cellx{end}" for end in ends) + f"{texts}\\row\n"
 
     rows = [row(table.header, edges, "\\b", "tb")]

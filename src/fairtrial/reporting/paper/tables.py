@@ -171,7 +171,8 @@ def gaps(judged: Judged) -> Table:
         "A gap is the best group's figure less the worst group's. Groups that are truly equal show some gap by chance."
     )
     rows = pd.DataFrame(lines).drop_duplicates()  # two metrics may have one name and value
-    return Table(rows, "Gaps between groups.", [f"{note} {INTERVALS}"], sections=["model", "condition"])
+    notes = [f"{note} {INTERVALS}", judged.view.reading if judged.view.is_mean else ""]
+    return Table(rows, "Gaps between groups.", notes, sections=["model", "condition"])
 
 
 def confusion_matrices(judged: Judged) -> Table:
@@ -209,6 +210,8 @@ def adjusted_contrasts(judged: Judged) -> Table:
 
 def outcome_in_brief(row: Row) -> str:
     size = claims.by_margin(row).removeprefix(", by")
+    if size and row.control and row.verdict == "worse":
+        return f"a gain of{size} is ruled out, and a loss was found"
     return f"a gain of{size} is ruled out" if size else row.outcome.replace("_", " ")
 
 
@@ -230,6 +233,7 @@ def of_claims(judged: Judged) -> Table:
                     "outcome": outcome_in_brief(row),
                 }
             )
+    notes.append("A p-value tests for any difference, and not against the margin.")
     notes.append(f"{INTERVALS}{claims.alone(judged.claims)}")
     for about, own in grouped(enumerate(judged.claims, 1), lambda pair: pair[1].row.about).items():
         places = joined([str(place) for place, _ in own])
