@@ -14,6 +14,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.evaluation.inputs.epoch_chosen_on_test import with_test_selected
 from fairtrial.evaluation.judge import judge
 from fairtrial.evaluation.settings import JudgeSettings
+from fairtrial.project.forecast import CohortSize
 from fairtrial.reporting import data_card
 from fairtrial.storage import store
 from fairtrial.training.settings import Shortcut
@@ -101,6 +102,15 @@ def test_a_shortcut_has_its_strength_in_training_and_validation_and_spares_the_t
     assert "tone alone predicts the label, with an AUC of 0.90" in warning
     with pytest.raises(UserError, match="did you mean 'darker'"):
         with_shortcut(large, stated, Shortcut(**SHORTCUT | {"group": "dark"}))
+
+
+def test_the_plan_counts_the_training_cases_that_a_shortcut_leaves(large):
+    stated = Rows.stated(large)
+    size, left = (
+        CohortSize(len(large.cases), len(stated.train), large),
+        with_shortcut(large, stated, Shortcut(**SHORTCUT)),
+    )
+    assert size.share_kept(None) == 1 > size.share_kept(Shortcut(**SHORTCUT)) == len(left.train) / len(stated.train)
 
 
 @pytest.mark.parametrize("folds", [None, 3])
