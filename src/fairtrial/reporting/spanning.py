@@ -69,7 +69,7 @@ class Spanned:
             ]
             for part in self.parts
         ]
-        return join([head, grid(["Data set", "Part", "Gain", "Alone", ""], rows, numeric=[2])])
+        return join([head, grid(["Data set", "Part", "Gain", "Alone", ""], rows, numeric=[2], css="parts")])
 
     def sentence(self) -> str:
         pooled, effect = self.pooled, effect_of(_as_gain(self.pooled))
