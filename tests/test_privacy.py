@@ -285,9 +285,9 @@ def test_without_ids_every_page_speaks_of_images_and_says_that_patients_may_recu
     assert "patients may recur" in summary.partition("<details")[0] and "test images" in power
     exports = [file.read_text() for file in folder.glob("paper/*") if file.suffix in (".md", ".tex", ".txt")]
     for text in (said(page), said(summary), power, *exports):
-        assert not re.findall(r"(?i)(?:\d|more|test|the|\||&) (?:patients|subjects)\b.{0,30}|id was in", text)
+        assert not re.findall(r"(?i)(?:\d|more|test|the|\||&) (?:patients|subjects)\b.{0,30}|No patient was in", text)
     with_ids = layout.RESULTS / "classifier/clinic"
-    assert "No patient id was in more than one split" in (with_ids / "paper/methods.txt").read_text()
+    assert "No patient was in more than one set" in (with_ids / "paper/methods.txt").read_text()
     assert "may recur" not in (with_ids / "report.html").read_text()
 
 
