@@ -75,12 +75,14 @@ fairmoe:
           shape:
             vision_cfg: {layers: 1, width: 48, head_width: 16}
             text_cfg: {layers: 1, width: 48, heads: 3, context_length: 12}
-        train: {epochs: 16, batch_size: 32, lr: 2.0e-3, lr_schedule: cosine, warmup: 0.2, augment: {flip: both, rotate: 45, crop: 0.7}}
+        train: {epochs: 12, batch_size: 32, lr: 2.0e-3, lr_schedule: cosine, warmup: 0.2, augment: {flip: both, rotate: 45, crop: 0.7}}
       arms:
         clip: {}
         fairmoe:
           experts:
             layers: [embedding_image, embedding_text, feature_image, feature_text]
+            num_experts: 4
+            top_k: 2
             capacity_factor: null  # with only two prompts, full experts would turn most tokens away
           sinkhorn: {weight: 0.01}
           variance: {weight: 100}
@@ -157,7 +159,7 @@ fedmme:
         partition: {clients: 3, alpha: 10}
         backbone: {name: resnet18, width: 0.125}
         side: {reporter: describe, centred: true}
-        train: {epochs: 12, batch_size: 8, lr: 2.0e-3, lr_schedule: cosine, augment: {flip: both}}
+        train: {epochs: 10, batch_size: 8, lr: 2.0e-3, lr_schedule: cosine, augment: {flip: both}}
       arms:
         fedmme: {side: {kind: reports}}
         ensemble: {}
