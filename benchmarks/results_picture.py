@@ -9,14 +9,25 @@ from matplotlib.figure import Figure
 from fairtrial.reporting.figures import as_svg, styled
 from fairtrial.reporting.paper.figures import OUTCOME_COLOURS
 
+LABELS = {
+    "fairmoe_higher_auc": "Fair-MoE: a higher AUC than CLIP",
+    "fairmoe_fairer": "Fair-MoE: a smaller gap than CLIP",
+    "fairmoe_groups_matter": "Fair-MoE: true groups beat shuffled ones",
+    "skewprune_fairer": "SkewPrune: a smaller gap than unpruned",
+    "skewprune_beats_random": "SkewPrune: beats random pruning",
+    "skewprune_keeps_auc": "SkewPrune: loses under 0.02 of AUC",
+    "fedmme_beats_ensemble": "FedMME: beats the ensemble",
+    "fedmme_beats_shuffled": "FedMME: true reports beat shuffled ones",
+    "fedmme_beats_encoder": "FedMME: reports beat an image encoder",
+}
 NO_WORSE = ("skewprune_keeps_auc",)  # their limit is a loss
 
 
 @styled()
 def main(out: str, *files: str) -> None:
     claims = {name: claim for file in files for name, claim in json.loads(Path(file).read_bytes())["claims"].items()}
-    claims = {name: claim for name, claim in claims.items() if claim["primary"]}
-    figure = Figure(figsize=(6.5, 1.1 + 0.35 * len(claims)), layout="constrained")
+    claims = {name: claims[name] for name in LABELS if name in claims}
+    figure = Figure(figsize=(7.5, 1.1 + 0.35 * len(claims)), layout="constrained")
     axes = figure.subplots()
     axes.axvline(0, color="black", linewidth=0.8)
     for place, (name, claim) in enumerate(claims.items()):
@@ -25,7 +36,7 @@ def main(out: str, *files: str) -> None:
         axes.hlines(place, claim["low"], claim["high"], color=colour)
         [ours] = axes.plot(claim["gain"], place, "o", color=colour)
         [theirs] = axes.plot(claim["published"], place, "D", color="black", fillstyle="none")
-    labels = [f"{name.replace('_', ' ')}: {claim['outcome'].replace('_', ' ')}" for name, claim in claims.items()]
+    labels = [f"{LABELS[name]} ({claim['outcome'].replace('_', ' ')})" for name, claim in claims.items()]
     axes.set_yticks(range(len(claims)), labels)
     axes.set(ylim=(len(claims) - 0.5, -0.5), xlabel="Mean gain over the control (right is better)")
     names = ["Our gain, with its 95% interval", "The paper's gain", "The margin"]
