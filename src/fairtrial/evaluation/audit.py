@@ -28,8 +28,8 @@ from fairtrial.evaluation.verdicts.reversed_scores import doubt_reversed
 from fairtrial.tables.ids import Unit
 from fairtrial.tables.names import BlankRule, UncertainRule, column_name
 
-# Those that take a score for a probability. One score for all grades only puts the cases in order.
 _LOST = "without a known outcome and an output of every model"
+# Those that take a score for a probability. One score for all grades only puts the cases in order.
 _OF_PROBABILITIES = {"brier", "ece", "calibration_slope", "calibration_intercept", "net_benefit"}
 
 
