@@ -15,6 +15,7 @@ from fairtrial.config.errors import UserError
 from fairtrial.models.frozen import FrozenEncoder
 from fairtrial.models.settings import Pretrained
 from fairtrial.project import forecast, step_costs
+from fairtrial.studies.fairmoe.settings import FairMoe
 from fairtrial.studies.fedmme import distil
 from fairtrial.studies.fedmme.settings import FedMme
 from fairtrial.training import devices, gpus
@@ -148,3 +149,12 @@ def test_a_footprint_counts_weights_their_state_and_each_kept_tensor_once(cohort
 def test_a_text_only_arm_is_not_priced_as_a_resnet():
     reports = {"side": {"kind": "reports"}}
     assert forecast.step_shape(FedMme(**reports)) != forecast.step_shape(FedMme(**reports, vision=False))
+
+
+@pytest.mark.parametrize(("frozen", "timed"), [(True, 64), (False, 4)])
+def test_a_step_behind_a_frozen_trunk_is_timed_on_a_whole_batch(monkeypatch, frozen, timed):
+    monkeypatch.setattr(step_costs, "step_seconds", lambda task, arm: 1.0)
+    backbone = ARMS["fairmoe"]["backbone"] | {"frozen_trunk": frozen}
+    arm = FairMoe(**ARMS["fairmoe"] | {"backbone": backbone, "image_size": 128, "train": {"batch_size": 64}})
+    seconds_per_image, _ = forecast.Rates(measure=True).of(arm, 128)
+    assert seconds_per_image == 1 / timed
