@@ -1,4 +1,4 @@
-"""Rehearse `gpu` and `paper` on the pretend GPU: whole runs of the true architectures, on a few small phantoms.
+"""Rehearse `gpu` and `paper` on a real or pretend GPU: whole runs of the true architectures, on a few small phantoms.
 
 Weights are random and there is one epoch, so this shows that the arms run, and nothing of what they would find.
 Of the arms that differ only in their data, groups or loss weights, one is run.
@@ -9,6 +9,7 @@ import os
 import runpy
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -68,19 +69,22 @@ def distinct_arms(profiles: list[str]) -> Iterator[tuple[str, str, Arm]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("profiles", nargs="*", default=["gpu", "paper"])
-    os.environ["TQDM_DISABLE"] = "1"
+    parser.add_argument("--device", default="pretend", help="pretend, cuda or cuda:N")
+    options = parser.parse_args()
+    pretend = options.device == "pretend"
+    os.environ |= {"FAIRTRIAL_DEVICE": "cpu" if pretend else options.device, "TQDM_DISABLE": "1"}
     pretend_gpu = runpy.run_path(str(ROOT / "tests/pretend_gpu.py"))["pretend_gpu"]
     toy_study = runpy.run_path(str(ROOT / "tests/toys.py"))["toy_study"]
     with store.temporary() as scratch:
         phantoms = Phantoms(subjects=20, cases_per_subject=1, image_size=64, split={"val": 0.3, "test": 0.25})
         generate(phantoms, scratch / "cohort")
         cohort = Cohort.read(scratch / "cohort")
-        for study, name, settings in distinct_arms(parser.parse_args().profiles):
+        for study, name, settings in distinct_arms(options.profiles):
             started = time.perf_counter()
-            with pretend_gpu() as gpu:
+            with pretend_gpu() if pretend else nullcontext():
                 result = toy_study(study, cohort).run(Job(settings, 0, blind(cohort), "rehearsal"))
             assert np.isfinite(result.scores).all(), name
-            print(f"ok {name}: {gpu.operations:,} operations, {time.perf_counter() - started:.0f} s", flush=True)
+            print(f"ok {name}: {time.perf_counter() - started:.0f} s", flush=True)
 
 
 if __name__ == "__main__":
